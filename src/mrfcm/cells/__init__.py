@@ -1,0 +1,1 @@
+"""The one reader and writer of cells, below both maps and tables."""

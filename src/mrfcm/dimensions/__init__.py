@@ -1,0 +1,1 @@
+"""Foreign-key paths, their bags, and the measures pooled from them."""

@@ -1,0 +1,47 @@
+"""Mistakes in the input. The command line prints these in one line and exits with 2."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+MOST_NAMES_LISTED = 12
+
+
+class InputError(ValueError):
+    """Something that the user gave is wrong. The message says what, where, and what to do."""
+
+
+class FileError(InputError):
+    """A file or server cannot be read or written, or is damaged."""
+
+
+class SchemaError(InputError):
+    """The description of the tables is wrong, ambiguous, or does not fit them."""
+
+
+class DataError(InputError):
+    """The values cannot be used as they are."""
+
+
+class SettingError(InputError):
+    """An argument is outside what is allowed."""
+
+
+class UnknownNameError(InputError):
+    """A name is not among those known. The message offers the nearest ones."""
+
+    @classmethod
+    def among(
+        cls, kind: str, name: object, known: Iterable[str], where: str = ""
+    ) -> "UnknownNameError":
+        """Describe a `kind` of thing, such as "column", that is missing from `where`."""
+        names = list(known)
+        by_folded = {each.casefold(): each for each in names}
+        near = [by_folded[each] for each in get_close_matches(str(name).casefold(), by_folded)]
+        if near:
+            advice = f"Did you mean {' or '.join(map(repr, near))}?"
+        elif names:
+            more = ", ..." if len(names) > MOST_NAMES_LISTED else "."
+            advice = f"Choose from {', '.join(map(repr, names[:MOST_NAMES_LISTED]))}{more}"
+        else:
+            advice = "There are none."
+        return cls(f"No {kind} {name!r}{f' in {where}' if where else ''}. {advice}")

@@ -1,0 +1,1 @@
+"""Weight learners on arrays."""

@@ -1,0 +1,1 @@
+"""Flat fuzzy cognitive maps: inference, scenarios, structure, groups and files."""

@@ -1,0 +1,1 @@
+"""The two-level model: fit, predict, explain, evaluate and store."""

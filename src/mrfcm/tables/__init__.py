@@ -1,0 +1,1 @@
+"""Related tables: sources, schema, keys and types."""

@@ -1,0 +1,60 @@
+"""Tables as the learners see them: plain arrays, with keys turned into row numbers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from mrfcm.arrays import Floats, Ints
+
+Task = Literal["binary", "multiclass", "regression"]
+
+NO_KEY = -1
+ORPHAN = -2
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    values: Floats  # float64 and finite; NaN where missing
+
+
+@dataclass(frozen=True, eq=False)
+class Times:
+    values: Floats  # float64 seconds since 1970 in UTC; NaN where missing
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    codes: Ints  # int32 positions in `labels`; -1 where missing
+    labels: Sequence[str]  # sorted, so that row order changes no code
+
+
+Column = Numbers | Times | Categories
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The inputs of one table: no key, free text, ignored column or target is among them."""
+
+    name: str
+    size: int
+    columns: Mapping[str, Column]
+    time: str | None  # the one of `columns` that says when each row became known
+    undirected: bool | None  # of its two keys to one table; None where the schema is silent
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """A foreign key."""
+
+    child: str
+    columns: tuple[str, ...]
+    parent: str
+    parent_rows: Ints  # int32, for each child row: its parent's row, NO_KEY or ORPHAN
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    table: str
+    column: str
+    task: Task
+    values: Numbers | Categories  # Numbers for regression
