@@ -1,0 +1,185 @@
+"""CSV and its relatives. Every cell stays text: guessing types while reading changes data."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from mrfcm.cells.grid import Grid
+from mrfcm.cells.layout import HEAD_ROWS, find_header, finish, table_of
+from mrfcm.cells.text import FORMULA, tidy_cell
+from mrfcm.errors import FileError
+
+SEPARATORS = ",;\t|"
+HEAD_BYTES = 1 << 20
+BLOCK_BYTES = 4 << 20
+
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*$', re.I)
+csv.field_size_limit(2**31 - 1)
+
+
+def read_grid(path: Path) -> Grid:
+    data = _utf8(path)
+    return _grid(path.name, _lines(data), _separator(path, _head(data)), strict=True)
+
+
+def read_table(path: Path) -> pa.Table:
+    """Find the header in the first lines, and let Arrow read the rest."""
+    data = _utf8(path)
+    head = _head(data)
+    separator = _separator(path, head)
+    grid = _grid(path.name, iter(head), separator, strict=False)
+    table = None
+    # Arrow takes a quote after a space for part of the cell.
+    if not any(f'{separator} "' in line for line in head):
+        table = _regular_table(data, head, grid)
+    if table is None:
+        return table_of(_grid(path.name, _lines(data), separator, strict=True))
+    return finish(table, grid)
+
+
+def _regular_table(data: pa.Buffer, head: list[str], grid: Grid) -> pa.Table | None:
+    """Read a file whose rows all have the header's width; give None for any other."""
+    assert grid.lines is not None and grid.widths is not None and grid.separator is not None
+    header = find_header(grid)
+    if header.first_row >= len(grid.rows):
+        return None
+    names = header.names[: grid.widths[header.first_row - 1]]
+    body = data.slice(len("".join(head[: grid.lines[header.first_row] - 1]).encode()))
+    quoted = _holds(body, '"')
+    positions = [str(at) for at in range(len(names))]
+    try:
+        table = arrow_csv.read_csv(
+            body,
+            arrow_csv.ReadOptions(
+                column_names=positions, block_size=BLOCK_BYTES, use_threads=len(body) > BLOCK_BYTES
+            ),
+            arrow_csv.ParseOptions(delimiter=grid.separator, newlines_in_values=quoted),
+            arrow_csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(positions, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if quoted and any(_column_holds(column, "\n") for column in table.columns):
+        # A quote that is never closed swallows the rows after it, and Arrow does not object.
+        for _ in _rows(grid.place, _lines(data), grid.separator, strict=True):
+            pass
+    columns = (
+        [_unmarked(column) for column in table.columns] if _holds(body, "'") else table.columns
+    )
+    return pa.table(columns, names=names)
+
+
+def _unmarked(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pc.any(pc.starts_with(column, "'")).as_py():
+        return column
+    return pc.replace_substring_regex(column, f"^'({FORMULA})", r"\1")
+
+
+def _holds(data: pa.Buffer, character: str) -> bool:
+    codes = np.frombuffer(data, np.uint8)
+    blocks = range(0, len(codes), HEAD_BYTES)
+    return any((codes[at : at + HEAD_BYTES] == ord(character)).any() for at in blocks)
+
+
+def _column_holds(column: pa.ChunkedArray, character: str) -> bool:
+    return any(_holds(chunk.buffers()[2] or b"", character) for chunk in column.chunks)
+
+
+def _utf8(path: Path) -> pa.Buffer:
+    """Give a file's text in UTF-8, without a byte-order mark."""
+    if path.suffix.lower() == ".gz":
+        data = pa.input_stream(path, compression="gzip").read_buffer()
+    else:
+        data = pa.memory_map(str(path)).read_buffer()
+    start = data[:256].to_pybytes()
+    if start.count(0) * 8 <= len(start):
+        with suppress(pa.ArrowInvalid):
+            ends = pa.array([0, len(data)], pa.int64()).buffers()[1]
+            pa.LargeStringArray.from_buffers(1, ends, data).validate(full=True)
+            return data.slice(3) if start.startswith(b"\xef\xbb\xbf") else data
+    from charset_normalizer import from_bytes
+
+    encodings = ["utf_16", "utf_16_le", "cp1252"]
+    text = from_bytes(data.to_pybytes(), cp_isolation=encodings, threshold=0.5).best()
+    if text is None:
+        raise FileError(f"{path} is not text in UTF-8, UTF-16 or cp1252. Save it as CSV in UTF-8.")
+    return pa.py_buffer(str(text).encode())
+
+
+def _lines(data: pa.Buffer) -> Iterator[str]:
+    return io.TextIOWrapper(pa.BufferReader(data), "utf-8", newline="")
+
+
+def _head(data: pa.Buffer) -> list[str]:
+    return list(islice(_lines(data), HEAD_ROWS))
+
+
+def _separator(path: Path, head: list[str]) -> str:
+    """Choose the separator that gives the header and the most rows one width."""
+    if head and (stated := _SEPARATOR_LINE.match(head[0])):
+        return stated[1]
+
+    def fit(separator: str) -> tuple[int, int, int]:
+        rows = [row for row in csv.reader(head, delimiter=separator, skipinitialspace=True) if row]
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
+        if count * 2 < len(rows) and len(rows[0]) == 1:
+            return 0, 0, 0
+        # Decimal commas split rows of numbers as evenly as the true separator does.
+        return count, separator != ",", width
+
+    usual = "\t" if ".tsv" in path.name.lower() else ","
+    fits = {separator: fit(separator) for separator in SEPARATORS if separator in "".join(head)}
+    best = max(fits, key=lambda separator: fits[separator], default=usual)
+    return best if best in fits and fits[best][0] else usual
+
+
+def _rows(
+    place: str, lines: Iterator[str], separator: str, strict: bool
+) -> Iterator[tuple[int, list[str]]]:
+    """Give each row with the line on which it starts."""
+    taken: list[str] = []
+
+    def recorded() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            yield line
+
+    line = 1
+    for row in csv.reader(recorded(), delimiter=separator, skipinitialspace=True):
+        if strict and (len(taken) > 1 or taken[0].count('"') % 2):
+            try:
+                next(csv.reader(taken, delimiter=separator, skipinitialspace=True, strict=True))
+            except csv.Error:
+                problem = 'opens a quote that is not closed. Close it, or write it as "".'
+                raise FileError(f"{place}, line {line} {problem}") from None
+        yield line, row
+        line += len(taken)
+        taken.clear()
+
+
+def _grid(place: str, lines: Iterator[str], separator: str, strict: bool) -> Grid:
+    found = [
+        (line, [tidy_cell(cell) for cell in row])
+        for line, row in _rows(place, lines, separator, strict)
+        if not (line == 1 and _SEPARATOR_LINE.match(separator.join(row)))
+        and not (len(row) == 1 and row[0].startswith("```"))
+    ]
+    widths = [len(row) for _, row in found]
+    width = max(widths, default=0)
+    rows = [row + [""] * (width - len(row)) for _, row in found]
+    return Grid(place, rows, separator, [line for line, _ in found], widths)

@@ -1,0 +1,183 @@
+"""Find the table on a page: its header under any titles, and its rows above any totals."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mrfcm.cells.grid import Grid
+from mrfcm.cells.numbers import parse_numbers
+from mrfcm.cells.text import MISSING, flags
+from mrfcm.errors import FileError
+from mrfcm.progress import notes
+
+HEAD_ROWS = 100
+UNNAMED = "unnamed"
+
+_VALUE = re.compile(r"[-+(]?\W?\d[\d.,:/ T+-]*[%)Z]?|[-+]?[\d.,]+[eE][-+]?\d+")
+_TOTAL = re.compile(r"(grand |sub)?totals?\b.*|sum|summe|gesamt|totale|合计|合計|итого", re.I)
+_REMARK = re.compile(r"```|#|\(\d+ rows?( affected)?\)|(source|notes?)\b|\S+( \S+){2}", re.I)
+_UNITS = re.compile(r"[(\[].*[)\]]|units?|[^\d\s]{1,5}")
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]  # "" where a column has none
+    first_row: int  # of the data
+
+
+def find_header(grid: Grid) -> Header:
+    """Take the first row that names most of the table's columns."""
+    rows = [(at, row) for at, row in enumerate(grid.rows[:HEAD_ROWS]) if any(row)]
+    if not rows:
+        raise FileError(f"{grid.place} is empty: it needs at least a row of column names.")
+    filled = [sum(map(bool, row)) for _, row in rows]
+    usual = max(Counter(filled).items(), key=lambda item: (item[1] * item[0], item[0]))[0]
+    # One name may be absent: data frames are saved with nothing above their index.
+    needed = usual if usual <= 2 else max(usual - 1, math.ceil(usual * 0.7))
+    start = next(
+        at
+        for at, (_, row) in enumerate(rows)
+        if filled[at] >= needed or (usual == 2 and len(row) == 2 and not row[0])
+    )
+    while _is_above_header(rows[start][1], [row for _, row in rows[start + 1 :]]):
+        start += 1
+    at, names = rows[start]
+    below = [row for _, row in rows[start + 1 :]]
+    if _is_data(names, below):
+        raise FileError(f"{grid.address(at)} holds values. Add a row of column names above it.")
+    if below and _is_units(below[0], below[1:]):
+        at = rows[start + 1][0]
+        notes.warning("%s is read as the columns' units, not as data.", grid.address(at))
+    return Header(list(names), at + 1)
+
+
+def table_of(grid: Grid) -> pa.Table:
+    """Cut the table out of a grid, as columns of text with null for an empty cell."""
+    header = find_header(grid)
+    kept = [at for at in range(header.first_row, len(grid.rows)) if any(grid.rows[at])]
+    width = max(at for at, name in enumerate(header.names) if name) + 1
+    while kept and width > 1 and _is_remark(grid, kept[-1]):
+        notes.warning("%s is read as a remark, not as data.", grid.address(kept.pop()))
+    if grid.widths is not None:
+        _check_widths(grid, kept, width, grid.widths[header.first_row - 1])
+    columns = [
+        pa.array([grid.rows[at][column] or None for at in kept], pa.string())
+        for column in range(len(header.names))
+    ]
+    return finish(pa.table(columns, names=header.names), grid)
+
+
+def finish(table: pa.Table, grid: Grid) -> pa.Table:
+    """Drop blank rows, blank unnamed columns and a row of totals, and name every column once."""
+    named = [
+        (name or UNNAMED, column)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if name or column.null_count < len(column)
+    ]
+    names = distinct_names([name for name, _ in named], grid.place)
+    table = pa.table([column for _, column in named], names=names)
+    if all(column.null_count for column in table.columns):
+        table = table.filter(np.any([flags(pc.is_valid(each)) for each in table.columns], axis=0))
+    if _ends_in_totals(table):
+        notes.warning("%s: the last row is read as totals, not as data.", grid.place)
+        table = table.slice(0, len(table) - 1)
+    return table.replace_schema_metadata({"separator": grid.separator or ""})
+
+
+def distinct_names(names: Sequence[str], place: str) -> list[str]:
+    """Number the unnamed columns, and refuse a name that is used twice."""
+    numbered = [f"{name} {at + 1}" if name == UNNAMED else name for at, name in enumerate(names)]
+    for name, count in Counter(numbered).items():
+        if count > 1:
+            raise FileError(f"{place} has {count} columns named {name!r}. Rename all but one.")
+    return numbered
+
+
+def _is_value(cell: str) -> bool:
+    return _VALUE.fullmatch(cell) is not None
+
+
+def _value_columns(rows: Sequence[Sequence[str]]) -> list[int]:
+    """Find the columns that hold only numbers or dates."""
+    columns = [[cell for cell in column if cell] for column in zip(*rows[:8], strict=True)]
+    return [at for at, cells in enumerate(columns) if cells and all(map(_is_value, cells))]
+
+
+def _is_above_header(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Recognise group names or export details by the fuller row of names that comes next."""
+    if len(below) < 2:
+        return False
+    names = [cell for cell in below[0] if cell]
+    if row[0].endswith(":") or row[0].startswith("# "):
+        return True
+    over_values = [below[0][at] for at in _value_columns(below[1:])]
+    own = [cell for cell in row if cell]
+    return (
+        bool(over_values)
+        and all(cell.lower() not in MISSING for cell in over_values)
+        and not any(map(_is_value, names))
+        and len(set(names)) == len(names) > len(set(own))
+    )
+
+
+def _is_data(names: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Years and 0, 1, 2 can be names. Other numbers above every column of numbers cannot."""
+    over_values = [names[at] for at in _value_columns(below)]
+    if not over_values or not all(map(_is_value, over_values)):
+        return False
+    if not all(name.isdecimal() for name in over_values):
+        return not all(re.fullmatch(r"\d{4}-\d\d(-\d\d)?", name) for name in over_values[1:] or "?")
+    numbers = [int(name) for name in over_values]
+    years = all(1900 <= number <= 2100 for number in numbers)
+    return not years and not (len(numbers) > 1 and set(np.diff(numbers)) == {1})
+
+
+def _is_units(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    over_values = [row[at] for at in _value_columns(below)]
+    units = [cell for cell in over_values if cell.lower() not in MISSING]
+    cells = [cell for cell in row if cell]
+    if not units or not all(_UNITS.fullmatch(cell) for cell in cells):
+        return False
+    # "A7" above 8, 9, 10 is a key. Units are bracketed, or stand over several columns or no key.
+    return len(units) > 1 or units[0][0] in "([" or (not row[0] and all(each[0] for each in below))
+
+
+def _is_remark(grid: Grid, at: int) -> bool:
+    first, *rest = grid.rows[at]
+    if any(rest) or not _REMARK.match(first):
+        return False
+    set_apart = not any(grid.rows[at - 1])
+    return set_apart or (grid.widths is not None and grid.widths[at] == 1)
+
+
+def _check_widths(grid: Grid, rows: Sequence[int], named: int, written: int) -> None:
+    """A row with too few or too many cells may have them under the wrong names."""
+    assert grid.widths is not None
+    for at in rows:
+        if grid.widths[at] < named or any(grid.rows[at][max(named, written) :]):
+            raise FileError(
+                f"{grid.address(at)} has {grid.widths[at]} cells, but the header has {named}. "
+                f"Give each row a cell for every column, and put quotes around any cell that "
+                f"holds {grid.separator!r}."
+            )
+
+
+def _ends_in_totals(table: pa.Table) -> bool:
+    """The last row must say "Total" and some column must add up to it."""
+    if len(table) < 3:
+        return False
+    last = [(column[-1].as_py() or "").strip() for column in table.columns]
+    if not _TOTAL.fullmatch(next((cell for cell in last if cell), "")):
+        return False
+    for column, cell in zip(table.columns, last, strict=True):
+        if any(map(str.isdigit, cell)):
+            values = parse_numbers(column).values
+            if math.isclose(np.nansum(values[:-1]), values[-1], rel_tol=1e-3):
+                return True
+    return False

@@ -1,0 +1,99 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5, (12), $5, 3 kg."""
+
+import unicodedata
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mrfcm.arrays import Floats
+from mrfcm.cells.parsed import Parsed, cast_chunks, parse_distinct
+from mrfcm.cells.text import flags, is_missing, matches
+
+_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD) )"
+_UNIT = r"(?: ?(?:%|\p{Sc}|°[CF]?|kg|km|cm|mm|mg|ml)| \pL[\pL/.]{0,11}[23]?)"
+_PARTS = (
+    rf"^(?P<sign>[-+]?)(?P<before>{_CURRENCY}?) ?"
+    rf"(?P<digits>[-+]?[.,]?\d(?:[\d.,' ]*[\d.])?(?:[eE][-+]?\d+)?)(?P<after>{_UNIT}?)$"
+)
+
+
+def parse_numbers(cells: pa.ChunkedArray, decimal: str | None = None) -> Parsed:
+    """Read a column of text. `decimal` settles only what the cells leave open."""
+    plain = cast_chunks(cells, pa.float64())
+    if plain is not None:
+        values = plain.to_numpy()
+        if _proves_point(cells, values):
+            return Parsed(values, style=".")
+        if not any(map(_has_point, cells.chunks)):
+            return Parsed(values)
+    return parse_distinct(cells, partial(_parse, decimal=decimal))
+
+
+def _proves_point(cells: pa.ChunkedArray, values: Floats) -> bool:
+    """Look among the first cells for one such as 12.5, whose point cannot mark thousands."""
+    if not np.any(values[:256] != np.floor(values[:256])):
+        return False
+    for cell in cells.slice(0, 256).drop_null().slice(0, 32).to_pylist():
+        before, point, after = cell.lstrip("+-").partition(".")
+        if point and (len(after) != 3 or len(before) > 3 or before[:1] in "0"):
+            return True
+    return False
+
+
+def _has_point(chunk: pa.Array) -> bool:
+    data = chunk.buffers()[2]
+    return data is not None and bool((np.frombuffer(data, np.uint8) == ord(".")).any())
+
+
+def _parse(cells: pa.Array, decimal: str | None) -> Parsed:
+    missing = is_missing(cells)
+    digits = _without_units(_plain_signs(cells))
+    fits = {mark: matches(digits, _pattern(mark)) for mark in ".,"}
+    only = {".": (fits["."] & ~fits[","]).sum(), ",": (fits[","] & ~fits["."]).sum()}
+    proven = max(only, key=lambda mark: only[mark]) if any(only.values()) else None
+    mark = proven or decimal or "."
+    readable = pc.if_else(pa.array(fits[mark]), digits, None)
+    bare = pc.replace_substring_regex(readable, "[,' ]" if mark == "." else "[.' ]", "")
+    values = pc.replace_substring(bare, ",", ".").cast(pa.float64())
+    values = values.to_numpy(zero_copy_only=False, writable=True)
+    endless = matches(cells, r"(?i)[-+]?(?:inf|infinity|∞)")
+    values[endless] = np.inf
+    marked = fits[mark] & flags(pc.match_substring_regex(digits, "[.,]"))
+    doubt = int(marked.argmax()) if proven is None and marked.any() else None
+    return Parsed(values, ~(fits[mark] | missing | endless), proven, doubt)
+
+
+def _pattern(decimal: str) -> str:
+    point, group = (r"\.", "[,' ]") if decimal == "." else (",", "[.' ]")
+    grouped = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+"
+    lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if decimal == "." else ""
+    return rf"[-+]?(?:(?:\d+|{grouped}{lakhs})(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?"
+
+
+def _plain_signs(cells: pa.Array) -> pa.Array:
+    """Turn wide digits, narrow spaces, typeset minus signs and (12) into their ASCII forms."""
+    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        signs = str.maketrans("\u2212\u2013\u2019", "--'")
+        texts = cells.to_pylist()
+        plain = [text and unicodedata.normalize("NFKC", text).translate(signs) for text in texts]
+        cells = pa.array(plain, cells.type)
+    return pc.replace_substring_regex(cells, r"^\((.+)\)$", r"-\1")
+
+
+def _without_units(cells: pa.Array) -> pa.Array:
+    """Drop the column's one unit. A cell with another unit is left to fail: 5 kg is not 5 lb."""
+    parts = pc.extract_regex(cells, _PARTS)
+    sign, before, digits, after = parts.flatten()
+    nothing = pa.scalar("", cells.type)
+    units = pc.utf8_trim_whitespace(pc.binary_join_element_wise(before, after, nothing))
+    counts = pc.value_counts(units.drop_null())
+    if not len(counts):
+        return cells
+    unit = counts.field("values")[int(counts.field("counts").to_numpy().argmax())]
+    same = pc.equal(units, unit)
+    if unit.as_py() != "%":
+        same = pc.or_(same, pc.equal(units, nothing))
+    bare = pc.binary_join_element_wise(sign, digits, nothing)
+    return pc.if_else(pc.fill_null(same, False), bare, pa.scalar(None, cells.type))

@@ -1,0 +1,100 @@
+"""The one reader under tables, matrices and series."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from mrfcm.cells import delimited
+from mrfcm.cells.grid import Grid
+from mrfcm.cells.layout import distinct_names, table_of
+from mrfcm.cells.text import spell, tidy_cell
+from mrfcm.errors import FileError
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".asc", ".txt")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+
+__all__ = ["Grid", "read_grids", "read_tables", "stem_of", "suffix_of"]
+
+
+def read_grids(path: str | os.PathLike[str]) -> dict[str, Grid]:
+    """Read every row of a text file, under its stem, or of each visible sheet that holds any."""
+    path = Path(path)
+    with _reading(path):
+        if suffix_of(path) in WORKBOOK_SUFFIXES:
+            return _sheets(path)
+        if suffix_of(path) in PARQUET_SUFFIXES:
+            table = _parquet(path)
+            rows = [[spell(cell) for cell in row.values()] for row in table.to_pylist()]
+            return {stem_of(path): Grid(path.name, [table.column_names, *rows])}
+        return {stem_of(path): delimited.read_grid(path)}
+
+
+def read_tables(path: str | os.PathLike[str]) -> dict[str, pa.Table]:
+    """Read the table of a file, under its stem, or of each sheet.
+
+    Parquet keeps its types. All else is text, with null for an empty cell.
+    """
+    path = Path(path)
+    with _reading(path):
+        if suffix_of(path) in WORKBOOK_SUFFIXES:
+            return {name: table_of(grid) for name, grid in _sheets(path).items()}
+        read = _parquet if suffix_of(path) in PARQUET_SUFFIXES else delimited.read_table
+        return {stem_of(path): read(path)}
+
+
+def suffix_of(path: Path) -> str:
+    """Give ".csv" for "Loans.CSV.gz"."""
+    return _unzipped(path).suffix.lower()
+
+
+def stem_of(path: Path) -> str:
+    """Give "Loans" for "Loans.CSV.gz"."""
+    return tidy_cell(_unzipped(path).stem)
+
+
+def _unzipped(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if not path.exists():
+        raise FileError(f"No file {path}.")
+    if path.is_dir() and suffix_of(path) not in PARQUET_SUFFIXES:
+        raise FileError(f"{path} is a folder. Name a file.")
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        raise FileError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
+
+
+def _parquet(path: Path) -> pa.Table:
+    from pyarrow import parquet
+
+    table = parquet.read_table(path) if path.is_dir() else parquet.ParquetFile(path).read()
+    names = distinct_names([tidy_cell(name) for name in table.column_names], path.name)
+    return table.rename_columns(names)
+
+
+def _sheets(path: Path) -> dict[str, Grid]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    grids = {}
+    try:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        for sheet in book.sheets_metadata:
+            if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible:
+                cells = book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+                rows = [[tidy_cell(spell(cell)) for cell in row] for row in cells]
+                if any(map(any, rows)):
+                    grids[sheet.name] = Grid(f"{path.name}, sheet {sheet.name!r}", rows)
+    except CalamineError as error:
+        raise FileError(f"Cannot read {path} as a workbook: {error}.") from error
+    if not grids:
+        raise FileError(f"{path} is empty.")
+    return grids
