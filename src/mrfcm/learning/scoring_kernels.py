@@ -1,0 +1,215 @@
+"""A population's errors, in loops that the compiler turns into vector instructions.
+
+`columns` holds member, target, source, with the bias gene after the last source.
+"""
+
+import numpy as np
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.learning.vectorised import inlined, vector_kernel
+
+# A concept's unit is a row of these. KNEE is a smooth curve's steepness, or a step's threshold.
+MEMORY, GAIN, BIAS, REACH, SHAPE, LOW, HIGH, KNEE, UNIT_FIELDS = range(9)
+SMOOTH, STRAIGHT, STEPPED = range(3)
+L1, L2, MAX = range(3)
+COLUMNS_A_PRODUCT = 24
+F = np.float32
+
+
+@vector_kernel
+def express(genes: Floats, sizes: Ints, slots: Ints, columns: Floats) -> None:
+    """Write each gene to its place among its member's weights."""
+    flat = columns.reshape(len(columns), -1)
+    for group in range(len(genes)):
+        for member in range(len(flat)):
+            for gene in range(sizes[group]):
+                flat[member, slots[group, gene]] = genes[group, member, gene]
+
+
+@vector_kernel
+def gather(by_target: Floats, norm: int, share: float, errors: Floats) -> None:
+    """Combine the targets' errors into each group's: there is one group, or one a target."""
+    members, size = by_target.shape
+    for member in range(members):
+        total = 0.0
+        for target in range(size):
+            error = by_target[member, target] * share
+            total = max(total, error) if norm == MAX else total + error
+            errors[min(target, len(errors) - 1), member] = total if len(errors) == 1 else error
+
+
+@vector_kernel
+def one_step_errors(
+    columns: Floats,
+    units: Floats,
+    pivots: Floats,
+    starts: Floats,
+    actual: Floats,
+    known: Floats,
+    norm: int,
+    salts: Ints,
+    memo: Ints,
+    errors: Floats,
+) -> None:
+    """Each target's error after one step, which depends on that target's weights alone.
+
+    Most children inherit most columns whole, so errors are remembered by a hash of the column.
+    """
+    members, size, width = columns.shape
+    bits, remembered = columns.view(np.uint32), memo.view(np.float64)
+    pending = np.empty((members * size, 2), np.int64)
+    keys = np.empty(members * size, np.uint64)
+    count = 0
+    for target in range(size):
+        for member in range(members):
+            key = salts[width + target]
+            for source in range(width):
+                key += salts[source] * np.uint64(bits[member, target, source])
+            slot = (key >> np.uint64(40)) & np.uint64(len(memo) - 1)
+            if memo[slot, 0] == key:
+                errors[member, target] = remembered[slot, 1]
+            else:
+                errors[member, target] = 0
+                pending[count, 0], pending[count, 1], keys[count] = member, target, key
+                count += 1
+    _score_columns(pending[:count], columns, units, pivots, starts, actual, known, norm, errors)
+    for index in range(count):
+        slot = (keys[index] >> np.uint64(40)) & np.uint64(len(memo) - 1)
+        memo[slot, 0] = keys[index]
+        remembered[slot, 1] = errors[pending[index, 0], pending[index, 1]]
+
+
+@vector_kernel
+def _score_columns(
+    pending: Ints,
+    columns: Floats,
+    units: Floats,
+    pivots: Floats,
+    starts: Floats,
+    actual: Floats,
+    known: Floats,
+    norm: int,
+    errors: Floats,
+) -> None:
+    blocks, width, rows = starts.shape
+    slopes = np.empty((len(pending), width), F)
+    for index in range(len(pending)):
+        _fold(columns, pending[index, 0], pending[index, 1], units, pivots, slopes, index)
+    states = np.empty((COLUMNS_A_PRODUCT, rows), F)
+    for block in range(blocks):
+        for first in range(0, len(pending), COLUMNS_A_PRODUCT):
+            count = min(COLUMNS_A_PRODUCT, len(pending) - first)
+            np.dot(slopes[first : first + count], starts[block], states[:count])
+            for index in range(count):
+                member, target = pending[first + index, 0], pending[first + index, 1]
+                _transfer(states, index, units, target)
+                total = F(0)
+                if norm == L2:
+                    for row in range(rows):
+                        miss = states[index, row] - actual[block, target, row]
+                        total += miss * miss * known[block, target, row]
+                elif norm == L1:
+                    for row in range(rows):
+                        miss = states[index, row] - actual[block, target, row]
+                        total += abs(miss) * known[block, target, row]
+                else:
+                    for row in range(rows):
+                        miss = states[index, row] - actual[block, target, row]
+                        total = max(total, abs(miss) * known[block, target, row])
+                before = errors[member, target]
+                errors[member, target] = max(before, total) if norm == MAX else before + total
+
+
+@vector_kernel
+def free_running_errors(
+    columns: Floats,
+    units: Floats,
+    pivots: Floats,
+    starts: Floats,
+    actual: Floats,
+    lengths: Ints,
+    norm: int,
+    lanes: int,
+    errors: Floats,
+) -> None:
+    """Each target's error along whole runs. There may be one run only, so members go abreast."""
+    members, size, width = columns.shape
+    slopes, one = np.zeros((size, width, lanes), F), np.empty((1, width), F)
+    for target in range(size):
+        for member in range(members):
+            _fold(columns, member, target, units, pivots, one, 0)
+            for source in range(width):
+                slopes[target, source, member] = one[0, source]
+    states, after = np.empty((size, lanes), F), np.empty((size, lanes), F)
+    totals = np.zeros((size, lanes))
+    for run in range(len(starts)):
+        for concept in range(size):
+            for lane in range(lanes):
+                states[concept, lane] = starts[run, concept]
+        for step in range(lengths[run]):
+            for target in range(size):
+                _inputs(slopes, target, states, after)
+                _transfer(after, target, units, target)
+                seen = actual[run, step, target]
+                if np.isnan(seen):
+                    continue
+                for lane in range(lanes):
+                    miss, total = abs(after[target, lane] - seen), totals[target, lane]
+                    term = miss * miss if norm == L2 else miss
+                    totals[target, lane] = max(total, term) if norm == MAX else total + term
+            states, after = after, states
+    for member in range(members):
+        for target in range(size):
+            errors[member, target] = totals[target, member]
+
+
+@inlined
+def _inputs(slopes: Floats, target: int, states: Floats, inputs: Floats) -> None:
+    size, lanes = states.shape
+    for lane in range(lanes):
+        inputs[target, lane] = slopes[target, size, lane]
+    for source in range(size):
+        for lane in range(lanes):
+            inputs[target, lane] += slopes[target, source, lane] * states[source, lane]
+
+
+@inlined
+def _fold(
+    columns: Floats, member: int, target: int, units: Floats, pivots: Floats, out: Floats, row: int
+) -> None:
+    """Fold a target's rule, gain and bias into plain slopes and a constant."""
+    size, gain = len(units), units[target, GAIN]
+    memory = gain * units[target, MEMORY]
+    constant = units[target, BIAS] + units[target, REACH] * columns[member, target, size]
+    for source in range(size):
+        out[row, source] = gain * columns[member, target, source]
+        constant -= gain * columns[member, target, source] * pivots[target, source]
+    out[row, target] += memory
+    out[row, size] = constant - memory * pivots[target, target]
+
+
+@inlined
+def _transfer(values: Floats, row: int, units: Floats, target: int) -> None:
+    low, high, knee = units[target, LOW], units[target, HIGH], units[target, KNEE]
+    if units[target, SHAPE] == SMOOTH:
+        middle, half = (low + high) * F(0.5), (high - low) * F(0.5)
+        for at in range(values.shape[1]):
+            values[row, at] = middle + half * tanh(knee * values[row, at])
+    elif units[target, SHAPE] == STRAIGHT:
+        for at in range(values.shape[1]):
+            values[row, at] = min(high, max(low, values[row, at]))
+    else:
+        for at in range(values.shape[1]):
+            value = values[row, at]
+            values[row, at] = high if value > knee else low if value < -knee else F(0)
+
+
+@inlined
+def tanh(x: np.float32) -> np.float32:
+    """Lambert's continued fraction, right to 1e-6. The C library's tanh does not vectorise."""
+    x = F(7.6) if x > F(7.6) else x
+    x = F(-7.6) if x < F(-7.6) else x
+    s = x * x
+    top = (((s + F(2145)) * s + F(675675)) * s + F(64324260)) * s + F(1964187225)
+    bottom = (((F(66) * s + F(45045)) * s + F(7567560)) * s + F(413513100)) * s + F(6547290750)
+    return x * (top * s + F(13749310575)) / (bottom * s + F(13749310575))
