@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mrfcm.arrays import Floats
+from mrfcm.arrays import Bools, Floats
 from mrfcm.learning import scoring_kernels as kernels
 from mrfcm.learning.fitness import NORMS, Fitness
 from mrfcm.learning.genome import Genome
@@ -11,6 +11,7 @@ from mrfcm.maps.transfer import ROUNDING, transfer_named
 
 LANES = 16  # arrays are padded to whole vector registers
 MOST_ROWS_A_BLOCK = 256
+MOST_ROWS_UNRACED = 1000
 MEMO_SLOTS = 1 << 15
 
 
@@ -31,9 +32,13 @@ class Scorer:
         self._slots = genome.targets * np.uint32(size + 1) + genome.sources
         self._one_step = problem.actual.shape[1] == 1
         if self._one_step:
-            self._starts = _blocks(np.column_stack([problem.starts, np.ones(len(problem.starts))]))
-            self._actual = _blocks(np.nan_to_num(problem.actual[:, 0]))
-            self._known = _blocks(1.0 - np.isnan(problem.actual[:, 0]))
+            # Shuffled, so that the first blocks are a fair sample of the rest.
+            order = np.random.default_rng(0).permutation(len(problem.starts))
+            starts, actual = problem.starts[order], problem.actual[order, 0]
+            self._starts = _blocks(np.column_stack([starts, np.ones(len(starts))]))
+            self._actual, self._known = _blocks(np.nan_to_num(actual)), _blocks(~np.isnan(actual))
+            races = len(genome.sizes) > 1 and len(starts) > MOST_ROWS_UNRACED
+            self._leaders = np.full((size if races else 0, len(self._starts)), np.inf)
             self._salts = np.random.default_rng(0).integers(2**64, size=2 * size + 1, dtype="u8")
             self._memo = np.zeros((MEMO_SLOTS, 2), np.uint64)
         else:
@@ -50,7 +55,7 @@ class Scorer:
         if self._one_step:
             kernels.one_step_errors(
                 self._columns, self._units, self._pivots, self._starts, self._actual, self._known,
-                self._norm, self._salts, self._memo, self._by_target,
+                self._norm, self._salts, self._memo, self._leaders, self._by_target,
             )  # fmt: skip
         else:
             kernels.free_running_errors(
@@ -92,7 +97,7 @@ def _pivots(problem: Problem) -> Floats:
     return np.outer(rescaled, np.full(size, 0.5)).astype(np.float32)
 
 
-def _blocks(rows: Floats) -> Floats:
+def _blocks(rows: Floats | Bools) -> Floats:
     """Rows as block, column, row, padded with zeros. A block stays in the fastest cache."""
     count = -(-len(rows) // MOST_ROWS_A_BLOCK)
     width = _padded(-(-len(rows) // count))

@@ -13,6 +13,8 @@ MEMORY, GAIN, BIAS, REACH, SHAPE, LOW, HIGH, KNEE, UNIT_FIELDS = range(9)
 SMOOTH, STRAIGHT, STEPPED = range(3)
 L1, L2, MAX = range(3)
 COLUMNS_A_PRODUCT = 24
+# Two good columns differ by chance by about a dozen rows' worth of error.
+MARGIN_ROWS = 16
 F = np.float32
 
 
@@ -49,6 +51,7 @@ def one_step_errors(
     norm: int,
     salts: Ints,
     memo: Ints,
+    leaders: Floats,
     errors: Floats,
 ) -> None:
     """Each target's error after one step, which depends on that target's weights alone.
@@ -72,7 +75,10 @@ def one_step_errors(
                 errors[member, target] = 0
                 pending[count, 0], pending[count, 1], keys[count] = member, target, key
                 count += 1
-    _score_columns(pending[:count], columns, units, pivots, starts, actual, known, norm, errors)
+    slopes = np.empty((count, width), F)
+    for index in range(count):
+        _fold(columns, pending[index, 0], pending[index, 1], units, pivots, slopes, index)
+    _race(slopes, pending[:count].copy(), units, starts, actual, known, norm, leaders, errors)
     for index in range(count):
         slot = (keys[index] >> np.uint64(40)) & np.uint64(len(memo) - 1)
         memo[slot, 0] = keys[index]
@@ -80,44 +86,75 @@ def one_step_errors(
 
 
 @vector_kernel
-def _score_columns(
-    pending: Ints,
-    columns: Floats,
+def _race(
+    slopes: Floats,
+    runners: Ints,
     units: Floats,
-    pivots: Floats,
     starts: Floats,
     actual: Floats,
     known: Floats,
     norm: int,
+    leaders: Floats,
     errors: Floats,
 ) -> None:
-    blocks, width, rows = starts.shape
-    slopes = np.empty((len(pending), width), F)
-    for index in range(len(pending)):
-        _fold(columns, pending[index, 0], pending[index, 1], units, pivots, slopes, index)
-    states = np.empty((COLUMNS_A_PRODUCT, rows), F)
+    """Add up the errors of `runners` (member, target) over the blocks of rows.
+
+    `leaders` holds the running error of each target's best column, after each block, or has no
+    rows. A column that falls far behind is not finished, and its error is extrapolated: it cannot
+    be the best, and selection needs no more than that.
+    """
+    blocks, _, rows = starts.shape
+    states, running = np.empty((COLUMNS_A_PRODUCT, rows), F), np.empty((len(runners), blocks))
+    left = len(runners)
     for block in range(blocks):
-        for first in range(0, len(pending), COLUMNS_A_PRODUCT):
-            count = min(COLUMNS_A_PRODUCT, len(pending) - first)
-            np.dot(slopes[first : first + count], starts[block], states[:count])
-            for index in range(count):
-                member, target = pending[first + index, 0], pending[first + index, 1]
-                _transfer(states, index, units, target)
-                total = F(0)
-                if norm == L2:
-                    for row in range(rows):
-                        miss = states[index, row] - actual[block, target, row]
-                        total += miss * miss * known[block, target, row]
-                elif norm == L1:
-                    for row in range(rows):
-                        miss = states[index, row] - actual[block, target, row]
-                        total += abs(miss) * known[block, target, row]
-                else:
-                    for row in range(rows):
-                        miss = states[index, row] - actual[block, target, row]
-                        total = max(total, abs(miss) * known[block, target, row])
-                before = errors[member, target]
-                errors[member, target] = max(before, total) if norm == MAX else before + total
+        kept, margin = 0, 1 + MARGIN_ROWS / (rows * (block + 1))
+        for index in range(left):
+            at = index % COLUMNS_A_PRODUCT
+            if at == 0:
+                count = min(COLUMNS_A_PRODUCT, left - index)
+                np.dot(slopes[index : index + count], starts[block], states[:count])
+            member, target = runners[index, 0], runners[index, 1]
+            _transfer(states, at, units, target)
+            error = _block_error(states, at, actual, known, block, target, norm)
+            before = errors[member, target]
+            errors[member, target] = error = max(before, error) if norm == MAX else before + error
+            if len(leaders) == 0:
+                kept += 1
+            elif error > margin * leaders[target, block] > 0:
+                errors[member, target] *= leaders[target, blocks - 1] / leaders[target, block]
+            else:
+                running[index, block] = error
+                runners[kept, 0], runners[kept, 1] = member, target
+                for source in range(slopes.shape[1]):
+                    slopes[kept, source] = slopes[index, source]
+                for done in range(block + 1):
+                    running[kept, done] = running[index, done]
+                kept += 1
+        left = kept
+    for index in range(left if len(leaders) else 0):
+        target = runners[index, 1]
+        if running[index, blocks - 1] < leaders[target, blocks - 1]:
+            for block in range(blocks):
+                leaders[target, block] = running[index, block]
+
+
+@inlined
+def _block_error(
+    states: Floats, at: int, actual: Floats, known: Floats, block: int, target: int, norm: int
+) -> float:
+    total = F(0)
+    if norm == L2:
+        for row in range(states.shape[1]):
+            miss = states[at, row] - actual[block, target, row]
+            total += miss * miss * known[block, target, row]
+    elif norm == L1:
+        for row in range(states.shape[1]):
+            total += abs(states[at, row] - actual[block, target, row]) * known[block, target, row]
+    else:
+        for row in range(states.shape[1]):
+            miss = states[at, row] - actual[block, target, row]
+            total = max(total, abs(miss) * known[block, target, row])
+    return float(total)
 
 
 @vector_kernel
