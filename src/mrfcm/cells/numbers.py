@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from mrfcm.arrays import Floats
 from mrfcm.cells.parsed import Parsed, cast_chunks, parse_distinct
-from mrfcm.cells.text import flags, is_missing, matches
+from mrfcm.cells.text import bytes_of, flags, is_ascii, is_missing, matches
 
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD) )"
 _UNIT = r"(?: ?(?:%|\p{Sc}|°[CF]?|kg|km|cm|mm|mg|ml)| \pL[\pL/.]{0,11}[23]?)"
@@ -26,7 +26,7 @@ def parse_numbers(cells: pa.ChunkedArray, decimal: str | None = None) -> Parsed:
         values = plain.to_numpy()
         if _proves_point(cells, values):
             return Parsed(values, style=".")
-        if not any(map(_has_point, cells.chunks)):
+        if not any(ord(".") in bytes_of(chunk) for chunk in cells.chunks):
             return Parsed(values)
     return parse_distinct(cells, partial(_parse, decimal=decimal))
 
@@ -40,11 +40,6 @@ def _proves_point(cells: pa.ChunkedArray, values: Floats) -> bool:
         if point and (len(after) != 3 or len(before) > 3 or before[:1] in "0"):
             return True
     return False
-
-
-def _has_point(chunk: pa.Array) -> bool:
-    data = chunk.buffers()[2]
-    return data is not None and bool((np.frombuffer(data, np.uint8) == ord(".")).any())
 
 
 def _parse(cells: pa.Array, decimal: str | None) -> Parsed:
@@ -74,7 +69,7 @@ def _pattern(decimal: str) -> str:
 
 def _plain_signs(cells: pa.Array) -> pa.Array:
     """Turn wide digits, narrow spaces, typeset minus signs and (12) into their ASCII forms."""
-    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+    if not is_ascii(cells):
         signs = str.maketrans("\u2212\u2013\u2019", "--'")
         texts = cells.to_pylist()
         plain = [text and unicodedata.normalize("NFKC", text).translate(signs) for text in texts]

@@ -9,6 +9,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from mrfcm.arrays import Bools
 
@@ -40,28 +41,39 @@ def spell(value: object) -> str:
         return format(value, "f")
     if isinstance(value, datetime.timedelta):
         return spell(value.total_seconds())
-    return str(value)
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def tidy_label(cell: str) -> str:
+    """Drop padding, and give accents and spaces one form."""
+    cell = cell.strip(_PADDING)
+    return cell if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\u00a0", " ")
 
 
 def tidy_cell(cell: str) -> str:
-    """Drop a cell's padding and the mark that kept it from being a formula."""
-    cell = cell.strip(_PADDING)
-    if cell.startswith("'"):
-        cell = _MARKED.sub(r"\1", cell)
-    return cell if cell.isascii() else unicodedata.normalize("NFC", cell)
+    """Tidy a file's cell, and drop the mark that kept it from being a formula."""
+    cell = tidy_label(cell)
+    return _MARKED.sub(r"\1", cell) if cell.startswith("'") else cell
 
 
 def tidy(cells: pa.Array) -> pa.Array:
-    """Drop padding, and give accents and spaces one form."""
-    if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
-        return pc.ascii_trim_whitespace(pc.ascii_rtrim(cells, "\0"))
-    wide = pc.fill_null(pc.invert(pc.string_is_ascii(cells)), False)
-    composed = [
-        unicodedata.normalize("NFC", cell).replace("\u00a0", " ")
-        for cell in cells.filter(wide).to_pylist()
-    ]
-    cells = pc.replace_with_mask(cells, wide, pa.array(composed, cells.type))
-    return pc.utf8_trim(cells, _PADDING)
+    """Do as `tidy_label` to a whole column."""
+    if is_ascii(cells):
+        return pc.ascii_trim(cells, " \t\r\n\0")
+    return pa.array([cell and tidy_label(cell) for cell in cells.to_pylist()], cells.type)
+
+
+def is_ascii(cells: pa.Array) -> bool:
+    return bool(bytes_of(cells).max(initial=0) < 128)
+
+
+def bytes_of(cells: pa.Array) -> NDArray[np.uint8]:
+    """View the characters of a text array, end to end."""
+    _, ends, data = cells.buffers()
+    if data is None or not len(cells):
+        return np.empty(0, np.uint8)
+    ends = np.frombuffer(ends, np.int32 if cells.type == pa.string() else np.int64)
+    return np.frombuffer(data, np.uint8)[ends[cells.offset] : ends[cells.offset + len(cells)]]
 
 
 def as_text(cells: Iterable[object] | pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:

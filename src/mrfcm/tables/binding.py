@@ -1,0 +1,204 @@
+"""Fit a schema's names to the tables at hand, and refuse names that are not there."""
+
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path, PurePath
+
+from msgspec.structs import replace
+
+from mrfcm.cells.read import stem_of
+from mrfcm.errors import SchemaError, UnknownNameError
+from mrfcm.tables.names import find, match, split_name
+from mrfcm.tables.raw import RawTable
+from mrfcm.tables.schema import ROLES, ForeignKey, Names, Schema, TableSchema, as_names, one_or_many
+
+Tables = Mapping[str, RawTable]
+Columns = Mapping[str, Collection[str]]
+
+
+def named_columns(table: TableSchema) -> list[str]:
+    """List the columns that a table's keys and roles mention."""
+    keys = [name for key in table.foreign_keys or () for name in key.columns]
+    time = as_names(table.time_column)
+    return [*table.key, *keys, *time, *table.inputs, *(table.text or ()), *(table.ignore or ())]
+
+
+def aligned(tables: Tables, schema: Schema) -> dict[str, RawTable]:
+    """Rename tables and columns to the schema's spelling, so that a model sees the same names."""
+    new_names = {}
+    for name, table in schema.tables.items():
+        free = [each for each in tables if each == name or each not in schema.tables]
+        found = match(name, free) or (table.file and match(stem_of(Path(table.file)), free))
+        if found:
+            new_names[found] = name
+    if len(tables) == len(schema.tables) == 1:
+        new_names = dict(zip(tables, schema.tables, strict=True))
+    result = {new_names.get(name, name): raw for name, raw in tables.items()}
+    references = [schema.target or ""] + [
+        to
+        for t in schema.tables.values()
+        for key in t.foreign_keys or ()
+        for to in as_names(key.to)
+    ]
+    for name, raw in result.items():
+        wanted = named_columns(schema.tables.get(name, TableSchema()))
+        wanted += [text[len(name) + 1 :] for text in references if text.startswith(f"{name}.")]
+        absent = [column for column in wanted if column not in raw.columns]
+        if absent:
+            free = [column for column in raw.columns if column not in wanted]
+            result[name] = raw.renamed({match(each, free) or "": each for each in absent})
+    return dict(sorted(result.items(), key=lambda item: item[0].casefold()))
+
+
+def columns_of(tables: Tables) -> Columns:
+    return {name: raw.columns for name, raw in tables.items()}
+
+
+def ignored_tables(schema: Schema, tables: Collection[str]) -> set[str]:
+    return {table for name in schema.ignore or () if (table := match(name, tables))}
+
+
+def bound(schema: Schema, tables: Tables, stated: Schema) -> Schema:
+    """Give every table a section with checked names, and fold in what holds for all tables.
+
+    `stated` is what the source itself declares; the schema overrules it.
+    """
+    columns = columns_of(tables)
+    dropped = ignored_tables(schema, {*tables, *schema.tables, *stated.tables})
+    for name in schema.tables.keys() - dropped:
+        find("table", name, tables)
+    sections = {
+        name: _with_defaults(schema.tables.get(name, TableSchema()), schema)
+        for name in tables
+        if name not in dropped
+    }
+    for text in schema.ignore or ():
+        if match(text, dropped) is None:
+            name, column = split_name(text, columns)
+            if name in sections:
+                ignore = tuple(dict.fromkeys((*(sections[name].ignore or ()), column)))
+                sections[name] = replace(sections[name], ignore=ignore)
+    sections = {name: _checked(name, table, columns[name]) for name, table in sections.items()}
+    for name, table in sections.items():
+        keys = [key for key in table.foreign_keys or () if not _points_at(key, dropped)]
+        if table.foreign_keys is not None:
+            full = tuple(_full_key(name, key, sections, columns) for key in keys)
+            sections[name] = replace(table, foreign_keys=full)
+    result = replace(schema, tables=sections, ignore=tuple(sorted(dropped)) or None)
+    result = replace(result, missing=None, decimal=None, date_format=None)
+    return _with_references(result, {name: columns[name] for name in sections})
+
+
+def parent_of(key: ForeignKey, columns: Columns) -> tuple[str, Names]:
+    """Give the table and the columns that a foreign key points at."""
+    found = [split_name(to, columns) for to in as_names(key.to)]
+    return found[0][0], tuple(column for _, column in found)
+
+
+def foreign_key(columns: Names, parent: str, parent_columns: Iterable[str]) -> ForeignKey:
+    to = tuple(f"{parent}.{column}" for column in parent_columns)
+    return ForeignKey(one_or_many(columns), one_or_many(to))
+
+
+def _points_at(key: ForeignKey, tables: Collection[str]) -> bool:
+    return any(f"{to}.".startswith(f"{table}.") for to in as_names(key.to) for table in tables)
+
+
+def _with_defaults(table: TableSchema, schema: Schema) -> TableSchema:
+    return replace(
+        table,
+        file=table.file
+        and (PurePath(table.file).name if Path(table.file).is_absolute() else table.file),
+        missing=schema.missing if table.missing is None else table.missing,
+        decimal=table.decimal or schema.decimal,
+        date_format=table.date_format or schema.date_format,
+    )
+
+
+def _checked(name: str, table: TableSchema, columns: Collection[str]) -> TableSchema:
+    def known(names: Iterable[str]) -> Names:
+        return tuple(find("column", each, columns, f"table {name!r}") for each in names)
+
+    lists = {
+        role: known(names)
+        for role in (*ROLES, "ignore")
+        if (names := getattr(table, role)) is not None
+    }
+    role_of: dict[str, str] = {}
+    for role in ROLES:
+        for column in lists.get(role, ()):
+            if role_of.setdefault(column, role) != role:
+                both = f"{role_of[column]} and {role}"
+                raise SchemaError(f"{name}.{column} is listed under both {both}. Keep one.")
+    table = replace(table, **lists)
+    if isinstance(formats := table.date_format, dict):
+        table = replace(table, date_format=dict(zip(known(formats), formats.values(), strict=True)))
+    if table.time_column is not None:
+        table = replace(table, time=known([table.time_column])[0])
+        if table.time in (table.ignore or ()):
+            raise SchemaError(
+                f"{name}.{table.time} says when each row became known, so it cannot be ignored. "
+                f"To do without it, set time = false under [tables.{name}]."
+            )
+    return replace(table, primary_key=table.primary_key and one_or_many(known(table.key)))
+
+
+def _full_key(
+    name: str, key: ForeignKey, sections: Mapping[str, TableSchema], columns: Columns
+) -> ForeignKey:
+    own = tuple(find("column", each, columns[name], f"table {name!r}") for each in key.columns)
+    if isinstance(key.to, str) and (parent := match(key.to, sections)):
+        to = sections[parent].key or own
+        key = foreign_key(own, parent, to)
+    parents = {split_name(to, columns)[0] for to in as_names(key.to)}
+    if len(parents) != 1 or len(as_names(key.to)) != len(own):
+        raise SchemaError(
+            f"The foreign key from {', '.join(own) or 'nothing'} in [tables.{name}] must list as "
+            "many columns under `to` as under `from`, all of one table."
+        )
+    return foreign_key(own, *parent_of(key, columns))
+
+
+def _with_references(schema: Schema, columns: Columns) -> Schema:
+    def full(names: Names | None) -> Names | None:
+        return names and tuple(".".join(split_name(name, columns)) for name in names)
+
+    rising, falling = full(schema.rising), full(schema.falling)
+    if both := sorted({*(rising or ())} & {*(falling or ())}):
+        raise SchemaError(f"{both[0]} is listed under both rising and falling. Keep one.")
+    target = schema.target and ".".join(split_name(schema.target, columns, must_exist=False))
+    return replace(
+        schema, target=target, accept=full(schema.accept), rising=rising, falling=falling
+    )
+
+
+def narrowed(schema: Schema, tables: Tables) -> Schema:
+    """Check that new data has what a resolved schema needs. Unrelated tables may be absent."""
+    pairs = [
+        (name, parent)
+        for name, table in schema.tables.items()
+        for key in table.foreign_keys or ()
+        for parent in schema.tables
+        if _points_at(key, [parent])
+    ]
+    start = [name for name in schema.tables if (schema.target or "").startswith(f"{name}.")]
+    needed = connected(start or schema.tables, pairs)
+    if not schema.tables.keys() <= tables.keys():
+        for name in sorted(needed - tables.keys()):
+            raise UnknownNameError.among("table", name, tables, "the data, which the schema needs")
+        schema = replace(schema, tables={n: t for n, t in schema.tables.items() if n in needed})
+    for name, table in schema.tables.items():
+        spare = {*(table.text or ()), *(table.ignore or ())}
+        keys = [column for key in table.foreign_keys or () for column in key.columns]
+        for column in [*table.key, *keys, *(set(named_columns(table)) - spare)]:
+            if column not in tables[name].columns:
+                where = f"table {name!r}, which the schema needs"
+                raise UnknownNameError.among("column", column, tables[name].columns, where)
+    return schema
+
+
+def connected(start: Iterable[str], pairs: Collection[tuple[str, str]]) -> set[str]:
+    """Find the tables that links lead to, in either direction."""
+    reached = set(start)
+    while more := {end for pair in pairs if reached.intersection(pair) for end in pair} - reached:
+        reached |= more
+    return reached

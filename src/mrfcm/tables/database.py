@@ -1,0 +1,216 @@
+"""Related tables, from any source, with their schema."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+import pyarrow as pa
+from msgspec.structs import replace
+
+from mrfcm.arrays import Ints
+from mrfcm.cells.frames import to_arrow
+from mrfcm.errors import SchemaError, UnknownNameError
+from mrfcm.tables.amending import ignoring, reading_as, retargeted, with_target
+from mrfcm.tables.binding import Tables, aligned, columns_of, narrowed
+from mrfcm.tables.encoded import Categories, Link, Table, Target
+from mrfcm.tables.encoding import encode_table
+from mrfcm.tables.entities import find_rows, keys_of
+from mrfcm.tables.lazy import lazy
+from mrfcm.tables.links import Joins, follow_links, report_orphans, still_valid
+from mrfcm.tables.names import find, split_name
+from mrfcm.tables.raw import RawTable
+from mrfcm.tables.resolve import resolve
+from mrfcm.tables.schema import Schema, SchemaLike, as_names, load_schema
+from mrfcm.tables.sources.opening import own_schema, read_source
+from mrfcm.tables.target import encode_target, task_of
+
+
+class Database:
+    """Related tables. It never changes: each `with_` method gives a new one that shares its work.
+
+    >>> db = Database.open(
+    ...     {
+    ...         "customers": {"id": [1, 2], "left": ["no", "yes"]},
+    ...         "orders": {"customer_id": [2, 2, 1], "total": [9.5, 3.0, 4.0]},
+    ...     },
+    ...     target="customers.left",
+    ... )
+    >>> db.links[0].parent_rows.tolist()
+    [1, 1, 0]
+    """
+
+    def __init__(
+        self,
+        raw: Tables,
+        declared: Schema,
+        stated: Schema,
+        pinned: bool,
+        joins: Joins | None = None,
+    ) -> None:
+        """Use `Database.open`. A `pinned` schema is complete, and nothing is inferred."""
+        self._raw = aligned(raw, declared)
+        self._declared = declared
+        self._stated = stated
+        self._pinned = pinned
+        self._joins = {} if joins is None else joins
+
+    @classmethod
+    def open(
+        cls,
+        source: Any,
+        schema: SchemaLike | None = None,
+        *,
+        target: str | None = None,
+        ignore: Sequence[str] = (),
+    ) -> "Database":
+        """Open a folder, a file, a server's URL or {name: frame}.
+
+        `schema` is a path, a dict or a `Schema`; without it a folder's schema.toml is read. What it
+        leaves out is inferred on first use. `target` ("table.column") overrules the schema's, and the
+        tables and columns in `ignore` are left out.
+        """
+        if isinstance(source, Database):
+            db = source if schema is None else source.with_schema(schema)
+        elif isinstance(schema, Schema) and schema.is_resolved:
+            read = read_source(source, schema, only_named=True)
+            declared = reading_as(schema, own_schema(source))
+            db = cls(_raw_tables(read.frames), declared, read.stated, pinned=True)
+        else:
+            declared = own_schema(source) if schema is None else load_schema(schema)
+            declared = declared if target is None else with_target(declared, target)
+            declared = replace(
+                declared, ignore=(*(declared.ignore or ()), *as_names(ignore)) or None
+            )
+            read = read_source(source, declared, only_named=False)
+            return cls(_raw_tables(read.frames), declared, read.stated, pinned=False)
+        return (db if target is None else db.with_target(target)).ignoring(ignore)
+
+    @lazy
+    def schema(self) -> Schema:
+        """The schema with every key, role and format filled in."""
+        if self._pinned:
+            return narrowed(self._declared, self._raw)
+        schema = resolve(self._declared, self._raw, self._stated)
+        report_orphans(follow_links(schema, self._raw, self._joins), schema, self._raw, strict=True)
+        return schema
+
+    @lazy
+    def tables(self) -> Mapping[str, Table]:
+        """Each table's inputs as arrays."""
+        sections = self.schema.tables.items()
+        return MappingProxyType(
+            {name: encode_table(name, self._raw[name], t) for name, t in sections}
+        )
+
+    @lazy
+    def links(self) -> Sequence[Link]:
+        """Each foreign key as row numbers."""
+        schema = self.schema
+        known = {id(rows) for rows in self._joins.values()}
+        links = follow_links(schema, self._raw, self._joins)
+        new = [link for link in links if id(link.parent_rows) not in known]
+        report_orphans(new, schema, self._raw, strict=False)
+        return tuple(links)
+
+    @lazy
+    def target(self) -> Target:
+        name, column = self._target_name
+        raw, section = self._raw[name], self.schema.tables[name]
+        if column not in raw.columns:
+            raise UnknownNameError.among("column", column, raw.columns, f"table {name!r}")
+        task = self.schema.task or task_of(name, column, raw, section)
+        return encode_target(name, column, raw, section, task)
+
+    @property
+    def target_table(self) -> str:
+        """The table whose rows are the entities. Its target column may be absent."""
+        return self._target_name[0]
+
+    @lazy
+    def _target_name(self) -> tuple[str, str]:
+        if not self._declared.target:
+            raise SchemaError(
+                "No target is named. Give --target table.column, or set target in schema.toml."
+            )
+        return split_name(self._declared.target, columns_of(self._raw), must_exist=False)
+
+    @lazy
+    def frames(self) -> Mapping[str, pa.Table]:
+        """The cells as they came, keys included. Those of text files and workbooks are text."""
+        return MappingProxyType({name: raw.frame for name, raw in self._raw.items()})
+
+    def split_name(self, text: str) -> tuple[str, str]:
+        """Resolve "table.column", where either name may hold dots."""
+        return split_name(text, columns_of(self._raw))
+
+    def categories(self, table: str, column: str) -> Categories:
+        """Read any column, even a key or an ignored one, as categories."""
+        raw = self._raw[find("table", table, self._raw)]
+        return raw.columns[find("column", column, raw.columns, f"table {table!r}")].classes
+
+    def keys(self) -> pa.Table:
+        """Give the entities' primary keys, or a column `row` that counts from 0 if they have none."""
+        name = self.target_table
+        return keys_of(name, self._raw[name], self.schema.tables[name].key)
+
+    def find(self, keys: Iterable[object]) -> Ints:
+        """Give the row of each key. A composite key is a tuple."""
+        name = self.target_table
+        return find_rows(name, self._raw[name], self.schema.tables[name].key, keys)
+
+    def with_frames(self, frames: Mapping[str, Any]) -> "Database":
+        """Replace some tables, and read them by this database's schema."""
+        raw = dict(self._raw)
+        for name, frame in frames.items():
+            name = find("table", name, raw)
+            raw[name] = RawTable.of(to_arrow(frame, f"Table {name!r}"), like=raw[name])
+        schema = self.schema
+        return Database(raw, schema, self._stated, True, still_valid(self._joins, raw.values()))
+
+    def with_schema(self, schema: SchemaLike) -> "Database":
+        """Read the same cells by another schema. A resolved one takes no further table or column."""
+        if isinstance(schema, Schema) and schema.is_resolved:
+            if schema == self.__dict__.get("schema"):
+                return self
+            declared = schema if self._pinned else reading_as(schema, self._declared)
+            db = self._with(declared, pinned=True)
+            _ = db.schema  # Report a missing table or column now.
+            return db
+        return self._with(load_schema(schema), pinned=False)
+
+    def with_target(self, target: str) -> "Database":
+        """Predict another column."""
+        name, column = self.split_name(target)
+        if self._declared.target and self._target_name == (name, column):
+            return self
+        if self._pinned:
+            return self._with(retargeted(self.schema, name, column, self._raw[name]), pinned=True)
+        return self._with(with_target(self._declared, f"{name}.{column}"), pinned=False)
+
+    def ignoring(self, names: Iterable[str]) -> "Database":
+        """Leave out some columns ("table.column") or whole tables."""
+        names = as_names(names)
+        if not names:
+            return self
+        if self._pinned:
+            return self._with(ignoring(self.schema, names, self._raw), pinned=True)
+        ignore = (*(self._declared.ignore or ()), *names)
+        return self._with(replace(self._declared, ignore=ignore), pinned=False)
+
+    def _with(self, declared: Schema, pinned: bool) -> "Database":
+        return Database(self._raw, declared, self._stated, pinned, self._joins)
+
+    def __deepcopy__(self, memo: object) -> "Database":
+        return self
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Database, (self._raw, self._declared, self._stated, self._pinned)
+
+    def __repr__(self) -> str:
+        tables = ", ".join(f"{name} ({raw.size:,} rows)" for name, raw in self._raw.items())
+        target = f"; target {self._declared.target}" if self._declared.target else ""
+        return f"<Database: {tables}{target}>"
+
+
+def _raw_tables(frames: Mapping[str, pa.Table]) -> Tables:
+    return {name: RawTable.of(frame) for name, frame in frames.items()}

@@ -1,0 +1,61 @@
+"""Name the rows of the target table by their keys, and find them again."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from mrfcm.arrays import Ints
+from mrfcm.cells.text import as_text, spell
+from mrfcm.errors import DataError
+from mrfcm.tables.keys import Key, join, key_of
+from mrfcm.tables.links import check_unique
+from mrfcm.tables.raw import Cells, RawTable
+from mrfcm.tables.schema import Names
+
+ROW = "row"
+
+
+def keys_of(name: str, raw: RawTable, key: Names) -> pa.Table:
+    if not key:
+        return pa.table({ROW: np.arange(raw.size)})
+    check_unique(name, key, raw)
+    return pa.table({column: _as_written(raw.columns[column]) for column in key})
+
+
+def _as_written(cells: Cells) -> pa.ChunkedArray | pa.Array:
+    key = cells.key
+    if key.labels is None and not key.is_time and cells.kind != "integer":
+        return pa.array(key.values, mask=key.null)
+    return cells.plain
+
+
+def find_rows(name: str, raw: RawTable, key: Names, wanted: Iterable[object]) -> Ints:
+    if isinstance(wanted, str) or not isinstance(wanted, Iterable):
+        wanted = [wanted]
+    if isinstance(wanted, pa.Array | pa.ChunkedArray):
+        wanted = wanted.to_pylist()
+    label = ", ".join(key) or ROW
+    known = raw.keys(key) if key else [Key(np.arange(raw.size))]
+    if len(known) == 1 and getattr(getattr(wanted, "dtype", None), "kind", "") == "i":
+        values = np.asarray(wanted).ravel()
+        listed, given = values, [Key(values)]
+    else:
+        listed = [_parts(each, len(known), f"{name} ({label})") for each in wanted]
+        given = [key_of(as_text(each[at] for each in listed)) for at in range(len(known))]
+    rows = join(given, known)
+    if (rows < 0).any():
+        absent = ", ".join(map(spell, np.atleast_1d(listed[int(rows.argmin())])))
+        first = raw.show(key, 0) if key and raw.size else "0"
+        example = f"Its keys look like {first}." if raw.size else "It has no rows."
+        raise DataError(f"No row of {name} has {label} = {absent!r}. {example}")
+    return rows
+
+
+def _parts(key: object, count: int, label: str) -> tuple[object, ...]:
+    if isinstance(key, str) and count > 1:
+        key = key.split(",")
+    parts = tuple(key) if isinstance(key, tuple | list | np.ndarray) else (key,)
+    if len(parts) != count:
+        raise DataError(f"A key of {label} has {count} parts, but {key!r} has {len(parts)}.")
+    return parts

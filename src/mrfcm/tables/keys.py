@@ -1,0 +1,228 @@
+"""Key values, and the one join that turns them into row numbers.
+
+7, 7.0 and "7" are one key. "007" is another. Integers never pass through text or floats.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mrfcm.arrays import Bools, Ints
+from mrfcm.cells.parsed import cast_chunks
+from mrfcm.cells.text import (
+    NEVER_A_VALUE,
+    as_text,
+    bytes_of,
+    flags,
+    is_missing,
+    matches,
+    tidy,
+    whole,
+)
+from mrfcm.cells.times import parse_times, seconds_of
+from mrfcm.tables.encoded import NO_KEY, ORPHAN
+from mrfcm.tables.lazy import lazy
+
+# A table with a slot for every integer in the keys' range beats hashing, while it stays this small.
+SLOTS_PER_ROW = 8
+SPARE_SLOTS = 1 << 14
+
+_INTEGER = r"0|-?[1-9]\d{0,17}|[1-8]\d{18}"
+
+
+@dataclass(frozen=True, eq=False)
+class Key:
+    """One column of keys."""
+
+    values: Ints  # the integers themselves, or positions in `labels`
+    null: Bools | None = None
+    labels: pa.Array | None = None  # distinct texts
+    is_time: bool = False  # the integers are microseconds
+
+    def take(self, rows: Ints | Bools) -> "Key":
+        null = None if self.null is None else self.null[rows]
+        return Key(self.values[rows], null, self.labels, self.is_time)
+
+    @lazy
+    def present(self) -> Ints:
+        return self.values if self.null is None else self.values[~self.null]
+
+    @lazy
+    def bounds(self) -> tuple[int, int]:
+        return (int(self.present.min()), int(self.present.max())) if len(self.present) else (0, -1)
+
+    @lazy
+    def is_rising(self) -> bool:
+        return self.null is None and bool((self.values[1:] > self.values[:-1]).all())
+
+    @lazy
+    def is_counter(self) -> bool:
+        return self.is_rising and self.bounds[1] - self.bounds[0] + 1 == len(self.values)
+
+    @lazy
+    def slots(self) -> Ints | None:
+        """For each integer of the range, and one past it: a row that holds it, or ORPHAN."""
+        low, high = self.bounds
+        if high - low > SLOTS_PER_ROW * len(self.values) + SPARE_SLOTS:
+            return None
+        slots = np.full(high - low + 2, ORPHAN, np.int32)
+        rows = np.arange(len(self.values), dtype=np.int32)
+        slots[self.present.astype(np.int64) - low] = rows if self.null is None else rows[~self.null]
+        return slots
+
+    @lazy
+    def repeated(self) -> Ints:
+        """The rows whose value another row holds too, less one row for each such value."""
+        if self.is_rising:
+            return np.empty(0, np.int64)
+        rows = _rows_of(self.values, self)
+        differs = rows != np.arange(len(rows))
+        return np.flatnonzero(differs if self.null is None else differs & ~self.null)
+
+
+def key_of(cells: pa.ChunkedArray) -> Key:
+    """Read any column as keys."""
+    kind = cells.type
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return _time_key(seconds_of(cells))
+    if pa.types.is_floating(kind):
+        numbers = cells.to_numpy()
+        null = ~np.isfinite(numbers)
+        numbers = np.where(null, 0, numbers)
+        if (numbers == np.floor(numbers)).all() and np.abs(numbers).max(initial=0) < 2**63:
+            return Key(numbers.astype(np.int64), null if null.any() else None)
+    elif pa.types.is_integer(kind):
+        integers = cast_chunks(cells, pa.int64()) if kind == pa.uint64() else cells
+        if integers is not None:
+            return _integer_key(integers)
+    text = as_text(cells)
+    integers = plain_integers(text)
+    return _text_key(text) if integers is None else _integer_key(integers)
+
+
+def plain_integers(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Cast text in which every cell is an integer with no leading zero."""
+    first = text[0].as_py() if len(text) else None
+    if first and not first[-1].isdigit():
+        return None
+    integers = cast_chunks(text, pa.int64())
+    return None if integers is None or has_leading_zeros(text) else integers
+
+
+def has_leading_zeros(integers: pa.ChunkedArray) -> bool:
+    zeros = integers.filter(pc.starts_with(integers, "0"))
+    return len(zeros) > 0 and bool(pc.max(pc.binary_length(zeros)).as_py() > 1)
+
+
+def _integer_key(cells: pa.ChunkedArray) -> Key:
+    if not cells.null_count:
+        return Key(cells.to_numpy())
+    return Key(pc.fill_null(cells, 0).to_numpy(), flags(cells.is_null()))
+
+
+def _time_key(seconds: np.ndarray) -> Key:
+    ticks = np.round(np.nan_to_num(seconds) * 1e6).astype(np.int64)
+    return Key(ticks, np.isnan(seconds), is_time=True)
+
+
+def _text_key(text: pa.ChunkedArray) -> Key:
+    coded = pc.dictionary_encode(whole(text), null_encoding="encode")
+    codes, labels = coded.indices.to_numpy(), tidy(coded.dictionary)
+    if ord(".") in bytes_of(labels):
+        labels = pc.replace_substring_regex(labels, r"^(-?\d+)[.]0+$", r"\1")
+    if _start_as_integers(labels):
+        integers, missing = _integers_among(labels), is_missing(labels)
+        assert integers.null is not None
+        if np.array_equal(integers.null, missing):
+            return Key(integers.values[codes], missing[codes] if missing.any() else None)
+    absent = flags(pc.is_in(labels, value_set=pa.array([*NEVER_A_VALUE, None], labels.type)))
+    null = absent[codes] if absent.any() else None
+    if not labels.equals(coded.dictionary):
+        coded = pc.dictionary_encode(labels, null_encoding="encode")
+        codes, labels = coded.indices.to_numpy()[codes], coded.dictionary
+    return Key(codes, null, labels.cast(pa.large_string()))
+
+
+def _start_as_integers(labels: pa.Array) -> bool:
+    first = [label for label in labels[:4].to_pylist() if label]
+    return not first or any(label.lstrip("-").isdigit() for label in first)
+
+
+def _integers_among(labels: pa.Array) -> Key:
+    is_integer = matches(labels, _INTEGER)
+    integers = pc.if_else(pa.array(is_integer), labels, "0").cast(pa.int64())
+    return Key(integers.to_numpy(), ~is_integer)
+
+
+def _like(text: Key, other: Key) -> Key:
+    """Read text keys as the integers or times that the other side holds; null where they aren't."""
+    if other.is_time:
+        read = _time_key(parse_times(pa.chunked_array([text.labels])).values)
+    else:
+        read = _integers_among(text.labels)
+    return read.take(text.values)
+
+
+def join(child: Sequence[Key], parent: Sequence[Key]) -> Ints:
+    """For each child row, find a parent row with the same keys, or NO_KEY or ORPHAN."""
+    rows = _join(child[0], parent[0])
+    if len(child) == 1:
+        return rows
+    own = _join(parent[0], parent[0])
+    for child_part, parent_part in zip(child[1:], parent[1:], strict=True):
+        # A row number stands for each value, so a pair fits one integer and no two collide.
+        pairs = _paired(own, _join(parent_part, parent_part), len(own))
+        rows = _join(_paired(rows, _join(child_part, parent_part), len(own)), pairs)
+        own = _join(pairs, pairs)
+    rows[rows == NO_KEY] = ORPHAN
+    for part in child:
+        if part.null is not None:
+            rows[part.null] = NO_KEY
+    return rows
+
+
+def repeated_rows(key: Sequence[Key]) -> Ints:
+    """Find rows whose keys another row holds too. Nulls never repeat."""
+    if len(key) == 1:
+        return key[0].repeated
+    rows = join(key, key)
+    return np.flatnonzero((rows >= 0) & (rows != np.arange(len(rows))))
+
+
+def _paired(first: Ints, second: Ints, size: int) -> Key:
+    return Key(first.astype(np.int64) * size + second, (first < 0) | (second < 0))
+
+
+def _join(child: Key, parent: Key) -> Ints:
+    if child.labels is not None and parent.labels is not None:
+        if child.labels is parent.labels:
+            rows = _rows_of(child.values, parent)
+        else:
+            places = pc.fill_null(pc.index_in(child.labels, value_set=parent.labels), -1)
+            rows = _rows_of(places.to_numpy(), parent)[child.values]
+    elif child.labels is not None:
+        read = _like(child, parent)
+        rows = np.where(read.null, ORPHAN, _rows_of(read.values, parent)).astype(np.int32)
+    else:
+        rows = _rows_of(child.values, parent if parent.labels is None else _like(parent, child))
+    if child.null is not None:
+        rows[child.null] = NO_KEY
+    return rows
+
+
+def _rows_of(values: Ints, parent: Key) -> Ints:
+    low, high = parent.bounds
+    slots = None if parent.is_counter else parent.slots
+    if slots is None and not parent.is_counter:
+        known = pa.array(parent.values.astype(np.int64, copy=False), mask=parent.null)
+        found = pc.index_in(pa.array(values.astype(np.int64, copy=False)), value_set=known)
+        return np.array(pc.fill_null(found, ORPHAN).to_numpy())
+    if len(values) and low <= values.min() and values.max() <= high:
+        places = np.subtract(values, low, dtype=np.int64) if low else values
+        return places.astype(np.int32) if slots is None else slots.take(places)
+    inside = (values >= low) & (values <= high)
+    places = np.where(inside, np.subtract(values, low, dtype=np.int64), -1)
+    return np.where(inside, places, ORPHAN).astype(np.int32) if slots is None else slots[places]

@@ -1,0 +1,245 @@
+"""Cells as they came, and each reading of them, worked out once and only when asked for."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mrfcm.cells.numbers import parse_numbers
+from mrfcm.cells.parsed import Parsed
+from mrfcm.cells.text import NEVER_A_VALUE, as_text, is_text, spell, tidy_label, whole
+from mrfcm.cells.times import ORDERS, parse_times, seconds_of, style_of_numbers, times_of_numbers
+from mrfcm.tables.encoded import Categories
+from mrfcm.tables.keys import Key, key_of
+from mrfcm.tables.lazy import lazy
+
+Kind = Literal["integer", "float", "time", "truth", "category", "text", "other"]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+SAMPLE_ROWS, SAMPLE_PIECES = 100_000, 50
+THREADS_FROM_ROWS = 100_000
+
+_TRAILING_ZEROS = re.compile(r"(-?\d+)(?:\.0+|(\.\d*[1-9])0+)")
+
+
+class Cells:
+    """One column."""
+
+    def __init__(self, cells: pa.ChunkedArray) -> None:
+        self.given = cells
+        self._numbers: dict[str | None, Parsed] = {}
+        self._times: dict[str | None, Parsed] = {}
+        self._without: dict[tuple[str | float, ...], Cells] = {}
+
+    def __len__(self) -> int:
+        return len(self.given)
+
+    def __reduce__(self) -> tuple[type, tuple[pa.ChunkedArray]]:
+        return Cells, (self.given,)
+
+    @lazy
+    def kind(self) -> Kind:
+        kind, types = self.given.type, pa.types
+        if types.is_integer(kind):
+            return "integer"
+        if types.is_floating(kind) or types.is_duration(kind) or types.is_decimal(kind):
+            return "float"
+        if types.is_timestamp(kind) or types.is_date(kind):
+            return "time"
+        if types.is_boolean(kind):
+            return "truth"
+        if types.is_dictionary(kind):
+            return "category"
+        is_bytes = types.is_binary(kind) or types.is_large_binary(kind) or kind == pa.binary_view()
+        return "other" if types.is_nested(kind) or is_bytes else "text"
+
+    @lazy
+    def plain(self) -> pa.ChunkedArray:
+        """The cells as integers, floats, times, truth values or text."""
+        cells, kind = self.given, self.given.type
+        if self.kind == "category":
+            values = pa.large_string() if kind.value_type == pa.string_view() else kind.value_type
+            parts = [each.dictionary.cast(values).take(each.indices) for each in cells.chunks]
+            return Cells(pa.chunked_array(parts, values)).plain
+        if pa.types.is_duration(kind):
+            return pa.chunked_array(
+                [seconds_of(cells.cast(pa.int64()).cast(pa.timestamp(kind.unit)))]
+            )
+        if pa.types.is_decimal(kind) or kind == pa.string_view() or pa.types.is_null(kind):
+            return cells.cast(pa.large_string())
+        return as_text(cells) if self.kind in ("text", "other") else cells
+
+    @property
+    def is_text(self) -> bool:
+        return is_text(self.plain.type)
+
+    @lazy
+    def sample(self) -> "Cells":
+        """The whole of a short column, and evenly spaced stretches of a long one."""
+        if len(self) <= SAMPLE_ROWS:
+            return self
+        length = SAMPLE_ROWS // SAMPLE_PIECES
+        starts = np.linspace(0, len(self) - length, SAMPLE_PIECES).astype(int)
+        chunks = [chunk for start in starts for chunk in self.given.slice(start, length).chunks]
+        return Cells(pa.chunked_array(chunks, self.given.type))
+
+    @lazy
+    def key(self) -> Key:
+        return key_of(self.plain)
+
+    @lazy
+    def coded(self) -> pa.DictionaryArray:
+        """The distinct values, and each row's position among them."""
+        if self.kind == "category" and self.given.num_chunks == 1:
+            return self.given.chunk(0)
+        coded = pc.dictionary_encode(self.plain)
+        return whole(coded)
+
+    @lazy
+    def classes(self) -> Categories:
+        """The cells as labels: text as written, and one spelling for each number."""
+        return self._labelled(_one_spelling([*map(_label, self.coded.dictionary.to_pylist())]))
+
+    @lazy
+    def categories(self) -> Categories:
+        """As `classes`, with true and TRUE spelled as a typed column's True is."""
+        labels = _one_spelling([*map(_label, self.coded.dictionary.to_pylist())])
+        truths = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
+        return self._labelled([truths.get(label, label) for label in labels])
+
+    def _labelled(self, labels: Sequence[str]) -> Categories:
+        indices = self.coded.indices
+        if indices.null_count:
+            indices = pc.fill_null(indices.cast(pa.int32()), len(labels))
+        places = indices.to_numpy()
+        used = set(labels)
+        if self.kind == "category":
+            counts = np.bincount(places, minlength=len(labels))
+            used = {label for label, count in zip(labels, counts, strict=False) if count}
+        kept = sorted(used.difference(NEVER_A_VALUE))
+        code_of = {label: code for code, label in enumerate(kept)}
+        codes = np.array([*(code_of.get(label, -1) for label in labels), -1], np.int32)
+        return Categories(codes.take(places), tuple(kept))
+
+    def numbers(self, decimal: str | None = None) -> Parsed:
+        """Read as numbers. `decimal` settles only what the cells leave open."""
+        if decimal is not None and self.numbers().doubt is None:
+            decimal = None
+        if decimal not in self._numbers:
+            self._numbers[decimal] = self._read_numbers(decimal)
+        return self._numbers[decimal]
+
+    def _read_numbers(self, decimal: str | None) -> Parsed:
+        cells = self.plain
+        if pa.types.is_decimal(self.given.type):
+            return Parsed(cells.cast(pa.float64()).to_numpy())
+        if self.is_text or self.kind == "time":
+            return parse_numbers(as_text(cells), decimal)
+        if self.kind == "truth":
+            cells = cells.cast(pa.int8())
+        return Parsed(cells.to_numpy().astype(np.float64, copy=False))
+
+    def times(self, style: str | None = None) -> Parsed:
+        """Read as times. Numbers are read by `style` or, without one, by their range."""
+        if style not in self._times:
+            self._times[style] = self._read_times(style)
+        return self._times[style]
+
+    def _read_times(self, style: str | None) -> Parsed:
+        if pa.types.is_timestamp(self.plain.type) or pa.types.is_date(self.plain.type):
+            return Parsed(seconds_of(self.plain))
+        if not self.holds_numbers:
+            return parse_times(self.plain, style if style in ORDERS else None)
+        numbers = self.numbers().values
+        if style is None or style in ORDERS[:2]:
+            style = style_of_numbers(numbers)
+        values = times_of_numbers(numbers, style)
+        failed = ~np.isfinite(values) & ~np.isnan(numbers)
+        return Parsed(values, failed if failed.any() else None, style)
+
+    @lazy
+    def holds_numbers(self) -> bool:
+        """Whether there are numbers, and nothing else."""
+        if not self.is_text:
+            return self.kind != "time"
+        first = self.plain[0].as_py() if len(self) else None
+        if first and re.search(r"\d[-/:]\d", first):
+            return False
+        numbers = self.numbers()
+        return numbers.failed is None and not np.isnan(numbers.values).all()
+
+    def without(self, missing: tuple[str | float, ...] | None) -> "Cells":
+        """Empty the cells that hold one of the values in `missing`."""
+        if not missing or self.kind in ("time", "truth", "other"):
+            return self
+        if missing not in self._without:
+            spellings = set(_one_spelling([spell(value) for value in missing]))
+            distinct = pc.unique(self.plain)
+            labels = _one_spelling([*map(_label, distinct.to_pylist())])
+            gone = distinct.filter(pa.array([each in spellings for each in labels], pa.bool_()))
+            kept = pc.if_else(pc.is_in(self.plain, value_set=gone), None, self.plain)
+            self._without[missing] = Cells(kept) if len(gone) else self
+        return self._without[missing]
+
+
+def _label(value: object) -> str:
+    return tidy_label(value) if isinstance(value, str) else spell(value)
+
+
+def _one_spelling(labels: list[str]) -> list[str]:
+    """Spell 1.0 as 1, and 1.50 as 1.5 unless both stand in the column, as versions might."""
+    present = set(labels)
+    for at, label in enumerate(labels):
+        if label.endswith("0") and "." in label and (zeros := _TRAILING_ZEROS.fullmatch(label)):
+            short = zeros[1] + (zeros[2] or "")
+            if not zeros[2] or short not in present:
+                labels[at] = short
+    return labels
+
+
+class RawTable:
+    """A table's cells. Columns that it shares with another keep what was worked out for them."""
+
+    def __init__(self, columns: Mapping[str, Cells], size: int, separator: str = "") -> None:
+        self.columns = columns
+        self.size = size
+        self.separator = separator  # of the text file that it came from
+
+    @classmethod
+    def of(cls, frame: pa.Table, like: "RawTable | None" = None) -> "RawTable":
+        """Wrap a table, taking over the columns of `like` that are unchanged."""
+        known = like.columns if like else {}
+        columns = {
+            name: known[name] if name in known and known[name].given.equals(cells) else Cells(cells)
+            for name, cells in zip(frame.column_names, frame.columns, strict=True)
+        }
+        separator = (frame.schema.metadata or {}).get(b"separator", b"")
+        return cls(columns, len(frame), separator.decode())
+
+    @lazy
+    def frame(self) -> pa.Table:
+        return pa.table({name: cells.given for name, cells in self.columns.items()})
+
+    def renamed(self, names: Mapping[str, str]) -> "RawTable":
+        columns = {names.get(name, name): cells for name, cells in self.columns.items()}
+        return RawTable(columns, self.size, self.separator)
+
+    def keys(self, names: Sequence[str]) -> list[Key]:
+        return [self.columns[name].key for name in names]
+
+    def show(self, names: Sequence[str], row: int) -> str:
+        """Quote some cells of a row for a message."""
+        cells = [spell(self.columns[name].plain[int(row)].as_py()) for name in names]
+        return repr(cells[0] if len(cells) == 1 else tuple(cells))
+
+    def each(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Work on some columns, on all cores if the table is long."""
+        if self.size < THREADS_FROM_ROWS:
+            return [work(item) for item in items]
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            return list(pool.map(work, items))

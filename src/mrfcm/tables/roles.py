@@ -1,0 +1,144 @@
+"""Tell numbers, dates, categories and free text apart."""
+
+import re
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from mrfcm.arrays import Floats
+from mrfcm.cells.text import MISSING, spell
+from mrfcm.cells.times import style_of_numbers
+from mrfcm.tables.names import fold, words
+from mrfcm.tables.raw import Cells
+
+Role = Literal["numeric", "categorical", "dates", "text"]
+
+PROBED_VALUES = 60
+FEW_CATEGORIES = 20
+# Text is a category when this share of the rows hold a value that occurs more than once.
+REPEATED_SHARE = 1 / 3
+# An identifier with no table of its own is a category when each value has this many rows.
+ROWS_PER_CODE = 10
+# With fewer odd cells than this among numbers or dates, those cells are mistakes.
+ODD_SHARE = 0.05
+MOST_EXACT = 2**53
+
+_CODE_WORDS = {"code", "type", "category", "zip", "zipcode", "postcode", "postalcode", "status"}
+_IDENTIFIER_WORDS = {"id", "uuid", "guid", "key", "phone", "fax", "telephone", "ssn", "iban"}
+_DATE_WORDS = {"date", "datetime", "timestamp", "dob", "birthdate", "datum", "fecha"}
+_ROW_NUMBER = re.compile(r"unnamed.*|index|idx|row|rowid|rownumber|rownum|indexlevel\d+|#|no\.?|nr")
+_LIKE_DATE = re.compile(
+    r"\d{1,4}([-/.]) ?\d\d?\1 ?\d|^(19|20)\d\d[-/]\d\d$|^\d{6,8}[ T]\d\d|\d[年년]"
+    r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/., ]*\d\d?\D*\d\d",
+    re.I,
+)
+_LIKE_NUMBER = re.compile(
+    r"[-+(\u2212\u2013]?([A-Z]{0,2}[^\w\s] ?|[A-Z]{3} )?-?\d[^-/:_]*([eE]-\d+)?"
+)
+_LEADING_ZERO = re.compile(r"0\d+")
+
+
+def role_of(name: str, cells: Cells) -> Role:
+    """Choose a column's role. Odd cells among numbers or dates are refused later, by name."""
+    if cells.kind == "other" or cells.given.null_count == len(cells):
+        return "text"
+    if cells.kind == "time":
+        return "dates"
+    if cells.kind in ("truth", "category"):
+        return "categorical"
+    if not cells.is_text:
+        return _role_of_numbers(name, cells)
+    probe = _probe(cells)
+    if not probe:
+        return "categorical" if len(cells.sample.categories.labels) > 1 else "text"
+    if _most(_LIKE_DATE.search, probe) and _are_dates(cells):
+        return "dates"
+    if _most(_LIKE_NUMBER.fullmatch, probe) and _are_numbers(name, cells):
+        padded = any(map(_LEADING_ZERO.fullmatch, probe))
+        if padded and not _DATE_WORDS.intersection(words(name)) and len(max(probe, key=len)) > 2:
+            return _role_of_words(name, cells)
+        return _role_of_numbers(name, cells)
+    return _role_of_words(name, cells)
+
+
+def is_identifier(name: str) -> bool:
+    named = [word for word in words(name) if not word.isdigit()]
+    return bool(named) and named[-1] in _IDENTIFIER_WORDS
+
+
+def _probe(cells: Cells) -> list[str]:
+    """Pick a few cells from all along a column, leaving out spellings of "missing"."""
+    column = cells.sample.plain
+    rows = np.linspace(0, len(column) - 1, min(len(column), PROBED_VALUES)).astype(int)
+    found = _present(column.take(rows).to_pylist())
+    if len(found) < len(rows) / 2:
+        found = _present(cells.coded.dictionary[: 2 * PROBED_VALUES].to_pylist())
+    return found
+
+
+def _present(cells: list[object]) -> list[str]:
+    texts = dict.fromkeys(spell(cell).strip() for cell in cells)
+    return [text for text in texts if text.lower() not in MISSING]
+
+
+def _most(test: Callable[[str], object], probe: list[str]) -> bool:
+    return 2 * sum(bool(test(text)) for text in probe) >= len(probe)
+
+
+def _are_dates(cells: Cells) -> bool:
+    parsed = cells.times()
+    return parsed.failed is None or parsed.failed.sum() <= np.isfinite(parsed.values).sum()
+
+
+def _are_numbers(name: str, cells: Cells) -> bool:
+    """Tell measurements with mistakes among them from codes such as 1 to 22, X and Y."""
+    parsed = cells.numbers()
+    if parsed.failed is None:
+        return True
+    if is_identifier(name) or _is_code(name):
+        return False
+    numbers, odd = parsed.values[np.isfinite(parsed.values)], parsed.failed.sum()
+    if (numbers != np.floor(numbers)).any():
+        return bool(odd <= len(numbers))
+    varied = len(np.unique(numbers)) > min(1.5 * FEW_CATEGORIES, len(numbers) / 2)
+    return bool(
+        (varied and odd <= max(1, ODD_SHARE * len(cells))) or (odd == 1 and len(numbers) > 50)
+    )
+
+
+def _is_code(name: str) -> bool:
+    return bool(words(name)) and (words(name)[-1] in _CODE_WORDS or fold(name).endswith("type"))
+
+
+def _role_of_numbers(name: str, cells: Cells) -> Role:
+    numbers = cells.sample.numbers().values
+    if _DATE_WORDS.intersection(words(name)):
+        if style_of_numbers(numbers) not in ("days", "year"):
+            return "dates"
+    if _ROW_NUMBER.fullmatch(fold(name)) and _are_whole(numbers):
+        if len(np.unique(numbers)) == len(numbers):
+            return "text"
+    if (is_identifier(name) or _is_code(name)) and _are_whole(numbers):
+        return _role_of_words(name, cells)
+    if (
+        cells.kind != "float"
+        and np.fmin.reduce(np.abs(numbers)) > MOST_EXACT
+        and _are_whole(numbers)
+    ):
+        return _role_of_words(name, cells)
+    return "numeric"
+
+
+def _are_whole(numbers: Floats) -> bool:
+    return not (numbers > np.floor(numbers)).any()
+
+
+def _role_of_words(name: str, cells: Cells) -> Role:
+    counts = np.bincount(cells.sample.coded.indices.drop_null().to_numpy())
+    rows, distinct = counts.sum(), len(counts)
+    if is_identifier(name):
+        return "categorical" if rows >= ROWS_PER_CODE * distinct else "text"
+    repeated = counts[counts > 1].sum()
+    few = distinct <= FEW_CATEGORIES and (repeated > 0 or len(cells) < 8)
+    return "categorical" if few or repeated >= REPEATED_SHARE * rows else "text"

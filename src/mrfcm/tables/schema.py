@@ -1,0 +1,166 @@
+"""The description of a database, in the shape of schema.toml. None means "not stated"."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from mrfcm.atomic import replacing
+from mrfcm.errors import FileError, SchemaError, UnknownNameError
+from mrfcm.tables.encoded import Task
+
+Names = tuple[str, ...]
+Decimal = Literal[".", ","]
+DateFormat = Literal["dmy", "mdy", "ymd", "year", "days", "serial", "seconds", "milliseconds"]
+
+ROLES = ("numeric", "categorical", "dates", "text")
+
+
+def as_names(names: str | Iterable[str] | None) -> Names:
+    return (names,) if isinstance(names, str) else tuple(names or ())
+
+
+def one_or_many(names: Names) -> str | Names:
+    return names[0] if len(names) == 1 else names
+
+
+class _Section(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class ForeignKey(_Section, frozen=True):
+    source: str | Names = msgspec.field(name="from")
+    to: str | Names  # "table.column" for each of `columns`, or a table for its primary key
+
+    @property
+    def columns(self) -> Names:
+        return as_names(self.source)
+
+
+class TableSchema(_Section, frozen=True):
+    file: str | None = None
+    primary_key: str | Names | None = None
+    foreign_keys: tuple[ForeignKey, ...] | None = None
+    time: str | bool | None = None  # a column, or False for none
+    undirected: bool | None = None
+    numeric: Names | None = None
+    categorical: Names | None = None
+    dates: Names | None = None
+    text: Names | None = None  # free text and identifiers, which are not inputs
+    ignore: Names | None = None
+    missing: tuple[str | float, ...] | None = None
+    decimal: Decimal | None = None
+    date_format: DateFormat | dict[str, DateFormat] | None = None
+
+    @property
+    def key(self) -> Names:
+        """The columns of the primary key."""
+        return as_names(self.primary_key)
+
+    @property
+    def inputs(self) -> Names:
+        return (*(self.numeric or ()), *(self.categorical or ()), *(self.dates or ()))
+
+    @property
+    def time_column(self) -> str | None:
+        return self.time if isinstance(self.time, str) else None
+
+    def format_of(self, column: str) -> DateFormat | None:
+        formats = self.date_format
+        return formats.get(column) if isinstance(formats, dict) else formats
+
+
+class Schema(_Section, frozen=True):
+    target: str | None = None
+    task: Task | None = None
+    horizon: str | None = None
+    ignore: Names | None = None  # whole tables, or "table.column"
+    accept: Names | None = None
+    rising: Names | None = None
+    falling: Names | None = None
+    depth: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    paths: tuple[Names, ...] | None = None
+    missing: tuple[str | float, ...] | None = None  # these three hold for every table
+    decimal: Decimal | None = None
+    date_format: DateFormat | None = None
+    tables: dict[str, TableSchema] = {}
+
+    @property
+    def is_resolved(self) -> bool:
+        """Whether every key and role is stated, so that nothing is left to infer."""
+        fields = ("primary_key", "foreign_keys", *ROLES)
+        stated = (getattr(each, f) is not None for each in self.tables.values() for f in fields)
+        return bool(self.tables) and all(stated)
+
+    def with_table(self, name: str, table: TableSchema) -> "Schema":
+        return msgspec.structs.replace(self, tables={**self.tables, name: table})
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Save as schema.toml."""
+        import tomli_w
+
+        with replacing(path) as draft:
+            draft.write_text(tomli_w.dumps(msgspec.to_builtins(self)), encoding="utf-8")
+
+
+SchemaLike = Schema | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def load_schema(schema: SchemaLike) -> Schema:
+    """Read a schema from a TOML or JSON file, or from a dict of the same shape."""
+    if isinstance(schema, Schema):
+        return schema
+    if isinstance(schema, Mapping):
+        return _convert(schema, "the schema")
+    path = Path(schema)
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        plain = msgspec.json.decode(text) if path.suffix == ".json" else tomllib.loads(text)
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, msgspec.DecodeError) as error:
+        raise SchemaError(f"Cannot read {path}: {error}.") from error
+    return _convert(plain, str(path))
+
+
+def _convert(plain: Any, place: str) -> Schema:
+    try:
+        schema = msgspec.convert(plain, Schema)
+    except msgspec.ValidationError as error:
+        raise _explained(plain, place, error) from None
+    for name, table in schema.tables.items():
+        if table.time is True:
+            raise SchemaError(f"In {place}, time of [tables.{name}] must be a column or false.")
+    return schema
+
+
+def _explained(plain: Any, place: str, error: msgspec.ValidationError) -> Exception:
+    """Find the key at fault: msgspec names no table and offers no nearest name."""
+    sections: list[tuple[str, Any, type[_Section]]] = []
+    if isinstance(plain, Mapping) and isinstance(tables := plain.get("tables"), Mapping):
+        for name, table in tables.items():
+            keys = table.get("foreign_keys") if isinstance(table, Mapping) else None
+            for key in keys if isinstance(keys, list | tuple) else ():
+                sections.append((f"a foreign key of [tables.{name}] in {place}", key, ForeignKey))
+            sections.append((f"[tables.{name}] of {place}", table, TableSchema))
+    for where, section, kind in [*sections, (place, plain, Schema)]:
+        fields = {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
+        for key, value in section.items() if isinstance(section, Mapping) else ():
+            if key not in fields:
+                return UnknownNameError.among("key", key, fields, where)
+            try:
+                msgspec.convert(value, fields[key])
+            except msgspec.ValidationError as wrong:
+                return SchemaError(f"In {where}, {key} is wrong: {wrong}.{_HINTS.get(key, '')}")
+    return SchemaError(f"In {place}: {error}.")
+
+
+_HINTS = {
+    "task": " Choose from binary, multiclass and regression.",
+    "decimal": ' Choose "." or ",".',
+    "date_format": " Choose from dmy, mdy, ymd, year, days, serial, seconds and milliseconds.",
+    "foreign_keys": ' Write [{ from = "column", to = "table.column" }].',
+} | dict.fromkeys((*ROLES, "ignore", "accept", "rising", "falling"), ' Write a list: ["name"].')

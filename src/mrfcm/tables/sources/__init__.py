@@ -1,0 +1,1 @@
+"""Where tables come from: frames, files, database files and servers."""

@@ -1,0 +1,67 @@
+"""Tell the kinds of source apart, and read the schema that comes with one."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mrfcm.cells.frames import is_frame, to_arrow
+from mrfcm.cells.read import PARQUET_SUFFIXES, read_tables, suffix_of
+from mrfcm.errors import FileError, SettingError
+from mrfcm.tables.schema import Schema, load_schema
+from mrfcm.tables.sources.files import read_folder
+from mrfcm.tables.sources.source import MOST_TABLES, Source, refuse_above
+
+SCHEMA_FILE = "schema.toml"
+
+
+def own_schema(source: Any) -> Schema:
+    """Read a folder's schema.toml, if there is one."""
+    if isinstance(source, str | os.PathLike) and not _is_url(source):
+        path = Path(source).expanduser() / SCHEMA_FILE
+        if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+            return load_schema(path)
+    return Schema()
+
+
+def read_source(source: Any, schema: Schema, only_named: bool) -> Source:
+    """Read what the schema needs. With `only_named`, that is the tables that it names."""
+    if isinstance(source, Mapping):
+        if not source:
+            raise SettingError("There are no tables. Give {name: frame} with at least one.")
+        refuse_above(MOST_TABLES, len(source), "tables")
+        return Source({str(name): to_arrow(f, f"Table {name!r}") for name, f in source.items()})
+    if is_frame(source) or hasattr(source, "iloc"):
+        named = schema.target.partition(".")[0] if schema.target and "." in schema.target else None
+        frame = to_arrow(source)
+        return Source(
+            {named if named and schema.target not in frame.column_names else "data": frame}
+        )
+    if not isinstance(source, str | os.PathLike):
+        kind = type(source).__name__
+        raise SettingError(f"A source is a folder, a file, a URL or {{name: frame}}, not a {kind}.")
+    if _is_url(source):
+        from mrfcm.tables.sources.servers import read_url
+
+        return read_url(str(source), schema, only_named)
+    return _read_path(Path(source).expanduser(), schema, only_named)
+
+
+def _is_url(source: object) -> bool:
+    return isinstance(source, str) and "://" in source
+
+
+def _read_path(path: Path, schema: Schema, only_named: bool) -> Source:
+    if not os.path.exists(path):  # noqa: PTH110
+        if "@" in str(path) or "password" in str(path).lower():
+            raise FileError(
+                "No such folder or file. A server's URL is postgresql://user@host/name."
+            )
+        raise FileError(f"No folder or file {path}.")
+    if path.is_dir():
+        if suffix_of(path) in PARQUET_SUFFIXES:
+            return Source(read_tables(path))
+        return read_folder(path, schema, only_named)
+    from mrfcm.tables.sources.embedded import read_database_file
+
+    return read_database_file(path, schema, only_named) or Source(read_tables(path))

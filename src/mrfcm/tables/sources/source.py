@@ -1,0 +1,29 @@
+"""What every kind of source gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from mrfcm.errors import DataError
+from mrfcm.tables.schema import Schema
+
+MOST_TABLES = 1000
+MOST_COLUMNS = 20_000
+MOST_ROWS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Source:
+    frames: Mapping[str, pa.Table]
+    stated: Schema = field(default_factory=Schema)  # the source's own keys and file names
+
+    def __post_init__(self) -> None:
+        for name, frame in self.frames.items():
+            refuse_above(MOST_COLUMNS, frame.num_columns, f"columns in table {name!r}")
+            refuse_above(MOST_ROWS, frame.num_rows, f"rows in table {name!r}")
+
+
+def refuse_above(limit: int, count: int, what: str) -> None:
+    if count > limit:
+        raise DataError(f"There are {count:,} {what}, and the limit is {limit:,}. Use fewer.")
