@@ -139,6 +139,11 @@ class Database:
         """The cells as they came, keys included. Those of text files and workbooks are text."""
         return MappingProxyType({name: raw.frame for name, raw in self._raw.items()})
 
+    def checked(self) -> "Database":
+        """Do now all the reading that is otherwise put off, so that any mistake shows."""
+        _ = self.tables, self.links, self.schema.target and self.target
+        return self
+
     def split_name(self, text: str) -> tuple[str, str]:
         """Resolve "table.column", where either name may hold dots."""
         return split_name(text, columns_of(self._raw))
@@ -149,7 +154,7 @@ class Database:
         return raw.columns[find("column", column, raw.columns, f"table {table!r}")].classes
 
     def keys(self) -> pa.Table:
-        """Give the entities' primary keys, or a column `row` that counts from 0 if they have none."""
+        """Give the entities' primary keys or, with none, a column `row` that counts from 0."""
         name = self.target_table
         return keys_of(name, self._raw[name], self.schema.tables[name].key)
 

@@ -7,10 +7,6 @@ from functools import lru_cache
 
 from mrfcm.errors import SchemaError, UnknownNameError
 
-KEY_WORDS = frozenset(
-    ("id", "key", "code", "no", "nr", "num", "number", "uuid", "guid", "ref", "fk", "pk", "sk")
-)
-
 _WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[^\W\dA-Z_]+|[A-Z]|\d+")
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from mrfcm.errors import SchemaError
 from mrfcm.tables.binding import Tables, bound, columns_of, parent_of
-from mrfcm.tables.discovery import with_keys
+from mrfcm.tables.discovery.finding import with_keys
 from mrfcm.tables.encoding import proven_mark
 from mrfcm.tables.links import check_unique
 from mrfcm.tables.names import split_name, words

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from mrfcm.errors import FileError
 from mrfcm.tables.binding import connected, foreign_key, ignored_tables, named_columns
-from mrfcm.tables.hints import Hint, hint_for
+from mrfcm.tables.discovery.hints import Hint, hint_for
 from mrfcm.tables.names import fold, match
 from mrfcm.tables.schema import Names, Schema, TableSchema, as_names, one_or_many
 from mrfcm.tables.sources.source import MOST_TABLES, Source, refuse_above

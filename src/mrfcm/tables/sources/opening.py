@@ -1,6 +1,7 @@
 """Tell the kinds of source apart, and read the schema that comes with one."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,7 @@ def read_source(source: Any, schema: Schema, only_named: bool) -> Source:
     if not isinstance(source, str | os.PathLike):
         kind = type(source).__name__
         raise SettingError(f"A source is a folder, a file, a URL or {{name: frame}}, not a {kind}.")
+    source = re.sub(r"^(sqlite|duckdb):///", "", source) if isinstance(source, str) else source
     if _is_url(source):
         from mrfcm.tables.sources.servers import read_url
 

@@ -1,0 +1,1 @@
+"""Find primary and foreign keys. Names propose a link, and values confirm it."""
