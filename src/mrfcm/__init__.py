@@ -13,7 +13,16 @@ if TYPE_CHECKING:
 _HOMES = {
     "Database": "tables.database",
     "Map": "maps.map",
+    "MapClassifier": "model.estimators",
+    "MapRegressor": "model.estimators",
+    "Model": "model.model",
+    "NhlRcga": "model.nhl_rcga",
+    "Supervised": "model.supervised.learner",
+    "evaluate": "model.evaluating",
+    "fit": "model.fitting",
+    "label": "tables.labels",
     "learn_map": "learning.learn",
+    "load": "model.storage",
 }
 
 __all__ = ["Database", "InputError", "Map"]

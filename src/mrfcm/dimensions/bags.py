@@ -1,0 +1,116 @@
+"""The rows that some entities reach in one dimension, as of their cut-offs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.dimensions import kernels
+from mrfcm.dimensions.graph import Graph, Groups, View, own_times, take
+from mrfcm.dimensions.steps import Dimension, Steps
+
+
+@dataclass(frozen=True, eq=False)
+class Slices:
+    """Entity e's bag is `walks[firsts[e]:ends[e]]`. Entities with one anchor share a first."""
+
+    firsts: Ints
+    ends: Ints
+    times: Floats | None = None  # of each walk, rising within an anchor
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return self.ends - self.firsts
+
+    @cached_property
+    def order(self) -> Ints:
+        """The entities, in an order that lets each carry on from the one before."""
+        return np.lexsort((self.ends, self.firsts))
+
+    def coverage(self, walks: int) -> Ints:
+        """How many of the bags hold each walk."""
+        opened = np.bincount(self.firsts, minlength=walks + 1)
+        return np.cumsum(opened - np.bincount(self.ends, minlength=walks + 1))[:-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Bags:
+    """Walks are listed once for each anchor, however many entities share it."""
+
+    graph: Graph
+    dimension: Dimension
+    rows: Ints  # of `view`, where each walk ends
+    starts: Ints  # of each anchor's walks, and one past the last
+    anchors: Ints  # of each entity
+    cutoffs: Floats | None
+    slices: Slices
+
+    @property
+    def view(self) -> View:
+        return self.graph.view(self.dimension.steps[-1] if self.dimension.steps else None)
+
+    @cached_property
+    def seen(self) -> Bools:
+        """The walks that are in some bag. Nothing may be learned from the others."""
+        return self.slices.coverage(len(self.rows)) > 0
+
+    @cached_property
+    def horizons(self) -> Floats:
+        """The earliest time that each entity cannot see. Its own row and its parents may tie."""
+        assert self.cutoffs is not None
+        return self.cutoffs if self.dimension.descent else np.nextafter(self.cutoffs, np.inf)
+
+    def walks_of(self, entity: int) -> slice:
+        return slice(self.slices.firsts[entity], self.slices.ends[entity])
+
+    def by_time(self, times: Floats) -> tuple[Ints, Slices]:
+        """Reorder each anchor's walks by `times`, and cut every bag at its entity's horizon."""
+        owners = np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+        order: Ints = np.arange(len(times))
+        if np.any((times[1:] < times[:-1]) & (owners[1:] == owners[:-1])):
+            order = np.argsort(times)
+            order = order[Groups.of(owners[order], len(self.starts) - 1).members]
+        firsts, ends, times = self.starts[self.anchors], self.starts[self.anchors + 1], times[order]
+        kernels.cut_bags(times, firsts, ends, self.horizons)
+        return order, Slices(firsts, ends, times)
+
+
+def find_anchors(graph: Graph, climb: Steps, entities: Ints) -> Ints:
+    """The row that each entity climbs to, or -1 where there is none as of its cut-off."""
+    rows, view = entities, graph.view(None)
+    for step in climb:
+        rows, view = np.maximum(take(view.parents[step.key], rows), -1), graph.view(step)
+        times = own_times(view.table)
+        if graph.cutoffs is not None and times is not None:
+            rows[np.append(times, np.nan)[rows] > graph.cutoffs[entities]] = -1
+    return rows
+
+
+def collect_bags(graph: Graph, dimension: Dimension, entities: Ints) -> Bags:
+    """List the walks of `entities`, which are rows of the target table."""
+    found, anchors = np.unique(find_anchors(graph, dimension.climb, entities), return_inverse=True)
+    starts = np.concatenate([[0], np.cumsum(found >= 0)])
+    rows = found[found >= 0].astype(np.int32)
+    times: Floats | None = None
+    for i, step in enumerate(dimension.descent, len(dimension.climb)):
+        if step.down:
+            children = graph.children(step)
+            counts = children.sizes[rows]
+            parents, rows = rows, np.empty(counts.sum(), np.int32)
+            kernels.spread_down(parents, children.starts, children.members, rows)
+        else:
+            rows = graph.view(dimension.steps[i - 1]).parents[step.key][rows]
+            counts = (rows >= 0).astype(np.int64)
+            rows = rows[rows >= 0]
+        starts = np.concatenate([[0], np.cumsum(counts)])[starts]
+        times = None if times is None else np.repeat(times, counts)
+        if graph.cutoffs is not None and (arrivals := graph.arrival_times(step)) is not None:
+            times = arrivals[rows] if times is None else np.maximum(times, arrivals[rows])
+    cutoffs = None if graph.cutoffs is None else graph.cutoffs[entities]
+    uncut = Slices(starts[anchors], starts[anchors + 1])
+    bags = Bags(graph, dimension, rows, starts, anchors, cutoffs, uncut)
+    if times is None:
+        return bags
+    order, slices = bags.by_time(times)
+    return Bags(graph, dimension, rows[order], starts, anchors, cutoffs, slices)

@@ -1,0 +1,168 @@
+"""The values that a bag's rows have: their own columns, and those of the rows they point to."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.dimensions.bags import Bags
+from mrfcm.dimensions.graph import Graph, View, own_times, take
+from mrfcm.dimensions.steps import Dimension, Field, Step, Steps
+from mrfcm.errors import DataError
+from mrfcm.tables.encoded import Categories, Numbers, Times
+
+DAY = 86_400.0
+MOST_WIDENING_STEPS = 3
+MOST_WIDENING_TABLES = 12
+
+
+def list_fields(graph: Graph, dimension: Dimension) -> list[Field]:
+    """Every field of a dimension. A step up after a step down widens the same rows."""
+    fields = list(_fields_of(graph, dimension, ()))
+    frontier: list[Steps] = [()] if dimension.descent else []
+    widened = 0
+    for via in frontier:
+        last = (dimension.steps + via)[-1]
+        for step in graph.steps_up(last.table) if len(via) < MOST_WIDENING_STEPS else ():
+            if widened < MOST_WIDENING_TABLES and not _leads_back(graph, dimension, via, step):
+                widened += 1
+                frontier.append((*via, step))
+                fields += _fields_of(graph, dimension, (*via, step))
+    return fields
+
+
+def near_fields(graph: Graph, dimension: Dimension) -> list[Field]:
+    """The fields of the row that each walk has just left, unless that is the anchor."""
+    if len(dimension.descent) < 2:
+        return []
+    last = dimension.steps[-1]
+    return list(_fields_of(graph, dimension, (Step(last.child, last.key, last.parent),)))
+
+
+def _leads_back(graph: Graph, dimension: Dimension, via: Steps, step: Step) -> bool:
+    """Whether a widening step returns to a table already passed, other than to a neighbour."""
+    last = (dimension.steps + via)[-1]
+    if step.undoes(last):
+        return True
+    neighbour = not via and step.parent in (last.parent, last.child)
+    passed = {graph.target.name, *(each.table for each in dimension.descent + via)}
+    anchor = dimension.descent[0].parent
+    return not neighbour and step.parent in (passed | {anchor})
+
+
+def _fields_of(graph: Graph, dimension: Dimension, via: Steps) -> Iterator[Field]:
+    table = graph.tables[via[-1].table if via else dimension.table]
+    for name, column in table.columns.items():
+        if not isinstance(column, Times):
+            yield Field(name, via)
+        elif graph.cutoffs is None:
+            yield Field(name, via, "days")
+        elif not dimension.steps and name == table.time:
+            yield from (Field(name, via, part) for part in ("days", "month", "weekday", "hour"))
+        else:
+            yield Field(name, via, "age")
+
+
+def counted_fields(graph: Graph, dimension: Dimension, via: Steps) -> list[Field]:
+    """The number of children of a bag's rows, wherever no cut-off could change it."""
+    table = via[-1].table if via else dimension.table
+    return [
+        Field(via=via, counted=step)
+        for step in graph.steps_down(table)
+        if step.child != graph.target.name
+        and (graph.cutoffs is None or graph.arrival_times(step) is None)
+    ]
+
+
+def may_be_late(graph: Graph, field: Field) -> bool:
+    """Whether a field's value can become known after its row does."""
+    dated = field.part == "age" or any(graph.tables[step.table].time for step in field.via)
+    return graph.cutoffs is not None and dated
+
+
+class Rows:
+    """Reads fields for every walk of some bags, following each key once."""
+
+    def __init__(self, bags: Bags) -> None:
+        self.bags = bags
+        self._reached: dict[Steps, tuple[View, Ints]] = {(): (bags.view, bags.rows)}
+        self._read: dict[Field, Numbers | Categories] = {}
+
+    def reach(self, via: Steps) -> tuple[View, Ints]:
+        """The rows that `via` leads to from each walk; negative where there is none."""
+        if via not in self._reached:
+            view, rows = self.reach(via[:-1])
+            step = via[-1]
+            self._reached[via] = self.bags.graph.view(step), take(view.parents[step.key], rows)
+        return self._reached[via]
+
+    def read(self, field: Field) -> Numbers | Categories:
+        """A field's value on each walk. An age lacks the cut-off, which differs by entity."""
+        if field not in self._read:
+            self._read[field] = self._gather(field)
+        return self._read[field]
+
+    def numbers(self, field: Field) -> Floats:
+        column = self.read(field)
+        if isinstance(column, Categories):
+            raise DataError(f"Column {field.column!r} held numbers when the model was fitted.")
+        return column.values
+
+    def categories(self, field: Field) -> Categories:
+        column = self.read(field)
+        if isinstance(column, Numbers):
+            raise DataError(f"Column {field.column!r} held categories when the model was fitted.")
+        return column
+
+    def known(self, field: Field) -> Floats | None:
+        """When a field became known on each walk, if that is ever later than the walk itself."""
+        if not may_be_late(self.bags.graph, field):
+            return None
+        base = self.bags.slices.times
+        known = np.full(len(self.bags.rows), -np.inf) if base is None else base
+        for length in range(1, len(field.via) + 1):
+            view, rows = self.reach(field.via[:length])
+            if (times := own_times(view.table)) is not None:
+                known = np.fmax(known, _floats_at(times, rows))
+        if field.part == "age":
+            known = np.fmax(known, self._stored(field))
+        return None if base is not None and np.array_equal(known, base) else known
+
+    def _stored(self, field: Field) -> Floats:
+        view, rows = self.reach(field.via)
+        column = view.table.columns[field.column]
+        assert not isinstance(column, Categories)
+        return _floats_at(column.values, view.table_rows(rows))
+
+    def _gather(self, field: Field) -> Numbers | Categories:
+        view, rows = self.reach(field.via)
+        if field.counted:
+            sizes = self.bags.graph.children(field.counted).sizes
+            return Numbers(_floats_at(sizes, view.table_rows(rows)))
+        column = view.table.columns[field.column]
+        if isinstance(column, Categories):
+            return Categories(take(column.codes, view.table_rows(rows)), column.labels)
+        return Numbers(
+            _date_part(self._stored(field), field) if field.part else self._stored(field)
+        )
+
+
+def _floats_at(values: Floats | Ints, rows: Ints) -> Floats:
+    if not len(values):
+        return np.full(len(rows), np.nan)
+    found = values.take(rows, mode="clip").astype(np.float64, copy=False)
+    found[rows < 0] = np.nan
+    return found
+
+
+def _date_part(seconds: Floats, field: Field) -> Floats:
+    days = seconds / DAY
+    if field.part == "month":
+        dates = np.nan_to_num(seconds).astype("datetime64[s]")
+        months = dates.astype("datetime64[M]").astype(np.int64) % 12 + 1
+        return np.where(np.isnan(days), np.nan, months)
+    if field.part == "weekday":
+        return (np.floor(days) + 3) % 7 + 1  # 1970 began on a Thursday; Monday is 1
+    if field.part == "hour":
+        return np.floor(seconds % DAY / 3600)
+    return -days if field.part == "age" else days

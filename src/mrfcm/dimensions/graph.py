@@ -1,0 +1,177 @@
+"""A database seen as rows and the steps between them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.dimensions import kernels
+from mrfcm.dimensions.hashing import hash_rows, scramble
+from mrfcm.dimensions.steps import Step
+from mrfcm.tables.database import Database
+from mrfcm.tables.encoded import ORPHAN, Table, Times
+
+MOST_INHERITING_STEPS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The members of group g are `members[starts[g]:starts[g + 1]]`."""
+
+    starts: Ints
+    members: Ints
+
+    @classmethod
+    def of(cls, groups: Ints, size: int) -> "Groups":
+        starts, members = np.zeros(size + 2, np.int64), np.empty(len(groups), np.int32)
+        kernels.group_rows(np.array(groups, np.int32), starts, members)
+        return cls(starts[:-1], members[: starts[size]])
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.diff(self.starts)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A table as a step finds it. Followed from either end, it has each row once for each end."""
+
+    table: Table
+    parents: Mapping[tuple[str, ...], Ints]
+    source: Ints | None = None
+
+    def table_rows(self, rows: Ints) -> Ints:
+        return rows if self.source is None else self.source[rows]
+
+
+def take(values: Ints, rows: Ints) -> Ints:
+    """Follow row numbers, where a negative one stays negative."""
+    if len(rows) and rows.min() < 0:
+        return np.append(values, values.dtype.type(-1)).take(np.maximum(rows, -1))
+    return values.take(rows)
+
+
+def own_times(table: Table) -> Floats | None:
+    column = table.columns[table.time] if table.time else None
+    return column.values if isinstance(column, Times) else None
+
+
+class Graph:
+    """Indexes over one database's links, each built when first needed."""
+
+    def __init__(self, db: Database) -> None:
+        self.tables, self.links, self.target = db.tables, db.links, db.tables[db.target_table]
+        self._keys = {name: table.key for name, table in db.schema.tables.items()}
+        self._views: dict[str | Step, View] = {}
+        self._children: dict[Step, Groups] = {}
+        self._times: dict[Step, Floats | None] = {}
+
+    @classmethod
+    def of(cls, db: Database) -> "Graph":
+        if db not in _GRAPHS:
+            _GRAPHS[db] = cls(db)
+        return _GRAPHS[db]
+
+    @cached_property
+    def cutoffs(self) -> Floats | None:
+        """Each entity's time. One that has none sees no dated row."""
+        times = own_times(self.target)
+        return None if times is None else np.where(np.isnan(times), -np.finfo(float).max, times)
+
+    def view(self, step: Step | None) -> View:
+        """The rows that `step` arrives at; without a step, the entities."""
+        name = self.target.name if step is None else step if step.twin else step.table
+        if name not in self._views:
+            self._views[name] = self._plain(name) if isinstance(name, str) else self._two_way(name)
+        return self._views[name]
+
+    def children(self, step: Step) -> Groups:
+        if step not in self._children:
+            parents = self.view(step).parents[step.key]
+            self._children[step] = Groups.of(parents, self.tables[step.parent].size)
+        return self._children[step]
+
+    def is_one_to_one(self, step: Step) -> bool:
+        """Whether the key is the child's primary key, so that no parent can have two children."""
+        return not step.twin and step.key == self._keys[step.child]
+
+    def steps_up(self, table: str) -> Iterator[Step]:
+        return (
+            Step(table, each.columns, each.parent) for each in self.links if each.child == table
+        )
+
+    def steps_down(self, table: str) -> Iterator[Step]:
+        """Two keys from one table give a step each, a step from either end, or all three."""
+        keys: dict[str, list[tuple[str, ...]]] = {}
+        for link in self.links:
+            if link.parent == table:
+                keys.setdefault(link.child, []).append(link.columns)
+        for child, found in keys.items():
+            undirected = self.tables[child].undirected
+            if len(found) == 2 and child != table and undirected is not False:
+                either = Step(child, found[0], table, down=True, twin=found[1])
+                yield either
+                all_mirrored = len(self.view(either).parents[either.key]) == self.tables[child].size
+                if undirected or all_mirrored:
+                    continue
+            yield from (Step(child, key, table, down=True) for key in found)
+
+    def arrival_times(self, step: Step) -> Floats | None:
+        """When each row that `step` can reach became known; None if nothing dates them.
+
+        A child without a time of its own, such as an order's line, takes its parents' latest.
+        """
+        if step not in self._times:
+            view = self.view(step)
+            times = self._known(view, step.key, MOST_INHERITING_STEPS if step.down else 0)
+            self._times[step] = times
+        return self._times[step]
+
+    def _known(self, view: View, came_by: tuple[str, ...], reach: int) -> Floats | None:
+        times = own_times(view.table)
+        if times is not None:
+            times = np.where(np.isnan(times), np.inf, times)
+            return times if view.source is None else times[view.source]
+        for step in self.steps_up(view.table.name) if reach else ():
+            above = None if step.key == came_by else self._known(self.view(step), (), reach - 1)
+            if above is not None:
+                # An orphan's date is unknown, so it stays hidden. An empty key asks for nothing.
+                by_row = np.append(above, [0.0, -np.inf])
+                by_row[ORPHAN] = np.inf
+                inherited = by_row[view.parents[step.key]]
+                times = inherited if times is None else np.maximum(times, inherited)
+        return times
+
+    def _plain(self, name: str) -> View:
+        parents = {link.columns: link.parent_rows for link in self.links if link.child == name}
+        return View(self.tables[name], parents)
+
+    def _two_way(self, step: Step) -> View:
+        """Each row from both ends, except from the end where its mirror image already starts."""
+        plain = self._plain(step.child)
+        near, far = plain.parents[step.key], plain.parents[step.twin]
+        flipped = np.flatnonzero(~_has_mirror(plain, step))
+        source = np.concatenate([np.arange(len(near)), flipped]).astype(np.int32)
+        parents = {key: rows[source] for key, rows in plain.parents.items()}
+        parents[step.key] = np.concatenate([near, far[flipped]])
+        parents[step.twin] = np.concatenate([far, near[flipped]])
+        return View(plain.table, parents, source)
+
+
+def _has_mirror(view: View, step: Step) -> Bools:
+    """Whether a row exists with the same values and the two ends exchanged."""
+    content = hash_rows(view.table.columns.values(), view.table.size)
+    for key, rows in view.parents.items():
+        if key not in (step.key, step.twin):
+            content = scramble(content + rows.astype(np.uint64))
+    near, far = (view.parents[key].astype(np.uint64) for key in (step.key, step.twin))
+    rows, mirrors = content + (near << 32) + far, content + (far << 32) + near
+    return np.asarray(pc.is_in(mirrors, pa.array(rows)))
+
+
+_GRAPHS: "WeakKeyDictionary[Database, Graph]" = WeakKeyDictionary()

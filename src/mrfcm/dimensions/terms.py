@@ -1,0 +1,67 @@
+"""Fuzzy terms of measures, and the fine concepts made of one term or two."""
+
+import numpy as np
+from msgspec import Struct
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.compiled import kernel
+
+NO_TERM = -1
+
+
+class Terms(Struct, frozen=True, eq=False):
+    """Term t is 0 where its measure is at `zeros[t]`, 1 at `ones[t]`, and straight in between.
+
+    Beyond either end it stays level, and a missing measure gives `if_missing[t]`. A term whose two
+    ends are equal asks only whether the measure is missing: any value gives `1 - if_missing[t]`.
+    """
+
+    measures: Ints
+    zeros: Floats
+    ones: Floats
+    if_missing: Floats
+
+    def __len__(self) -> int:
+        return len(self.measures)
+
+    def take(self, chosen: Ints) -> "Terms":
+        parts = self.measures, self.zeros, self.ones, self.if_missing
+        return Terms(*(part[chosen] for part in parts))
+
+    def values(self, measures: Floats) -> Floats:
+        """A row for each term, from a row for each measure."""
+        out = np.empty((len(self), measures.shape[1]), np.float32)
+        _fill_terms(measures, self.measures, self.zeros, self.ones, self.if_missing, out)
+        return out
+
+
+def concept_values(terms: Floats, concepts: Ints) -> Floats:
+    """A row for each fine concept: its first term, times its second if it has one."""
+    out = np.empty((len(concepts), terms.shape[1]))
+    _fill_concepts(terms, concepts, out)
+    return out
+
+
+@kernel
+def _fill_terms(
+    measures: Floats, rows: Ints, zeros: Floats, ones: Floats, if_missing: Floats, out: Floats
+) -> None:
+    for term, row in enumerate(rows):
+        zero, absent = zeros[term], if_missing[term]
+        flat = ones[term] == zero
+        slope, level = (0.0, 1 - absent) if flat else (1 / (ones[term] - zero), 0.0)
+        for entity in range(out.shape[1]):
+            value = measures[row, entity]
+            ramp = min(max((value - zero) * slope + level, 0.0), 1.0)
+            out[term, entity] = ramp if value == value else absent
+
+
+@kernel
+def _fill_concepts(terms: Floats, concepts: Ints, out: Floats) -> None:
+    for concept in range(len(concepts)):
+        first, second = concepts[concept, 0], concepts[concept, 1]
+        for entity in range(out.shape[1]):
+            out[concept, entity] = terms[first, entity]
+        if second != NO_TERM:
+            for entity in range(out.shape[1]):
+                out[concept, entity] *= terms[second, entity]
