@@ -17,10 +17,10 @@ ROWS_A_CUSTOMER = 50
 
 
 def write_files(folder: Path, rows: int) -> None:
-    """Write orders with keys, a time, numbers (some missing) and categories, and their customers."""
+    """Write customers, and orders with keys, a time, numbers (some missing) and categories."""
     customers = rows // ROWS_A_CUSTOMER
     queries = {
-        "customers": f"SELECT i AS customer_id, hash(i) % 2 AS churned FROM range({customers}) t(i)",
+        "customers": f"SELECT i AS customer_id, i % 2 AS churned FROM range({customers}) t(i)",
         "orders": f"""
             SELECT i AS order_id, hash(i, 1) % {customers} AS customer_id,
                 TIMESTAMP '2020-01-01' + to_seconds((hash(i, 2) % 100000000)::BIGINT) AS placed,

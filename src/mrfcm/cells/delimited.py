@@ -3,11 +3,12 @@
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +16,8 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from mrfcm.cells.grid import Grid
-from mrfcm.cells.layout import HEAD_ROWS, find_header, finish, table_of
-from mrfcm.cells.text import FORMULA, tidy_cell
+from mrfcm.cells.layout import HEAD_ROWS, Header, check_rows, find_header, finish, table_of
+from mrfcm.cells.text import FORMULA, bytes_of, tidy_cell
 from mrfcm.errors import FileError
 
 SEPARATORS = ",;\t|"
@@ -24,12 +25,14 @@ HEAD_BYTES = 1 << 20
 BLOCK_BYTES = 4 << 20
 
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*$', re.I)
+_NO_ROW = re.compile(r"\s*(```|\x1a|\(\d+ rows?( affected)?\))?\s*")
 csv.field_size_limit(2**31 - 1)
 
 
 def read_grid(path: Path) -> Grid:
     data = _utf8(path)
-    return _grid(path.name, _lines(data), _separator(path, _head(data)), strict=True)
+    separator = _separator(path, _head(data))
+    return _grid(path.name, _rows(path.name, _lines(data), separator), separator)
 
 
 def read_table(path: Path) -> pa.Table:
@@ -37,50 +40,65 @@ def read_table(path: Path) -> pa.Table:
     data = _utf8(path)
     head = _head(data)
     separator = _separator(path, head)
-    grid = _grid(path.name, iter(head), separator, strict=False)
-    table = None
-    # Arrow takes a quote after a space for part of the cell.
-    if not any(f'{separator} "' in line for line in head):
-        table = _regular_table(data, head, grid)
-    if table is None:
-        return table_of(_grid(path.name, _lines(data), separator, strict=True))
-    return finish(table, grid)
-
-
-def _regular_table(data: pa.Buffer, head: list[str], grid: Grid) -> pa.Table | None:
-    """Read a file whose rows all have the header's width; give None for any other."""
-    assert grid.lines is not None and grid.widths is not None and grid.separator is not None
+    grid = _grid(path.name, _rows(path.name, iter(head), separator, strict=False), separator)
     header = find_header(grid)
-    if header.first_row >= len(grid.rows):
-        return None
-    names = header.names[: grid.widths[header.first_row - 1]]
+    # Arrow takes a quote after a space for part of the cell.
+    if header.first_row < len(grid.rows) and not any(f'{separator} "' in line for line in head):
+        table = _regular_table(data, head, grid, header)
+        if table is not None:
+            return finish(table, grid, header)
+    if len(data) > BLOCK_BYTES:
+        # Find a bad row without holding a long file as Python objects.
+        widths = {*(grid.widths or ())[header.first_row - 1 : header.first_row]}
+        rows = _rows(path.name, _lines(data), separator)
+        odd = (each for each in rows if each[0] < HEAD_ROWS or len(each[1]) not in widths)
+        check_rows(_grid(path.name, islice(odd, 100 * HEAD_ROWS), separator), header)
+    return table_of(_grid(path.name, _rows(path.name, _lines(data), separator), separator))
+
+
+def _regular_table(data: pa.Buffer, head: list[str], grid: Grid, header: Header) -> pa.Table | None:
+    """Read a file whose rows are blank or have the header's width; give None for any other."""
+    assert grid.lines is not None and grid.widths is not None and grid.separator is not None
+    header_width, first_width = grid.widths[header.first_row - 1 : header.first_row + 1]
+    names = header.names[: max(header_width, first_width)]  # Rows may end in a spare separator.
     body = data.slice(len("".join(head[: grid.lines[header.first_row] - 1]).encode()))
     quoted = _holds(body, '"')
-    positions = [str(at) for at in range(len(names))]
-    try:
-        table = arrow_csv.read_csv(
-            body,
-            arrow_csv.ReadOptions(
-                column_names=positions, block_size=BLOCK_BYTES, use_threads=len(body) > BLOCK_BYTES
-            ),
-            arrow_csv.ParseOptions(delimiter=grid.separator, newlines_in_values=quoted),
-            arrow_csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(positions, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
-    except pa.ArrowInvalid:
+    table = _arrow_table(body, len(names), grid.separator, quoted)
+    if table is None or any(each.null_count < len(each) for each in table.columns[header_width:]):
         return None
-    if quoted and any(_column_holds(column, "\n") for column in table.columns):
+    if quoted and any(
+        ord("\n") in bytes_of(chunk) for each in table.columns for chunk in each.chunks
+    ):
         # A quote that is never closed swallows the rows after it, and Arrow does not object.
-        for _ in _rows(grid.place, _lines(data), grid.separator, strict=True):
-            pass
-    columns = (
-        [_unmarked(column) for column in table.columns] if _holds(body, "'") else table.columns
+        deque(_rows(grid.place, _lines(data), grid.separator), maxlen=0)
+    columns = map(_unmarked, table.columns) if _holds(body, "'") else table.columns
+    return pa.table(list(columns), names=names)
+
+
+def _arrow_table(body: pa.Buffer, width: int, separator: str, quoted: bool) -> pa.Table | None:
+    def skip_blank(row: Any) -> str:
+        is_blank = _NO_ROW.fullmatch(row.text.replace(separator, " "))
+        return "skip" if is_blank else "error"
+
+    names = [str(at) for at in range(width)]
+    as_text = arrow_csv.ConvertOptions(
+        check_utf8=False,
+        column_types=dict.fromkeys(names, pa.string()),
+        null_values=["", " "],
+        strings_can_be_null=True,
     )
-    return pa.table(columns, names=names)
+    # A handler written in Python would hold up Arrow's threads, so only the second try has one.
+    for handler in (None, skip_blank):
+        threads = handler is None and len(body) > BLOCK_BYTES
+        reading = arrow_csv.ReadOptions(
+            column_names=names, block_size=BLOCK_BYTES, use_threads=threads
+        )
+        parsing = arrow_csv.ParseOptions(
+            delimiter=separator, newlines_in_values=quoted, invalid_row_handler=handler
+        )
+        with suppress(pa.ArrowInvalid):
+            return arrow_csv.read_csv(body, reading, parsing, as_text)
+    return None
 
 
 def _unmarked(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -93,10 +111,6 @@ def _holds(data: pa.Buffer, character: str) -> bool:
     codes = np.frombuffer(data, np.uint8)
     blocks = range(0, len(codes), HEAD_BYTES)
     return any((codes[at : at + HEAD_BYTES] == ord(character)).any() for at in blocks)
-
-
-def _column_holds(column: pa.ChunkedArray, character: str) -> bool:
-    return any(_holds(chunk.buffers()[2] or b"", character) for chunk in column.chunks)
 
 
 def _utf8(path: Path) -> pa.Buffer:
@@ -149,7 +163,7 @@ def _separator(path: Path, head: list[str]) -> str:
 
 
 def _rows(
-    place: str, lines: Iterator[str], separator: str, strict: bool
+    place: str, lines: Iterator[str], separator: str, strict: bool = True
 ) -> Iterator[tuple[int, list[str]]]:
     """Give each row with the line on which it starts."""
     taken: list[str] = []
@@ -172,10 +186,10 @@ def _rows(
         taken.clear()
 
 
-def _grid(place: str, lines: Iterator[str], separator: str, strict: bool) -> Grid:
+def _grid(place: str, numbered: Iterable[tuple[int, list[str]]], separator: str) -> Grid:
     found = [
         (line, [tidy_cell(cell) for cell in row])
-        for line, row in _rows(place, lines, separator, strict)
+        for line, row in numbered
         if not (line == 1 and _SEPARATOR_LINE.match(separator.join(row)))
         and not (len(row) == 1 and row[0].startswith("```"))
     ]

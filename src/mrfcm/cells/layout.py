@@ -22,13 +22,15 @@ UNNAMED = "unnamed"
 _VALUE = re.compile(r"[-+(]?\W?\d[\d.,:/ T+-]*[%)Z]?|[-+]?[\d.,]+[eE][-+]?\d+")
 _TOTAL = re.compile(r"(grand |sub)?totals?\b.*|sum|summe|gesamt|totale|合计|合計|итого", re.I)
 _REMARK = re.compile(r"```|#|\(\d+ rows?( affected)?\)|(source|notes?)\b|\S+( \S+){2}", re.I)
-_UNITS = re.compile(r"[(\[].*[)\]]|units?|[^\d\s]{1,5}")
+_UNIT_LABEL = re.compile(r"[(\[].*[)\]]|units?|text|date|id", re.I)
+_UNIT = re.compile(r"[(\[].*[)\]]|\D{1,20}[23]?")
 
 
 @dataclass(frozen=True)
 class Header:
     names: list[str]  # "" where a column has none
     first_row: int  # of the data
+    skipped: tuple[str, ...]  # a note for each kind of row that was passed over
 
 
 def find_header(grid: Grid) -> Header:
@@ -38,12 +40,12 @@ def find_header(grid: Grid) -> Header:
         raise FileError(f"{grid.place} is empty: it needs at least a row of column names.")
     filled = [sum(map(bool, row)) for _, row in rows]
     usual = max(Counter(filled).items(), key=lambda item: (item[1] * item[0], item[0]))[0]
-    # One name may be absent: data frames are saved with nothing above their index.
-    needed = usual if usual <= 2 else max(usual - 1, math.ceil(usual * 0.7))
+    needed = max(usual - 1, math.ceil(usual * 0.7)) if usual > 2 else usual
     start = next(
         at
         for at, (_, row) in enumerate(rows)
-        if filled[at] >= needed or (usual == 2 and len(row) == 2 and not row[0])
+        # Data frames are saved with no name above their index.
+        if filled[at] >= needed or (len(row) == usual and not row[0] and all(row[1:]))
     )
     while _is_above_header(rows[start][1], [row for _, row in rows[start + 1 :]]):
         start += 1
@@ -51,30 +53,42 @@ def find_header(grid: Grid) -> Header:
     below = [row for _, row in rows[start + 1 :]]
     if _is_data(names, below):
         raise FileError(f"{grid.address(at)} holds values. Add a row of column names above it.")
+    skipped = [f"{grid.address(at)} is read as the header, under a title."] if start else []
     if below and _is_units(below[0], below[1:]):
         at = rows[start + 1][0]
-        notes.warning("%s is read as the columns' units, not as data.", grid.address(at))
-    return Header(list(names), at + 1)
+        skipped.append(f"{grid.address(at)} is read as the columns' units, not as data.")
+    return Header(list(names), at + 1, tuple(skipped))
 
 
 def table_of(grid: Grid) -> pa.Table:
     """Cut the table out of a grid, as columns of text with null for an empty cell."""
     header = find_header(grid)
-    kept = [at for at in range(header.first_row, len(grid.rows)) if any(grid.rows[at])]
-    width = max(at for at, name in enumerate(header.names) if name) + 1
-    while kept and width > 1 and _is_remark(grid, kept[-1]):
-        notes.warning("%s is read as a remark, not as data.", grid.address(kept.pop()))
-    if grid.widths is not None:
-        _check_widths(grid, kept, width, grid.widths[header.first_row - 1])
+    kept = check_rows(grid, header)
+    for at in range(kept[-1] + 1 if kept else header.first_row, len(grid.rows)):
+        if any(grid.rows[at]):
+            notes.warning("%s is read as a remark, not as data.", grid.address(at))
     columns = [
         pa.array([grid.rows[at][column] or None for at in kept], pa.string())
         for column in range(len(header.names))
     ]
-    return finish(pa.table(columns, names=header.names), grid)
+    return finish(pa.table(columns, names=header.names), grid, header)
 
 
-def finish(table: pa.Table, grid: Grid) -> pa.Table:
+def check_rows(grid: Grid, header: Header) -> list[int]:
+    """List the rows of data, and refuse one that does not fit the header."""
+    kept = [at for at in range(header.first_row, len(grid.rows)) if any(grid.rows[at])]
+    width = max(at for at, name in enumerate(header.names) if name) + 1
+    while kept and width > 1 and _is_remark(grid, kept[-1]):
+        kept.pop()
+    if grid.widths is not None:
+        _check_widths(grid, kept, width, grid.widths[header.first_row - 1])
+    return kept
+
+
+def finish(table: pa.Table, grid: Grid, header: Header) -> pa.Table:
     """Drop blank rows, blank unnamed columns and a row of totals, and name every column once."""
+    for note in header.skipped:
+        notes.warning(note)
     named = [
         (name or UNNAMED, column)
         for name, column in zip(table.column_names, table.columns, strict=True)
@@ -114,8 +128,8 @@ def _is_above_header(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool
     if len(below) < 2:
         return False
     names = [cell for cell in below[0] if cell]
-    if row[0].endswith(":") or row[0].startswith("# "):
-        return True
+    if row[0].endswith(":") or row[0].startswith("#"):
+        return not any(map(_is_value, names)) and bool(_value_columns(below[1:]))
     over_values = [below[0][at] for at in _value_columns(below[1:])]
     own = [cell for cell in row if cell]
     return (
@@ -129,7 +143,8 @@ def _is_above_header(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool
 def _is_data(names: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Years and 0, 1, 2 can be names. Other numbers above every column of numbers cannot."""
     over_values = [names[at] for at in _value_columns(below)]
-    if not over_values or not all(map(_is_value, over_values)):
+    is_numbered = list(filter(None, names)) == list(map(str, range(sum(map(bool, names)))))
+    if is_numbered or not over_values or not all(map(_is_value, over_values)):
         return False
     if not all(name.isdecimal() for name in over_values):
         return not all(re.fullmatch(r"\d{4}-\d\d(-\d\d)?", name) for name in over_values[1:] or "?")
@@ -139,13 +154,15 @@ def _is_data(names: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
 
 
 def _is_units(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    over_values = [row[at] for at in _value_columns(below)]
-    units = [cell for cell in over_values if cell.lower() not in MISSING]
-    cells = [cell for cell in row if cell]
-    if not units or not all(_UNITS.fullmatch(cell) for cell in cells):
+    """A row such as ",EUR,-,kg": words above the columns of numbers, and nothing above others."""
+    columns = _value_columns(below)
+    said = {at: cell for at, cell in enumerate(row) if cell.strip("-")}
+    if not columns or not all(map(_UNIT.fullmatch, said.values())):
         return False
-    # "A7" above 8, 9, 10 is a key. Units are bracketed, or stand over several columns or no key.
-    return len(units) > 1 or units[0][0] in "([" or (not row[0] and all(each[0] for each in below))
+    if any(at not in columns and not _UNIT_LABEL.fullmatch(cell) for at, cell in said.items()):
+        return False
+    units = [cell for cell in said.values() if cell.lower() not in MISSING]
+    return len(row) > 1 and len(units) == len(said)
 
 
 def _is_remark(grid: Grid, at: int) -> bool:

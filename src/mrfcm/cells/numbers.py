@@ -1,5 +1,6 @@
 """Numbers as people write them: 1,234.5 and 1.234,5, (12), $5, 3 kg."""
 
+import re
 import unicodedata
 from functools import partial
 
@@ -7,10 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mrfcm.arrays import Floats
 from mrfcm.cells.parsed import Parsed, cast_chunks, parse_distinct
 from mrfcm.cells.text import bytes_of, flags, is_ascii, is_missing, matches
 
+LONG_COLUMN = 1000
+
+_USUAL_GAPS = ("NA", "N/A", "n/a", "NULL", "null", "None", "\\N", "#N/A", "?", "-", ".", " ")
+# The point of 12.5 or 0.125 cannot mark thousands, as that of 1.234 might.
+_PROOF = r"\.(\d{0,2}$|\d{4}|\d*[eE])|\d{4}\.|^[-+]?0?\."
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD) )"
 _UNIT = r"(?: ?(?:%|\p{Sc}|°[CF]?|kg|km|cm|mm|mg|ml)| \pL[\pL/.]{0,11}[23]?)"
 _PARTS = (
@@ -21,25 +26,33 @@ _PARTS = (
 
 def parse_numbers(cells: pa.ChunkedArray, decimal: str | None = None) -> Parsed:
     """Read a column of text. `decimal` settles only what the cells leave open."""
+    parsed = _parse_plain(cells)
+    if parsed is None and len(cells) > LONG_COLUMN:
+        # Most long columns that are not plain only have NA, or a comma in place of the point.
+        gaps = pc.is_in(cells, value_set=pa.array(_USUAL_GAPS, cells.type))
+        filled = pc.if_else(gaps, None, cells)
+        parsed = _parse_plain(filled)
+        if parsed is None and not _has_points(filled):
+            parsed = _parse_plain(pc.replace_substring(filled, ",", "."), mark=",")
+    return parsed or parse_distinct(cells, partial(_parse, decimal=decimal))
+
+
+def _parse_plain(cells: pa.ChunkedArray, mark: str = ".") -> Parsed | None:
+    """Read numbers as programs write them. `mark` is what the file had for each point."""
     plain = cast_chunks(cells, pa.float64())
-    if plain is not None:
-        values = plain.to_numpy()
-        if _proves_point(cells, values):
-            return Parsed(values, style=".")
-        if not any(ord(".") in bytes_of(chunk) for chunk in cells.chunks):
-            return Parsed(values)
-    return parse_distinct(cells, partial(_parse, decimal=decimal))
+    if plain is None:
+        return None
+    values = plain.to_numpy()
+    if any(re.search(_PROOF, cell) for cell in cells.slice(0, 16).to_pylist() if cell):
+        return Parsed(values, style=mark)
+    if not _has_points(cells):
+        return Parsed(values)
+    proof = pc.match_substring_regex(cells, _PROOF)
+    return Parsed(values, style=mark) if pc.any(proof).as_py() else None
 
 
-def _proves_point(cells: pa.ChunkedArray, values: Floats) -> bool:
-    """Look among the first cells for one such as 12.5, whose point cannot mark thousands."""
-    if not np.any(values[:256] != np.floor(values[:256])):
-        return False
-    for cell in cells.slice(0, 256).drop_null().slice(0, 32).to_pylist():
-        before, point, after = cell.lstrip("+-").partition(".")
-        if point and (len(after) != 3 or len(before) > 3 or before[:1] in "0"):
-            return True
-    return False
+def _has_points(cells: pa.ChunkedArray) -> bool:
+    return any(ord(".") in bytes_of(chunk) for chunk in cells.chunks)
 
 
 def _parse(cells: pa.Array, decimal: str | None) -> Parsed:
@@ -68,13 +81,13 @@ def _pattern(decimal: str) -> str:
 
 
 def _plain_signs(cells: pa.Array) -> pa.Array:
-    """Turn wide digits, narrow spaces, typeset minus signs and (12) into their ASCII forms."""
+    """Turn wide digits, narrow spaces, typeset minus signs, (12) and 12- into plain forms."""
     if not is_ascii(cells):
         signs = str.maketrans("\u2212\u2013\u2019", "--'")
         texts = cells.to_pylist()
         plain = [text and unicodedata.normalize("NFKC", text).translate(signs) for text in texts]
         cells = pa.array(plain, cells.type)
-    return pc.replace_substring_regex(cells, r"^\((.+)\)$", r"-\1")
+    return pc.replace_substring_regex(cells, r"^(?:\((.+)\)|([\d.,' ]*\d)-)$", r"-\1\2")
 
 
 def _without_units(cells: pa.Array) -> pa.Array:
@@ -88,7 +101,9 @@ def _without_units(cells: pa.Array) -> pa.Array:
         return cells
     unit = counts.field("values")[int(counts.field("counts").to_numpy().argmax())]
     same = pc.equal(units, unit)
-    if unit.as_py() != "%":
+    is_share = unit.as_py() == "%"  # 12% is 0.12, as in the workbook that it was saved from.
+    if not is_share:
         same = pc.or_(same, pc.equal(units, nothing))
-    bare = pc.binary_join_element_wise(sign, digits, nothing)
+    scale = pa.scalar("e-2" * is_share, cells.type)
+    bare = pc.binary_join_element_wise(sign, digits, scale, nothing)
     return pc.if_else(pc.fill_null(same, False), bare, pa.scalar(None, cells.type))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mrfcm.arrays import Floats
+from mrfcm.arrays import Bools, Floats
 from mrfcm.cells.parsed import Parsed, cast_chunks, parse_distinct
 from mrfcm.cells.text import is_missing, matches
 
@@ -63,13 +63,15 @@ def parse_times(cells: pa.ChunkedArray, order: str | None = None) -> Parsed:
 
 
 def times_of_numbers(numbers: Floats, style: str) -> Floats:
-    """Read numbers as years, as 20240131, or as a count of some unit. NaN where they cannot be."""
+    """Read numbers as 2024, 202401, 20240131 or a count of some unit. NaN where they cannot be."""
     if style == "year":
         year = np.floor(numbers)
         return _midnight(year, 1.0, 1.0) + (numbers - year) * 365 * DAY
     if style == "ymd":
         year, rest = np.divmod(numbers, 10_000)
         return _midnight(_full_year(year), *np.divmod(rest, 100))
+    if style == "ym":
+        return _midnight(*np.divmod(numbers, 100), 1.0)
     if style == "serial":
         return np.asarray(np.round((numbers - SERIAL_OF_1970) * DAY))
     return numbers * {"days": DAY, "seconds": 1.0, "milliseconds": 1e-3}[style]
@@ -82,10 +84,16 @@ def style_of_numbers(numbers: Floats) -> str:
         return "year"
     if 15_000 <= low <= high <= 60_000:
         return "serial"
-    if 100_101 <= low <= high <= 991_231 or 15_000_101 <= low <= high <= 99_991_231:
-        if np.array_equal(np.isnan(times_of_numbers(numbers, "ymd")), np.isnan(numbers)):
-            return "ymd"
+    if 190_001 <= low <= high <= 210_012 and _all_fit(numbers, "ym"):
+        return "ym"
+    is_packed = 100_101 <= low <= high <= 991_231 or 15_000_101 <= low <= high <= 99_991_231
+    if is_packed and _all_fit(numbers, "ymd"):
+        return "ymd"
     return "milliseconds" if high > 1e11 else "seconds" if high > 1e8 else "days"
+
+
+def _all_fit(numbers: Floats, style: str) -> bool:
+    return np.array_equal(np.isnan(times_of_numbers(numbers, style)), np.isnan(numbers))
 
 
 def _parse(cells: pa.Array, order: str | None) -> Parsed:
@@ -111,7 +119,7 @@ def _parse(cells: pa.Array, order: str | None) -> Parsed:
     return Parsed(values, np.isnan(values) & ~missing, proven, doubt)
 
 
-def _readings(parts: dict[str, pa.Array]) -> tuple[dict[str, Floats], Floats]:
+def _readings(parts: dict[str, pa.Array]) -> tuple[dict[str, Floats], Bools]:
     """Give each row's midnight under each order, and the rows that show no order of their own."""
     a, b, c = (_number(parts[name], np.nan) for name in "abc")
     named_a, named_b = (matches(parts[name], "[a-z]+") for name in "ab")
@@ -161,6 +169,7 @@ def _full_year(year: Floats) -> Floats:
 def _midnight(year: Floats, month: Floats | float, day: Floats | float) -> Floats:
     """Give the start of each date, or NaN where there is no such date."""
     valid = (year >= 1000) & (year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1)
+    valid &= (month + day) % 1 == 0
     months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).astype("M8[M]")
     first, after = (each.astype("M8[D]").astype(np.int64) for each in (months, months + 1))
     return np.where(valid & (day <= after - first), (first + day - 1) * DAY, np.nan)

@@ -1,11 +1,12 @@
 """Changes to a schema that infer nothing new."""
 
 from collections.abc import Collection
+from typing import Any
 
 from msgspec.structs import replace
 
 from mrfcm.errors import SchemaError
-from mrfcm.tables.binding import Tables, columns_of, parent_of
+from mrfcm.tables.binding import Tables, check_target_kept, columns_of, parent_of
 from mrfcm.tables.names import fold, match, split_name
 from mrfcm.tables.raw import RawTable
 from mrfcm.tables.schema import ROLES, Names, Schema, TableSchema
@@ -34,6 +35,7 @@ def ignoring(schema: Schema, names: Names, tables: Tables) -> Schema:
     """Leave columns or whole tables out of a resolved schema."""
     columns = columns_of(tables)
     dropped = {table for name in names if (table := match(name, tables))}
+    check_target_kept(schema, dropped)
     ignored = [split_name(name, columns) for name in names if not match(name, tables)]
     sections = {}
     for name, table in schema.tables.items():
@@ -54,7 +56,7 @@ def without_columns(name: str, table: TableSchema, columns: Collection[str]) -> 
             f"{name}.{table.time} says when each row became known, so it cannot be ignored or "
             f"predicted. To do without it, set time = false under [tables.{name}] in schema.toml."
         )
-    lists = {
+    lists: dict[str, Any] = {
         role: tuple(c for c in getattr(table, role) or () if c not in columns) for role in ROLES
     }
     keys = tuple(k for k in table.foreign_keys or () if not set(k.columns).intersection(columns))

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path, PurePath
+from typing import Any
 
 from msgspec.structs import replace
 
 from mrfcm.cells.read import stem_of
 from mrfcm.errors import SchemaError, UnknownNameError
+from mrfcm.tables.discovery.hints import Likeness, likeness
 from mrfcm.tables.names import find, match, split_name
 from mrfcm.tables.raw import RawTable
 from mrfcm.tables.schema import ROLES, ForeignKey, Names, Schema, TableSchema, as_names, one_or_many
@@ -64,6 +66,7 @@ def bound(schema: Schema, tables: Tables, stated: Schema) -> Schema:
     """
     columns = columns_of(tables)
     dropped = ignored_tables(schema, {*tables, *schema.tables, *stated.tables})
+    check_target_kept(schema, dropped)
     for name in schema.tables.keys() - dropped:
         find("table", name, tables)
     sections = {
@@ -71,13 +74,20 @@ def bound(schema: Schema, tables: Tables, stated: Schema) -> Schema:
         for name in tables
         if name not in dropped
     }
+    # A server's columns that were left unread can still be ignored by name.
+    listed = {
+        name: [*names, *(stated.tables.get(name, TableSchema()).ignore or ())]
+        for name, names in columns.items()
+    }
     for text in schema.ignore or ():
         if match(text, dropped) is None:
-            name, column = split_name(text, columns)
+            name, column = split_name(text, listed)
             if name in sections:
                 ignore = tuple(dict.fromkeys((*(sections[name].ignore or ()), column)))
                 sections[name] = replace(sections[name], ignore=ignore)
-    sections = {name: _checked(name, table, columns[name]) for name, table in sections.items()}
+    sections = {
+        name: _checked(name, table, columns[name], listed[name]) for name, table in sections.items()
+    }
     for name, table in sections.items():
         keys = [key for key in table.foreign_keys or () if not _points_at(key, dropped)]
         if table.foreign_keys is not None:
@@ -86,6 +96,12 @@ def bound(schema: Schema, tables: Tables, stated: Schema) -> Schema:
     result = replace(schema, tables=sections, ignore=tuple(sorted(dropped)) or None)
     result = replace(result, missing=None, decimal=None, date_format=None)
     return _with_references(result, {name: columns[name] for name in sections})
+
+
+def check_target_kept(schema: Schema, dropped: Iterable[str]) -> None:
+    for name in dropped:
+        if (schema.target or "").rpartition(".")[0] == name:
+            raise SchemaError(f"Table {name!r} holds the target, so it cannot be ignored.")
 
 
 def parent_of(key: ForeignKey, columns: Columns) -> tuple[str, Names]:
@@ -114,12 +130,14 @@ def _with_defaults(table: TableSchema, schema: Schema) -> TableSchema:
     )
 
 
-def _checked(name: str, table: TableSchema, columns: Collection[str]) -> TableSchema:
-    def known(names: Iterable[str]) -> Names:
-        return tuple(find("column", each, columns, f"table {name!r}") for each in names)
+def _checked(
+    name: str, table: TableSchema, columns: Collection[str], listed: Collection[str]
+) -> TableSchema:
+    def known(names: Iterable[str], among: Collection[str] = columns) -> Names:
+        return tuple(find("column", each, among, f"table {name!r}") for each in names)
 
-    lists = {
-        role: known(names)
+    lists: dict[str, Any] = {
+        role: known(names, listed if role in ("text", "ignore") else columns)
         for role in (*ROLES, "ignore")
         if (names := getattr(table, role)) is not None
     }
@@ -147,8 +165,7 @@ def _full_key(
 ) -> ForeignKey:
     own = tuple(find("column", each, columns[name], f"table {name!r}") for each in key.columns)
     if isinstance(key.to, str) and (parent := match(key.to, sections)):
-        to = sections[parent].key or own
-        key = foreign_key(own, parent, to)
+        key = foreign_key(own, parent, sections[parent].key or _evident_key(parent, columns, own))
     parents = {split_name(to, columns)[0] for to in as_names(key.to)}
     if len(parents) != 1 or len(as_names(key.to)) != len(own):
         raise SchemaError(
@@ -156,6 +173,14 @@ def _full_key(
             "many columns under `to` as under `from`, all of one table."
         )
     return foreign_key(own, *parent_of(key, columns))
+
+
+def _evident_key(table: str, columns: Columns, own: Names) -> Names:
+    """With no primary key declared, take the columns of the same name, or else one such as id."""
+    if all(match(name, columns[table]) for name in own):
+        return own
+    best = max(columns[table], key=lambda column: likeness(table, column, False))
+    return (best,) if likeness(table, best, False) >= Likeness.CODE else own
 
 
 def _with_references(schema: Schema, columns: Columns) -> Schema:

@@ -66,8 +66,8 @@ class Database:
         """Open a folder, a file, a server's URL or {name: frame}.
 
         `schema` is a path, a dict or a `Schema`; without it a folder's schema.toml is read. What it
-        leaves out is inferred on first use. `target` ("table.column") overrules the schema's, and the
-        tables and columns in `ignore` are left out.
+        leaves out is inferred on first use. `target` ("table.column") overrules the schema's, and
+        the tables and columns in `ignore` are left out.
         """
         if isinstance(source, Database):
             db = source if schema is None else source.with_schema(schema)
@@ -173,7 +173,7 @@ class Database:
         return Database(raw, schema, self._stated, True, still_valid(self._joins, raw.values()))
 
     def with_schema(self, schema: SchemaLike) -> "Database":
-        """Read the same cells by another schema. A resolved one takes no further table or column."""
+        """Read the same cells by another schema. A resolved one admits no other column."""
         if isinstance(schema, Schema) and schema.is_resolved:
             if schema == self.__dict__.get("schema"):
                 return self

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mrfcm.arrays import Bools, Ints
+from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.cells.parsed import cast_chunks
 from mrfcm.cells.text import (
     NEVER_A_VALUE,
@@ -30,7 +30,8 @@ from mrfcm.tables.lazy import lazy
 SLOTS_PER_ROW = 8
 SPARE_SLOTS = 1 << 14
 
-_INTEGER = r"0|-?[1-9]\d{0,17}|[1-8]\d{18}"
+_INTEGER = r"0|-?[1-9]\d{0,17}|[1-9]\d{18}|-[1-8]\d{18}"
+_GROUPED = r"[1-9]\d{0,2}(?:,\d{3})+"
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +124,7 @@ def _integer_key(cells: pa.ChunkedArray) -> Key:
     return Key(pc.fill_null(cells, 0).to_numpy(), flags(cells.is_null()))
 
 
-def _time_key(seconds: np.ndarray) -> Key:
+def _time_key(seconds: Floats) -> Key:
     ticks = np.round(np.nan_to_num(seconds) * 1e6).astype(np.int64)
     return Key(ticks, np.isnan(seconds), is_time=True)
 
@@ -133,6 +134,11 @@ def _text_key(text: pa.ChunkedArray) -> Key:
     codes, labels = coded.indices.to_numpy(), tidy(coded.dictionary)
     if ord(".") in bytes_of(labels):
         labels = pc.replace_substring_regex(labels, r"^(-?\d+)[.]0+$", r"\1")
+    if (
+        ord(",") in bytes_of(labels)
+        and matches(labels, f"{_GROUPED}|\\d{{0,3}}").sum() == len(labels) - labels.null_count
+    ):
+        labels = pc.replace_substring(labels, ",", "")  # as a spreadsheet saves 1,234
     if _start_as_integers(labels):
         integers, missing = _integers_among(labels), is_missing(labels)
         assert integers.null is not None
@@ -152,7 +158,8 @@ def _start_as_integers(labels: pa.Array) -> bool:
 
 
 def _integers_among(labels: pa.Array) -> Key:
-    is_integer = matches(labels, _INTEGER)
+    too_large = pc.and_(pc.equal(pc.binary_length(labels), 19), pc.greater(labels, str(2**63 - 1)))
+    is_integer = matches(labels, _INTEGER) & ~flags(too_large)
     integers = pc.if_else(pa.array(is_integer), labels, "0").cast(pa.int64())
     return Key(integers.to_numpy(), ~is_integer)
 
@@ -160,10 +167,8 @@ def _integers_among(labels: pa.Array) -> Key:
 def _like(text: Key, other: Key) -> Key:
     """Read text keys as the integers or times that the other side holds; null where they aren't."""
     if other.is_time:
-        read = _time_key(parse_times(pa.chunked_array([text.labels])).values)
-    else:
-        read = _integers_among(text.labels)
-    return read.take(text.values)
+        return _time_key(parse_times(pa.chunked_array([text.labels])).values).take(text.values)
+    return _integers_among(text.labels).take(text.values)
 
 
 def join(child: Sequence[Key], parent: Sequence[Key]) -> Ints:
@@ -205,6 +210,7 @@ def _join(child: Key, parent: Key) -> Ints:
             rows = _rows_of(places.to_numpy(), parent)[child.values]
     elif child.labels is not None:
         read = _like(child, parent)
+        assert read.null is not None
         rows = np.where(read.null, ORPHAN, _rows_of(read.values, parent)).astype(np.int32)
     else:
         rows = _rows_of(child.values, parent if parent.labels is None else _like(parent, child))

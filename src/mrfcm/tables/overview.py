@@ -45,8 +45,7 @@ def summarise_columns(db: Database, table: str) -> Iterator[ColumnSummary]:
         elif name in (section.ignore or ()):
             yield ColumnSummary(name, ", ".join([*roles, "ignored"]))
         elif name in (section.text or ()):
-            is_empty = db.frames[table][name].null_count == db.tables[table].size
-            yield ColumnSummary(name, "empty (unused)" if is_empty else "free text or id (unused)")
+            yield ColumnSummary(name, "text (not used)")
         else:
             yield ColumnSummary(name, ", ".join(roles) or "key")
 

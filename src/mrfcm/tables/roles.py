@@ -27,6 +27,11 @@ MOST_EXACT = 2**53
 _CODE_WORDS = {"code", "type", "category", "zip", "zipcode", "postcode", "postalcode", "status"}
 _IDENTIFIER_WORDS = {"id", "uuid", "guid", "key", "phone", "fax", "telephone", "ssn", "iban"}
 _DATE_WORDS = {"date", "datetime", "timestamp", "dob", "birthdate", "datum", "fecha"}
+_SPAN_WORDS = {"to", "since", "until", "day", "count", "amount", "total"}  # as in sales_to_date
+_EVENT_NAMES = {
+    *("created", "updated", "modified", "joined", "registered", "signup", "opened", "closed"),
+    *("placed", "issued", "shipped", "delivered", "born", "hired", "started", "ended", "when"),
+}
 _ROW_NUMBER = re.compile(r"unnamed.*|index|idx|row|rowid|rownumber|rownum|indexlevel\d+|#|no\.?|nr")
 _LIKE_DATE = re.compile(
     r"\d{1,4}([-/.]) ?\d\d?\1 ?\d|^(19|20)\d\d[-/]\d\d$|^\d{6,8}[ T]\d\d|\d[年년]"
@@ -45,21 +50,31 @@ def role_of(name: str, cells: Cells) -> Role:
         return "text"
     if cells.kind == "time":
         return "dates"
-    if cells.kind in ("truth", "category"):
+    if cells.kind == "truth":
         return "categorical"
+    if cells.kind == "category":
+        return _role_of_words(name, cells)
     if not cells.is_text:
         return _role_of_numbers(name, cells)
     probe = _probe(cells)
     if not probe:
         return "categorical" if len(cells.sample.categories.labels) > 1 else "text"
-    if _most(_LIKE_DATE.search, probe) and _are_dates(cells):
+    if _are_dates(cells, probe):
         return "dates"
     if _most(_LIKE_NUMBER.fullmatch, probe) and _are_numbers(name, cells):
         padded = any(map(_LEADING_ZERO.fullmatch, probe))
-        if padded and not _DATE_WORDS.intersection(words(name)) and len(max(probe, key=len)) > 2:
+        if padded and not _is_date_name(name) and len(max(probe, key=len)) > 2:
             return _role_of_words(name, cells)
         return _role_of_numbers(name, cells)
     return _role_of_words(name, cells)
+
+
+def holds_dates(cells: Cells) -> bool:
+    return cells.kind == "time" or (cells.is_text and _are_dates(cells, _probe(cells)))
+
+
+def is_row_number(name: str) -> bool:
+    return _ROW_NUMBER.fullmatch(fold(name)) is not None
 
 
 def is_identifier(name: str) -> bool:
@@ -86,7 +101,9 @@ def _most(test: Callable[[str], object], probe: list[str]) -> bool:
     return 2 * sum(bool(test(text)) for text in probe) >= len(probe)
 
 
-def _are_dates(cells: Cells) -> bool:
+def _are_dates(cells: Cells, probe: list[str]) -> bool:
+    if not probe or not _most(_LIKE_DATE.search, probe):
+        return False
     parsed = cells.times()
     return parsed.failed is None or parsed.failed.sum() <= np.isfinite(parsed.values).sum()
 
@@ -111,21 +128,21 @@ def _is_code(name: str) -> bool:
     return bool(words(name)) and (words(name)[-1] in _CODE_WORDS or fold(name).endswith("type"))
 
 
+def _is_date_name(name: str) -> bool:
+    named = words(name)
+    if _DATE_WORDS.intersection(named):
+        return _SPAN_WORDS.isdisjoint(named)
+    return fold(name) in _EVENT_NAMES or (len(named) > 1 and named[-1] in ("at", "on", "dt"))
+
+
 def _role_of_numbers(name: str, cells: Cells) -> Role:
     numbers = cells.sample.numbers().values
-    if _DATE_WORDS.intersection(words(name)):
-        if style_of_numbers(numbers) not in ("days", "year"):
-            return "dates"
-    if _ROW_NUMBER.fullmatch(fold(name)) and _are_whole(numbers):
-        if len(np.unique(numbers)) == len(numbers):
-            return "text"
-    if (is_identifier(name) or _is_code(name)) and _are_whole(numbers):
-        return _role_of_words(name, cells)
-    if (
-        cells.kind != "float"
-        and np.fmin.reduce(np.abs(numbers)) > MOST_EXACT
-        and _are_whole(numbers)
-    ):
+    if _is_date_name(name) and style_of_numbers(numbers) not in ("days", "year"):
+        return "dates"
+    if is_row_number(name) and _are_whole(numbers):
+        return "text" if len(np.unique(numbers)) == len(numbers) else "numeric"
+    is_long = cells.kind != "float" and np.fmin.reduce(np.abs(numbers)) > MOST_EXACT
+    if (is_identifier(name) or _is_code(name) or is_long) and _are_whole(numbers):
         return _role_of_words(name, cells)
     return "numeric"
 
@@ -135,8 +152,13 @@ def _are_whole(numbers: Floats) -> bool:
 
 
 def _role_of_words(name: str, cells: Cells) -> Role:
-    counts = np.bincount(cells.sample.coded.indices.drop_null().to_numpy())
-    rows, distinct = counts.sum(), len(counts)
+    coded = cells.sample.coded
+    is_short = len(coded.dictionary) <= 2 * FEW_CATEGORIES  # and so worth tidying first
+    codes = cells.sample.categories.codes if is_short else coded.indices.drop_null().to_numpy()
+    counts = np.bincount(codes[codes >= 0])
+    rows, distinct = counts.sum(), np.count_nonzero(counts)
+    if distinct == 1 and rows == len(cells) >= FEW_CATEGORIES:
+        return "text"  # One value throughout says nothing.
     if is_identifier(name):
         return "categorical" if rows >= ROWS_PER_CODE * distinct else "text"
     repeated = counts[counts > 1].sum()

@@ -14,7 +14,7 @@ from mrfcm.tables.encoded import Task
 
 Names = tuple[str, ...]
 Decimal = Literal[".", ","]
-DateFormat = Literal["dmy", "mdy", "ymd", "year", "days", "serial", "seconds", "milliseconds"]
+DateFormat = Literal["dmy", "mdy", "ymd", "ym", "year", "days", "serial", "seconds", "milliseconds"]
 
 ROLES = ("numeric", "categorical", "dates", "text")
 
@@ -161,6 +161,6 @@ def _explained(plain: Any, place: str, error: msgspec.ValidationError) -> Except
 _HINTS = {
     "task": " Choose from binary, multiclass and regression.",
     "decimal": ' Choose "." or ",".',
-    "date_format": " Choose from dmy, mdy, ymd, year, days, serial, seconds and milliseconds.",
+    "date_format": " Choose from dmy, mdy, ymd, ym, year, days, serial, seconds and milliseconds.",
     "foreign_keys": ' Write [{ from = "column", to = "table.column" }].',
 } | dict.fromkeys((*ROLES, "ignore", "accept", "rising", "falling"), ' Write a list: ["name"].')

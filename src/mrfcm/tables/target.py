@@ -10,7 +10,7 @@ from mrfcm.errors import DataError, SchemaError
 from mrfcm.tables.encoded import Categories, Target, Task
 from mrfcm.tables.encoding import read_numbers
 from mrfcm.tables.raw import Cells, RawTable
-from mrfcm.tables.roles import role_of
+from mrfcm.tables.roles import holds_dates, role_of
 from mrfcm.tables.schema import TableSchema
 
 # Whole numbers are classes when there are at most this many, with this many rows each on average.
@@ -18,12 +18,13 @@ MOST_NUMBERED_CLASSES = 10
 ROWS_PER_CLASS = 5
 MOST_CLASSES = 1000
 
+_NO_CLASS = set(MISSING) - {"none", "nil", "unknown"}
 _PERHAPS_MISSING = ("NA", "?", "-", ".", "NaN")
 
 
 def task_of(name: str, column: str, raw: RawTable, schema: TableSchema) -> Task:
     cells = raw.columns[column].without(schema.missing)
-    if cells.kind == "time":
+    if holds_dates(cells) and column not in (schema.categorical or ()):
         raise SchemaError(f"{name}.{column} holds dates. A target is a class or a number.")
     declared_class = column in (schema.categorical or ()) or cells.kind in ("truth", "category")
     if not declared_class and (column in (schema.numeric or ()) or role_of("", cells) == "numeric"):
@@ -59,9 +60,9 @@ def encode_target(name: str, column: str, raw: RawTable, schema: TableSchema, ta
 
 
 def _classes(cells: Cells) -> Categories:
-    """Among numbered classes, every spelling of "missing" is one."""
+    """Among numbered classes, NA and its like are missing labels."""
     labels = cells.classes.labels
-    absent = tuple(label for label in labels if label.lower() in MISSING)
+    absent = tuple(label for label in labels if label.lower() in _NO_CLASS)
     return cells.without(absent).classes if absent and cells.holds_numbers else cells.classes
 
 

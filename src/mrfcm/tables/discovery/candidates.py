@@ -9,7 +9,7 @@ from mrfcm.tables.discovery.hints import Likeness, likeness
 from mrfcm.tables.keys import Key
 from mrfcm.tables.lazy import lazy
 from mrfcm.tables.raw import Cells, RawTable
-from mrfcm.tables.roles import role_of
+from mrfcm.tables.roles import holds_dates
 
 # A column that is named as its table's key is one, mistakes and all, if this share is distinct.
 NEARLY_UNIQUE = 0.6
@@ -45,7 +45,7 @@ class Candidate:
 
     @lazy
     def is_time(self) -> bool:
-        return self.cells.kind == "time" or (self.is_text and role_of("", self.cells) == "dates")
+        return holds_dates(self.cells)
 
     @lazy
     def distinct_share(self) -> float:

@@ -1,6 +1,7 @@
 """Give each table its keys: those declared, else those of its source, else those found."""
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 
 from msgspec.structs import replace
 
@@ -10,6 +11,7 @@ from mrfcm.tables.discovery.composite import composite_link
 from mrfcm.tables.discovery.hints import Hint, Likeness
 from mrfcm.tables.discovery.matching import find_matches
 from mrfcm.tables.discovery.stated import with_stated_keys
+from mrfcm.tables.keys import repeated_rows
 from mrfcm.tables.names import split_name
 from mrfcm.tables.schema import ForeignKey, Names, Schema, TableSchema, one_or_many
 
@@ -70,12 +72,16 @@ def _primary_key(
             return own
     if pointed_at or not holds_entities:
         return pointed_at or ()
-    for column in columns.values():
-        could_name_rows = column.likeness or (
-            column.is_first and column.is_text and not column.is_time
-        )
-        if could_name_rows and column.name not in table.inputs and column.is_unique:
+    free = [column for column in columns.values() if column.name not in table.inputs]
+    named = [c for c in free if c.likeness or (c.is_first and c.is_text and not c.is_time)]
+    for column in named:
+        if column.is_unique:
             return (column.name,)
+    # Questions asked again and again are told apart by who and when.
+    times = [column for column in columns.values() if named and column.is_time]
+    for who, when in product(named[:1], times):
+        if not len(repeated_rows([who.cells.key, when.cells.key])):
+            return who.name, when.name
     return ()
 
 
@@ -108,6 +114,6 @@ def _composite_links(
     name: str, child: Mapping[str, Candidate], candidates: Candidates, own: Mapping[str, Names]
 ) -> Iterator[ForeignKey]:
     for parent, columns in candidates.items():
-        if parent != name and len(own[parent]) != 1:
-            if found := composite_link(child, columns, own[parent]):
-                yield foreign_key(found[0], parent, found[1])
+        may_be_parent = parent != name and len(own[parent]) != 1
+        if may_be_parent and (found := composite_link(child, columns, own[parent])):
+            yield foreign_key(found[0], parent, found[1])

@@ -118,11 +118,12 @@ def hint_for(table: str, column: str, parent: str, key: str) -> Hint:
     name = _parsed(column)
     is_count = any(word in _COUNT_WORDS for word in words(column)[:1])
     is_plural = fold(column).endswith("s") and not fold(column).endswith(("ss", "us"))
-    if not is_count and not is_plural and _names_table(column, parent):
-        if table != parent or name.is_key or _POINTERS.intersection(name.words):
-            # atom_id names the table atom better than the table atom_1.
-            digits = {word for word in words(parent) if word.isdigit() and len(word) < 3}
-            return Hint.NAMED if digits <= set(words(column)) else Hint.ROLE
+    # flights.flight is about its own row; flights.from_flight is about another.
+    is_other = table != parent or name.is_key or _POINTERS.intersection(name.words)
+    if is_other and not is_count and not is_plural and _names_table(column, parent):
+        # atom_id names the table atom better than the table atom_1.
+        digits = {word for word in words(parent) if word.isdigit() and len(word) < 3}
+        return Hint.NAMED if digits <= set(words(column)) else Hint.ROLE
     if fold(column) == fold(key):
         return Hint.SAME
     if is_count:

@@ -11,6 +11,7 @@ from mrfcm.tables.discovery.hints import Hint, Likeness, hint_for, is_key_name, 
 from mrfcm.tables.encoded import NO_KEY
 from mrfcm.tables.keys import join
 from mrfcm.tables.names import fold
+from mrfcm.tables.roles import is_row_number
 from mrfcm.tables.schema import Names
 
 # The share of a column's keys that its parent must hold, by how much its name says.
@@ -93,10 +94,10 @@ def _judge(
     match = Match(child, parent, hint, len(found) / max(int(keyed), 1), reached, reached / most)
     if not keyed or not len(parent.cells):
         return match if hint >= Hint.SAME and is_parent_key and not is_own_key else None
-    if hint == Hint.NAMED and is_parent_key and parent.likeness >= Likeness.ID:
-        if fold(child.name).endswith("id") and not is_own_key:
-            return match  # even if no value matches, so that the user hears of it
-    return match if _is_borne_out(match) else None
+    # Such a link is kept even if no value matches, so that the user hears of it.
+    is_plain = hint == Hint.NAMED and is_parent_key and parent.likeness >= Likeness.ID
+    is_plain = is_plain and fold(child.name).endswith("id") and not is_own_key
+    return match if is_plain or _is_borne_out(match) else None
 
 
 def _may_link(
@@ -104,9 +105,9 @@ def _may_link(
 ) -> bool:
     if child is parent or (hint == Hint.NONE and not (child.cells.is_text and parent.is_text)):
         return False
-    if is_own_key and fold(child.name) != fold(parent.name):
-        if child.table == parent.table or child.likeness == Likeness.OWN_ID:
-            return False
+    is_about_itself = child.table == parent.table or child.likeness == Likeness.OWN_ID
+    if is_own_key and is_about_itself and fold(child.name) != fold(parent.name):
+        return False
     is_meant = is_parent_key and hint == Hint.NAMED and parent.distinct_share >= NEARLY_UNIQUE
     if not (is_meant or parent.is_unique) or child.sample is None:
         return False
@@ -133,8 +134,10 @@ def _integers_tell(match: Match) -> bool:
     is_sparse = match.reached >= 5 and max(high - low, low) > 4 * len(parent.cells)
     if match.hint == Hint.SAME and fold(child.name) == "id":
         return is_sparse or (child.distinct_share < NEARLY_UNIQUE and match.share > 0.9)
+    if match.hint == Hint.SAME and is_row_number(child.name):
+        return False
     if match.hint >= Hint.SAME:
-        is_plain_key = match.hint == Hint.NAMED or parent.is_first
+        is_plain_key = match.hint == Hint.NAMED or (parent.is_first and not child.is_unique)
         covers = match.coverage >= 0.5 and match.share > 0.8
         return may_be_key_name(child.name) or (is_plain_key and (covers or is_sparse))
     if child.likeness >= Likeness.NEAR and child.is_unique:

@@ -26,40 +26,42 @@ class Entry:
     primary_key: Names = ()
     references: Sequence[Reference] = field(default_factory=tuple)
     is_view: bool = False
-    unreadable: Names = ()  # columns of pictures and other bytes
+    bulky: Names = ()  # those of `columns` that hold pictures, documents and the like
 
 
 Catalog = Mapping[str, Entry]
 
 
 def read_catalog(
-    catalog: Catalog, fetch: Callable[[str, Names], pa.Table], schema: Schema, only_named: bool
+    catalog: Catalog,
+    fetch: Callable[[str, Names], pa.Table],
+    schema: Schema,
+    only_named: bool,
+    sparing: bool = False,
 ) -> Source:
-    """Fetch the tables and columns that are needed, and state the keys that are declared."""
+    """Fetch the tables that are needed and, if `sparing`, only their needed columns."""
     if not catalog:
         raise FileError("The database has no tables that this user can see.")
     names = _needed_tables(catalog, schema, only_named)
     refuse_above(MOST_TABLES, len(names), "tables to read")
-    frames = {}
-    for name in names:
-        frame = fetch(name, _needed_columns(name, catalog, schema, only_named))
-        # A column that was not read stays as an empty one, so that its name can still be checked.
-        columns = {
-            column: frame[column] if column in frame.column_names else pa.nulls(len(frame))
-            for column in (*catalog[name].columns, *catalog[name].unreadable)
-        }
-        frames[name] = pa.table(columns)
-    return Source(frames, Schema(tables={name: _stated(name, catalog) for name in catalog}))
+    columns = {name: catalog[name].columns for name in names}
+    if sparing or only_named:
+        columns = {name: _needed_columns(name, catalog, schema, only_named) for name in names}
+    stated = {name: _stated(name, catalog, columns.get(name, ())) for name in catalog}
+    return Source({name: fetch(name, columns[name]) for name in names}, Schema(tables=stated))
 
 
-def _stated(name: str, catalog: Catalog) -> TableSchema:
+def _stated(name: str, catalog: Catalog, read: Names) -> TableSchema:
+    entry = catalog[name]
     keys = [
         foreign_key(link.columns, parent, to)
-        for link in catalog[name].references
+        for link in entry.references
         if (parent := match(link.parent, catalog))
         and len(to := link.parent_columns or catalog[parent].primary_key) == len(link.columns)
     ]
-    return TableSchema(primary_key=one_or_many(catalog[name].primary_key), foreign_keys=tuple(keys))
+    unread = tuple(column for column in entry.columns if column not in read)
+    key = one_or_many(entry.primary_key)
+    return TableSchema(primary_key=key, foreign_keys=tuple(keys), ignore=unread)
 
 
 def _mentions(schema: Schema) -> list[str]:
@@ -121,6 +123,6 @@ def _needed_columns(name: str, catalog: Catalog, schema: Schema, only_named: boo
         if link.parent == name
         for column in link.parent_columns
     }
-    skipped = {fold(column) for column in spare} - needed
+    skipped = {fold(column) for column in (*spare, *entry.bulky)}
     kept = [c for c in entry.columns if fold(c) in needed or not (only_named or fold(c) in skipped)]
     return tuple(kept) or entry.columns[:1]

@@ -115,11 +115,12 @@ def _read_duckdb(path: Path, schema: Schema, only_named: bool) -> Source:
         home = ".".join(map(quoted, homes[name]))
         return connection.execute(f"SELECT {quoted(*columns)} FROM {home}").to_arrow_table()
 
-    # A view must not fetch an extension, or reach another file or a host.
-    closed = ("autoinstall_known_extensions", "autoload_known_extensions", "enable_external_access")
+    closed = ("autoinstall_known_extensions", "autoload_known_extensions")
     try:
         config: dict[str, Any] = dict.fromkeys(closed, False)
         with duckdb.connect(str(path), read_only=True, config=config) as connection:
+            # A view must not reach another file or a host.
+            connection.execute("SET enable_external_access = false")
             homes, catalog = _duckdb_catalog(connection)
             return read_catalog(catalog, fetch, schema, only_named)
     except duckdb.Error as error:

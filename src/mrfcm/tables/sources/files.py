@@ -1,13 +1,19 @@
 """A folder of files, or one file."""
 
+import re
+from collections.abc import Collection, Mapping
+from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
 
+from mrfcm.cells.grid import Grid
+from mrfcm.cells.layout import HEAD_ROWS, table_of
 from mrfcm.cells.read import (
     PARQUET_SUFFIXES,
     TEXT_SUFFIXES,
     WORKBOOK_SUFFIXES,
+    read_grids,
     read_tables,
     stem_of,
     suffix_of,
@@ -15,63 +21,122 @@ from mrfcm.cells.read import (
 from mrfcm.errors import FileError
 from mrfcm.progress import notes
 from mrfcm.tables.binding import ignored_tables
+from mrfcm.tables.discovery.hints import is_key_name
 from mrfcm.tables.names import find, match
 from mrfcm.tables.schema import Schema, TableSchema
 from mrfcm.tables.sources.source import MOST_TABLES, Source, refuse_above
 
+LONGEST_NOTE = 100_000  # bytes
+
+_DEFAULT_SHEET = re.compile(r"(sheet|tabelle|feuil|hoja|foglio|blad|лист) ?\d*", re.I)
 _NOT_TABLES = ("readme", "license", "licence", "notes", "requirements", "changelog", "source")
 
 
 def read_folder(folder: Path, schema: Schema, only_named: bool) -> Source:
     """Read the files that the schema names and, unless `only_named`, every other table too."""
-    frames: dict[str, pa.Table] = {}
-    files: dict[str, str] = {}
-    others = _table_files(folder)
-    refuse_above(MOST_TABLES, len(others), f"tables in {folder}")
-    read: dict[Path, dict[str, pa.Table]] = {}
-    for name, table in schema.tables.items():
-        if table.file is None or ignored_tables(schema, [name]):
-            continue
-        path = folder / table.file
-        # A schema serves the same tables in another format too.
-        if path.exists() or not match(name, {stem_of(each) for each in others}):
-            if not path.exists() and only_named:
-                continue
-            found = read[path] = read.get(path) or read_tables(path)
-            sheet = find("sheet", name, found, path.name) if len(found) > 1 else next(iter(found))
-            frames[name], files[name] = found[sheet], table.file
-    for path in others:
-        stem = stem_of(path)
+    paths = _table_files(folder)
+    refuse_above(MOST_TABLES, len(paths), f"tables in {folder}")
+    stems = {stem_of(path): path.name for path in paths}
+    files = _named_files(folder, schema, stems, only_named)
+    frames = _read_named(folder, files)
+    taken = {folder / file for file in files.values()}
+    # A named file stands for its table, so a copy in another format is not read as well.
+    done = [*files, *ignored_tables(schema, stems)]
+    for path in paths:
         is_book = suffix_of(path) in WORKBOOK_SUFFIXES
-        is_done = path in read or match(
-            stem,
-            [
-                name
-                for name in files
-                if name in schema.tables and schema.tables[name].file == files[name]
-            ],
-        )
-        if is_done or ignored_tables(schema, [stem]):
+        is_wanted = not only_named or is_book or match(stem_of(path), schema.tables)
+        if path in taken or match(stem_of(path), done) or not is_wanted:
             continue
-        if only_named and not is_book and not match(stem, schema.tables):
-            continue
-        found = read_tables(path)
-        for name, frame in (
-            {stem: next(iter(found.values()))} if len(found) == 1 else found
-        ).items():
-            if name not in schema.tables and _holds_predictions(frame):
-                notes.warning("%s holds a model's predictions, so it is left out.", path.name)
-                continue
+        for name, frame in _found_in(path, schema).items():
             if name in frames:
                 raise FileError(
                     f"{files[name]} and {path.name} both hold a table {name!r}. Move one away, or "
                     f"set file under [tables.{name}] in schema.toml."
                 )
             frames[name], files[name] = frame, path.name
-    if not frames:
+    if not frames and not (only_named and paths):
         raise FileError(f"{folder} holds no CSV, TSV, Parquet or Excel file.")
-    files = {stem_of(path): path.name for path in others} | files
-    return Source(frames, Schema(tables={name: TableSchema(file) for name, file in files.items()}))
+    stated = {name: TableSchema(file) for name, file in (stems | files).items()}
+    return Source(frames, Schema(tables=stated))
+
+
+def read_file(path: Path, schema: Schema) -> Source:
+    """Read one table, or a workbook with a table on each sheet."""
+    if suffix_of(path) not in WORKBOOK_SUFFIXES:
+        return Source(read_tables(path))
+    grids = read_grids(path)
+    frames = _sheet_tables(grids, schema)
+    if len(frames) == 1 and _DEFAULT_SHEET.fullmatch(name := next(iter(frames))):
+        frames = {name if name in schema.tables else stem_of(path): frames[name]}
+    return Source(frames, Schema(tables=dict.fromkeys(grids, TableSchema())))
+
+
+def _named_files(
+    folder: Path, schema: Schema, stems: Collection[str], only_named: bool
+) -> dict[str, str]:
+    """A schema serves the same tables in another format too, so its `file` may be absent."""
+    return {
+        name: table.file
+        for name, table in schema.tables.items()
+        if table.file is not None
+        and not ignored_tables(schema, [name])
+        and ((folder / table.file).exists() or not (only_named or match(name, stems)))
+    }
+
+
+def _read_named(folder: Path, files: Mapping[str, str]) -> dict[str, pa.Table]:
+    frames = {}
+    sheets_of = cache(read_grids)
+    for name, file in files.items():
+        path = folder / file
+        if suffix_of(path) in WORKBOOK_SUFFIXES:
+            grids = sheets_of(path)
+            sheets = [sheet for sheet, grid in grids.items() if not _is_prose(grid)] or list(grids)
+            sheet = sheets[0] if len(sheets) == 1 else find("sheet", name, grids, path.name)
+            frames[name] = table_of(grids[sheet])
+        else:
+            (frames[name],) = read_tables(path).values()
+    return frames
+
+
+def _found_in(path: Path, schema: Schema) -> dict[str, pa.Table]:
+    """Read a file that no schema names, and leave out what is no table of the data."""
+    stem = stem_of(path)
+    if suffix_of(path) in WORKBOOK_SUFFIXES:
+        frames = _sheet_tables(read_grids(path), schema)
+        if len(frames) == 1 and not match(next(iter(frames)), schema.tables):
+            frames = {stem: frames.popitem()[1]}
+    elif suffix_of(path) == ".txt" and not match(stem, schema.tables) and _is_text_note(path):
+        notes.warning("%s holds no table, so it is left out.", path.name)
+        return {}
+    else:
+        frames = read_tables(path)
+    for name in [n for n, f in frames.items() if n not in schema.tables and _holds_predictions(f)]:
+        notes.warning("%s holds a model's predictions, so it is left out.", path.name)
+        del frames[name]
+    return frames
+
+
+def _sheet_tables(grids: Mapping[str, Grid], schema: Schema) -> dict[str, pa.Table]:
+    frames = {}
+    for name, grid in grids.items():
+        if len(grids) > 1 and _is_prose(grid) and not match(name, schema.tables):
+            notes.warning("%s holds no table, so it is left out.", grid.place)
+        elif not ignored_tables(schema, [name]):
+            frames[name] = table_of(grid)
+    return frames
+
+
+def _is_prose(grid: Grid) -> bool:
+    """One cell a row, and no list of keys: a cover sheet, or notes."""
+    rows = [cells for row in grid.rows[:HEAD_ROWS] if (cells := list(filter(None, row)))]
+    return all(len(cells) == 1 for cells in rows) and not (rows and is_key_name(rows[0][0]))
+
+
+def _is_text_note(path: Path) -> bool:
+    return stem_of(path).lower() in _NOT_TABLES or (
+        path.stat().st_size < LONGEST_NOTE and _is_prose(read_grids(path)[stem_of(path)])
+    )
 
 
 def _table_files(folder: Path) -> list[Path]:
@@ -85,7 +150,6 @@ def _table_files(folder: Path) -> list[Path]:
         if suffix_of(path) in (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)
         and (path.is_file() or suffix_of(path) in PARQUET_SUFFIXES)
         and not path.name.startswith((".", "~$"))
-        and not (suffix_of(path) == ".txt" and stem_of(path).lower() in _NOT_TABLES)
     ]
 
 

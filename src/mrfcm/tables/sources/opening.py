@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from mrfcm.cells.frames import is_frame, to_arrow
-from mrfcm.cells.read import PARQUET_SUFFIXES, read_tables, suffix_of
+from mrfcm.cells.read import PARQUET_SUFFIXES, suffix_of
 from mrfcm.errors import FileError, SettingError
 from mrfcm.tables.schema import Schema, load_schema
-from mrfcm.tables.sources.files import read_folder
+from mrfcm.tables.sources.files import read_file, read_folder
 from mrfcm.tables.sources.source import MOST_TABLES, Source, refuse_above
 
 SCHEMA_FILE = "schema.toml"
@@ -62,8 +62,8 @@ def _read_path(path: Path, schema: Schema, only_named: bool) -> Source:
         raise FileError(f"No folder or file {path}.")
     if path.is_dir():
         if suffix_of(path) in PARQUET_SUFFIXES:
-            return Source(read_tables(path))
+            return read_file(path, schema)
         return read_folder(path, schema, only_named)
     from mrfcm.tables.sources.embedded import read_database_file
 
-    return read_database_file(path, schema, only_named) or Source(read_tables(path))
+    return read_database_file(path, schema, only_named) or read_file(path, schema)

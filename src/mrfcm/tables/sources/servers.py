@@ -55,7 +55,7 @@ def read_url(text: str, schema: Schema, only_named: bool) -> Source:
             read = _fetch_postgres if extra == "postgres" else _fetch_mysql
             return read(driver, {column: types[name][column] for column in columns}, rest)
 
-        return read_catalog(catalog, fetch, schema, only_named)
+        return read_catalog(catalog, fetch, schema, only_named, sparing=True)
 
 
 @contextmanager
@@ -157,8 +157,7 @@ def _reflect(connection: "Connection") -> tuple[dict[str, Entry], Types]:
         bulky = tuple(
             c for c, kind in types[name].items() if _BULKY.fullmatch(kind) and c not in joined
         )
-        plain = tuple(column for column in types[name] if column not in bulky)
-        catalog[name] = Entry(plain, key, references, place not in keys, bulky)
+        catalog[name] = Entry(tuple(types[name]), key, references, place not in keys, bulky)
     return catalog, types
 
 

@@ -1,0 +1,175 @@
+import datetime as dt
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mrfcm import Database
+from mrfcm.errors import DataError, InputError, SchemaError
+from mrfcm.tables.schema import ROLES
+
+N = range(100)
+
+
+def column(cells, name="x", **section):
+    return Database.open({"t": {"id": range(len(cells)), name: cells}}, {"tables": {"t": section}})
+
+
+def target(cells, **schema):
+    return Database.open({"t": {"y": cells}}, schema, target="t.y").target
+
+
+def day(*parts):
+    return dt.datetime(*parts, tzinfo=dt.UTC).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "role"),
+    [
+        ("x", [str(n) for n in N], "numeric"),
+        ("x", ["NA"] * 99 + ["1.5"], "numeric"),
+        ("sales_to_date", [20_000 + n for n in N], "numeric"),
+        ("x", ["F", "T"] * 50, "categorical"),
+        ("x", ["02134", "10001"] * 50, "categorical"),
+        ("chromosome", [*map(str, range(1, 23)), "X", "Y"] * 4, "categorical"),
+        ("status_id", [n % 4 for n in N], "categorical"),
+        ("x", ["1.2.3", "1.10.0"] * 50, "categorical"),
+        ("x", pd.Categorical([1, 2] * 50), "categorical"),
+        ("x", [f"2020-01-{n % 28 + 1:02}" for n in N], "dates"),
+        ("date", [930101 + n % 28 for n in N], "dates"),
+        ("joined", [44_000 + n for n in N], "dates"),
+        ("x", [f"A remark about case {n}" for n in N], "text"),
+        ("remarks", ["checked"] * 100, "text"),
+        ("Unnamed: 0", list(N), "text"),
+        ("session_id", [n // 2 for n in N], "text"),
+        ("x", [str(10**19 + n) for n in N], "text"),
+        ("x", [[1, 2]] * 100, "text"),
+    ],
+)
+def test_roles(name, cells, role):
+    section = column(cells, name).checked().schema.tables["t"]
+    assert [each for each in ROLES if name in getattr(section, each)] == [role]
+
+
+def test_a_late_fraction_is_not_rounded():
+    assert column(["1"] * 150_000 + ["1.6"]).tables["t"].columns["x"].values[-1] == 1.6
+
+
+def test_a_word_among_measurements_is_refused_until_the_schema_explains_it():
+    cells = [f"{n}.5" for n in N] + ["refused"]
+    with pytest.raises(DataError, match=r"t.x, data row 101: 'refused' is not a number.*missing"):
+        column(cells).checked()
+    assert np.isnan(column(cells, missing=["refused"]).tables["t"].columns["x"].values[-1])
+
+
+def test_a_number_may_stand_for_missing():
+    values = column([1.5, -999.0], missing=[-999]).tables["t"].columns["x"].values
+    np.testing.assert_array_equal(values, [1.5, np.nan])
+
+
+def test_infinity_is_missing_and_noted(caplog):
+    assert np.isnan(column([1.5, np.inf]).tables["t"].columns["x"].values[1])
+    assert "1 infinite" in caplog.text
+
+
+def test_other_unknown_and_nan_are_just_categories():
+    read = column(["other", "unknown", "nan", "NA", "None", " nan ", "", None]).tables["t"].columns
+    assert read["x"].labels == ("NA", "None", "nan", "other", "unknown")
+    assert read["x"].codes.tolist() == [3, 4, 2, 0, 1, 2, -1, -1]
+
+
+def test_na_is_missing_in_a_table_whose_numbers_use_it():
+    db = Database.open({"t": {"x": ["1.5", "NA", "2"], "y": ["yes", "no", "NA"]}}, target="t.y")
+    assert (db.target.task, db.target.values.codes.tolist()) == ("binary", [1, 0, -1])
+
+
+@pytest.mark.parametrize("cells", [[1, 2], [1.0, 2.0], ["1.0", "2"], pd.array([1, 2], "Int8")])
+def test_numbers_used_as_categories_have_one_spelling(cells):
+    assert column(cells, categorical=["x"]).tables["t"].columns["x"].labels == ("1", "2")
+    assert target(cells).values.labels == ("1", "2")
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (["True", "False"], ("False", "True")),
+        (["TRUE", "FALSE"], ("FALSE", "TRUE")),
+        ([True, False, None], ("False", "True")),
+        (["0", "1", "NA"], ("0", "1")),
+        (["007", "7"], ("007", "7")),
+        (["other", "unknown", "nan"], ("nan", "other", "unknown")),
+    ],
+)
+def test_classes_come_back_as_written(cells, labels):
+    assert target(cells).values.labels == labels
+
+
+@pytest.mark.parametrize(
+    ("cells", "task"),
+    [
+        ([0, 1], "binary"),
+        ([1, 2, 3] * 9, "multiclass"),
+        (list(N), "regression"),
+        (["0,5", "1", "2"] * 9, "regression"),
+    ],
+)
+def test_the_task_is_inferred(cells, task):
+    assert target(cells).task == task
+
+
+@pytest.mark.parametrize(
+    ("cells", "schema", "cause"),
+    [
+        (["yes", "no", "NA"], {}, "is 'NA' a class, or a missing label"),
+        (["yes", "no", "Yes"], {}, "'Yes' and 'yes'"),
+        (["a", "b", "c"], {"task": "binary"}, "has 3 classes"),
+        (["a", "b"], {"task": "regression"}, "'a' is not a number"),
+        ([f"c{n}" for n in range(1001)], {}, "the limit is 1,000"),
+        (["2020-01-01", "2020-01-02", "2020-01-03"], {}, "holds dates"),
+    ],
+)
+def test_a_doubtful_target_is_refused(cells, schema, cause):
+    with pytest.raises(InputError, match=cause):
+        target(cells, **schema)
+
+
+def test_ambiguous_dates_name_the_setting_unless_another_column_settles_them():
+    with pytest.raises(DataError, match=r'date_format = "dmy" or "mdy" under .tables.t.'):
+        column(["01/02/2020"]).checked()
+    assert column(["01/02/2020"], date_format="mdy").tables["t"].columns["x"].values == day(
+        2020, 1, 2
+    )
+    db = Database.open({"t": {"a": ["01/02/2020"], "b": ["31/01/2020"]}})
+    assert db.tables["t"].columns["a"].values == day(2020, 2, 1)
+
+
+def test_ambiguous_numbers_name_the_setting_unless_another_column_settles_them(tmp_path):
+    (tmp_path / "t.csv").write_text("a;b\n1.234;5\n")
+    with pytest.raises(DataError, match=r'Set decimal = "." or ","'):
+        Database.open(tmp_path).checked()
+    (tmp_path / "t.csv").write_text("a;b\n1.234;5,5\n")
+    assert Database.open(tmp_path).tables["t"].columns["a"].values == 1234
+
+
+@pytest.mark.parametrize(
+    ("cell", "seconds"),
+    [
+        (1999, day(1999, 1, 1)),
+        (3, 3 * 86_400),
+        (202402, day(2024, 2, 1)),
+        (20240229, day(2024, 2, 29)),
+        (45351.5, day(2024, 2, 29, 12)),
+        (1_700_000_000, 1_700_000_000),
+    ],
+)
+def test_a_declared_time_may_hold_numbers(cell, seconds):
+    for cells in ([cell], [str(cell)]):
+        assert column(cells, time="x").tables["t"].columns["x"].values == seconds
+
+
+def test_all_tables_count_time_in_one_way():
+    schema = {"tables": {"a": {"time": "t"}, "b": {"time": "t"}}}
+    db = Database.open({"a": {"t": [5, 3000]}, "b": {"t": [2000]}}, schema)
+    assert db.tables["b"].columns["t"].values == 2000 * 86_400
+    with pytest.raises(SchemaError, match="cannot be compared"):
+        Database.open({"a": {"t": [5]}, "b": {"t": ["2020-01-01"]}}, schema).checked()
