@@ -1,93 +1,270 @@
-"""A flat fuzzy cognitive map."""
+"""A flat fuzzy cognitive map. Each of its methods is written in the module named for that job."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfcm.arrays import Floats
-from mrfcm.errors import DataError
-from mrfcm.maps import record
-from mrfcm.maps.rules import rule_named
+from mrfcm.errors import DataError, SettingError, UnknownNameError
+from mrfcm.maps import (
+    combining,
+    comparing,
+    goals,
+    graphs,
+    loops,
+    record,
+    scenarios,
+    sensitivity,
+    simulation,
+    stability,
+    structure,
+    uncertainty,
+)
+from mrfcm.maps.conventions import SETTINGS, Conventions, preset_named
+from mrfcm.maps.drawing import Drawing
+from mrfcm.maps.edges import Edges, Pair, labelled_matrix, matrix_from, square_matrix
+from mrfcm.maps.engine import Engine
+from mrfcm.maps.names import Positions
+from mrfcm.maps.rules import Matrix, rule_named
 from mrfcm.maps.scaling import Scaling
+from mrfcm.maps.spread import Spread
 from mrfcm.maps.transfer import transfer_named
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-@dataclass(frozen=True)
-class Simulation:
-    final: Floats
+EXTRAS = ("conventions", "scaling", "confidence", "spread", "drawing")
+FIELDS = ("weights", "concepts", *SETTINGS, *EXTRAS)
 
 
 class Map:
-    """Concepts and weights (row = source). A step is `transfer(gain * input + bias)`."""
+    """Concepts joined by weights from -1 to 1 (row = source; an array, frame or sparse matrix).
+
+    A step gives each concept the state `transfer(gain * input + bias)`, where its rule says what
+    the input is. Each of those four is one value, or one a concept. A map never changes:
+    `replace` and the `with_` methods give changed copies.
+
+    >>> m = Map([[0, 0.8], [0, 0]], ["rain", "harvest"])
+    >>> m.simulate(clamp={"rain": 0})["harvest"].round(3).item()
+    0.659
+    """
 
     def __init__(
         self,
-        weights: Any,
-        concepts: Sequence[str] | None = None,
+        weights: Matrix,
+        concepts: Iterable[object] | None = None,
         rule: str | Sequence[str] = "modified",
         transfer: str | Sequence[str] = "logistic",
         gain: ArrayLike = 1.0,
         bias: ArrayLike = 0.0,
         *,
+        conventions: Conventions | None = None,
         scaling: Scaling | None = None,
-        confidence: Any = None,
+        confidence: Matrix = None,
+        spread: Spread | None = None,
+        drawing: Drawing | None = None,
     ) -> None:
-        self.weights = np.array(weights, dtype=float)
-        self.weights.flags.writeable = False
-        if not (np.abs(self.weights) <= 1).all():
-            raise DataError("Weights must be numbers from -1 to 1.")
-        size = len(self.weights)
-        self.concepts = [f"C{i + 1}" for i in range(size)] if concepts is None else list(concepts)
-        self.rule = rule if isinstance(rule, str) else tuple(rule)
-        self.transfer = transfer if isinstance(transfer, str) else tuple(transfer)
-        self.gain, self.bias = np.array(gain, float)[()], np.array(bias, float)[()]
-        self.scaling = scaling
-        self.confidence = None if confidence is None else np.array(confidence, float)
-
-    def step(self, states: Any) -> Floats:
-        """The next state of one state, or of a row a scenario."""
-        states = np.asarray(states, float)
-        inputs = np.empty_like(states)
-        rules = np.broadcast_to(self.rule, len(self.concepts))
-        for name in set(rules):
-            inputs[..., rules == name] = rule_named(name)(states, self.weights)[..., rules == name]
-        inputs = self.gain * inputs + self.bias
-        transfers = np.broadcast_to(self.transfer, len(self.concepts))
-        for name in set(transfers):
-            inputs[..., transfers == name] = transfer_named(name)(inputs[..., transfers == name])
-        return inputs
-
-    def simulate(self, start: Any, clamp: Any = None, steps: int = 1000) -> Simulation:
-        """Step until the state settles."""
-        state = np.array(start, float)
-        held = [self.concepts.index(name) for name in clamp or {}]
-        state[..., held] = values = list((clamp or {}).values())
-        for _ in range(steps):
-            before, state = state, self.step(state)
-            state[..., held] = values
-            if np.abs(state - before).max() <= 1e-7:
-                break
-        return Simulation(state)
-
-    def forecast(self, start: Any, steps: int) -> Any:
-        """The next `steps` states in raw units: a frame with a column a concept."""
-        import pandas as pd
-
+        self.weights, self.concepts = labelled_matrix(weights, concepts)
         size = len(self.concepts)
-        scaling = self.scaling or Scaling.between(np.zeros(size), np.ones(size))
-        path = [scaling.to_states(np.asarray(start, float).reshape(-1, size)[-1])]
-        for _ in range(steps):
-            path.append(self.step(path[-1]))
-        return pd.DataFrame(scaling.to_raw(np.array(path[1:])), range(1, steps + 1), self.concepts)
+        self.rule = _names("rule", rule, size, rule_named)
+        self.transfer = _names("transfer", transfer, size, transfer_named)
+        self.gain, self.bias = _numbers("gain", gain, size), _numbers("bias", bias, size)
+        self.conventions = conventions or Conventions()
+        self.scaling, self.spread, self.drawing = scaling, spread, drawing
+        self.confidence = None if confidence is None else square_matrix(confidence, "confidence")
+        if scaling is not None:
+            _one_each("scaling", scaling.low, size)
+        if self.confidence is not None:
+            _one_each("confidence", range(self.confidence.shape[0]), size)
+            if not np.isfinite(self.confidence.sum()):
+                raise DataError("Each edge's confidence must be a finite number.")
+        for edge in spread.edges if spread else ():
+            self.position(edge.source), self.position(edge.target)
 
-    def to_record(self) -> record.MapRecord:
-        """The map as a msgspec Struct."""
-        return record.to_record(self)
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in FIELDS and name in vars(self):
+            raise AttributeError(f"A map never changes. Use m.replace({name}=...) for a copy.")
+        super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.describe()}>"
+
+    def describe(self) -> str:
+        """The map's size and how it runs, in a line."""
+        values = {name: getattr(self, name) for name in SETTINGS}
+        parts = [f"{name} {'by concept' if np.ndim(v) else v}" for name, v in values.items()]
+        parts += ["drivers held"] * self.conventions.hold_drivers
+        size = f"{len(self.concepts):,} concepts, {len(self.edge_arrays):,} edges"
+        return f"{size}; {', '.join(parts)}"
+
+    @cached_property
+    def position(self) -> Positions:
+        """`m.position(name)` is where that concept is in a state."""
+        return Positions(self.concepts)
+
+    @cached_property
+    def edge_arrays(self) -> Edges:
+        return Edges.of(self.weights)
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine.of(self)
+
+    @property
+    def edges(self) -> dict[Pair, float]:
+        """The weight of each (source, target) that has one."""
+        return self.edge_arrays.named(self.concepts)
+
+    def replace(self, **changes: Any) -> "Map":
+        """A copy with other values for some of the constructor's arguments."""
+        for name in changes.keys() - set(FIELDS):
+            raise UnknownNameError.among("argument", name, FIELDS, "Map")
+        fields = {name: getattr(self, name) for name in FIELDS}
+        # What describes the old weights or names must not outlive them.
+        if "weights" in changes:
+            fields |= {"spread": None, "confidence": None}
+        if "concepts" in changes:
+            fields |= {"spread": None, "drawing": None}
+        return Map(**fields | changes)
+
+    def with_edges(self, edges: Mapping[Pair, float]) -> "Map":
+        """A copy with these weights for some (source, target). A weight of 0 removes an edge."""
+        names, at = self.concepts, self.position
+        changed = {(names[at(a)], names[at(b)]): weight for (a, b), weight in edges.items()}
+        return self.replace(weights=matrix_from(self.edges | changed, at))
+
+    def with_inference(
+        self,
+        preset: str | None = None,
+        *,
+        rule: str | None = None,
+        transfer: str | None = None,
+        gain: float | None = None,
+        hold_drivers: bool | None = None,
+        steps: int | None = None,
+        tolerance: float | None = None,
+    ) -> "Map":
+        """A copy that runs as another tool does, or with some settings changed, or both.
+
+        `preset` is "fcmpy", "r-fcm", "fcmapper" or "mental-modeler". With one, `rule` and
+        `transfer` may be given in that tool's words.
+        """
+        changes: dict[str, Any] = {"rule": rule, "transfer": transfer, "gain": gain}
+        conventions = self.conventions
+        if preset is not None:
+            tool = preset_named(preset)
+            conventions = tool.conventions
+            changes["rule"] = tool.our_word(rule or tool.rule)
+            changes["transfer"] = transfer and tool.our_word(transfer)
+        given = {name: value for name, value in changes.items() if value is not None}
+        return self.replace(conventions=conventions.but(steps, tolerance, hold_drivers), **given)
 
     @staticmethod
-    def from_record(stored: record.MapRecord) -> "Map":
-        """The map that `to_record` described."""
-        return record.from_record(stored)
+    def from_edges(
+        edges: Mapping[Pair, float] | Iterable[tuple[str, str, float]],
+        concepts: Iterable[str] | None = None,
+    ) -> "Map":
+        """A map from {(source, target): weight}, or from (source, target, weight) triples."""
+        if not isinstance(edges, Mapping):
+            triples, edges = edges, dict[Pair, float]()
+            for source, target, weight in triples:
+                if (source, target) in edges:
+                    raise DataError(f"The edge from {source!r} to {target!r} is given twice.")
+                edges[source, target] = weight
+        ends = (end for pair in edges for end in pair)
+        names = [str(name) for name in (dict.fromkeys(ends) if concepts is None else concepts)]
+        return Map(matrix_from(edges, Positions(names)), names)
+
+    @staticmethod
+    def read(path: str | os.PathLike[str], sheet: str | None = None) -> "Map":
+        """Open a matrix or edge list (CSV, Excel), a .mmp file, GraphML or our JSON."""
+        from mrfcm.maps.files.reading import read
+
+        return read(path, sheet)
+
+    @staticmethod
+    def read_all(path: str | os.PathLike[str]) -> dict[str, "Map"]:
+        """Open each participant's map in a workbook, an edge list or a folder."""
+        from mrfcm.maps.files.reading import read_all
+
+        return read_all(path)
+
+    def write(self, path: str | os.PathLike[str], *, edge_list: bool = False) -> None:
+        """Save in the format that the suffix names. Only .json keeps everything."""
+        from mrfcm.maps.files.writing import write
+
+        write(self, path, edge_list)
+
+    @staticmethod
+    def write_all(maps: Mapping[str, "Map"], path: str | os.PathLike[str]) -> None:
+        """Save a workbook with a sheet a participant."""
+        from mrfcm.maps.files.writing import write_all
+
+        write_all(maps, path)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The weights, with a row a source and a column a target."""
+        import pandas as pd
+
+        if isinstance(self.weights, np.ndarray):
+            return pd.DataFrame(self.weights, self.concepts, self.concepts, copy=True)
+        return pd.DataFrame(self.weights.toarray(), self.concepts, self.concepts)
+
+    step = simulation.step
+    simulate = simulation.simulate
+    forecast = simulation.forecast
+    guarantee = stability.guarantee
+
+    scenario = scenarios.scenario
+    edge_sensitivity = sensitivity.edge_sensitivity
+    sensitivity = sensitivity.sensitivity
+    seek = goals.seek
+
+    combine = staticmethod(combining.combine)
+    agreement = combining.agreement
+    compare = comparing.compare
+    with_intervals = uncertainty.with_intervals
+    with_margin = uncertainty.with_margin
+    uncertainty = uncertainty.uncertainty
+
+    centrality = structure.centrality
+    structure = structure.structure
+    loops = loops.loops
+
+    to_networkx = graphs.to_networkx
+    from_networkx = staticmethod(graphs.from_networkx)
+    to_record = record.to_record
+    from_record = staticmethod(record.from_record)
+
+
+def _names(
+    what: str, given: str | Sequence[str], size: int, check: Callable[[str], object]
+) -> str | tuple[str, ...]:
+    if np.ndim(given) == 0:
+        check(str(given))
+        return str(given)
+    names = tuple(map(str, _one_each(what, given, size)))
+    for name in set(names):
+        check(name)
+    return names
+
+
+def _numbers(what: str, given: ArrayLike, size: int) -> Any:
+    """A float, or a read-only array of one a concept."""
+    try:
+        numbers = np.array(given, dtype=float)
+    except (TypeError, ValueError):
+        numbers = np.array(np.nan)
+    if numbers.ndim > 1 or not np.isfinite(numbers).all():
+        raise SettingError(f"The {what} must be a finite number, or one a concept, not {given!r}.")
+    numbers.flags.writeable = False
+    return _one_each(what, numbers, size) if numbers.ndim else float(numbers)
+
+
+def _one_each(what: str, values: Any, size: int) -> Any:
+    if len(values) != size:
+        raise SettingError(f"The {what} has {len(values)} values, but there are {size} concepts.")
+    return values

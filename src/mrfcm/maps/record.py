@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING
 import msgspec
 import numpy as np
 
+from mrfcm.errors import DataError
+from mrfcm.maps.conventions import Conventions
+from mrfcm.maps.drawing import Drawing
+from mrfcm.maps.edges import Edges, matrix_from
+from mrfcm.maps.names import Positions
 from mrfcm.maps.scaling import Scaling
+from mrfcm.maps.spread import Spread
 
 if TYPE_CHECKING:
     from mrfcm.maps.map import Map
@@ -20,46 +26,54 @@ class EdgeRecord(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
 
 class MapRecord(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     concepts: list[str]
-    edges: list[EdgeRecord]
     rule: str | list[str]
     transfer: str | list[str]
     gain: float | list[float]
     bias: float | list[float]
+    edges: list[EdgeRecord]
+    conventions: Conventions | None = None
     scaling: Scaling | None = None
+    spread: Spread | None = None
+    drawing: Drawing | None = None
+
+
+def edge_records(m: "Map") -> list[EdgeRecord]:
+    """Each edge that has a weight or a confidence."""
+    if m.confidence is None:
+        return [EdgeRecord(*pair, weight) for pair, weight in m.edges.items()]
+    weights, sure = m.edges, Edges.of(m.confidence).named(m.concepts)
+    return [EdgeRecord(*at, weights.get(at, 0.0), sure.get(at, 0.0)) for at in weights | sure]
 
 
 def to_record(m: "Map") -> MapRecord:
-    sure = m.confidence
-    pairs = np.argwhere((m.weights != 0) | (False if sure is None else sure != 0))
-    edges = [
-        EdgeRecord(
-            m.concepts[i],
-            m.concepts[j],
-            float(m.weights[i, j]),
-            None if sure is None else float(sure[i, j]),
-        )
-        for i, j in pairs
-    ]
-    settings = (np.asarray(each).tolist() for each in (m.rule, m.transfer, m.gain, m.bias))
-    return MapRecord(list(m.concepts), edges, *settings, m.scaling)
+    """The map as a msgspec Struct."""
+    rule, transfer, gain, bias = (
+        np.asarray(each).tolist() for each in (m.rule, m.transfer, m.gain, m.bias)
+    )
+    conventions = None if m.conventions == Conventions() else m.conventions
+    extras = conventions, m.scaling, m.spread, m.drawing
+    return MapRecord(list(m.concepts), rule, transfer, gain, bias, edge_records(m), *extras)
 
 
 def from_record(record: MapRecord) -> "Map":
+    """The map that `to_record` described."""
     from mrfcm.maps.map import Map
 
-    at = {name: i for i, name in enumerate(record.concepts)}
-    weights, sure = np.zeros((2, len(at), len(at)))
-    for edge in record.edges:
-        weights[at[edge.source], at[edge.target]] = edge.weight
-        sure[at[edge.source], at[edge.target]] = edge.confidence or 0.0
-    rated = any(edge.confidence is not None for edge in record.edges)
+    positions = Positions(record.concepts)
+    weights = {(edge.source, edge.target): edge.weight for edge in record.edges}
+    if len(weights) < len(record.edges):
+        raise DataError("An edge is listed twice.")
+    sure = {(e.source, e.target): e.confidence for e in record.edges if e.confidence is not None}
     return Map(
-        weights,
+        matrix_from(weights, positions),
         record.concepts,
         record.rule,
         record.transfer,
         record.gain,
         record.bias,
+        conventions=record.conventions,
         scaling=record.scaling,
-        confidence=sure if rated else None,
+        confidence=matrix_from(sure, positions) if sure else None,
+        spread=record.spread,
+        drawing=record.drawing,
     )

@@ -15,12 +15,13 @@ ROUNDING = 1e-12
 
 def logistic(x: Floats) -> Floats:
     """1 / (1 + exp(-x)), in a form that cannot overflow."""
-    return 0.5 + 0.5 * np.tanh(0.5 * x)
+    return 0.5 + 0.5 * bipolar(x)
 
 
 def bipolar(x: Floats) -> Floats:
     """(1 - exp(-x)) / (1 + exp(-x)) (Equation 11), in a form that cannot overflow."""
-    return np.tanh(0.5 * x)
+    values: Floats = np.tanh(0.5 * x)
+    return values
 
 
 def bivalent(x: Floats) -> Floats:

@@ -1,0 +1,134 @@
+"""Weight matrices, dense or sparse, and the same weights as a list of edges."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.errors import DataError, UnknownNameError
+from mrfcm.maps.names import Positions, checked_names
+from mrfcm.maps.rules import Matrix
+
+# A map built from edges gets a sparse matrix once it has more concepts than this.
+MOST_DENSE_CONCEPTS = 2000
+
+Pair = tuple[str, str]  # source, target
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Entries of a square matrix, ordered by target and then by source."""
+
+    size: int
+    sources: Ints
+    targets: Ints
+    weights: Floats
+
+    @classmethod
+    def sorted(
+        cls, size: int, sources: ArrayLike, targets: ArrayLike, weights: ArrayLike
+    ) -> "Edges":
+        """Put distinct edges in order."""
+        rows, columns = np.asarray(sources, np.int64), np.asarray(targets, np.int64)
+        order = np.argsort(columns * size + rows, kind="stable")
+        return cls(size, rows[order], columns[order], np.asarray(weights, float)[order])
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> "Edges":
+        """The entries of a matrix that are not zero."""
+        if is_sparse(matrix):
+            entries = matrix.tocsc().tocoo()
+            return cls.sorted(matrix.shape[0], entries.row, entries.col, entries.data)
+        targets, sources = np.nonzero(matrix.T)
+        return cls.sorted(len(matrix), sources, targets, matrix[sources, targets])
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def matrix(self) -> Matrix:
+        """The edges as a matrix, which is sparse if the map is large."""
+        if self.size > MOST_DENSE_CONCEPTS:
+            from scipy.sparse import csr_array
+
+            return csr_array((self.weights, (self.sources, self.targets)), (self.size, self.size))
+        matrix = np.zeros((self.size, self.size))
+        matrix[self.sources, self.targets] = self.weights
+        return matrix
+
+    def named(self, concepts: Sequence[str]) -> dict[Pair, float]:
+        """The weight of each (source, target), ordered by source."""
+        order = np.argsort(self.sources, kind="stable")
+        columns = (each[order].tolist() for each in (self.sources, self.targets, self.weights))
+        return {(concepts[i], concepts[j]): weight for i, j, weight in zip(*columns, strict=True)}
+
+
+def matrix_from(values: Mapping[Pair, float], positions: Positions) -> Matrix:
+    """The matrix that has a value for each (source, target), and zero elsewhere."""
+    sources, targets = ([positions(pair[end]) for pair in values] for end in (0, 1))
+    return Edges.sorted(len(positions.concepts), sources, targets, list(values.values())).matrix()
+
+
+def is_sparse(matrix: Matrix) -> bool:
+    # Asked of the object, so that dense maps never import SciPy.
+    return hasattr(matrix, "tocsr")
+
+
+def labelled_matrix(weights: Any, concepts: Iterable[object] | None) -> tuple[Matrix, list[str]]:
+    """A checked weight matrix and its concepts. A data frame's rows are matched by label."""
+    if hasattr(weights, "columns"):
+        weights, concepts = _frame_in_order(weights, concepts)
+    matrix = square_matrix(weights, "weights")
+    names = checked_names(concepts, matrix.shape[0])
+    if not (np.abs(matrix.data if is_sparse(matrix) else matrix) <= 1).all():
+        edges = Edges.of(matrix)
+        at = np.argmin(np.abs(edges.weights) <= 1)
+        raise DataError(
+            f"The weight from {names[edges.sources[at]]!r} to {names[edges.targets[at]]!r} is "
+            f"{edges.weights[at]}. A weight must be a number from -1 to 1."
+        )
+    return matrix, names
+
+
+def square_matrix(values: Any, what: str) -> Matrix:
+    """A read-only copy, so that nothing worked out from it can go stale."""
+    if is_sparse(values):
+        from scipy.sparse import csr_array
+
+        matrix = csr_array(values, dtype=float, copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        matrix.data.flags.writeable = False
+    else:
+        try:
+            matrix = np.array(values, dtype=float, order="C")
+        except (TypeError, ValueError) as error:
+            raise DataError(f"The {what} must be a square matrix of numbers: {error}.") from error
+        matrix.flags.writeable = False
+    if matrix.ndim != 2 or not 0 < matrix.shape[0] == matrix.shape[1]:
+        raise DataError(
+            f"The {what} must be a square matrix with a row and a column for each concept, "
+            f"not of shape {matrix.shape}."
+        )
+    return matrix
+
+
+def _frame_in_order(frame: Any, concepts: Iterable[object] | None) -> tuple[Any, list[str]]:
+    columns = checked_names(frame.columns, len(frame.columns))
+    values = np.asarray(frame)
+    rows = [str(label) for label in getattr(frame, "index", range(len(values)))]
+    if set(rows) != set(columns) and rows == [str(row) for row in range(len(values))]:
+        rows = columns  # Rows that were never labelled can only be in the columns' order.
+    if len(values) != len(columns):
+        return values, columns
+    names = columns if concepts is None else checked_names(concepts, len(columns))
+    # Names that are the frame's own choose an order; wholly new ones rename its concepts.
+    order = columns if set(names).isdisjoint(columns) else names
+    row_at, column_at = ({name: at for at, name in enumerate(each)} for each in (rows, columns))
+    for name in order:
+        for kind, labels in (("column", column_at), ("row", row_at)):
+            if name not in labels:
+                raise UnknownNameError.among(kind, name, labels, "the weights")
+    return values[np.ix_([row_at[n] for n in order], [column_at[n] for n in order])], names

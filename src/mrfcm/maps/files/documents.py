@@ -1,0 +1,84 @@
+"""Files that are one JSON or XML document: our own, Mental Modeler's, and GraphML."""
+
+import json
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError, tostring
+
+import msgspec
+
+from mrfcm.errors import DataError, FileError, InputError
+from mrfcm.maps.files import mental_modeler
+from mrfcm.maps.map import Map
+from mrfcm.maps.record import MapRecord
+
+FORMAT, VERSION = "mrfcm-map", 1
+
+
+class _MapFile(msgspec.Struct, forbid_unknown_fields=True):
+    format: str
+    version: int
+    map: MapRecord
+
+
+def to_json(m: Map) -> str:
+    return msgspec.json.format(
+        msgspec.json.encode(_MapFile(FORMAT, VERSION, m.to_record()))
+    ).decode()
+
+
+def read_document(path: Path) -> Map:
+    """Tell the format by the content: a .mmp file may be XML or JSON."""
+    from charset_normalizer import from_bytes
+
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror}.") from error
+    text = str(from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "").strip()
+    try:
+        return _from_xml(text) if text.startswith("<") else _from_json(json.loads(text))
+    except InputError as error:
+        raise type(error)(f"{path.name}: {error}") from error
+    except (ParseError, ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise FileError(f"{path} is damaged, or is not a map: {error}.") from error
+
+
+def _from_json(content: Any) -> Map:
+    kind = content.get("format") if isinstance(content, dict) else None
+    if kind is None:
+        return mental_modeler.from_json(content)
+    if kind != FORMAT:
+        raise FileError(f"Its format is {kind!r}, so it is not a flat map.")
+    if content.get("version") != VERSION:
+        raise FileError(
+            f"It has version {content.get('version')} of the map format, and this mrfcm reads "
+            f"version {VERSION}. Upgrade mrfcm."
+        )
+    return Map.from_record(msgspec.convert(content, _MapFile).map)
+
+
+def _from_xml(text: str) -> Map:
+    from defusedxml import DefusedXmlException
+    from defusedxml.ElementTree import fromstring
+
+    try:
+        root = fromstring(text)
+    except DefusedXmlException as error:
+        raise FileError(
+            "It declares XML entities, which are never expanded. Remove them."
+        ) from error
+    return _from_graphml(root) if root.tag.endswith("graphml") else mental_modeler.from_xml(root)
+
+
+def _from_graphml(root: Element) -> Map:
+    import networkx as nx
+
+    try:
+        graph = nx.parse_graphml(tostring(root, "unicode"))
+    except (nx.NetworkXError, KeyError) as error:
+        raise DataError(f"It is not valid GraphML: {error}.") from error
+    # Editors such as yEd and Gephi number the nodes and keep the names as labels.
+    labels = {node: label or node for node, label in graph.nodes(data="label")}
+    distinct = len(set(labels.values())) == len(labels)
+    return Map.from_networkx(nx.relabel_nodes(graph, labels) if distinct else graph)

@@ -1,0 +1,57 @@
+"""Concepts' names: checking them, and finding a concept by the name that a user typed."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from mrfcm.errors import DataError, UnknownNameError
+
+
+def plain(name: object) -> str:
+    """A name without the differences that nobody can see: spacing and the coding of accents."""
+    return unicodedata.normalize("NFC", " ".join(str(name).split()))
+
+
+def numbered(count: int) -> list[str]:
+    """Names for concepts that have none."""
+    return [f"C{number}" for number in range(1, count + 1)]
+
+
+def repeated(names: Iterable[str]) -> str | None:
+    """The first name that occurs more than once."""
+    return next((name for name, count in Counter(names).items() if count > 1), None)
+
+
+def checked_names(concepts: Iterable[object] | None, count: int) -> list[str]:
+    """One distinct name for each of `count` concepts."""
+    if concepts is None:
+        return numbered(count)
+    names = [concepts] if isinstance(concepts, str) else [str(name) for name in concepts]
+    if len(names) != count:
+        raise DataError(f"There are {len(names)} names for {count} concepts.")
+    if (twice := repeated(names)) is not None:
+        raise DataError(f"Two concepts are named {twice!r}. Give each its own name.")
+    return names
+
+
+class Positions:
+    """Where each concept is in a state."""
+
+    def __init__(self, concepts: Sequence[str]) -> None:
+        self.concepts = concepts
+        self._exact = {name: position for position, name in enumerate(concepts)}
+
+    @cached_property
+    def _plain(self) -> dict[str, int]:
+        names = [plain(name) for name in self.concepts]
+        counts = Counter(names)
+        return {name: position for position, name in enumerate(names) if counts[name] == 1}
+
+    def __call__(self, name: object) -> int:
+        position = self._exact.get(str(name))
+        if position is None:
+            position = self._plain.get(plain(name))
+        if position is None:
+            raise UnknownNameError.among("concept", name, self.concepts)
+        return position

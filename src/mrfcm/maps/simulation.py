@@ -1,0 +1,183 @@
+"""Running a map: one step, a run to its end, and a forecast in raw units."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mrfcm.arrays import Floats
+from mrfcm.errors import DataError, SettingError
+from mrfcm.maps.conventions import Conventions
+from mrfcm.maps.names import Positions
+from mrfcm.maps.rules import RULES
+from mrfcm.maps.states import Values, partial_states, scenario_count, start_states
+from mrfcm.maps.transfer import TRANSFERS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mrfcm.maps.map import Map
+
+MOST_TRAJECTORY_CELLS = 200_000_000
+
+
+class Outcome(StrEnum):
+    """How a run ended."""
+
+    UNSETTLED = "unsettled"
+    FIXED_POINT = "fixed point"
+    CYCLE = "cycle"
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """The end of one run. For many scenarios, every field has a row or an entry for each."""
+
+    final: Floats
+    steps: Any
+    period: Any
+    """1 at a fixed point, the length of a cycle, and 0 if the run did not settle."""
+    positions: Positions = field(repr=False)
+    replay: Callable[[], Floats] = field(repr=False)
+
+    @property
+    def outcome(self) -> Any:
+        """An `Outcome`, or an array of them."""
+        return np.array(list(Outcome), dtype=object)[np.minimum(self.period, 2)]
+
+    @property
+    def ending(self) -> str:
+        """How the run or the runs ended, in words."""
+        if self.final.ndim == 2:
+            outcomes = self.outcome
+            counts = {kind: int((outcomes == kind).sum()) for kind in Outcome}
+            return ", ".join(f"{kind}: {count:,}" for kind, count in counts.items() if count)
+        kind = f"cycle of period {self.period}" if self.period > 1 else self.outcome
+        return f"{kind} after {self.steps:,} step{'' if self.steps == 1 else 's'}"
+
+    @cached_property
+    def trajectory(self) -> Floats:
+        """Every state from the start on: (step, concept), or (step, scenario, concept).
+
+        A scenario that ended before the others repeats its last state.
+        """
+        return self.replay()
+
+    def __getitem__(self, concept: str) -> Any:
+        """The last state of one concept."""
+        return self.final[..., self.positions(concept)][()]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The last states: a row a scenario and a column a concept."""
+        import pandas as pd
+
+        return pd.DataFrame(np.atleast_2d(self.final), columns=self.positions.concepts)
+
+
+def step(m: "Map", states: Values, clamp: Values = None) -> Floats:
+    """The next state: `transfer(gain * input + bias)`, for one state or a row a scenario."""
+    now = start_states(states, m.position)
+    clamps = partial_states(clamp, m.position, "clamp")
+    scenario_count(now, clamps)
+    if clamps is not None and m.conventions.clamp_start:
+        now = np.where(np.isnan(clamps), now, clamps)
+    following = np.empty_like(now)
+    for name, columns in _groups(m.rule):
+        following[..., columns] = RULES[name](now, m.weights)[..., columns]
+    following = m.gain * following + m.bias
+    for name, columns in _groups(m.transfer):
+        following[..., columns] = TRANSFERS[name](following[..., columns])
+    if m.conventions.hold_drivers:
+        following = np.where(m.engine.without_inputs, now, following)
+    return following if clamps is None else np.where(np.isnan(clamps), following, clamps)
+
+
+def simulate(
+    m: "Map",
+    start: Values = None,
+    clamp: Values = None,
+    steps: int | None = None,
+    *,
+    tolerance: float | None = None,
+) -> Simulation:
+    """Step until the state is a fixed point or in a cycle, or for `steps` at most.
+
+    `start` is one state or a row a scenario. In {name: value}, concepts left out start at 0; with
+    no start, all start at 1. `clamp` holds concepts at values: {name: value}, {name: a value a
+    scenario}, a list of {name: value}, or a frame in which NaN leaves a concept free.
+    """
+    states, clamps = start_states(start, m.position), partial_states(clamp, m.position, "clamp")
+    return run(m, m.conventions.but(steps, tolerance), states, clamps)
+
+
+def run(
+    m: "Map",
+    conventions: Conventions,
+    start: Floats,
+    clamps: Floats | None = None,
+    pushes: Floats | None = None,
+) -> Simulation:
+    """Simulate from arrays that have been checked."""
+    single = scenario_count(start, clamps, pushes) is None
+    runs = m.engine.run(conventions, start, clamps, pushes)
+    # Copied, because the caller may change its arrays before it asks for the trajectory.
+    given = [None if array is None else array.copy() for array in (start, clamps, pushes)]
+    replay = partial(_trajectory, m, conventions, given, runs.steps, single)
+    if single:
+        steps, period = int(runs.steps[0]), int(runs.periods[0])
+        return Simulation(runs.final[0], steps, period, m.position, replay)
+    return Simulation(runs.final, runs.steps, runs.periods, m.position, replay)
+
+
+def forecast(m: "Map", start: Values, steps: int) -> "pd.DataFrame":
+    """The next `steps` states in raw units, as a frame with a column a concept.
+
+    `start` gives every concept's raw value. Of a series, the last row is used.
+    """
+    import pandas as pd
+
+    count = int(m.conventions.but(steps).steps)
+    if hasattr(start, "columns"):
+        start = start[[name for name in start.columns if str(name) in m.concepts] or start.columns]
+    if np.ndim(start) == 2:
+        start = start[-1:]
+    raw = start_states(start, m.position, unnamed=np.nan).reshape(-1, len(m.concepts))
+    if not len(raw):
+        raise DataError("The start has no rows. Give a value for each concept.")
+    state = raw[-1] if m.scaling is None else m.scaling.to_states(raw[-1])
+    path = np.empty((count, len(state)))
+    for row in path:
+        row[:] = state = step(m, state)
+    values = path if m.scaling is None else m.scaling.to_raw(path)
+    return pd.DataFrame(values, pd.RangeIndex(1, count + 1, name="step"), m.concepts)
+
+
+def _groups(names: str | tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    """Each name in use, with the columns that use it."""
+    if isinstance(names, str):
+        yield names, slice(None)
+    else:
+        each = np.array(names)
+        yield from ((name, each == name) for name in set(names))
+
+
+def _trajectory(
+    m: "Map", conventions: Conventions, given: list[Any], steps: Any, single: bool
+) -> Floats:
+    longest = int(steps.max(initial=0))
+    shape = (longest + 1, len(steps), len(m.concepts))
+    if np.prod(shape) > MOST_TRAJECTORY_CELLS:
+        raise SettingError(
+            f"This trajectory has {np.prod(shape):,} values, and the limit is "
+            f"{MOST_TRAJECTORY_CELLS:,}. Simulate fewer scenarios or steps at a time."
+        )
+    path = np.empty(shape)
+    start, clamps, pushes = given
+    m.engine.run(conventions, start, clamps, pushes, path)
+    for index in range(1, longest + 1):
+        ended = steps < index
+        path[index, ended] = path[index - 1, ended]
+    return path[:, 0] if single else path
