@@ -7,6 +7,8 @@ import numpy as np
 from mrfcm.arrays import Floats
 from mrfcm.errors import UnknownNameError
 from mrfcm.learning.checks import check_between
+from mrfcm.learning.series import Steps
+from mrfcm.maps.map import Map
 
 NORMS = ("l1", "l2", "max")
 
@@ -43,3 +45,10 @@ class Fitness:
 def mean_absolute_error(differences: Floats) -> float:
     """Equation 14, averaged over the rows too."""
     return Fitness("l1", mean=True).error(differences)
+
+
+def one_step_fitness(candidate: Map, steps: Steps) -> float:
+    """Equation 6 on the mean squared one-step error, for learners that have no fitness of their own."""
+    misses = candidate.step(steps.before) - steps.after
+    fitness = Fitness(mean=True)
+    return fitness.of(fitness.error(misses[~np.isnan(misses)]))

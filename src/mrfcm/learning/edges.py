@@ -1,0 +1,109 @@
+"""Which edges may exist, and with which sign, as bounds on the weights."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mrfcm.arrays import Bools, Floats
+from mrfcm.errors import SettingError, UnknownNameError
+from mrfcm.maps.map import Map
+
+# (source, target) pairs, in which "*" is every concept; or a matrix, a labelled frame or a map.
+EdgeSet = Any
+EVERY = "*"
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Bounds on each weight, row = source. Both are 0 for an edge that may not exist."""
+
+    lower: Floats
+    upper: Floats
+
+    @classmethod
+    def of(
+        cls,
+        concepts: Sequence[str],
+        allowed: EdgeSet = None,
+        forbidden: EdgeSet = None,
+        signs: EdgeSet = None,
+    ) -> "Edges":
+        """`signs` maps pairs to 1 or -1, or is a matrix. An edge with a sign is allowed too."""
+        sign = np.sign(_matrix("signs", signs, concepts))
+        banned = _matrix("forbidden", forbidden, concepts) != 0
+        free = True if allowed is None else _matrix("allowed", allowed, concepts) != 0
+        for source, target in np.argwhere(banned & (sign != 0))[:1]:
+            raise SettingError(
+                f"The edge {concepts[source]} -> {concepts[target]} is forbidden, but has a sign "
+                f"too. Remove one of the two."
+            )
+        possible = (free | (sign != 0)) & ~banned
+        return cls(0.0 - (possible & (sign <= 0)), 0.0 + (possible & (sign >= 0)))
+
+    def within(self, mask: Bools) -> "Edges":
+        """Forbid every edge that `mask` does not mark."""
+        return Edges(np.where(mask, self.lower, 0), np.where(mask, self.upper, 0))
+
+    def agreeing_with(self, weights: Floats) -> "Edges":
+        """Keep the signs and absent edges of `weights`. A concept may still follow itself."""
+        open_loops = np.eye(len(weights), dtype=bool) & (weights == 0)
+        return Edges(
+            np.where((weights < 0) | open_loops, self.lower, 0),
+            np.where((weights > 0) | open_loops, self.upper, 0),
+        )
+
+    @property
+    def permits_self_loops(self) -> bool:
+        return bool((self.lower < self.upper).diagonal().any())
+
+
+def place_of(name: object, concepts: Sequence[str], where: str = "") -> int:
+    """Find a concept by name, or say which there are."""
+    if str(name) not in concepts:
+        raise UnknownNameError.among("concept", name, concepts, where)
+    return concepts.index(str(name))
+
+
+def _matrix(setting: str, edges: EdgeSet, concepts: Sequence[str]) -> Floats:
+    matrix = np.zeros((len(concepts), len(concepts)))
+    if edges is None:
+        return matrix
+    try:
+        if isinstance(edges, Map) or hasattr(edges, "columns"):
+            is_map = isinstance(edges, Map)
+            labels = (edges.concepts,) * 2 if is_map else (edges.index, edges.columns)
+            places = [[place_of(name, concepts) for name in names] for names in labels]
+            matrix[np.ix_(*places)] = edges.weights if is_map else edges
+        elif _is_matrix(edges):
+            matrix += np.asarray(edges, float).reshape(matrix.shape)
+        elif isinstance(edges, Mapping) or setting != "signs":
+            for pair in edges:
+                source, target = () if isinstance(pair, str) else pair
+                value = edges[pair] if isinstance(edges, Mapping) else 1
+                matrix[_places(source, concepts), _places(target, concepts)] = value
+        else:
+            raise TypeError
+    except UnknownNameError:
+        raise
+    except (TypeError, ValueError) as error:
+        example = "{('a', 'b'): -1}" if setting == "signs" else "[('a', 'b')]"
+        size = len(concepts)
+        raise SettingError(
+            f"{setting} must name sources and targets, like {example}, or be a {size} by {size} "
+            f"matrix."
+        ) from error
+    return np.nan_to_num(matrix)
+
+
+def _is_matrix(edges: EdgeSet) -> bool:
+    return (
+        isinstance(edges, np.ndarray | list)
+        and len(edges) > 0
+        and (np.asarray(edges).dtype.kind in "biuf")
+    )
+
+
+def _places(name: object, concepts: Sequence[str]) -> int | slice:
+    return slice(None) if name == EVERY and name not in concepts else place_of(name, concepts)

@@ -1,0 +1,239 @@
+"""NHL, AHL and DD-NHL: small Hebbian changes to an expert's map."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from math import exp
+
+import numpy as np
+
+from mrfcm.arrays import Floats
+from mrfcm.compiled import kernel
+from mrfcm.errors import SettingError
+from mrfcm.learning.checks import check_between, check_count
+from mrfcm.learning.edges import Edges, place_of
+from mrfcm.learning.fitness import one_step_fitness
+from mrfcm.learning.learned import Outcome
+from mrfcm.learning.ranges import Ranges
+from mrfcm.learning.series import Series
+from mrfcm.maps.map import Map
+from mrfcm.progress import progress
+
+# An edge that keeps its sign shrinks no further than this, since at zero it would have none.
+FAINTEST = 1e-3
+
+
+@dataclass(frozen=True)
+class Task:
+    """The map to adjust, its first state, the ranges to reach, and any observed states."""
+
+    expert: Map
+    start: Floats
+    ranges: Ranges | None
+    states: Series | None
+    edges: Edges
+
+
+@dataclass(frozen=True)
+class Move:
+    """The map after one update, and the state before and after it."""
+
+    map: Map
+    before: Floats
+    after: Floats
+
+
+@dataclass(frozen=True)
+class Hebbian(ABC):
+    """Settings of all three. Each update also takes the share `decay` off a weight.
+
+    `fcmpy` follows FCMpy instead: signs may turn, AHL adds edges and restarts its schedule on
+    each sweep, the stop is not checked by a simulation, and the last map is returned, not the best.
+    """
+
+    rate: float = 0.01
+    decay: float = 0.0
+    iterations: int = 500
+    tolerance: float = 0.002
+    keep_signs: bool = True
+    keep_absent: bool = True
+    fcmpy: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("rate", "decay", "tolerance"):
+            check_between(name, getattr(self, name), 0, 1)
+        check_count("iterations", self.iterations, 1)
+
+    @abstractmethod
+    def moves(self, task: Task, edges: Edges) -> Iterator[Iterator[Move]]:
+        """Give each iteration's updates."""
+
+    def learn(self, task: Task) -> Outcome:
+        edges = self._bounds(task)
+        best = _with_weights(task.expert, np.clip(task.expert.weights, edges.lower, edges.upper))
+        history, stopped = [_score(best, task)], "iterations"
+        best_fitness = history[0]
+        try:
+            with progress(type(self).__name__.upper(), self.iterations) as report:
+                for done, moves in zip(
+                    range(self.iterations), self.moves(task, edges), strict=False
+                ):
+                    move, arrived = self._until_arrival(moves, task)
+                    history.append(_score(move.map, task))
+                    if arrived or self.fcmpy or history[-1] > best_fitness:
+                        best, best_fitness = move.map, history[-1]
+                    if arrived:
+                        stopped = "reached"
+                        break
+                    report(done)
+        except KeyboardInterrupt:
+            stopped = "interrupted"
+        missed = None if task.ranges is None else task.ranges.missed(_settle(best, task.start))
+        return Outcome(best, np.array(history), stopped, best_fitness, missed)
+
+    def _until_arrival(self, moves: Iterator[Move], task: Task) -> tuple[Move, bool]:
+        ranges = task.ranges
+        for move in moves:
+            if ranges is None or not self._may_stop(move, ranges):
+                continue
+            if self.fcmpy or not ranges.missed(_settle(move.map, task.start)):
+                return move, True
+        return move, False
+
+    def _may_stop(self, move: Move, ranges: Ranges) -> bool:
+        """The outputs are in range, nearer its middle than before, and almost still."""
+        nearer = ranges.distance(move.after) < ranges.distance(move.before)
+        still = np.abs(move.after - move.before)[ranges.places].max() < self.tolerance
+        return bool(nearer and still and not ranges.missed(move.after))
+
+    def _bounds(self, task: Task) -> Edges:
+        weights = task.expert.weights
+        edges = task.edges.within((weights != 0) | self._new_edges(len(weights)))
+        if self.fcmpy or not self.keep_signs:
+            return edges
+        faintest = np.clip(weights, -FAINTEST, FAINTEST)
+        return Edges(
+            np.where((weights > 0) & (edges.upper > 0), faintest, edges.lower),
+            np.where((weights < 0) & (edges.lower < 0), faintest, edges.upper),
+        )
+
+    def _new_edges(self, size: int) -> np.ndarray:
+        return ~np.eye(size, dtype=bool) & (not self.keep_absent)
+
+
+@dataclass(frozen=True)
+class Nhl(Hebbian):
+    """Nonlinear Hebbian learning: update every edge from the current state, then take a step."""
+
+    def moves(self, task: Task, edges: Edges) -> Iterator[Iterator[Move]]:
+        current, state = task.expert, task.start
+        while True:
+            current = self._updated(current, state[None], edges)
+            before, state = state, current.step(state)
+            yield iter([Move(current, before, state)])
+
+    def _updated(self, current: Map, states: Floats, edges: Edges) -> Map:
+        weights, rates = np.array(current.weights), (float(self.rate), float(self.decay))
+        update_weights(weights, states, edges.lower, edges.upper, *rates)
+        return _with_weights(current, weights)
+
+
+@dataclass(frozen=True)
+class DdNhl(Nhl):
+    """Data-driven NHL: an iteration is a pass over the observed states, not a simulated step."""
+
+    iterations: int = 100
+
+    def moves(self, task: Task, edges: Edges) -> Iterator[Iterator[Move]]:
+        assert task.states is not None
+        current, observed = task.expert, task.states.filled
+        while True:
+            current = self._updated(current, observed, edges)
+            yield iter([Move(current, task.start, task.start)])
+
+    def _may_stop(self, move: Move, ranges: Ranges) -> bool:
+        return not ranges.missed(_settle(move.map, move.before))
+
+
+@dataclass(frozen=True)
+class Ahl(Hebbian):
+    """Active Hebbian learning: groups of concepts take turns to update, with the edges they send.
+
+    `order` lists the groups by name; by default each concept is one. In sweep c the rate is
+    `rate * exp(-rate_fading * c)`, and the decay likewise.
+    """
+
+    decay: float = 0.03
+    order: Sequence[str | Sequence[str]] | None = None
+    rate_fading: float = 0.0
+    decay_fading: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_between("rate_fading", self.rate_fading, 0, 100)
+        check_between("decay_fading", self.decay_fading, 0, 100)
+        if self.order is not None and (isinstance(self.order, str | Mapping) or not self.order):
+            raise SettingError("order must list groups of concepts, like [['a'], ['b', 'c']].")
+
+    def moves(self, task: Task, edges: Edges) -> Iterator[Iterator[Move]]:
+        concepts = task.expert.concepts
+        named = [[each] if isinstance(each, str) else each for each in self.order or concepts]
+        groups = [[place_of(name, concepts) for name in group] for group in named]
+        latest = Move(task.expert, task.start, task.start)
+
+        def sweep(cycle: int) -> Iterator[Move]:
+            nonlocal latest
+            for position, group in enumerate(groups, 1):
+                latest = self._turn(latest, group, position if self.fcmpy else cycle, edges)
+                yield latest
+
+        return map(sweep, count(1))
+
+    def _turn(self, latest: Move, group: list[int], age: int, edges: Edges) -> Move:
+        state, weights = latest.after.copy(), np.array(latest.map.weights)
+        for source in group:
+            state[source] = latest.map.step(state)[source]
+        rate = self.rate * exp(-self.rate_fading * age)
+        kept = 1 - self.decay * exp(-self.decay_fading * age)
+        for source in group:
+            sent, own = weights[source].copy(), state[source]
+            weights[source] = kept * sent + rate * own * (state - sent * own)
+            weights[source, source] = sent[source]
+        bounded = np.clip(weights, edges.lower, edges.upper)
+        return Move(_with_weights(latest.map, bounded), latest.after, state)
+
+    def _new_edges(self, size: int) -> np.ndarray:
+        return ~np.eye(size, dtype=bool) & (self.fcmpy or not self.keep_absent)
+
+
+def _score(candidate: Map, task: Task) -> float:
+    """Equation 6, on the distance from the ranges or, with none, on the one-step error."""
+    if task.ranges is not None:
+        return 1 / (task.ranges.shortfall(_settle(candidate, task.start)) + 1)
+    assert task.states is not None
+    return one_step_fitness(candidate, task.states.steps)
+
+
+def _settle(candidate: Map, start: Floats) -> Floats:
+    return candidate.simulate(start).final
+
+
+def _with_weights(like: Map, weights: Floats) -> Map:
+    return Map(weights, like.concepts, like.rule, like.transfer, like.gain, like.bias)
+
+
+@kernel
+def update_weights(
+    weights: Floats, states: Floats, lower: Floats, upper: Floats, rate: float, decay: float
+) -> None:
+    """Apply the NHL rule in place, once for each row of `states`."""
+    for state in states:
+        for source in range(len(weights)):
+            for target in range(len(weights)):
+                weight = weights[source, target]
+                change = rate * state[target] * (state[source] - abs(weight) * state[target])
+                weight = (1 - decay) * weight + change
+                weights[source, target] = min(
+                    max(weight, lower[source, target]), upper[source, target]
+                )

@@ -1,0 +1,218 @@
+"""Learn a flat map from time series, or adjust an expert's map."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mrfcm.errors import DataError, SettingError, UnknownNameError
+from mrfcm.learning.adjust import adjust
+from mrfcm.learning.checks import check_between, check_count
+from mrfcm.learning.direct import Direct
+from mrfcm.learning.edges import Edges, EdgeSet
+from mrfcm.learning.evolve import SERIES_PSO, SERIES_RCGA, evolve
+from mrfcm.learning.form import Wish
+from mrfcm.learning.hebbian import Ahl, DdNhl, Hebbian, Nhl
+from mrfcm.learning.held_out import hold_out
+from mrfcm.learning.learned import LearnedMap, Outcome
+from mrfcm.learning.reading import read_series
+from mrfcm.learning.search import Search
+from mrfcm.learning.series import Series
+from mrfcm.learning.timeline import Layout
+from mrfcm.learning.units import choose_units
+from mrfcm.maps.map import Map
+from mrfcm.maps.rules import rule_named
+from mrfcm.maps.scaling import Scaling
+from mrfcm.maps.transfer import transfer_named
+from mrfcm.progress import notes
+
+Learner = Direct | Search | Hebbian
+
+LEARNERS: dict[str, Learner] = {
+    "direct": Direct(),
+    "rcga": SERIES_RCGA,
+    "pso": SERIES_PSO,
+    "nhl": Nhl(),
+    "ahl": Ahl(),
+    "dd-nhl": DdNhl(),
+}
+
+
+def learn_map(
+    series: Any = None,
+    learner: str = "direct",
+    *,
+    seed: int = 0,
+    time: str | bool | None = None,
+    by: str | None = None,
+    ignore: str | Sequence[str] = (),
+    rule: str | None = None,
+    transfer: str | None = None,
+    gain: float | None = None,
+    scale: bool | None = None,
+    allowed: EdgeSet = None,
+    forbidden: EdgeSet = None,
+    signs: EdgeSet = None,
+    error: str | None = None,
+    expert: Map | str | os.PathLike[str] | None = None,
+    targets: Mapping[str, Sequence[float]] | None = None,
+    start: Any = None,
+    **settings: Any,
+) -> LearnedMap:
+    """Learn the map whose steps best follow `series`. Ctrl-C gives the best map so far.
+
+    `series` is a frame, array or file with a row a time and a column a concept, or a list of them.
+    `time`, `by` and `ignore` name the columns that are not concepts. `rule`, `transfer`, `gain` and
+    whether to `scale` the values are read from the series unless given. `allowed`, `forbidden` and
+    `signs` limit the edges. `error` is "one-step" or "free-running", for "rcga" and "pso".
+
+    "nhl", "ahl" and "dd-nhl" adjust an `expert`'s map until the concepts in `targets` settle in
+    their ranges, from `start`. The other learners keep an expert's edges and signs.
+
+    `settings` are the fields of the learner's class, such as `population=100` for `Rcga`.
+
+    >>> truth = Map([[0, 0.5], [-0.8, 0]])
+    >>> starts = np.random.default_rng(0).random((10, 2))
+    >>> learn_map([np.array([a, truth.step(a)]) for a in starts]).weights.round(3).tolist()
+    [[0.0, 0.5], [-0.8, 0.0]]
+    """
+    check_count("seed", seed, 0)
+    chosen = _configured(learner, settings)
+    _refuse_unused(learner, chosen, error, targets, start)
+    _check_form(rule, transfer, gain)
+    known = _expert_map(expert)
+    layout = Layout(time, by, (ignore,) if isinstance(ignore, str) else tuple(ignore))
+    observed = _observed(series, layout, known, chosen)
+    if isinstance(chosen, Hebbian):
+        if known is None:
+            raise SettingError(
+                f"The learner {learner} adjusts an expert's map. "
+                f"Give one with --expert (expert= in Python)."
+            )
+        known = _reformed(known, rule, transfer, gain)
+    concepts = observed.concepts if observed else known.concepts if known else ()
+    edges = Edges.of(concepts, allowed, forbidden, signs)
+    if known is not None and not isinstance(chosen, Hebbian):
+        edges = edges.agreeing_with(known.weights)
+    wish = Wish(rule, gain, edges.permits_self_loops)
+    plan = _Plan(learner, chosen, seed, wish, transfer, scale, edges, error, known, targets, start)
+    return _reported(plan.learn(observed))
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """Everything but the series, so that the held-out fit is made in just the same way."""
+
+    name: str
+    learner: Learner
+    seed: int
+    wish: Wish
+    transfer: str | None
+    scale: bool | None
+    edges: Edges
+    error: str | None
+    expert: Map | None
+    targets: Mapping[str, Sequence[float]] | None
+    start: Any
+
+    def learn(self, series: Series | None) -> LearnedMap:
+        outcome, scaling = self._fit(series)
+        check = None if series is None else partial(hold_out, series, self._refit)
+        return LearnedMap(self.name, outcome, scaling, check)
+
+    def _refit(self, series: Series) -> Map:
+        learned = self.learn(series)
+        if learned.stopped == "interrupted":
+            raise KeyboardInterrupt
+        return learned
+
+    def _fit(self, series: Series | None) -> tuple[Outcome, Scaling | None]:
+        learner = self.learner
+        if isinstance(learner, Hebbian):
+            assert self.expert is not None
+            return adjust(
+                learner, self.expert, series, self.targets, self.start, self.edges, self.scale
+            )
+        assert series is not None
+        units = choose_units(series, self.transfer, self.scale)
+        edges = self.edges.within(np.outer(~series.constant, ~series.constant))
+        if isinstance(learner, Direct):
+            return learner.learn(units, edges, self.wish, self.seed), units.scaling
+        error = self.error or "one-step"
+        return evolve(learner, error, units, edges, self.wish, self.seed), units.scaling
+
+
+def _configured(name: str, settings: dict[str, Any]) -> Learner:
+    if name not in LEARNERS:
+        raise UnknownNameError.among("learner", name, LEARNERS)
+    learner = LEARNERS[name]
+    if isinstance(learner, Search) and "norm" in settings:
+        fitness = replace(settings.get("fitness", learner.fitness), norm=settings.pop("norm"))
+        settings["fitness"] = fitness
+    names = [field.name for field in fields(learner)]
+    for setting in settings:
+        if setting not in names:
+            raise UnknownNameError.among("setting", setting, names, f"the learner {name}")
+    return replace(learner, **settings)
+
+
+def _refuse_unused(
+    name: str, learner: Learner, error: object, targets: object, start: object
+) -> None:
+    if error is not None and not isinstance(learner, Search):
+        raise SettingError(f"The learner {name} has no choice of error. Use rcga or pso.")
+    if (targets is not None or start is not None) and not isinstance(learner, Hebbian):
+        raise SettingError(f"The learner {name} takes no targets or start. Use nhl, ahl or dd-nhl.")
+
+
+def _check_form(rule: str | None, transfer: str | None, gain: float | None) -> None:
+    if rule is not None:
+        rule_named(rule)
+    if transfer is not None:
+        transfer_named(transfer)
+    if gain is not None:
+        check_between("gain", gain, 1e-6, 1e6)
+
+
+def _expert_map(expert: Any) -> Map | None:
+    if expert is None or isinstance(expert, Map):
+        return expert
+    return Map.read(expert) if isinstance(expert, str | os.PathLike) else Map(expert)
+
+
+def _observed(series: Any, layout: Layout, expert: Map | None, learner: Learner) -> Series | None:
+    if series is None and isinstance(learner, Hebbian):
+        return None
+    observed = read_series(
+        [] if series is None else series, layout, expert.concepts if expert else None
+    )
+    if isinstance(learner, Nhl | Ahl) and not isinstance(learner, DdNhl):
+        return observed
+    steps = observed.is_step.sum()
+    if steps < 2:
+        raise DataError(
+            f"Learning needs at least 2 steps from one row to the next, and the series have "
+            f"{steps}. Each row must be a time, and each column a concept."
+        )
+    if observed.constant.all():
+        raise DataError("No column of the series ever changes, so there is nothing to learn.")
+    return observed
+
+
+def _reformed(expert: Map, rule: str | None, transfer: str | None, gain: float | None) -> Map:
+    form = rule or expert.rule, transfer or expert.transfer, gain or expert.gain
+    return Map(expert.weights, expert.concepts, *form, expert.bias, scaling=expert.scaling)
+
+
+def _reported(learned: LearnedMap) -> LearnedMap:
+    if learned.stopped == "interrupted":
+        notes.warning("Interrupted. The best map so far is kept.")
+    if learned.missed:
+        where = ", ".join(
+            f"{name} settles at {value:.4g}" for name, value in learned.missed.items()
+        )
+        notes.warning("The target ranges were not reached: %s.", where)
+    return learned

@@ -1,0 +1,85 @@
+"""A learned map, with the record of its fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mrfcm.arrays import Floats
+from mrfcm.learning.held_out import HeldOut
+from mrfcm.maps.map import Map
+from mrfcm.maps.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What any learner hands back."""
+
+    map: Map
+    history: Floats
+    stopped: str
+    fitness: float
+    missed: dict[str, float] | None = None
+
+
+class LearnedMap(Map):
+    """An ordinary map that also knows how it was fitted.
+
+    - `history`: the fitness after each generation, iteration or round, and `fitness`, this map's.
+    - `stopped`: why learning ended, such as "generations", "stall", "reached" or "interrupted".
+    - `missed`: for a Hebbian learner with target ranges, each output concept that settles outside
+      its range, and where.
+    """
+
+    def __init__(
+        self,
+        learner: str,
+        outcome: Outcome,
+        scaling: Scaling | None,
+        hold_out: Callable[[], HeldOut | None] | None,
+    ) -> None:
+        found = outcome.map
+        super().__init__(
+            found.weights,
+            found.concepts,
+            found.rule,
+            found.transfer,
+            found.gain,
+            found.bias,
+            scaling=scaling,
+            confidence=found.confidence,
+        )
+        self.learner = learner
+        self.history = outcome.history
+        self.fitness = outcome.fitness
+        self.stopped = outcome.stopped
+        self.missed = outcome.missed
+        self._hold_out = hold_out
+
+    @property
+    def reached(self) -> bool | None:
+        """Whether every target range was met, or None if none was set."""
+        return None if self.missed is None else not self.missed
+
+    @cached_property
+    def held_out(self) -> HeldOut | None:
+        """The error on steps that a second fit never saw, made when first asked for.
+
+        It is None where the series are too short to spare any.
+        """
+        return None if self._hold_out is None else self._hold_out()
+
+    def edges_by_support(self) -> list[tuple[str, str, float, float]]:
+        """Source, target, weight and confidence (or NaN) of each edge, the best supported first.
+
+        Self-loops come last: that a concept follows itself is seldom news.
+        """
+        sources, targets = np.nonzero(self.weights)
+        weights = self.weights[sources, targets]
+        unknown = np.full(len(weights), np.nan)
+        support = unknown if self.confidence is None else self.confidence[sources, targets]
+        order = np.lexsort((-np.abs(weights), -np.nan_to_num(support), sources == targets))
+        names = np.array(self.concepts, object)
+        columns = names[sources], names[targets], weights, support
+        return list(zip(*(column[order].tolist() for column in columns), strict=True))

@@ -1,0 +1,177 @@
+"""The sparse fit of one target concept, improved round by round."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.learning import stepwise
+from mrfcm.learning.link import Link
+from mrfcm.learning.stepwise import CERTAIN, SLOPE, SPREAD
+
+BLUR = 0.1
+# Up to this many sources all are tried. Past it, those that best match what is left to explain.
+ALL_TRIED, NEW_CANDIDATES, MOST_CANDIDATES = 128, 32, 320
+# Sums of squares lose digits past this share of the response's. A fit near it is exact.
+LEAST_NOISE = 1e-12
+# A fit tighter than this is not believed where its edges could have fitted anything.
+SUSPECT = 1e-3
+BROAD = 100.0
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The states before each step, as a row a source."""
+
+    values: Floats
+    scales: Floats  # their standard deviations
+    guessed: Bools
+    link: Link
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What is believed of one target's edges before its own steps are seen."""
+
+    odds: Floats  # log odds of an edge from each source; CERTAIN for one that is always fitted
+    strength: float  # the share of the response's variance that a typical edge explains
+    lower: Floats  # bounds on the slopes, apart from memory
+    upper: Floats
+    memory: float
+
+
+@dataclass(frozen=True)
+class Line:
+    """A weighted linear problem that stands in for the curved one."""
+
+    response: Floats
+    weights: Floats
+    count: float  # of rows that carry information
+
+
+class TargetFit:
+    """One target's slopes. They include the memory that its rule adds."""
+
+    def __init__(self, target: int, after: Floats, sources: Sources) -> None:
+        self.target, self.after, self.sources = target, after, sources
+        size = len(sources.values)
+        self.slopes, self.spreads, self.chances, self.confidence = np.zeros((4, size))
+        self.chosen = np.zeros(size, bool)
+        self.strengths = np.zeros(size)
+        self.intercept, self.intercept_spread = 0.0, 1.0
+        self.noise: float | None = None
+        self.exact = False
+
+    def inputs(self) -> Floats:
+        used = np.flatnonzero(self.slopes)
+        return self.slopes[used] @ self.sources.values[used] + self.intercept
+
+    def inverted(self) -> Line:
+        """Invert the observed states. That is exact without noise, and a fair start with it."""
+        inputs, weights = self.sources.link.inverted(self.after, BLUR)
+        return self._line(inputs, weights, weights > 1e-3 * weights.max())
+
+    def linearised(self) -> Line:
+        """Take a Gauss-Newton step from the current fit, which noise at 0 or 1 cannot upset."""
+        link, inputs = self.sources.link, self.inputs()
+        response, weights = link.linearised(self.after, inputs, float(self.slopes @ self.slopes))
+        openness = np.maximum(link.openness(link.transfer(inputs)), link.openness(self.after))
+        return self._line(response, weights, openness > 1e-3)
+
+    def _line(self, response: Floats, weights: Floats, telling: Bools) -> Line:
+        weights, trust = weights / weights.max(), np.ones(len(weights))
+        guessed = self.sources.guessed[self.chosen]
+        if self.noise is not None and guessed.any():
+            doubts = self.slopes[self.chosen] ** 2 * self.sources.values[self.chosen].var(axis=1)
+            trust = self.noise / (self.noise + weights * (doubts @ guessed))
+        return Line(response, weights * trust, float(trust @ telling))
+
+    def refit(self, line: Line, prior: Prior, halves: Floats | None = None) -> None:
+        """Choose edges and estimate the noise in turn. Given `halves`, then average over them.
+
+        `halves` holds a row a refit, with a weight for each block of steps.
+        """
+        columns = self._candidates(line, prior)
+        root, values = np.sqrt(line.weights), self.sources.values
+        response = line.response - prior.memory * values[self.target]
+        table = np.vstack([values[columns], np.ones(len(root)), response])
+        means = table @ line.weights / line.weights.sum()
+        means[-2] = 0
+        table = (table - means[:, None]) * root
+        gram = table @ table.T
+        total = gram[-1, -1] + 1e-18 * gram[-2, -2]
+        beliefs = _beliefs(prior, columns, total / (gram.diagonal()[:-1] + 1e-12 * gram[-2, -2]))
+        chosen = np.append(self.chosen[columns], True)
+        result, noise = self._alternate(gram, total, line.count, beliefs, chosen)
+        slopes, chances, wins = result[SLOPE] * chosen, result[stepwise.CHANCE], chosen * 1.0
+        tight = noise * line.count < SUSPECT * total
+        if tight and _fits_anything(gram, chosen):
+            noise = SUSPECT * total / max(line.count, 1)
+        self.exact = noise * line.count < 100 * LEAST_NOISE * total
+        if self.exact:
+            chances = wins
+        elif halves is not None:
+            blocks = np.array_split(table, halves.shape[1], axis=1)
+            grams = np.tensordot(halves / noise, [block @ block.T for block in blocks], 1)
+            slopes, chances, wins = stepwise.select_repeatedly(grams, beliefs, chosen)
+
+        def spread_out(part: Floats) -> Floats:
+            whole = np.zeros(len(values))
+            whole[columns] = part[:-1]
+            return whole
+
+        self.slopes, self.spreads = spread_out(slopes), spread_out(result[SPREAD])
+        self.chances, self.confidence = spread_out(chances), spread_out(wins)
+        self.strengths = spread_out(result[SLOPE] ** 2 * gram.diagonal()[:-1] / total)
+        self.chosen, self.noise = spread_out(chosen * 1.0) > 0, noise
+        self.slopes[self.target] += prior.memory
+        self.intercept = means[-1] - slopes @ means[:-1]
+        self.intercept_spread = float(np.linalg.norm(chosen * result[SPREAD] * means[:-1]))
+
+    def _candidates(self, line: Line, prior: Prior) -> Ints:
+        possible = np.flatnonzero(prior.lower < prior.upper)
+        if len(possible) <= ALL_TRIED:
+            return possible
+        misses = line.response - self.inputs()
+        misses -= np.average(misses, weights=line.weights)
+        match = np.abs(self.sources.values @ (line.weights * misses)) / self.sources.scales
+        match[self.chosen | (prior.odds >= CERTAIN)] = np.inf
+        count = min(2 * self.chosen.sum() + NEW_CANDIDATES, MOST_CANDIDATES)
+        return possible[np.argsort(-match[possible])[:count]]
+
+    def _alternate(
+        self, gram: Floats, total: float, count: float, beliefs: Floats, chosen: Bools
+    ) -> tuple[Floats, float]:
+        """The penalty on an edge is in units of the noise, which the chosen edges decide."""
+        result = np.empty((stepwise.RESULT_FIELDS, len(chosen)))
+        noise = total / max(count, 1) / 4 if self.noise is None else self.noise
+        noise = max(noise, LEAST_NOISE * total / max(count, 1))
+        for _ in range(20):
+            stepwise.select(gram / noise, beliefs, chosen, result)
+            fit = np.append(-result[SLOPE] * chosen, 1)
+            used = chosen @ (1 - result[SPREAD] ** 2 / beliefs[stepwise.VARIANCE])
+            before = noise
+            noise = max(fit @ gram @ fit, LEAST_NOISE * total) / max(count - used, 1)
+            if abs(noise - before) < 0.05 * before:
+                break
+        return result, noise
+
+
+def _fits_anything(gram: Floats, chosen: Bools) -> bool:
+    """Whether the edges are many for the steps. Steps that repeat each other count once."""
+    rank = np.linalg.matrix_rank(gram[:-1, :-1], rtol=1e-9, hermitian=True)
+    return bool(rank < len(chosen) and 1.5 * chosen.sum() > rank)
+
+
+def _beliefs(prior: Prior, columns: Ints, full_slopes: Floats) -> Floats:
+    """The prior as `stepwise` wants it, with a last column for the intercept.
+
+    `full_slopes` are the squared slopes at which a column alone would explain the response.
+    """
+    odds = np.append(prior.odds[columns], CERTAIN)
+    variances = full_slopes * np.where(odds >= CERTAIN, BROAD, prior.strength)
+    lower, upper = np.append(prior.lower[columns], -np.inf), np.append(prior.upper[columns], np.inf)
+    # No slope is expected to be larger than a uniform draw from its bounds would be.
+    widest = np.maximum(-lower, upper) ** 2 / 3
+    variances = np.where(odds >= CERTAIN, variances, np.minimum(variances, widest))
+    return np.array([odds, variances, lower, upper])
