@@ -131,3 +131,14 @@ def test_a_sheet_keeps_its_addresses_and_hidden_sheets_are_not_read(tmp_path):
     assert list(grids) == ["Ann"]
     assert (grids["Ann"].rows[3][1], grids["Ann"].address(3, 1)[-7:]) == ("7", "cell B4")
     assert read_tables(tmp_path / "b.xlsx")["Ann"].to_pydict() == {"id": ["7"], "x": ["0.1"]}
+
+
+def test_a_cell_merged_down_a_column_holds_for_each_row(tmp_path):
+    with Workbook(tmp_path / "b.xlsx") as book:
+        sheet = book.add_worksheet("t")
+        sheet.merge_range("A1:B1", "Orders")
+        sheet.write_row("A2", ["customer", "total"])
+        sheet.merge_range("A3:A4", "Ann")
+        sheet.write_column("B3", [1, 2])
+    table = read_tables(tmp_path / "b.xlsx")["t"]
+    assert table.to_pydict() == {"customer": ["Ann", "Ann"], "total": ["1", "2"]}

@@ -75,9 +75,10 @@ def test_no_digit_is_lost_under_either_mark(numbers):
         *("%a, %d %b %Y %H:%M:%S GMT", "%d-%b-%y %H:%M:%S", "%d%b%Y:%H:%M:%S", "%y%m%d %H:%M:%S"),
     ],
 )
-def test_times_match_the_standard_library(pattern):
+@pytest.mark.parametrize("count", [40, 1200])
+def test_times_match_the_standard_library(pattern, count):
     start = dt.datetime(1965, 1, 31, tzinfo=dt.UTC)
-    times = [start + dt.timedelta(seconds=9_876_543 * step) for step in range(250)]
+    times = [start + dt.timedelta(seconds=1_876_543 * step) for step in range(count)]
     read = to_times([time.strftime(pattern) for time in times])
     assert read.tolist() == [time.timestamp() for time in times]
 

@@ -39,7 +39,7 @@ def to_arrow(frame: Any, place: str = "The frame") -> pa.Table:
     return pa.Table.from_arrays(columns, names=names)
 
 
-def _pandas_columns(frame: Any) -> tuple[list[object], list[pa.Array]]:
+def _pandas_columns(frame: Any) -> tuple[list[Any], list[pa.Array]]:
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     columns = [(name, frame.index.get_level_values(name)) for name in levels] + list(frame.items())
     return [name for name, _ in columns], [_pandas_column(series) for _, series in columns]

@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mrfcm.cells.parsed import Parsed, cast_chunks, parse_distinct
+from mrfcm.cells.parsed import LONG_COLUMN, Parsed, cast_chunks, parse_distinct
 from mrfcm.cells.text import bytes_of, flags, is_ascii, is_missing, matches
-
-LONG_COLUMN = 1000
 
 _USUAL_GAPS = ("NA", "N/A", "n/a", "NULL", "null", "None", "\\N", "#N/A", "?", "-", ".", " ")
 # The point of 12.5 or 0.125 cannot mark thousands, as that of 1.234 might.
 _PROOF = r"\.(\d{0,2}$|\d{4}|\d*[eE])|\d{4}\.|^[-+]?0?\."
-_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD) )"
-_UNIT = r"(?: ?(?:%|\p{Sc}|°[CF]?|kg|km|cm|mm|mg|ml)| \pL[\pL/.]{0,11}[23]?)"
+_SIGN = "[$¢£¤¥₠-₿]"
+_LETTER = "A-Za-zµÀ-ӿ"  # The class of all letters takes milliseconds to compile.
+_CURRENCY = rf"(?:[A-Z]{{0,2}}{_SIGN}|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD) )"
+_UNIT = rf"(?: ?(?:%|{_SIGN}|°[CF]?|kg|km|cm|mm|mg|ml)| [{_LETTER}][{_LETTER}/.]{{0,11}}[23]?)"
 _PARTS = (
     rf"^(?P<sign>[-+]?)(?P<before>{_CURRENCY}?) ?"
     rf"(?P<digits>[-+]?[.,]?\d(?:[\d.,' ]*[\d.])?(?:[eE][-+]?\d+)?)(?P<after>{_UNIT}?)$"

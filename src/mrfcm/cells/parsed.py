@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 from mrfcm.arrays import Bools, Floats
 from mrfcm.cells.text import tidy, whole
 
+LONG_COLUMN = 1000  # From here on, it pays to try quicker ways first.
+
 
 @dataclass(frozen=True, eq=False)
 class Parsed:

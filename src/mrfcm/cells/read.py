@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -89,8 +90,7 @@ def _sheets(path: Path) -> dict[str, Grid]:
             book = CalamineWorkbook.from_filelike(file)
         for sheet in book.sheets_metadata:
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible:
-                cells = book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
-                rows = [[tidy_cell(spell(cell)) for cell in row] for row in cells]
+                rows = _sheet_rows(book, sheet.name, has_merges=suffix_of(path) != ".ods")
                 if any(map(any, rows)):
                     grids[sheet.name] = Grid(f"{path.name}, sheet {sheet.name!r}", rows)
     except CalamineError as error:
@@ -98,3 +98,16 @@ def _sheets(path: Path) -> dict[str, Grid]:
     if not grids:
         raise FileError(f"{path} is empty.")
     return grids
+
+
+def _sheet_rows(book: Any, name: str, has_merges: bool) -> list[list[str]]:
+    """A cell that is merged down a column stands for each of its rows."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+    cells = sheet.to_python(skip_empty_area=False)
+    rows = [[tidy_cell(spell(cell)) for cell in row] for row in cells]
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if has_merges else ():
+        for row in (
+            rows[top + 1 : bottom + 1] if left == right < len(rows[0] if rows else ()) else ()
+        ):
+            row[left] = rows[top][left]
+    return rows

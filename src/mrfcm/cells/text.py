@@ -36,7 +36,8 @@ def spell(value: object) -> str:
     if isinstance(value, float | np.floating):
         if value != value:
             return ""
-        return str(int(value)) if value.is_integer() and abs(value) <= 2**53 else str(value)
+        number = float(value)
+        return str(int(number)) if number.is_integer() and abs(number) <= 2**53 else str(value)
     if isinstance(value, Decimal):
         return format(value, "f")
     if isinstance(value, datetime.timedelta):

@@ -1,5 +1,7 @@
 """Dates and times as people write them, turned into seconds since 1970 in UTC."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrfcm.arrays import Bools, Floats
-from mrfcm.cells.parsed import Parsed, cast_chunks, parse_distinct
+from mrfcm.cells.parsed import LONG_COLUMN, Parsed, cast_chunks, parse_distinct
 from mrfcm.cells.text import is_missing, matches
 
 DAY = 86_400.0
@@ -59,7 +61,23 @@ def parse_times(cells: pa.ChunkedArray, order: str | None = None) -> Parsed:
         standard = cast_chunks(cells, pa.timestamp("us", zone))
         if standard is not None:
             return Parsed(seconds_of(standard))
-    return parse_distinct(cells, partial(_parse, order=order))
+    parse = partial(_parse, order=order)
+    return (len(cells) > LONG_COLUMN and _parse_apart(cells, parse)) or parse_distinct(cells, parse)
+
+
+def _parse_apart(cells: pa.ChunkedArray, parse: Callable[[pa.Array], Parsed]) -> Parsed | None:
+    """Moments seldom repeat, but their dates and their times of day do: parse those apart."""
+    halves = pc.split_pattern(cells, " ", max_splits=1)
+    if pc.min(pc.list_value_length(halves)).as_py() != 2:
+        return None
+    dates = parse_distinct(pc.list_element(halves, 0), parse)
+    if dates.failed is not None:
+        return None
+    clocks = parse_distinct(
+        pc.list_element(halves, 1),
+        lambda clocks: parse(pc.utf8_replace_slice(clocks, 0, 0, "1970-01-01 ")),
+    )
+    return replace(dates, values=dates.values + clocks.values) if clocks.failed is None else None
 
 
 def times_of_numbers(numbers: Floats, style: str) -> Floats:

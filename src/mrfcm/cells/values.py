@@ -12,7 +12,6 @@ from mrfcm.cells.text import as_text
 from mrfcm.cells.times import parse_times
 from mrfcm.errors import DataError
 
-Cells = Iterable[object] | pa.Array | pa.ChunkedArray
 Where = Callable[[int], str]
 
 LONGEST_SHOWN = 60
@@ -36,7 +35,9 @@ def _by_position(row: int) -> str:
     return f"Row {row + 1}"
 
 
-def to_numbers(cells: Cells, where: Where = _by_position, decimal: str | None = None) -> Floats:
+def to_numbers(
+    cells: Iterable[object], where: Where = _by_position, decimal: str | None = None
+) -> Floats:
     """Read cells as finite numbers, with NaN where one is missing.
 
     All the cells share one decimal mark, so pass a whole matrix at once. `decimal` ("." or ",")
@@ -57,7 +58,9 @@ def to_numbers(cells: Cells, where: Where = _by_position, decimal: str | None = 
     return np.array(parsed.values)
 
 
-def to_times(cells: Cells, where: Where = _by_position, order: str | None = None) -> Floats:
+def to_times(
+    cells: Iterable[object], where: Where = _by_position, order: str | None = None
+) -> Floats:
     """Read cells as seconds since 1970 in UTC, with NaN where one is missing.
 
     `order` ("dmy", "mdy" or "ymd") is needed only where the cells fit more than one.

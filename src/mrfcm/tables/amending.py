@@ -34,7 +34,7 @@ def retargeted(schema: Schema, name: str, column: str, raw: RawTable) -> Schema:
 def ignoring(schema: Schema, names: Names, tables: Tables) -> Schema:
     """Leave columns or whole tables out of a resolved schema."""
     columns = columns_of(tables)
-    dropped = {table for name in names if (table := match(name, tables))}
+    dropped = {found for name in names if (found := match(name, tables))}
     check_target_kept(schema, dropped)
     ignored = [split_name(name, columns) for name in names if not match(name, tables)]
     sections = {}

@@ -1,6 +1,7 @@
 """Name the rows of the target table by their keys, and find them again."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -37,9 +38,9 @@ def find_rows(name: str, raw: RawTable, key: Names, wanted: Iterable[object]) ->
         wanted = wanted.to_pylist()
     label = ", ".join(key) or ROW
     known = raw.keys(key) if key else [Key(np.arange(raw.size))]
-    if len(known) == 1 and getattr(getattr(wanted, "dtype", None), "kind", "") == "i":
-        values = np.asarray(wanted).ravel()
-        listed, given = values, [Key(values)]
+    if len(known) == 1 and getattr(wanted, "dtype", None) in (np.int64, np.int32):
+        listed: Any = np.asarray(wanted).ravel()
+        given = [Key(listed)]
     else:
         listed = [_parts(each, len(known), f"{name} ({label})") for each in wanted]
         given = [key_of(as_text(each[at] for each in listed)) for at in range(len(known))]

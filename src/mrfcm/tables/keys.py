@@ -56,6 +56,11 @@ class Key:
         return (int(self.present.min()), int(self.present.max())) if len(self.present) else (0, -1)
 
     @lazy
+    def as_integers(self) -> "Key":
+        """Text keys as integers; null where they are not."""
+        return _integers_among(self.labels).take(self.values)
+
+    @lazy
     def is_rising(self) -> bool:
         return self.null is None and bool((self.values[1:] > self.values[:-1]).all())
 
@@ -168,7 +173,7 @@ def _like(text: Key, other: Key) -> Key:
     """Read text keys as the integers or times that the other side holds; null where they aren't."""
     if other.is_time:
         return _time_key(parse_times(pa.chunked_array([text.labels])).values).take(text.values)
-    return _integers_among(text.labels).take(text.values)
+    return text.as_integers
 
 
 def join(child: Sequence[Key], parent: Sequence[Key]) -> Ints:
@@ -206,8 +211,7 @@ def _join(child: Key, parent: Key) -> Ints:
         if child.labels is parent.labels:
             rows = _rows_of(child.values, parent)
         else:
-            places = pc.fill_null(pc.index_in(child.labels, value_set=parent.labels), -1)
-            rows = _rows_of(places.to_numpy(), parent)[child.values]
+            rows = _rows_of(_places(child.labels, parent.labels), parent)[child.values]
     elif child.labels is not None:
         read = _like(child, parent)
         assert read.null is not None
@@ -217,6 +221,15 @@ def _join(child: Key, parent: Key) -> Ints:
     if child.null is not None:
         rows[child.null] = NO_KEY
     return rows
+
+
+def _places(labels: pa.Array, among: pa.Array) -> Ints:
+    """Give each label's position among others, or -1. The shorter side is the one hashed."""
+    if len(labels) >= len(among):
+        return np.asarray(pc.fill_null(pc.index_in(labels, value_set=among), -1).to_numpy())
+    places = np.full(len(labels) + 1, -1, np.int32)
+    places[_places(among, labels)] = np.arange(len(among), dtype=np.int32)
+    return places[:-1]
 
 
 def _rows_of(values: Ints, parent: Key) -> Ints:

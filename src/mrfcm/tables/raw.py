@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from mrfcm.cells.numbers import parse_numbers
 from mrfcm.cells.parsed import Parsed
-from mrfcm.cells.text import NEVER_A_VALUE, as_text, is_text, spell, tidy_label, whole
+from mrfcm.cells.text import MISSING, NEVER_A_VALUE, as_text, is_text, spell, tidy_label, whole
 from mrfcm.cells.times import ORDERS, parse_times, seconds_of, style_of_numbers, times_of_numbers
 from mrfcm.tables.encoded import Categories
 from mrfcm.tables.keys import Key, key_of
@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 SAMPLE_ROWS, SAMPLE_PIECES = 100_000, 50
 THREADS_FROM_ROWS = 100_000
 
+_NOT_A_NUMBER = re.compile(r"\d[-/:]\d|^[^\W\d]{4}|^\D+$")
 _TRAILING_ZEROS = re.compile(r"(-?\d+)(?:\.0+|(\.\d*[1-9])0+)")
 
 
@@ -168,7 +169,7 @@ class Cells:
         if not self.is_text:
             return self.kind != "time"
         first = self.plain[0].as_py() if len(self) else None
-        if first and re.search(r"\d[-/:]\d", first):
+        if first and (_NOT_A_NUMBER.search(first) and first.strip().lower() not in MISSING):
             return False
         numbers = self.numbers()
         return numbers.failed is None and not np.isnan(numbers.values).all()

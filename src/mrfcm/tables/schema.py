@@ -146,7 +146,8 @@ def _explained(plain: Any, place: str, error: msgspec.ValidationError) -> Except
             for key in keys if isinstance(keys, list | tuple) else ():
                 sections.append((f"a foreign key of [tables.{name}] in {place}", key, ForeignKey))
             sections.append((f"[tables.{name}] of {place}", table, TableSchema))
-    for where, section, kind in [*sections, (place, plain, Schema)]:
+    sections.append((place, plain, Schema))
+    for where, section, kind in sections:
         fields = {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
         for key, value in section.items() if isinstance(section, Mapping) else ():
             if key not in fields:

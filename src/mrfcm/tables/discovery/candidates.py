@@ -1,5 +1,6 @@
 """Columns that might be keys. A long column is read in full only once a sample allows it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from mrfcm.tables.roles import holds_dates
 
 # A column that is named as its table's key is one, mistakes and all, if this share is distinct.
 NEARLY_UNIQUE = 0.6
+
+_FRACTION = re.compile(r"\d\.\d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +35,7 @@ class Candidate:
         cells = self.cells.sample
         if cells.kind in ("truth", "other"):
             return None
-        has_point = cells.is_text and "." in str(cells.plain[:20].to_pylist())
+        has_point = cells.is_text and _FRACTION.search(str(cells.plain[:20].to_pylist()))
         if cells.kind == "float" or (has_point and cells.holds_numbers):
             numbers = cells.numbers().values
             if (numbers > np.floor(numbers)).any():

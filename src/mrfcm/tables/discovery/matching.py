@@ -47,18 +47,34 @@ def find_matches(
     for column in every:
         namesakes[fold(column.name)].append(column)
     likely = [column for column in every if _is_likely_parent(column, own[column.table])]
-    matches = [
-        match
-        for child in children
-        for parent in dict.fromkeys([*likely, *namesakes[fold(child.name)]])
-        if (match := _judge(child, parent, own, weakest))
-    ]
+    matches = []
+    for child in children:
+        parents = dict.fromkeys([*likely, *namesakes[fold(child.name)]])
+        matches += _matches_of(child, parents, own, weakest)
 
     def rank(match: Match) -> tuple[float, ...]:
         is_target = match.parent.table == target_table
         return *match.strength, is_target, match.coverage, len(match.parent.cells)
 
     return _best_without_circles(sorted(matches, key=rank, reverse=True))
+
+
+def _matches_of(
+    child: Candidate, parents: Iterable[Candidate], own: Mapping[str, Names], weakest: Hint
+) -> list[Match]:
+    """Try the parents that the name suggests most, and weaker ones only if those fail."""
+    if child.cells.kind in ("truth", "other", "float") and child.sample is None:
+        return []
+    by_hint = defaultdict(list)
+    for parent in parents:
+        by_hint[hint_for(child.table, child.name, parent.table, parent.name)].append(parent)
+    matches: list[Match] = []
+    for hint in sorted(by_hint, reverse=True):
+        is_settled = any(match.share > 0 for match in matches)
+        if hint < weakest or (is_settled and (hint < Hint.SAME or not child.is_unique)):
+            break
+        matches += filter(None, (_judge(child, parent, own, hint) for parent in by_hint[hint]))
+    return matches
 
 
 def _is_likely_parent(column: Candidate, own: Names) -> bool:
@@ -80,30 +96,44 @@ def _best_without_circles(ranked: Iterable[Match]) -> list[Match]:
 
 
 def _judge(
-    child: Candidate, parent: Candidate, own: Mapping[str, Names], weakest: Hint
+    child: Candidate, parent: Candidate, own: Mapping[str, Names], hint: Hint
 ) -> Match | None:
-    hint = hint_for(child.table, child.name, parent.table, parent.name)
     is_own_key, is_parent_key = (own[each.table] == (each.name,) for each in (child, parent))
-    if hint < weakest or not _may_link(child, parent, hint, is_own_key, is_parent_key):
+    if not _may_link(child, parent, hint, is_own_key, is_parent_key):
         return None
     assert child.sample is not None
+    if hint == Hint.VAGUE and not parent.is_text and not _ends_agree(child, parent):
+        return None
     rows = join([child.sample], [parent.cells.key])
     keyed, found = np.count_nonzero(rows != NO_KEY), rows[rows >= 0]
     reached = int(np.count_nonzero(np.bincount(found)))
     most = max(min(len(parent.cells), int(keyed)), 1)
     match = Match(child, parent, hint, len(found) / max(int(keyed), 1), reached, reached / most)
     if not keyed or not len(parent.cells):
-        return match if hint >= Hint.SAME and is_parent_key and not is_own_key else None
+        return (
+            match if hint >= Hint.SAME and is_parent_key and child.likeness < Likeness.ID else None
+        )
     # Such a link is kept even if no value matches, so that the user hears of it.
     is_plain = hint == Hint.NAMED and is_parent_key and parent.likeness >= Likeness.ID
     is_plain = is_plain and fold(child.name).endswith("id") and not is_own_key
     return match if is_plain or _is_borne_out(match) else None
 
 
+def _ends_agree(child: Candidate, parent: Candidate) -> bool:
+    """A quick way to rule out most parents of an integer column with a vague name."""
+    assert child.sample is not None
+    if child.is_text:
+        return False
+    low, high = parent.cells.key.bounds
+    return low <= child.sample.bounds[1] <= high + 0.02 * (high - low)
+
+
 def _may_link(
     child: Candidate, parent: Candidate, hint: Hint, is_own_key: bool, is_parent_key: bool
 ) -> bool:
-    if child is parent or (hint == Hint.NONE and not (child.cells.is_text and parent.is_text)):
+    if child is parent or (
+        hint == Hint.NONE and not (child.cells.is_text and parent.is_text and child.is_text)
+    ):
         return False
     is_about_itself = child.table == parent.table or child.likeness == Likeness.OWN_ID
     if is_own_key and is_about_itself and fold(child.name) != fold(parent.name):

@@ -113,7 +113,7 @@ def _read_duckdb(path: Path, schema: Schema, only_named: bool) -> Source:
 
     def fetch(name: str, columns: Names) -> pa.Table:
         home = ".".join(map(quoted, homes[name]))
-        return connection.execute(f"SELECT {quoted(*columns)} FROM {home}").to_arrow_table()
+        return connection.sql(f"SELECT {quoted(*columns)} FROM {home}").to_arrow_table()
 
     closed = ("autoinstall_known_extensions", "autoload_known_extensions")
     try:
@@ -141,7 +141,8 @@ def _duckdb_catalog(connection: Any) -> tuple[dict[str, Names], dict[str, Entry]
     def name_of(home: str, table: str) -> str:
         return table if home == "main" else f"{home}.{table}"
 
-    homes, catalog = {}, {}
+    homes: dict[str, Names] = {}
+    catalog = {}
     for home, table, columns, is_view in tables:
         own = [row[2:] for row in constraints if row[:2] == (home, table)]
         key = next((names for kind, names, *_ in own if kind == "PRIMARY KEY"), ())

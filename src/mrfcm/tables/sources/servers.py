@@ -11,7 +11,9 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from mrfcm.errors import FileError, SettingError
-from mrfcm.tables.schema import Names, Schema
+from mrfcm.tables.discovery.hints import Likeness, likeness
+from mrfcm.tables.names import match
+from mrfcm.tables.schema import Names, Schema, TableSchema
 from mrfcm.tables.sources.catalog import Entry, Reference, read_catalog
 from mrfcm.tables.sources.embedded import batches_of, quoted, table_of_rows
 from mrfcm.tables.sources.source import Source
@@ -48,7 +50,7 @@ def read_url(text: str, schema: Schema, only_named: bool) -> Source:
         driver = connection.connection.driver_connection
 
         def fetch(name: str, columns: Names) -> pa.Table:
-            key = catalog[name].primary_key
+            key = catalog[name].primary_key or _evident_key(name, columns, schema)
             # A server returns rows in any order unless it is told one.
             order = ", ".join(f"t.{quoted(column)}" for column in key)
             rest = f"FROM {quoted(name)} t" + (f" ORDER BY {order}" if key else "")
@@ -56,6 +58,12 @@ def read_url(text: str, schema: Schema, only_named: bool) -> Source:
             return read(driver, {column: types[name][column] for column in columns}, rest)
 
         return read_catalog(catalog, fetch, schema, only_named, sparing=True)
+
+
+def _evident_key(name: str, columns: Names, schema: Schema) -> Names:
+    stated = schema.tables.get(match(name, schema.tables) or "", TableSchema()).key
+    named = tuple(filter(None, (match(column, columns) for column in stated)))
+    return named or tuple(c for c in columns if likeness(name, c, False) >= Likeness.ID)
 
 
 @contextmanager
