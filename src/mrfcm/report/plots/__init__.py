@@ -1,0 +1,1 @@
+"""Matplotlib figures, one kind a module. `mrfcm.report.figures` offers them all."""
