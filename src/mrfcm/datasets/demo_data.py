@@ -1,0 +1,30 @@
+"""The flights that ship with the package. flight_tables/SOURCE.md says where they come from."""
+
+import os
+from pathlib import Path
+
+from mrfcm.atomic import replacing
+from mrfcm.errors import FileError
+from mrfcm.tables.database import Database
+
+FOLDER = Path(__file__).with_name("flight_tables")
+
+
+def flights() -> Database:
+    """Flights from New York in the summer of 2013. The target is whether one arrived late."""
+    return Database.open(FOLDER)
+
+
+def write_flights(folder: str | os.PathLike[str]) -> Path:
+    """Copy the tables, their schema and their credit, and give the folder.
+
+    A file of the same name that holds anything else is never replaced.
+    """
+    copies = {Path(folder, file.name): file.read_bytes() for file in sorted(FOLDER.iterdir())}
+    for path, content in copies.items():
+        if path.is_file() and path.read_bytes() != content:
+            raise FileError(f"{path} differs from the demo's. Remove it, or name another folder.")
+    for path, content in copies.items():
+        with replacing(path) as draft:
+            draft.write_bytes(content)
+    return Path(folder)
