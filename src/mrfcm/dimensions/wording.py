@@ -2,11 +2,17 @@
 
 import numpy as np
 
+from mrfcm.arrays import Bools, Floats
 from mrfcm.dimensions.measures import Condition, Measure
 from mrfcm.dimensions.steps import Dimension, Field
 from mrfcm.dimensions.terms import Terms
 
-_AGGREGATES = {"sum": "total", "spread": "spread of", "distinct": "number of different"}
+# Where a measure lies against a cut point.
+BELOW, ABOVE, MISSING = 0, 1, 2
+
+_AGGREGATES = {"mean": "average", "sum": "total", "spread": "spread of"}
+_DATED = {"lowest": "earliest", "highest": "latest"}
+_AGED = {"lowest": "latest", "highest": "earliest"}
 
 
 def field_name(field: Field, dimension: Dimension) -> str:
@@ -39,28 +45,49 @@ def source_columns(measure: Measure, dimension: Dimension) -> tuple[str, ...]:
     return tuple(found) or (dimension.table,)
 
 
-def number(value: float) -> str:
-    """Three significant digits, but never fewer than the whole part has."""
-    if 1_000 <= abs(value) < 1e15:
-        return f"{value:,.0f}"
-    return f"{value:.3g}"
+def number(value: float, digits: int = 3) -> str:
+    """Some significant digits, but never fewer than the whole part has."""
+    if not 1e-6 <= abs(value) < 1e15:
+        return f"{value + 0.0:.{digits}g}"
+    decimals = max(digits - 1 - int(np.floor(np.log10(abs(value)))), 0)
+    # Four digits go without a comma, since they are so often a year or a code.
+    text = f"{value:{',' if abs(value) >= 10_000 else ''}.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
 
 
-def in_units(value: float, field: Field | None) -> str:
+def in_units(value: float, field: Field | None, digits: int = 3) -> str:
     if field is not None and field.part == "days":
-        return str(np.datetime64(round(value), "D"))
-    return number(value)
+        return str(np.datetime64(int(np.floor(value)), "D"))
+    return number(value, digits)
 
 
-def measure_value(value: float, measure: Measure) -> str:
+def unit_of(measure: Measure) -> str:
+    """How a measure's numbers are read: "share", "date" (days since 1970), "count" or "number"."""
+    if measure.aggregate in ("share", "filled"):
+        return "share"
+    if measure.aggregate in ("count", "distinct"):
+        return "number" if measure.half_life else "count"
+    dated = measure.field is not None and measure.field.part == "days"
+    return "date" if dated and measure.aggregate != "spread" else "number"
+
+
+def is_yes_or_no(measure: Measure, dimension: Dimension) -> bool:
+    """Whether a measure only asks if a single row has some category."""
+    return dimension.single and measure.aggregate == "share" and bool(measure.where)
+
+
+def measure_value(
+    value: float, measure: Measure, dimension: Dimension | None = None, digits: int = 4
+) -> str:
     """A measure's value as its user would write it."""
     if np.isnan(value):
         return "missing"
-    if measure.aggregate in ("share", "filled"):
-        return f"{100 * value:.3g}%"
-    return in_units(
-        value, measure.field if measure.aggregate in ("mean", "lowest", "highest") else None
-    )
+    if dimension is not None and is_yes_or_no(measure, dimension):
+        return "yes" if value >= 0.5 else "no"
+    unit = unit_of(measure)
+    if unit == "share":
+        return f"{number(100 * value, digits - 1)}%"
+    return in_units(value, measure.field if unit == "date" else None, digits)
 
 
 def condition_text(condition: Condition, dimension: Dimension) -> str:
@@ -68,13 +95,13 @@ def condition_text(condition: Condition, dimension: Dimension) -> str:
     if condition.level is not None:
         return f"{name} = {condition.level}"
     above, up_to = (
-        None if bound is None else in_units(bound, condition.field)
+        None if bound is None else in_units(bound, condition.field, 4)
         for bound in (condition.above, condition.up_to)
     )
     if above is None:
         return f"{name} up to {up_to}"
     if up_to is None:
-        return f"{name} over {above}"
+        return f"{name} {'after' if condition.field.part == 'days' else 'over'} {above}"
     if condition.field.counted and condition.up_to == (condition.above or 0) + 1:
         return f"{name} = {up_to}"
     return f"{name} over {above} up to {up_to}"
@@ -86,37 +113,77 @@ def measure_name(measure: Measure, dimension: Dimension) -> str:
     what = " \N{MULTIPLICATION SIGN} ".join(
         field_name(field, dimension) for field in (measure.field, measure.times) if field
     )
-    place = dimension.name
-    if dimension.single:
-        if measure.aggregate == "count":
-            return f"number of {place} rows"
-        return f"{where or what} in {place}" if dimension.steps else where or what
-    rows = f"{'latest ' if measure.half_life == 0 else ''}{place} rows"
+    if dimension.single and measure.aggregate != "count":
+        return _placed(where or what, dimension)
+    if measure.half_life == 0:
+        rows = f"the latest {dimension.name} rows"
+    else:
+        rows = f"{'recent ' if measure.half_life else ''}{dimension.name} rows"
     if measure.aggregate == "filled":
         name = f"share of {rows} that have {what}"
     elif measure.aggregate in ("count", "share"):
         name = f"{'number' if measure.aggregate == 'count' else 'share'} of {rows}"
     else:
-        word = _AGGREGATES.get(measure.aggregate, measure.aggregate)
-        name = f"{'latest' if measure.half_life == 0 else word} {what} in {place}"
+        plain = measure.half_life is None and not where
+        name = f"{_pooled(measure, what)} in {dimension.name if plain else rows}"
     name += f" with {where}" if where else ""
-    if measure.half_life:
-        name = f"recent {name} (half-life {number(measure.half_life)} days)"
-    return name
+    return f"{name} (half-life {number(measure.half_life)} days)" if measure.half_life else name
+
+
+def _placed(name: str, dimension: Dimension) -> str:
+    return f"{name} in {dimension.name}" if dimension.steps else name
+
+
+def _pooled(measure: Measure, what: str) -> str:
+    aggregate, part = measure.aggregate, measure.field.part if measure.field else ""
+    if aggregate == "distinct":
+        return f"number of different {what} values"
+    if part == "age" and aggregate in _AGED:
+        return what.replace("days since ", f"days since the {_AGED[aggregate]} ", 1)
+    if measure.half_life == 0 and aggregate == "mean":
+        return what
+    words = _AGGREGATES | _DATED if part == "days" else _AGGREGATES
+    return f"{words.get(aggregate, aggregate)} {what}"
+
+
+def cut_point(zeros: Floats, ones: Floats, degrees: Floats, shares: Bools) -> Floats:
+    """A round value at which each term has about the given degree; NaN if it has no slope.
+
+    A term that runs between whole numbers is cut at one, unless its measure is a share.
+    """
+    degrees = np.clip(degrees, 0.02, 0.98)
+    exact, width = zeros + degrees * (ones - zeros), np.abs(ones - zeros)
+    leeway = np.where(width > 0, width, np.nan) * np.minimum(degrees, 1 - degrees) / 4
+    step = 10 ** np.floor(np.log10(2 * leeway))
+    fine, coarse = (np.round(exact / each) * each for each in (step, 10 * step))
+    cuts = np.where(np.abs(coarse - exact) <= leeway, coarse, fine)
+    whole = ~shares & (zeros % 1 == 0) & (ones % 1 == 0)
+    return np.where(whole, np.ceil(cuts.round(6)), cuts)
+
+
+def claim(measure: Measure, dimension: Dimension, cut: float, side: int) -> str:
+    """Say that a measure is missing, below `cut`, or not below it."""
+    name, unit = measure_name(measure, dimension), unit_of(measure)
+    if is_yes_or_no(measure, dimension) and measure.where[0].level is not None:
+        name = _placed(field_name(measure.where[0].field, dimension), dimension)
+        if side != MISSING and not np.isnan(cut):
+            return f"{name} is {'' if side == ABOVE else 'not '}{measure.where[0].level}"
+    if side == MISSING or np.isnan(cut):
+        return f"{name} is {'missing' if side == MISSING else 'known'}"
+    if unit in ("count", "date"):
+        cut = np.ceil(cut)
+    if unit == "count" and measure.aggregate == "count" and cut == 1:
+        return name.replace("number of", "there are" if side == ABOVE else "there are no", 1)
+    words = ("before", "on or after") if unit == "date" else ("under", "at least")
+    return f"{name} is {words[side]} {measure_value(cut, measure, digits=9)}"
 
 
 def term_name(terms: Terms, term: int, measure: Measure, dimension: Dimension) -> str:
     """Such as "lowest balance in trans is under 300", by the point where the term is a half."""
-    name = measure_name(measure, dimension)
     zero, one, if_missing = terms.zeros[term], terms.ones[term], terms.if_missing[term]
+    cut = float(cut_point(zero, one, np.array(0.5), np.array(unit_of(measure) == "share")))
     if zero == one:
-        return f"{name} is {'missing' if if_missing else 'known'}"
-    if dimension.single and measure.where:
-        name = name if one > zero else f"not {name}"
-    else:
-        dated = measure.field is not None and measure.field.part == "days"
-        words = (
-            ("before", "after") if dated and measure.aggregate != "spread" else ("under", "over")
-        )
-        name = f"{name} is {words[int(one > zero)]} {measure_value((zero + one) / 2, measure)}"
-    return f"{name} or missing" if if_missing else name
+        return claim(measure, dimension, cut, MISSING if if_missing >= 0.5 else ABOVE)
+    name = claim(measure, dimension, cut, ABOVE if one > zero else BELOW)
+    can_be_missing = measure.aggregate not in ("count", "distinct")
+    return f"{name} or missing" if if_missing >= 0.5 and can_be_missing else name

@@ -1,0 +1,95 @@
+"""Explain one entity."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.dimensions.bags import collect_bags
+from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.wording import measure_value
+from mrfcm.model.explaining.explanation import Explanation
+from mrfcm.model.explaining.outputs import Output, base_scores, explained_output
+from mrfcm.model.explaining.parts import Part, has_terms, parts_of
+from mrfcm.model.explaining.through_map import dimension_points, state_words
+from mrfcm.model.levels import Levels
+from mrfcm.model.link import Label
+from mrfcm.tables.database import Database
+
+if TYPE_CHECKING:
+    from mrfcm.model.model import Model
+
+ADDITIVE = (
+    "Contributions are measured from the average training entity. "
+    "They show influence on the score; observed data alone does not prove cause."
+)
+SQUASHED = (
+    "This learner squashes each dimension into one state, so the score splits into dimensions "
+    "and no further. Each gets a share in proportion to its input to the target. " + ADDITIVE
+)
+FIELDS = ["number", "dimension", "column", "measure", "value", "concept", "degree", "contribution"]
+
+
+def explain(model: "Model", db: Database, key: object, label: Label | None = None) -> Explanation:
+    levels, graph, row = model.levels, Graph.of(db), db.find([key])
+    states = levels.states(graph, row)
+    scores = levels.scores(states)
+    output = explained_output(levels, scores, label)
+    prediction: Label | float = float(scores[0, 0])
+    probability = None
+    if output.label is not None:
+        chances = levels.link.probabilities(scores)[0]
+        prediction = model.classes[chances.argmax()]
+        probability = float(chances[model.classes.index(output.label)])
+    additive = has_terms(levels)
+    rows = (
+        _concepts(levels, graph, row, output) if additive else _dimensions(levels, states, output)
+    )
+    return Explanation(
+        key=key,
+        prediction=prediction,
+        label=output.label,
+        probability=probability,
+        meaning=output.meaning,
+        base=float(output.of(base_scores(levels))),
+        score=float(output.of(scores[0])),
+        note=ADDITIVE if additive else SQUASHED,
+        halves=pd.DataFrame(rows, columns=FIELDS).astype({"contribution": float}),
+    )
+
+
+def _concepts(levels: Levels, graph: Graph, row: Ints, output: Output) -> list[tuple[object, ...]]:
+    rows: list[tuple[object, ...]] = []
+    for part in parts_of(levels):
+        values = part.low.pool(collect_bags(graph, part.low.dimension, row))
+        rows += _halves(part, values, output, first=len(rows))
+    return rows
+
+
+def _halves(part: Part, values: Floats, output: Output, first: int) -> list[tuple[object, ...]]:
+    degrees = part.low.concept_values(values)
+    points = output.sign * part.contributions(degrees, output.position)[:, 0]
+    concepts = np.arange(len(points))
+    words = map(part.words, part.statements(concepts, np.zeros_like(concepts), values).tolist())
+    pairs = zip(values[:, 0].tolist(), part.low.measures, strict=True)
+    shown = (measure_value(*pair, part.low.dimension) for pair in pairs)
+    columns = (part.column_names[column] for column in part.column_of_measure)
+    about = list(zip(columns, part.measure_names, shown, strict=True))
+    return [
+        (first + c, part.name, *about[m], text, degrees[c, 0], points[c] / len(measures))
+        for c, (text, measures) in enumerate(
+            zip(words, map(set, part.measures.tolist()), strict=True)
+        )
+        for m in measures
+    ]
+
+
+def _dimensions(levels: Levels, states: Floats, output: Output) -> list[tuple[object, ...]]:
+    points = dimension_points(levels, states, output)[0]
+    rows: list[tuple[object, ...]] = []
+    for at, (low, state) in enumerate(zip(levels.low, states[0], strict=True)):
+        name, words = low.dimension.name, state_words(low.dimension)[int(state > 0)]
+        about = low.dimension.table, f"state of {name}", f"{state:.3g}"
+        rows.append((at, name, *about, words, (state + 1) / 2, points[at]))
+    return rows
