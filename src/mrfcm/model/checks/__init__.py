@@ -1,0 +1,1 @@
+"""What is checked of the inputs: leaks before a fit, and drift at prediction."""

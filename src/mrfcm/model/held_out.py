@@ -1,0 +1,127 @@
+"""The result of an evaluation, as a model stores it."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from mrfcm.tables.encoded import Task
+
+SplitKind = Literal["random", "time", "group", "column"]
+
+LEVEL = 0.95
+CONSTANT_BASELINES = ("majority", "mean")
+OWN_TABLE_BASELINE = "target table only"
+METRIC_TITLES = {
+    "roc_auc": "ROC AUC",
+    "average_precision": "average precision",
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "macro_f1": "macro F1",
+    "log_loss": "log loss",
+    "brier": "Brier score",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+}
+LOWER_IS_BETTER = ("log_loss", "brier", "rmse", "mae")
+
+
+class Estimate(Struct, frozen=True):
+    """A figure over all held-out entities, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __float__(self) -> float:
+        return self.value
+
+
+class Baseline(Struct, frozen=True):
+    """A simpler predictor, trained and scored on the same folds."""
+
+    name: str  # "majority", "mean" or "target table only"
+    metrics: dict[str, Estimate]
+    gain: Estimate  # the model's headline metric less this one's, entity for entity
+
+
+class Fold(Struct, frozen=True):
+    name: str
+    trained_on: int
+    scored: int
+    events: int | None  # among those scored, for two classes
+    metrics: dict[str, float]
+
+
+class CalibrationPoint(Struct, frozen=True):
+    """Entities with like predictions, and what became of them.
+
+    `predicted` is the probability of the event, for two classes; that of the predicted class, for
+    more; or the number. `low` and `high` bound `observed`.
+    """
+
+    predicted: float
+    observed: float
+    low: float
+    high: float
+    count: int
+
+
+class Evaluation(Struct, frozen=True):
+    """How a learner did on entities that it was not trained on.
+
+    A metric is also an attribute, such as `evaluation.accuracy`. One that the held-out entities
+    leave undefined, such as ROC AUC without a single event, is absent.
+    """
+
+    target: str
+    task: Task
+    learner: str
+    seed: int
+    split: SplitKind
+    method: str  # the split in words
+    scored: int
+    headline: str  # the metric to quote
+    metrics: dict[str, Estimate]
+    baselines: tuple[Baseline, ...]
+    folds: tuple[Fold, ...]
+    counts: dict[str, int]  # of each class among those scored
+    event: str | None  # of two classes, the second, whose probability is ranked and calibrated
+    confusion: tuple[tuple[int, ...], ...]  # row = actual, column = predicted, as in `counts`
+    calibration: tuple[CalibrationPoint, ...]
+    cautions: tuple[str, ...] = ()
+
+    @property
+    def score(self) -> float:
+        """The headline metric."""
+        return self.metrics[self.headline].value
+
+    @property
+    def fold_means(self) -> dict[str, float]:
+        """Each metric's mean over the folds that define it, as most papers report it."""
+        figures = {
+            name: [fold.metrics[name] for fold in self.folds if name in fold.metrics]
+            for name in self.metrics
+        }
+        return {name: sum(each) / len(each) for name, each in figures.items() if each}
+
+    def __getattr__(self, name: str) -> float:
+        if name in METRIC_TITLES and name in self.metrics:
+            return self.metrics[name].value
+        raise AttributeError(f"This evaluation has no {name!r}.")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain containers, with each metric's figure at the top level."""
+        figures = {name: estimate.value for name, estimate in self.metrics.items()}
+        return {**figures, **msgspec.to_builtins(self), "fold_means": self.fold_means}
+
+    def __repr__(self) -> str:
+        main = self.metrics[self.headline]
+        others = "".join(
+            f"; {each.name} {each.metrics[self.headline].value:.3f}" for each in self.baselines
+        )
+        return (
+            f"<Evaluation of {self.target}: {METRIC_TITLES[self.headline]} {main.value:.3f} "
+            f"({main.low:.3f} to {main.high:.3f}) on {self.scored:,} held-out entities{others}>"
+        )

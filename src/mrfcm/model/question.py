@@ -1,0 +1,116 @@
+"""What is to be learned, and from what. `fit` and `evaluate` both start here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import ArrayLike
+
+from mrfcm.dimensions.paths import Paths, find_dimensions
+from mrfcm.errors import DataError, SettingError
+from mrfcm.model.examples import Examples
+from mrfcm.model.learners import Learner, as_learner
+from mrfcm.model.supervised.learner import Supervised
+from mrfcm.progress import notes
+from mrfcm.tables.columns import column_of, numbers_of
+from mrfcm.tables.database import Database
+from mrfcm.tables.schema import as_names
+from mrfcm.tables.spans import Span, SpanLike
+
+Weights = ArrayLike | str | None
+
+
+@dataclass(frozen=True)
+class Options:
+    """Settings that add to the schema's and the learner's, or overrule them. See `mrfcm.fit`."""
+
+    weights: Weights = None
+    ignore: Sequence[str] = ()
+    accept: Sequence[str] = ()
+    time: Sequence[str] | bool = ()
+    horizon: SpanLike | None = None
+    depth: int | None = None
+    max_measures: int | None = None
+    rising: Sequence[str] = ()
+    falling: Sequence[str] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """A database with its cut-offs settled, and examples that no column gives away."""
+
+    db: Database
+    examples: Examples
+    learner: Learner
+    paths: Paths
+    seed: int
+
+
+def pose(db: Database, learner: str | Learner, seed: int, options: Options) -> Question:
+    """Apply the options, settle the cut-offs, and refuse a leak."""
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
+        raise SettingError(f"A seed is a whole number from 0 to {2**32 - 1}, not {seed!r}.")
+    learner = as_learner(learner)
+    db, weights = _weighted(db.ignoring(options.ignore), options.weights)
+    db = _amended(db, options)
+    examples = Examples.of(db, weights)
+    examples.check()
+    paths = find_dimensions(db)
+    return Question(db, examples, _constrained(learner, db, options), paths, int(seed))
+
+
+def _weighted(db: Database, weights: Weights) -> tuple[Database, ArrayLike | None]:
+    """A column of weights is no input. It may be empty where the target is."""
+    if not isinstance(weights, str):
+        return db, weights
+    name = db.target_table
+    column = column_of(db, name, weights)
+    if column == db.target.column:
+        raise SettingError(f"{name}.{column} is the target, so it cannot hold the weights.")
+    numbers = numbers_of(db, name, column)
+    labelled = Examples.of(db).entities
+    if len(wrong := labelled[~(numbers[labelled] >= 0)]):
+        raise DataError(
+            f"{name}.{column}, data row {wrong[0] + 1}: a weight is empty or negative. "
+            "Give 0 to leave an entity out."
+        )
+    return db.ignoring([f"{name}.{column}"]), np.fmax(numbers, 0)
+
+
+def _amended(db: Database, options: Options) -> Database:
+    schema = db.schema
+    if options.depth is not None:
+        if options.depth < 0:
+            raise SettingError(f"depth must be 0 or more, not {options.depth}.")
+        schema = replace(schema, depth=options.depth)
+    if (horizon := options.horizon or schema.horizon) is not None:
+        schema = replace(schema, horizon=Span.of(horizon, "horizon").text)
+    if options.accept:
+        schema = replace(schema, accept=_full_names(db, schema.accept, options.accept))
+    return db.with_schema(schema)
+
+
+def _constrained(learner: Learner, db: Database, options: Options) -> Learner:
+    schema = db.schema
+    if not isinstance(learner, Supervised):
+        if options.rising or options.falling or options.max_measures is not None:
+            raise SettingError("max_measures, rising and falling need the supervised learner.")
+        if schema.rising or schema.falling:
+            notes.warning("Only the supervised learner obeys the schema's rising and falling.")
+        return learner
+    rising = _full_names(db, learner.rising, schema.rising, options.rising)
+    falling = _full_names(db, learner.falling, schema.falling, options.falling)
+    if both := [name for name in rising if name in falling]:
+        raise SettingError(f"{both[0]} is listed under both rising and falling. Keep one.")
+    most = learner.max_measures if options.max_measures is None else options.max_measures
+    if most is not None and most < 1:
+        raise SettingError(f"max_measures must be at least 1, not {most}.")
+    return replace(learner, max_measures=most, rising=rising, falling=falling)
+
+
+def _full_names(db: Database, *lists: Sequence[str] | None) -> tuple[str, ...]:
+    """Spell each column as "table.column". A table's own name stands for the number of its rows."""
+    names = (name for each in lists for name in as_names(each))
+    full = (name if name in db.schema.tables else ".".join(db.split_name(name)) for name in names)
+    return tuple(dict.fromkeys(full))

@@ -1,0 +1,1 @@
+"""Splits, held-out predictions, and the figures made from them."""

@@ -1,0 +1,99 @@
+"""Metrics of held-out predictions.
+
+Each is a function of weights, with a row for each resample and a column for each example, so one
+formula gives the figure and its bootstrap. An undefined figure is NaN.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.model.examples import Examples
+from mrfcm.model.link import to_probabilities
+
+Figures = dict[str, Floats]
+Scorer = Callable[[Floats], Figures]
+
+HEADLINES = {"binary": ("roc_auc", "accuracy"), "multiclass": ("accuracy",)}
+HEADLINES |= {"regression": ("r2", "rmse")}
+LEAST_PROBABILITY = 1e-15
+
+
+def scorer(examples: Examples, scores: Floats, ranks: bool = True) -> Scorer:
+    """Prepare the task's metrics. Without `ranks`, the scores count as tied."""
+    if examples.task == "regression":
+        return _number_scorer(examples.labels, scores[:, 0])
+    labels = examples.labels.astype(int)
+    by_class = _class_scorer(labels, to_probabilities(scores))
+    if examples.task == "multiclass":
+        return by_class
+    by_rank = _rank_scorer(labels, scores[:, 0] * ranks)
+    return lambda weights: by_rank(weights) | by_class(weights)
+
+
+def metrics_of(examples: Examples, scores: Floats) -> dict[str, float]:
+    """The figures that are defined, without intervals."""
+    figures = scorer(examples, scores)(examples.weights[None])
+    return {name: float(each[0]) for name, each in figures.items() if np.isfinite(each[0])}
+
+
+def _number_scorer(actual: Floats, predicted: Floats) -> Scorer:
+    errors, centred = actual - predicted, actual - actual[0]
+    parts = np.column_stack([errors**2, np.abs(errors), centred, centred**2])
+
+    def figures(weights: Floats) -> Figures:
+        squared, absolute, mean, square = _ratio(weights @ parts, weights.sum(1)[:, None]).T
+        r2 = 1 - _ratio(squared, square - mean**2)
+        return {"r2": r2, "rmse": np.sqrt(squared), "mae": absolute}
+
+    return figures
+
+
+def _class_scorer(labels: Ints, chances: Floats) -> Scorer:
+    size, classes = chances.shape
+    predicted, own = chances.argmax(axis=1), chances[np.arange(size), labels]
+    right = predicted == labels
+    squares = ((chances**2).sum(axis=1) - 2 * own + 1) / (2 if classes == 2 else 1)
+    parts = np.column_stack([right, -np.log(np.maximum(own, LEAST_PROBABILITY)), squares])
+    by_label, by_prediction = _summer(labels, classes), _summer(predicted, classes)
+
+    def figures(weights: Floats) -> Figures:
+        accuracy, log_loss, brier = _ratio(weights @ parts, weights.sum(1)[:, None]).T
+        hits, actual = by_label(weights * right), by_label(weights)
+        found = {"accuracy": accuracy, "balanced_accuracy": _mean_defined(_ratio(hits, actual))}
+        if classes > 2:
+            found["macro_f1"] = _mean_defined(_ratio(2 * hits, actual + by_prediction(weights)))
+        return found | {"log_loss": log_loss, "brier": brier}
+
+    return figures
+
+
+def _rank_scorer(labels: Ints, scores: Floats) -> Scorer:
+    distinct, places = np.unique(-scores, return_inverse=True)
+    by_place = _summer(places, len(distinct))
+
+    def figures(weights: Floats) -> Figures:
+        events, all_ = by_place(weights * labels), by_place(weights)
+        others, events_so_far = all_ - events, events.cumsum(axis=1)
+        pairs_in_order = (others * (events_so_far - events / 2)).sum(axis=1)
+        precisions = np.nan_to_num(_ratio(events_so_far, all_.cumsum(axis=1)))
+        return {
+            "roc_auc": _ratio(pairs_in_order, events.sum(axis=1) * others.sum(axis=1)),
+            "average_precision": _ratio((precisions * events).sum(axis=1), events.sum(axis=1)),
+        }
+
+    return figures
+
+
+def _summer(groups: Ints, size: int) -> Callable[[Floats], Floats]:
+    """Give a function that totals each row of weights by group."""
+    return lambda weights: np.array([np.bincount(groups, row, size) for row in weights])
+
+
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def _mean_defined(values: Floats) -> Floats:
+    return _ratio(np.nansum(values, axis=1), np.isfinite(values).sum(axis=1))

@@ -1,0 +1,167 @@
+"""From the name of a split to its folds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.dimensions.graph import own_times
+from mrfcm.errors import DataError, SettingError, UnknownNameError
+from mrfcm.model.examples import Examples
+from mrfcm.model.held_out import SplitKind
+from mrfcm.model.validation import splits
+from mrfcm.model.validation.splits import Split
+from mrfcm.tables.columns import column_of, time_style
+from mrfcm.tables.database import Database
+from mrfcm.tables.encoded import Categories, Link, Times
+from mrfcm.tables.spans import Span
+
+KINDS = ("time", "random", "group")
+# A column with more values than this names groups to deal into folds, not the folds themselves.
+MOST_NAMED_FOLDS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    kind: SplitKind
+    method: str
+    splits: list[Split]
+    clusters: Ints | None = None  # examples that are not independent of each other share a number
+    cautions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """How to hold examples out. `by` is one of KINDS or a column; None chooses by the data."""
+
+    by: str | None = None
+    folds: int = 10
+    group: str | None = None
+
+    def column(self, db: Database) -> str | None:
+        """The column that `by` names, if it does."""
+        if self.by is None or self.by in KINDS:
+            return None
+        try:
+            return column_of(db, db.target_table, self.by)
+        except UnknownNameError:
+            choices = [*KINDS, *db.frames[db.target_table].column_names]
+            raise UnknownNameError.among("split or column", self.by, choices) from None
+
+    def non_inputs(self, db: Database) -> list[str]:
+        """A column that marks the folds is no input. A key or a date keeps its other uses."""
+        column, table = self.column(db), db.schema.tables[db.target_table]
+        is_input = column in (*(table.numeric or ()), *(table.categorical or ()))
+        return [f"{db.target_table}.{column}"] if is_input else []
+
+    def plan(self, db: Database, examples: Examples, seed: int) -> Plan:
+        if self.group is not None and self.by not in (None, "group"):
+            raise SettingError(f"A group column goes with the split 'group', not {self.by!r}.")
+        is_timed = db.tables[db.target_table].time is not None
+        by = self.by or ("group" if self.group else "time" if is_timed else "random")
+        if by == "random":
+            plan = _random_plan(db, examples, self.folds, seed)
+        elif by == "group":
+            column = self.group and column_of(db, db.target_table, self.group)
+            plan = _group_plan(db, examples, column, self.folds, seed)
+        elif by == "time":
+            plan = _time_plan(db, examples, own_times(db.tables[db.target_table]), self.folds)
+        else:
+            plan = _column_plan(db, examples, self.column(db) or by, self.folds, seed)
+        if not any(splits.can_learn(examples, split.train) for split in plan.splits):
+            raise DataError(
+                f"No fold of this split ({plan.method}) leaves enough to learn from. "
+                "Label more entities, or choose another --split."
+            )
+        return plan
+
+
+def _random_plan(db: Database, examples: Examples, folds: int, seed: int) -> Plan:
+    made = splits.random_splits(examples, folds, seed)
+    caution = "Random folds let the model train on entities later than those it is scored on."
+    cautions = (caution,) if db.tables[db.target_table].time else ()
+    method = f"{len(made)} random folds{', stratified' if examples.classes else ''}"
+    return Plan("random", method, made, _subjects(db, examples), cautions)
+
+
+def _group_plan(
+    db: Database, examples: Examples, column: str | None, folds: int, seed: int
+) -> Plan:
+    if column is None:
+        link = _only_shared_key(db)
+        column, groups = ", ".join(link.columns), link.parent_rows
+    else:
+        groups = db.categories(db.target_table, column).codes
+    groups = _each_gap_alone(groups[examples.entities])
+    made = splits.group_splits(groups, folds, seed)
+    return Plan("group", f"{len(made)} folds that keep each {column} whole", made, groups)
+
+
+def _time_plan(db: Database, examples: Examples, times: Floats | None, folds: int) -> Plan:
+    name = db.target_table
+    if times is None:
+        raise SettingError(
+            f"Table {name!r} has no time to split by. Give --time COLUMN, or set time under "
+            f"[tables.{name}] in schema.toml."
+        )
+    times = times[examples.entities]
+    gap = Span.of(db.schema.horizon, "horizon") if db.schema.horizon else None
+    every = splits.time_splits(times, folds, gap, time_style(db, name))
+    made = [split for split in every if splits.can_learn(examples, split.train)]
+    cautions = []
+    if gap is None:
+        cautions.append(
+            "No horizon is set, so each outcome is taken as known at once. If outcomes take time "
+            "to show, give --horizon, such as 90d."
+        )
+    if skipped := len(every) - len(made):
+        cautions.append(f"Early periods with too little before them are not scored: {skipped}.")
+    if undated := int(np.isnan(times).sum()):
+        cautions.append(f"Entities without a time are neither trained on nor scored: {undated:,}.")
+    periods = "the last period" if len(made) == 1 else f"{len(made)} rolling periods, each"
+    method = f"{periods} predicted from earlier entities"
+    method += f", with a gap of {gap.text}" if gap else ""
+    return Plan("time", method, made, _subjects(db, examples), tuple(cautions))
+
+
+def _column_plan(db: Database, examples: Examples, column: str, folds: int, seed: int) -> Plan:
+    name = db.target_table
+    if column == db.target.column:
+        raise SettingError(f"{name}.{column} is the target, so it cannot mark the folds.")
+    if isinstance(dates := db.tables[name].columns.get(column), Times):
+        return _time_plan(db, examples, dates.values, folds)
+    every = db.categories(name, column)
+    parts = Categories(every.codes[examples.entities], every.labels)
+    if holdout := splits.holdout_split(parts, f"{name}.{column}"):
+        method = f"trained on {column} = train, scored on {holdout.name}"
+        return Plan("column", method, [holdout], _subjects(db, examples))
+    if len(every.labels) > MOST_NAMED_FOLDS:
+        return replace(_group_plan(db, examples, column, folds, seed), kind="column")
+    made = splits.value_splits(parts)
+    method = f"{len(made)} folds, one for each value of {column}"
+    return Plan("column", method, made, _subjects(db, examples))
+
+
+def _shared_keys(db: Database) -> list[Link]:
+    """The target table's foreign keys that lead several entities to one parent."""
+    own = (link for link in db.links if link.child == db.target_table)
+    return [k for k in own if np.bincount(k.parent_rows[k.parent_rows >= 0]).max(initial=0) > 1]
+
+
+def _only_shared_key(db: Database) -> Link:
+    links = _shared_keys(db)
+    if len(links) != 1:
+        choices = " or ".join(f"--group {link.columns[0]}" for link in links) or "--group COLUMN"
+        raise SettingError(f"Which rows of {db.target_table} belong together? Give {choices}.")
+    return links[0]
+
+
+def _subjects(db: Database, examples: Examples) -> Ints | None:
+    """A table of cut-offs asks about each subject again and again, and those answers are alike."""
+    table = db.tables[db.target_table]
+    links = _shared_keys(db) if table.time and len(table.columns) == 1 else []
+    return _each_gap_alone(links[0].parent_rows[examples.entities]) if len(links) == 1 else None
+
+
+def _each_gap_alone(groups: Ints) -> Ints:
+    return np.where(groups < 0, -1 - np.arange(len(groups)), groups)
