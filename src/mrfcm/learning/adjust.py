@@ -7,13 +7,14 @@ import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.errors import DataError, InputError, SettingError
-from mrfcm.learning.edges import Edges, place_of
+from mrfcm.learning.edges import Edges
 from mrfcm.learning.hebbian import DdNhl, Hebbian, Task
 from mrfcm.learning.learned import Outcome
 from mrfcm.learning.ranges import Ranges
 from mrfcm.learning.series import Series
 from mrfcm.learning.units import fits_as_states, stretched
 from mrfcm.maps.map import Map
+from mrfcm.maps.names import Positions
 from mrfcm.maps.scaling import Scaling
 from mrfcm.maps.transfer import transfer_named
 
@@ -60,7 +61,7 @@ def _start(start: Any, default: Floats, concepts: Sequence[str], scaling: Scalin
     try:
         if hasattr(start, "items"):
             for name, value in start.items():
-                raw[place_of(name, concepts, "the map")] = float(value)
+                raw[Positions(concepts)(name)] = float(value)
         elif start is not None:
             raw[:] = np.reshape(start, raw.shape)
     except InputError:

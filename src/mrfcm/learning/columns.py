@@ -40,7 +40,7 @@ PARTS_OF_A_YEAR = {"quarter": 4, "month": 12}
 
 
 def blocks_of_file(path: Path, layout: Layout) -> Iterator[Block]:
-    """Read a file's table, or each sheet. Where no time column says more, blank rows part series."""
+    """Read a file's table, or each sheet. With no time column, blank rows part series."""
     tables = read_tables(path)
     for name, table in tables.items():
         place = path.name if len(tables) == 1 else f"{path.name}, sheet {name!r}"

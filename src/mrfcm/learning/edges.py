@@ -9,6 +9,7 @@ import numpy as np
 from mrfcm.arrays import Bools, Floats
 from mrfcm.errors import SettingError, UnknownNameError
 from mrfcm.maps.map import Map
+from mrfcm.maps.names import Positions
 
 # (source, target) pairs, in which "*" is every concept; or a matrix, a labelled frame or a map.
 EdgeSet = Any
@@ -59,30 +60,22 @@ class Edges:
         return bool((self.lower < self.upper).diagonal().any())
 
 
-def place_of(name: object, concepts: Sequence[str], where: str = "") -> int:
-    """Find a concept by name, or say which there are."""
-    if str(name) not in concepts:
-        raise UnknownNameError.among("concept", name, concepts, where)
-    return concepts.index(str(name))
-
-
 def _matrix(setting: str, edges: EdgeSet, concepts: Sequence[str]) -> Floats:
     matrix = np.zeros((len(concepts), len(concepts)))
     if edges is None:
         return matrix
+    position = Positions(concepts)
+    edges = edges.to_frame() if isinstance(edges, Map) else edges
     try:
-        if isinstance(edges, Map) or hasattr(edges, "columns"):
-            is_map = isinstance(edges, Map)
-            labels = (edges.concepts,) * 2 if is_map else (edges.index, edges.columns)
-            places = [[place_of(name, concepts) for name in names] for names in labels]
-            matrix[np.ix_(*places)] = edges.weights if is_map else edges
+        if hasattr(edges, "axes"):
+            matrix[np.ix_(*(list(map(position, axis)) for axis in edges.axes))] = edges
         elif _is_matrix(edges):
             matrix += np.asarray(edges, float).reshape(matrix.shape)
         elif isinstance(edges, Mapping) or setting != "signs":
             for pair in edges:
                 source, target = () if isinstance(pair, str) else pair
                 value = edges[pair] if isinstance(edges, Mapping) else 1
-                matrix[_places(source, concepts), _places(target, concepts)] = value
+                matrix[_places(source, position), _places(target, position)] = value
         else:
             raise TypeError
     except UnknownNameError:
@@ -105,5 +98,5 @@ def _is_matrix(edges: EdgeSet) -> bool:
     )
 
 
-def _places(name: object, concepts: Sequence[str]) -> int | slice:
-    return slice(None) if name == EVERY and name not in concepts else place_of(name, concepts)
+def _places(name: object, position: Positions) -> int | slice:
+    return slice(None) if name == EVERY and name not in position.concepts else position(name)

@@ -48,7 +48,7 @@ def mean_absolute_error(differences: Floats) -> float:
 
 
 def one_step_fitness(candidate: Map, steps: Steps) -> float:
-    """Equation 6 on the mean squared one-step error, for learners that have no fitness of their own."""
+    """Equation 6 on the mean squared one-step error, for learners without a fitness."""
     misses = candidate.step(steps.before) - steps.after
     fitness = Fitness(mean=True)
     return fitness.of(fitness.error(misses[~np.isnan(misses)]))

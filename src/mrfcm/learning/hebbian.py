@@ -8,11 +8,11 @@ from math import exp
 
 import numpy as np
 
-from mrfcm.arrays import Floats
+from mrfcm.arrays import Bools, Floats
 from mrfcm.compiled import kernel
 from mrfcm.errors import SettingError
 from mrfcm.learning.checks import check_between, check_count
-from mrfcm.learning.edges import Edges, place_of
+from mrfcm.learning.edges import Edges
 from mrfcm.learning.fitness import one_step_fitness
 from mrfcm.learning.learned import Outcome
 from mrfcm.learning.ranges import Ranges
@@ -71,7 +71,7 @@ class Hebbian(ABC):
 
     def learn(self, task: Task) -> Outcome:
         edges = self._bounds(task)
-        best = _with_weights(task.expert, np.clip(task.expert.weights, edges.lower, edges.upper))
+        best = task.expert.replace(weights=np.clip(task.expert.weights, edges.lower, edges.upper))
         history, stopped = [_score(best, task)], "iterations"
         best_fitness = history[0]
         try:
@@ -118,7 +118,7 @@ class Hebbian(ABC):
             np.where((weights < 0) & (edges.lower < 0), faintest, edges.upper),
         )
 
-    def _new_edges(self, size: int) -> np.ndarray:
+    def _new_edges(self, size: int) -> Bools:
         return ~np.eye(size, dtype=bool) & (not self.keep_absent)
 
 
@@ -136,7 +136,7 @@ class Nhl(Hebbian):
     def _updated(self, current: Map, states: Floats, edges: Edges) -> Map:
         weights, rates = np.array(current.weights), (float(self.rate), float(self.decay))
         update_weights(weights, states, edges.lower, edges.upper, *rates)
-        return _with_weights(current, weights)
+        return current.replace(weights=weights)
 
 
 @dataclass(frozen=True)
@@ -177,15 +177,15 @@ class Ahl(Hebbian):
             raise SettingError("order must list groups of concepts, like [['a'], ['b', 'c']].")
 
     def moves(self, task: Task, edges: Edges) -> Iterator[Iterator[Move]]:
-        concepts = task.expert.concepts
+        concepts, position = task.expert.concepts, task.expert.position
         named = [[each] if isinstance(each, str) else each for each in self.order or concepts]
-        groups = [[place_of(name, concepts) for name in group] for group in named]
+        groups = [[position(name) for name in group] for group in named]
         latest = Move(task.expert, task.start, task.start)
 
         def sweep(cycle: int) -> Iterator[Move]:
             nonlocal latest
-            for position, group in enumerate(groups, 1):
-                latest = self._turn(latest, group, position if self.fcmpy else cycle, edges)
+            for turn, group in enumerate(groups, 1):
+                latest = self._turn(latest, group, turn if self.fcmpy else cycle, edges)
                 yield latest
 
         return map(sweep, count(1))
@@ -201,9 +201,9 @@ class Ahl(Hebbian):
             weights[source] = kept * sent + rate * own * (state - sent * own)
             weights[source, source] = sent[source]
         bounded = np.clip(weights, edges.lower, edges.upper)
-        return Move(_with_weights(latest.map, bounded), latest.after, state)
+        return Move(latest.map.replace(weights=bounded), latest.after, state)
 
-    def _new_edges(self, size: int) -> np.ndarray:
+    def _new_edges(self, size: int) -> Bools:
         return ~np.eye(size, dtype=bool) & (self.fcmpy or not self.keep_absent)
 
 
@@ -217,10 +217,6 @@ def _score(candidate: Map, task: Task) -> float:
 
 def _settle(candidate: Map, start: Floats) -> Floats:
     return candidate.simulate(start).final
-
-
-def _with_weights(like: Map, weights: Floats) -> Map:
-    return Map(weights, like.concepts, like.rule, like.transfer, like.gain, like.bias)
 
 
 @kernel

@@ -23,6 +23,7 @@ from mrfcm.learning.search import Search
 from mrfcm.learning.series import Series
 from mrfcm.learning.timeline import Layout
 from mrfcm.learning.units import choose_units
+from mrfcm.maps.edges import is_sparse
 from mrfcm.maps.map import Map
 from mrfcm.maps.rules import rule_named
 from mrfcm.maps.scaling import Scaling
@@ -92,7 +93,7 @@ def learn_map(
                 f"The learner {learner} adjusts an expert's map. "
                 f"Give one with --expert (expert= in Python)."
             )
-        known = _reformed(known, rule, transfer, gain)
+        known = known.with_inference(rule=rule, transfer=transfer, gain=gain)
     concepts = observed.concepts if observed else known.concepts if known else ()
     edges = Edges.of(concepts, allowed, forbidden, signs)
     if known is not None and not isinstance(chosen, Hebbian):
@@ -178,9 +179,11 @@ def _check_form(rule: str | None, transfer: str | None, gain: float | None) -> N
 
 
 def _expert_map(expert: Any) -> Map | None:
-    if expert is None or isinstance(expert, Map):
-        return expert
-    return Map.read(expert) if isinstance(expert, str | os.PathLike) else Map(expert)
+    if isinstance(expert, str | os.PathLike):
+        expert = Map.read(expert)
+    if isinstance(expert, Map) and is_sparse(expert.weights):
+        return expert.replace(weights=expert.weights.toarray())
+    return expert if expert is None or isinstance(expert, Map) else _expert_map(Map(expert))
 
 
 def _observed(series: Any, layout: Layout, expert: Map | None, learner: Learner) -> Series | None:
@@ -200,11 +203,6 @@ def _observed(series: Any, layout: Layout, expert: Map | None, learner: Learner)
     if observed.constant.all():
         raise DataError("No column of the series ever changes, so there is nothing to learn.")
     return observed
-
-
-def _reformed(expert: Map, rule: str | None, transfer: str | None, gain: float | None) -> Map:
-    form = rule or expert.rule, transfer or expert.transfer, gain or expert.gain
-    return Map(expert.weights, expert.concepts, *form, expert.bias, scaling=expert.scaling)
 
 
 def _reported(learned: LearnedMap) -> LearnedMap:

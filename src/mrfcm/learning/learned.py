@@ -8,7 +8,7 @@ import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.learning.held_out import HeldOut
-from mrfcm.maps.map import Map
+from mrfcm.maps.map import FIELDS, Map
 from mrfcm.maps.scaling import Scaling
 
 
@@ -39,17 +39,8 @@ class LearnedMap(Map):
         scaling: Scaling | None,
         hold_out: Callable[[], HeldOut | None] | None,
     ) -> None:
-        found = outcome.map
-        super().__init__(
-            found.weights,
-            found.concepts,
-            found.rule,
-            found.transfer,
-            found.gain,
-            found.bias,
-            scaling=scaling,
-            confidence=found.confidence,
-        )
+        fields = {name: getattr(outcome.map, name) for name in FIELDS}
+        super().__init__(**fields | {"scaling": scaling})
         self.learner = learner
         self.history = outcome.history
         self.fitness = outcome.fitness

@@ -9,7 +9,7 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.compiled import kernel
 from mrfcm.errors import DataError, SettingError
 
-# The rule forgets a row after about 1 / rate others, so a longer pass would end at the same weights.
+# The rule forgets a row after about 1 / rate others, so a longer pass would add nothing.
 MOST_ROWS_A_PASS = 200_000
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.errors import SettingError
-from mrfcm.learning.edges import place_of
+from mrfcm.maps.names import Positions
 from mrfcm.maps.scaling import Scaling
 
 
@@ -33,7 +33,7 @@ class Ranges:
             low, high = np.array(list(targets.values()), float).reshape(len(targets), 2).T
         except (AttributeError, TypeError, ValueError) as error:
             raise SettingError("targets must give ranges, like {'level': (0.6, 0.8)}.") from error
-        places = np.array([place_of(name, concepts, "the map") for name in targets])
+        places = np.array([Positions(concepts)(name) for name in targets])
         bounds = np.zeros((2, len(concepts)))
         for name, place, least, most in zip(targets, places, low, high, strict=True):
             if not least <= most:

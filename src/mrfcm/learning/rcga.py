@@ -14,8 +14,8 @@ from mrfcm.learning.search import Population, Search
 
 SELECTIONS = ("roulette", "tournament", "mixed")
 MUTATIONS = ("random", "non-uniform", "muehlenbein", "mixed")
-ROULETTE, MIXED_SELECTION = 0, 2
-RANDOM, NON_UNIFORM, MIXED_MUTATION = 0, 1, 3
+ROULETTE, TOURNAMENT, MIXED_SELECTION = range(3)
+RANDOM, NON_UNIFORM, MUEHLENBEIN, MIXED_MUTATION = range(4)
 NON_UNIFORM_DECAY = 5
 
 # Each child gets one row of uniform numbers a generation. These are their uses.
@@ -50,8 +50,8 @@ class Rcga(Search):
         draws = np.empty((*population.errors.shape, DRAWS))
         spare = np.empty_like(population.genes)
         selection, mutation = SELECTIONS.index(self.selection), MUTATIONS.index(self.mutation)
-        scale, rates = float(self.fitness.scale), (self.crossover_rate, self.mutation_rate)
-        crossover_rate, mutation_rate = map(float, rates)
+        scale = float(self.fitness.scale)
+        crossover_rate, mutation_rate = float(self.crossover_rate), float(self.mutation_rate)
         for generation in count():
             parents, children = population.genes, spare
             random.random(out=draws)
@@ -81,43 +81,45 @@ def breed(
 ) -> None:
     """Select parents two by two and fill `children` by one-point crossover."""
     groups, members, _ = parents.shape
-    wheel = np.empty(members)
+    picked = np.empty(members, np.uint64)
     for group in range(groups):
-        total = 0.0
-        for member in range(members):
-            total += 1 / (scale * errors[group, member] + 1)
-            wheel[member] = total
+        select(errors[group], draws[group], scale, selection, picked)
         size = sizes[group]
         for first in range(0, members, 2):
             second = min(first + 1, members - 1)
-            mother = _select(wheel, errors, draws, group, first, selection)
-            father = _select(wheel, errors, draws, group, second, selection)
+            mother, father = picked[first], picked[second]
             cut = size
             if draws[group, first, CROSSOVER] < rate:
                 cut = 1 + int(draws[group, second, CROSSOVER] * (size - 1))
             for gene in range(size):
-                hers, his = parents[group, mother, gene], parents[group, father, gene]
-                children[group, second, gene] = his if gene < cut else hers
-                children[group, first, gene] = hers if gene < cut else his
+                ours = mother if gene < cut else father
+                children[group, second, gene] = parents[group, mother + father - ours, gene]
+                children[group, first, gene] = parents[group, ours, gene]
 
 
 @kernel
-def _select(
-    wheel: Floats, errors: Floats, draws: Floats, group: int, child: int, selection: int
-) -> int:
-    if selection == MIXED_SELECTION:
-        selection = int(draws[group, child, SELECTION_KIND] * MIXED_SELECTION)
-    if selection == ROULETTE:
-        # Counting has no branch to mispredict, which makes it quicker than bisection here.
-        ball, passed = draws[group, child, ENTRANTS] * wheel[-1], 0
-        for member in range(len(wheel) - 1):
-            passed += wheel[member] <= ball
-        return passed
-    winner = int(draws[group, child, ENTRANTS] * len(wheel))
-    for entrant in range(ENTRANTS + 1, CROSSOVER):
-        rival = int(draws[group, child, entrant] * len(wheel))
-        winner = rival if errors[group, rival] < errors[group, winner] else winner
-    return winner
+def select(errors: Floats, draws: Floats, scale: float, selection: int, picked: Ints) -> None:
+    """Pick a parent for each child: by the roulette wheel of fitness, or as the best of four."""
+    members = len(errors)
+    wheel, total = np.empty(members), 0.0
+    for member in range(0 if selection == TOURNAMENT else members):
+        total += 1 / (scale * errors[member] + 1)
+        wheel[member] = total
+    for child in range(members):
+        mixed = selection == MIXED_SELECTION
+        if selection == ROULETTE or (mixed and draws[child, SELECTION_KIND] < 0.5):
+            # Counting has no branch to mispredict, which makes it quicker than bisection here.
+            ball, passed = draws[child, ENTRANTS] * total, 0
+            for member in range(members - 1):
+                passed += wheel[member] <= ball
+            picked[child] = passed
+        else:
+            winner, least = np.uint32(0), np.inf
+            for entrant in range(ENTRANTS, CROSSOVER):
+                rival = np.uint32(draws[child, entrant] * members)
+                winner = rival if errors[rival] < least else winner
+                least = min(least, errors[rival])
+            picked[child] = winner
 
 
 @kernel

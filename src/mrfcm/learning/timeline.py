@@ -14,7 +14,7 @@ UNEVEN = 0.25
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns that are not concepts. None: find it by its name or type. False: there is none."""
+    """The columns that are not concepts. None: find it by name or type. False: no time."""
 
     time: str | bool | None = None
     by: str | None = None

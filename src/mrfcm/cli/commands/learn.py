@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from mrfcm.cli.map_options import named, number, refuse_overwriting
 from mrfcm.cli.output import AsJson, Seed, print_json, print_table
-from mrfcm.errors import SettingError
+from mrfcm.errors import FileError, SettingError
 
 if TYPE_CHECKING:
     from mrfcm.learning.held_out import HeldOut
@@ -71,8 +72,8 @@ def learn(
     """Learn a flat map from time series, or adjust an expert's map."""
     from mrfcm.learning.learn import learn_map
 
-    if any(out.resolve() == path.resolve() for path in series or ()):
-        raise SettingError(f"--out names the series {out}, which would be lost. Name a new file.")
+    refuse_overwriting(out, expert, *series or ())
+    _check_suffix(out)
     given = {"population": population, "generations": generations}
     settings = {name: value for name, value in given.items() if value is not None}
     learned = learn_map(
@@ -91,8 +92,8 @@ def learn(
         signs=_signs(_edges(positive), _edges(negative)),
         error=error,
         expert=expert,
-        targets={name: text.split(":") for name, text in _named(target, "--target")} or None,
-        start=dict(_named(start, "--start")) or None,
+        targets=named("--target", target, _range, "LOW:HIGH") or None,
+        start=named("--start", start, number) or None,
         **settings | _settings(setting),
     )
     learned.write(out)
@@ -124,12 +125,19 @@ def _signs(
     return dict.fromkeys(positive, 1) | dict.fromkeys(negative, -1)
 
 
-def _named(texts: Texts, option: str) -> list[tuple[str, str]]:
-    parts = [text.rpartition("=") for text in texts or ()]
-    for _, equals, value in parts:
-        if not equals:
-            raise SettingError(f"{option} {value!r} needs a name, then '=', then its value.")
-    return [(name.strip(), value.strip()) for name, _, value in parts]
+def _range(text: str) -> tuple[float, float]:
+    low, high = text.split(":")
+    return number(low), number(high)
+
+
+def _check_suffix(out: Path) -> None:
+    """Writing would refuse it too, but only after the learning."""
+    from mrfcm.cells.read import suffix_of
+    from mrfcm.maps.files.writing import TABLE_SUFFIXES, TEXTS
+
+    known = (*TEXTS, *TABLE_SUFFIXES)
+    if suffix_of(out) not in known:
+        raise FileError(f"Cannot write {out}: end its name in one of {', '.join(known)}.")
 
 
 def _settings(texts: Texts) -> dict[str, Any]:
@@ -140,7 +148,7 @@ def _settings(texts: Texts) -> dict[str, Any]:
     from mrfcm.learning.learn import learn_map
 
     settings = {}
-    for name, text in _named(texts, "--set"):
+    for name, text in named("--set", texts, str, "VALUE").items():
         if name in signature(learn_map).parameters:
             raise SettingError(f"{name} has an option of its own. See mrfcm learn --help.")
         try:
