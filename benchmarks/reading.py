@@ -12,7 +12,7 @@ import pandas as pd
 
 from mrfcm import Database
 
-BYTES_A_ROW = 72
+BYTES_A_ROW = 69
 ROWS_A_CUSTOMER = 50
 
 

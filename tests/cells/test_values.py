@@ -83,6 +83,13 @@ def test_times_match_the_standard_library(pattern, count):
     assert read.tolist() == [time.timestamp() for time in times]
 
 
+def test_two_digit_years_are_told_from_days_by_their_spread():
+    days = [dt.datetime(2020, 1, 1, tzinfo=dt.UTC) + dt.timedelta(7 * week) for week in range(60)]
+    for pattern in ("%d/%m/%y", "%y/%m/%d", "%m/%d/%y"):
+        read = to_times([day.strftime(pattern) for day in days])
+        assert read.tolist() == [day.timestamp() for day in days]
+
+
 def test_time_zones_are_compared_as_instants():
     cells = ["2024-01-31T12:00:00Z", "2024-01-31 14:00+02:00", "2024-01-31 06:30:00 -0530"]
     assert set(to_times([*cells, "2024-01-31 12:00"])) == {instant(2024, 1, 31, 12)}

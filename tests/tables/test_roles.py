@@ -32,6 +32,8 @@ def day(*parts):
         ("x", ["F", "T"] * 50, "categorical"),
         ("x", ["02134", "10001"] * 50, "categorical"),
         ("chromosome", [*map(str, range(1, 23)), "X", "Y"] * 4, "categorical"),
+        ("x", ["250.01", "401.9", "V45"] * 30, "categorical"),
+        ("x", ["1.6 TDI", "2.0 TDI", "1.4 TSI"] * 30, "categorical"),
         ("status_id", [n % 4 for n in N], "categorical"),
         ("x", ["1.2.3", "1.10.0"] * 50, "categorical"),
         ("x", pd.Categorical([1, 2] * 50), "categorical"),
@@ -60,6 +62,12 @@ def test_a_word_among_measurements_is_refused_until_the_schema_explains_it():
     with pytest.raises(DataError, match=r"t.x, data row 101: 'refused' is not a number.*missing"):
         column(cells).checked()
     assert np.isnan(column(cells, missing=["refused"]).tables["t"].columns["x"].values[-1])
+
+
+@pytest.mark.parametrize("cells", [[*map(str, N), *["refused"] * 20], ["1", "2"] * 15 + ["l"]])
+def test_words_among_whole_numbers_do_not_make_them_text(cells):
+    with pytest.raises(DataError, match="is not a number"):
+        column(cells).checked()
 
 
 def test_a_number_may_stand_for_missing():
@@ -134,7 +142,7 @@ def test_a_doubtful_target_is_refused(cells, schema, cause):
 
 
 def test_ambiguous_dates_name_the_setting_unless_another_column_settles_them():
-    with pytest.raises(DataError, match=r'date_format = "dmy" or "mdy" under .tables.t.'):
+    with pytest.raises(DataError, match=r'date_format = "dmy" or "mdy" .* under .tables.t.'):
         column(["01/02/2020"]).checked()
     assert column(["01/02/2020"], date_format="mdy").tables["t"].columns["x"].values == day(
         2020, 1, 2
@@ -173,3 +181,8 @@ def test_all_tables_count_time_in_one_way():
     assert db.tables["b"].columns["t"].values == 2000 * 86_400
     with pytest.raises(SchemaError, match="cannot be compared"):
         Database.open({"a": {"t": [5]}, "b": {"t": ["2020-01-01"]}}, schema).checked()
+
+
+def test_stated_categories_leave_other_numbers_alone():
+    assert column([1, 2] * 9, "type").schema.tables["t"].categorical == ("type",)
+    assert column([1, 2] * 9, "type", categorical=[]).schema.tables["t"].numeric == ("type",)

@@ -1,3 +1,4 @@
+import datetime as dt
 import sqlite3
 from contextlib import closing
 
@@ -71,6 +72,14 @@ def test_a_named_index_and_extension_types_are_read(shop, arrays):
     assert arrays(Database.open(frames, target=TARGET)) == arrays(
         Database.open(shop, target=TARGET)
     )
+
+
+def test_python_objects_in_a_frame_lose_nothing():
+    moments = [dt.date(1970, 1, 2), dt.datetime(1970, 1, 1, 5)]
+    frame = pd.DataFrame({"band": pd.cut([1, 3], [0, 2, 4]), "when": moments})
+    columns = Database.open(frame).tables["data"].columns
+    assert columns["band"].labels == ("(0, 2]", "(2, 4]")
+    assert columns["when"].values.tolist() == [86_400, 5 * 3600]
 
 
 def test_later_edits_to_a_frame_change_nothing():

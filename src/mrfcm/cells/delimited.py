@@ -16,7 +16,8 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from mrfcm.cells.grid import Grid
-from mrfcm.cells.layout import HEAD_ROWS, Header, check_rows, find_header, finish, table_of
+from mrfcm.cells.header import HEAD_ROWS, Header, find_header
+from mrfcm.cells.layout import check_rows, finish, table_of
 from mrfcm.cells.text import FORMULA, bytes_of, tidy_cell
 from mrfcm.errors import FileError
 
@@ -25,6 +26,7 @@ HEAD_BYTES = 1 << 20
 BLOCK_BYTES = 4 << 20
 
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*$', re.I)
+_COMMA_NUMBER = re.compile(r"(-?\d+(,\d+)?)?\s*")  # the only cell of its row
 _NO_ROW = re.compile(r"\s*(```|\x1a|\(\d+ rows?( affected)?\))?\s*")
 csv.field_size_limit(2**31 - 1)
 
@@ -147,6 +149,10 @@ def _separator(path: Path, head: list[str]) -> str:
     if head and (stated := _SEPARATOR_LINE.match(head[0])):
         return stated[1]
 
+    has_late_commas = any("," in line for line in head) and "," not in head[0]
+    if has_late_commas and all(map(_COMMA_NUMBER.fullmatch, head[1:])):
+        return ";"
+
     def fit(separator: str) -> tuple[int, int, int]:
         rows = [row for row in csv.reader(head, delimiter=separator, skipinitialspace=True) if row]
         widths = Counter(len(row) for row in rows if len(row) > 1)
@@ -154,7 +160,7 @@ def _separator(path: Path, head: list[str]) -> str:
         if count * 2 < len(rows) and len(rows[0]) == 1:
             return 0, 0, 0
         # Decimal commas split rows of numbers as evenly as the true separator does.
-        return count, separator != ",", width
+        return count, width, separator != ","
 
     usual = "\t" if ".tsv" in path.name.lower() else ","
     fits = {separator: fit(separator) for separator in SEPARATORS if separator in "".join(head)}

@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -59,13 +61,19 @@ def _pandas_column(series: Any) -> pa.Array:
         if not isinstance(column.type, pa.BaseExtensionType):
             return column
         return as_text(series.astype(object).where(series.notna(), None))
+    if series.dtype.name == "category" and series.cat.categories.dtype.name.startswith(
+        ("interval", "period")
+    ):
+        series = series.cat.rename_categories(str)
     return _column(series.copy())
 
 
 def _column(values: Any) -> pa.Array:
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
-        # Mixed types or twenty digits: type them as a CSV file's cells would be.
-        absent = values.isna() if hasattr(values, "isna") else [False] * len(values)
-        return as_text(None if gone else cell for cell, gone in zip(values, absent, strict=True))
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        column = pa.array(values, from_pandas=True)
+        # After a date, Arrow cuts the time of day off every later value.
+        if not pa.types.is_date(column.type) or not any(isinstance(v, datetime) for v in values):
+            return column
+    # Mixed types or twenty digits: type them as a CSV file's cells would be.
+    absent = values.isna() if hasattr(values, "isna") else [False] * len(values)
+    return as_text(None if gone else cell for cell, gone in zip(values, absent, strict=True))

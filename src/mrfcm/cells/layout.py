@@ -1,63 +1,25 @@
-"""Find the table on a page: its header under any titles, and its rows above any totals."""
+"""Cut the table out of a page: the rows between its header and any totals or remarks."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrfcm.cells.grid import Grid
+from mrfcm.cells.header import Header, find_header
 from mrfcm.cells.numbers import parse_numbers
-from mrfcm.cells.text import MISSING, flags
+from mrfcm.cells.text import flags
 from mrfcm.errors import FileError
 from mrfcm.progress import notes
 
-HEAD_ROWS = 100
 UNNAMED = "unnamed"
 
-_VALUE = re.compile(r"[-+(]?\W?\d[\d.,:/ T+-]*[%)Z]?|[-+]?[\d.,]+[eE][-+]?\d+")
 _TOTAL = re.compile(r"(grand |sub)?totals?\b.*|sum|summe|gesamt|totale|合计|合計|итого", re.I)
 _REMARK = re.compile(r"```|#|\(\d+ rows?( affected)?\)|(source|notes?)\b|\S+( \S+){2}", re.I)
-_UNIT_LABEL = re.compile(r"[(\[].*[)\]]|units?|text|date|id", re.I)
-_UNIT = re.compile(r"[(\[].*[)\]]|\D{1,20}[23]?")
-
-
-@dataclass(frozen=True)
-class Header:
-    names: list[str]  # "" where a column has none
-    first_row: int  # of the data
-    skipped: tuple[str, ...]  # a note for each kind of row that was passed over
-
-
-def find_header(grid: Grid) -> Header:
-    """Take the first row that names most of the table's columns."""
-    rows = [(at, row) for at, row in enumerate(grid.rows[:HEAD_ROWS]) if any(row)]
-    if not rows:
-        raise FileError(f"{grid.place} is empty: it needs at least a row of column names.")
-    filled = [sum(map(bool, row)) for _, row in rows]
-    usual = max(Counter(filled).items(), key=lambda item: (item[1] * item[0], item[0]))[0]
-    needed = max(usual - 1, math.ceil(usual * 0.7)) if usual > 2 else usual
-    start = next(
-        at
-        for at, (_, row) in enumerate(rows)
-        # Data frames are saved with no name above their index.
-        if filled[at] >= needed or (len(row) == usual and not row[0] and all(row[1:]))
-    )
-    while _is_above_header(rows[start][1], [row for _, row in rows[start + 1 :]]):
-        start += 1
-    at, names = rows[start]
-    below = [row for _, row in rows[start + 1 :]]
-    if _is_data(names, below):
-        raise FileError(f"{grid.address(at)} holds values. Add a row of column names above it.")
-    skipped = [f"{grid.address(at)} is read as the header, under a title."] if start else []
-    if below and _is_units(below[0], below[1:]):
-        at = rows[start + 1][0]
-        skipped.append(f"{grid.address(at)} is read as the columns' units, not as data.")
-    return Header(list(names), at + 1, tuple(skipped))
 
 
 def table_of(grid: Grid) -> pa.Table:
@@ -98,6 +60,7 @@ def finish(table: pa.Table, grid: Grid, header: Header) -> pa.Table:
     table = pa.table([column for _, column in named], names=names)
     if all(column.null_count for column in table.columns):
         table = table.filter(np.any([flags(pc.is_valid(each)) for each in table.columns], axis=0))
+    table = _without_repeated_header(table, grid.place)
     if _ends_in_totals(table):
         notes.warning("%s: the last row is read as totals, not as data.", grid.place)
         table = table.slice(0, len(table) - 1)
@@ -111,58 +74,6 @@ def distinct_names(names: Sequence[str], place: str) -> list[str]:
         if count > 1:
             raise FileError(f"{place} has {count} columns named {name!r}. Rename all but one.")
     return numbered
-
-
-def _is_value(cell: str) -> bool:
-    return _VALUE.fullmatch(cell) is not None
-
-
-def _value_columns(rows: Sequence[Sequence[str]]) -> list[int]:
-    """Find the columns that hold only numbers or dates."""
-    columns = [[cell for cell in column if cell] for column in zip(*rows[:8], strict=True)]
-    return [at for at, cells in enumerate(columns) if cells and all(map(_is_value, cells))]
-
-
-def _is_above_header(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Recognise group names or export details by the fuller row of names that comes next."""
-    if len(below) < 2:
-        return False
-    names = [cell for cell in below[0] if cell]
-    if row[0].endswith(":") or row[0].startswith("#"):
-        return not any(map(_is_value, names)) and bool(_value_columns(below[1:]))
-    over_values = [below[0][at] for at in _value_columns(below[1:])]
-    own = [cell for cell in row if cell]
-    return (
-        bool(over_values)
-        and all(cell.lower() not in MISSING for cell in over_values)
-        and not any(map(_is_value, names))
-        and len(set(names)) == len(names) > len(set(own))
-    )
-
-
-def _is_data(names: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Years and 0, 1, 2 can be names. Other numbers above every column of numbers cannot."""
-    over_values = [names[at] for at in _value_columns(below)]
-    is_numbered = list(filter(None, names)) == list(map(str, range(sum(map(bool, names)))))
-    if is_numbered or not over_values or not all(map(_is_value, over_values)):
-        return False
-    if not all(name.isdecimal() for name in over_values):
-        return not all(re.fullmatch(r"\d{4}-\d\d(-\d\d)?", name) for name in over_values[1:] or "?")
-    numbers = [int(name) for name in over_values]
-    years = all(1900 <= number <= 2100 for number in numbers)
-    return not years and not (len(numbers) > 1 and set(np.diff(numbers)) == {1})
-
-
-def _is_units(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """A row such as ",EUR,-,kg": words above the columns of numbers, and nothing above others."""
-    columns = _value_columns(below)
-    said = {at: cell for at, cell in enumerate(row) if cell.strip("-")}
-    if not columns or not all(map(_UNIT.fullmatch, said.values())):
-        return False
-    if any(at not in columns and not _UNIT_LABEL.fullmatch(cell) for at, cell in said.items()):
-        return False
-    units = [cell for cell in said.values() if cell.lower() not in MISSING]
-    return len(row) > 1 and len(units) == len(said)
 
 
 def _is_remark(grid: Grid, at: int) -> bool:
@@ -183,6 +94,17 @@ def _check_widths(grid: Grid, rows: Sequence[int], named: int, written: int) -> 
                 f"Give each row a cell for every column, and put quotes around any cell that "
                 f"holds {grid.separator!r}."
             )
+
+
+def _without_repeated_header(table: pa.Table, place: str) -> pa.Table:
+    """Files that were joined end to end have their header more than once."""
+    repeats = np.full(len(table), table.num_columns > 1)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        repeats &= flags(pc.equal(column, name))
+        if not repeats.any():
+            return table
+    notes.warning("%s repeats its header, and the repeats are not read as data.", place)
+    return table.filter(~repeats)
 
 
 def _ends_in_totals(table: pa.Table) -> bool:

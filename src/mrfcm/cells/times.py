@@ -13,6 +13,7 @@ from mrfcm.cells.parsed import LONG_COLUMN, Parsed, cast_chunks, parse_distinct
 from mrfcm.cells.text import is_missing, matches
 
 DAY = 86_400.0
+YEAR = 365 * DAY
 ORDERS = ("dmy", "mdy", "ymd")
 FIRST_YEAR_OF_1900S = 50  # of two-digit years: 49 is 2049 and 50 is 1950
 SERIAL_OF_1970 = 25_569  # spreadsheets count days from the end of 1899
@@ -84,7 +85,7 @@ def times_of_numbers(numbers: Floats, style: str) -> Floats:
     """Read numbers as 2024, 202401, 20240131 or a count of some unit. NaN where they cannot be."""
     if style == "year":
         year = np.floor(numbers)
-        return _midnight(year, 1.0, 1.0) + (numbers - year) * 365 * DAY
+        return _midnight(year, 1.0, 1.0) + (numbers - year) * YEAR
     if style == "ymd":
         year, rest = np.divmod(numbers, 10_000)
         return _midnight(_full_year(year), *np.divmod(rest, 100))
@@ -127,7 +128,9 @@ def _parse(cells: pa.Array, order: str | None) -> Parsed:
         best, rivals = order, []
     else:
         read = {each: np.count_nonzero(~np.isnan(days)) for each, days in readings.items()}
-        best, *rivals = (each for each in ORDERS if read[each] == max(read.values()))
+        best, *rivals = _plausible(
+            {o: readings[o] for o in ORDERS if read[o] == max(read.values())}
+        )
         if not matches(parts["mark"], "[^.]")[open_rows].any() and best == "dmy":
             rivals = []  # Those who write 01.02.2020 put the day first.
     values = readings[best] + clock
@@ -137,13 +140,26 @@ def _parse(cells: pa.Array, order: str | None) -> Parsed:
     return Parsed(values, np.isnan(values) & ~missing, proven, doubt)
 
 
+def _plausible(readings: dict[str, Floats]) -> list[str]:
+    """31/01/20 could be in 2031, but days taken for years scatter many dates over three decades."""
+    spans = {
+        order: float(np.ptp(known))
+        for order, days in readings.items()
+        if len(known := np.unique(days[~np.isnan(days)])) >= 10
+    }
+    if "ymd" not in spans:
+        return list(readings)
+    return [
+        order for order, span in spans.items() if span < max(20 * YEAR, 3 * min(spans.values()))
+    ]
+
+
 def _readings(parts: dict[str, pa.Array]) -> tuple[dict[str, Floats], Bools]:
     """Give each row's midnight under each order, and the rows that show no order of their own."""
     a, b, c = (_number(parts[name], np.nan) for name in "abc")
     named_a, named_b = (matches(parts[name], "[a-z]+") for name in "ab")
     year_first = matches(parts["a"], r"\d{4}") | matches(parts["mark"], "_")
-    last_year = np.where(matches(parts["c"], r"\d\d|\d{4}"), _full_year(c), np.nan)
-    first_year = np.where(matches(parts["a"], r"\d\d|\d{4}"), _full_year(a), np.nan)
+    first_year, last_year = _year(parts["a"], a), _year(parts["c"], c)
     plain = {
         "dmy": _midnight(last_year, b, a),
         "mdy": _midnight(last_year, a, b),
@@ -178,6 +194,11 @@ def _number(part: pa.Array, absent: float) -> Floats:
     return np.asarray(known[coded.indices.to_numpy()])
 
 
+def _year(part: pa.Array, number: Floats) -> Floats:
+    written = [matches(part, r"\d{4}"), matches(part, r"\d\d")]
+    return np.select(written, [number, _full_year(number)], np.nan)
+
+
 def _full_year(year: Floats) -> Floats:
     return np.where(
         year < FIRST_YEAR_OF_1900S, year + 2000, np.where(year < 100, year + 1900, year)
@@ -186,7 +207,7 @@ def _full_year(year: Floats) -> Floats:
 
 def _midnight(year: Floats, month: Floats | float, day: Floats | float) -> Floats:
     """Give the start of each date, or NaN where there is no such date."""
-    valid = (year >= 1000) & (year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1)
+    valid = (year >= 1) & (year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1)
     valid &= (month + day) % 1 == 0
     months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).astype("M8[M]")
     first, after = (each.astype("M8[D]").astype(np.int64) for each in (months, months + 1))

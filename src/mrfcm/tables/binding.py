@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from mrfcm.cells.read import stem_of
-from mrfcm.errors import SchemaError, UnknownNameError
+from mrfcm.errors import SchemaError
 from mrfcm.tables.discovery.hints import Likeness, likeness
 from mrfcm.tables.names import find, match, split_name
 from mrfcm.tables.raw import RawTable
@@ -83,19 +83,25 @@ def bound(schema: Schema, tables: Tables, stated: Schema) -> Schema:
         if match(text, dropped) is None:
             name, column = split_name(text, listed)
             if name in sections:
-                ignore = tuple(dict.fromkeys((*(sections[name].ignore or ()), column)))
-                sections[name] = replace(sections[name], ignore=ignore)
+                sections[name] = ignoring_column(sections[name], column)
     sections = {
         name: _checked(name, table, columns[name], listed[name]) for name, table in sections.items()
     }
     for name, table in sections.items():
-        keys = [key for key in table.foreign_keys or () if not _points_at(key, dropped)]
+        keys = [key for key in table.foreign_keys or () if not points_at(key, dropped)]
         if table.foreign_keys is not None:
             full = tuple(_full_key(name, key, sections, columns) for key in keys)
             sections[name] = replace(table, foreign_keys=full)
     result = replace(schema, tables=sections, ignore=tuple(sorted(dropped)) or None)
     result = replace(result, missing=None, decimal=None, date_format=None)
     return _with_references(result, {name: columns[name] for name in sections})
+
+
+def ignoring_column(table: TableSchema, column: str) -> TableSchema:
+    """Add a column to those ignored, and drop any link that it makes."""
+    keys = table.foreign_keys and tuple(k for k in table.foreign_keys if column not in k.columns)
+    ignore = tuple(dict.fromkeys((*(table.ignore or ()), column)))
+    return replace(table, ignore=ignore, foreign_keys=keys)
 
 
 def check_target_kept(schema: Schema, dropped: Iterable[str]) -> None:
@@ -115,7 +121,7 @@ def foreign_key(columns: Names, parent: str, parent_columns: Iterable[str]) -> F
     return ForeignKey(one_or_many(columns), one_or_many(to))
 
 
-def _points_at(key: ForeignKey, tables: Collection[str]) -> bool:
+def points_at(key: ForeignKey, tables: Collection[str]) -> bool:
     return any(f"{to}.".startswith(f"{table}.") for to in as_names(key.to) for table in tables)
 
 
@@ -194,36 +200,3 @@ def _with_references(schema: Schema, columns: Columns) -> Schema:
     return replace(
         schema, target=target, accept=full(schema.accept), rising=rising, falling=falling
     )
-
-
-def narrowed(schema: Schema, tables: Tables) -> Schema:
-    """Check that new data has what a resolved schema needs. Unrelated tables may be absent."""
-    pairs = [
-        (name, parent)
-        for name, table in schema.tables.items()
-        for key in table.foreign_keys or ()
-        for parent in schema.tables
-        if _points_at(key, [parent])
-    ]
-    start = [name for name in schema.tables if (schema.target or "").startswith(f"{name}.")]
-    needed = connected(start or schema.tables, pairs)
-    if not schema.tables.keys() <= tables.keys():
-        for name in sorted(needed - tables.keys()):
-            raise UnknownNameError.among("table", name, tables, "the data, which the schema needs")
-        schema = replace(schema, tables={n: t for n, t in schema.tables.items() if n in needed})
-    for name, table in schema.tables.items():
-        spare = {*(table.text or ()), *(table.ignore or ())}
-        keys = [column for key in table.foreign_keys or () for column in key.columns]
-        for column in [*table.key, *keys, *(set(named_columns(table)) - spare)]:
-            if column not in tables[name].columns:
-                where = f"table {name!r}, which the schema needs"
-                raise UnknownNameError.among("column", column, tables[name].columns, where)
-    return schema
-
-
-def connected(start: Iterable[str], pairs: Collection[tuple[str, str]]) -> set[str]:
-    """Find the tables that links lead to, in either direction."""
-    reached = set(start)
-    while more := {end for pair in pairs if reached.intersection(pair) for end in pair} - reached:
-        reached |= more
-    return reached

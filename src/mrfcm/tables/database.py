@@ -11,13 +11,14 @@ from mrfcm.arrays import Ints
 from mrfcm.cells.frames import to_arrow
 from mrfcm.errors import SchemaError, UnknownNameError
 from mrfcm.tables.amending import ignoring, reading_as, retargeted, with_target
-from mrfcm.tables.binding import Tables, aligned, columns_of, narrowed
+from mrfcm.tables.binding import Tables, aligned, columns_of
 from mrfcm.tables.encoded import Categories, Link, Table, Target
 from mrfcm.tables.encoding import encode_table
 from mrfcm.tables.entities import find_rows, keys_of
 from mrfcm.tables.lazy import lazy
 from mrfcm.tables.links import Joins, follow_links, report_orphans, still_valid
 from mrfcm.tables.names import find, split_name
+from mrfcm.tables.needs import narrowed
 from mrfcm.tables.raw import RawTable
 from mrfcm.tables.resolve import resolve
 from mrfcm.tables.schema import Schema, SchemaLike, as_names, load_schema

@@ -56,7 +56,8 @@ def read_times(name: str, column: str, raw: RawTable, schema: TableSchema) -> Ti
         refuse_failed(cells.plain, parsed, _where(name, column), problem)
     if parsed.doubt is not None:
         problem = (
-            f'may have the day or the month first. Set date_format = "dmy" or "mdy" {section}.'
+            "may have the day or the month first. "
+            f'Set date_format = "dmy" or "mdy" (or "ymd") {section}.'
         )
         raise CellError.at(cells.plain, parsed.doubt, _where(name, column), problem)
     return Times(parsed.values)

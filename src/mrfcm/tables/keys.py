@@ -95,7 +95,7 @@ def key_of(cells: pa.ChunkedArray) -> Key:
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return _time_key(seconds_of(cells))
     if pa.types.is_floating(kind):
-        numbers = cells.to_numpy()
+        numbers = cells.to_numpy().astype(np.float64, copy=False)
         null = ~np.isfinite(numbers)
         numbers = np.where(null, 0, numbers)
         if (numbers == np.floor(numbers)).all() and np.abs(numbers).max(initial=0) < 2**63:

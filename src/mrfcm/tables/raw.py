@@ -67,6 +67,8 @@ class Cells:
             values = pa.large_string() if kind.value_type == pa.string_view() else kind.value_type
             parts = [each.dictionary.cast(values).take(each.indices) for each in cells.chunks]
             return Cells(pa.chunked_array(parts, values)).plain
+        if pa.types.is_float16(kind):
+            return cells.cast(pa.float64())
         if pa.types.is_duration(kind):
             return pa.chunked_array(
                 [seconds_of(cells.cast(pa.int64()).cast(pa.timestamp(kind.unit)))]

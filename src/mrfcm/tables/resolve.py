@@ -77,11 +77,12 @@ def _roles(
         roles = dict.fromkeys(table.date_format, "dates") | roles
     roles |= dict.fromkeys(as_names(table.time_column), "dates")
     unused = {*(table.ignore or ()), label}
+    unused |= {column for column in (*linked, *table.key) if roles.get(column) == "numeric"}
 
     def infer(column: str) -> str | None:
         cells = raw.columns[column].without(table.missing)
         if column not in linked and column not in table.key:
-            return role_of(column, cells)
+            return role_of(column, cells, find_codes=table.categorical is None)
         # A date in a key still tells the time, and the word of (paper, word) is a category.
         is_own_part = column not in linked and len(table.key) > 1
         if is_own_part and (role := role_of(column, cells)) in ("categorical", "dates"):

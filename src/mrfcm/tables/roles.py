@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
+import pyarrow.compute as pc
 
 from mrfcm.arrays import Floats
 from mrfcm.cells.text import MISSING, spell
@@ -41,11 +42,15 @@ _LIKE_DATE = re.compile(
 _LIKE_NUMBER = re.compile(
     r"[-+(\u2212\u2013]?([A-Z]{0,2}[^\w\s] ?|[A-Z]{3} )?-?\d[^-/:_]*([eE]-\d+)?"
 )
+_LIKE_CODE = re.compile(r"[A-Z] ?\d|\d ?[A-Z]")  # V45 among 250.01 and 401.9
 _LEADING_ZERO = re.compile(r"0\d+")
 
 
-def role_of(name: str, cells: Cells) -> Role:
-    """Choose a column's role. Odd cells among numbers or dates are refused later, by name."""
+def role_of(name: str, cells: Cells, find_codes: bool = True) -> Role:
+    """Choose a column's role. Odd cells among numbers or dates are refused later, by name.
+
+    With `find_codes`, a name such as "type" makes whole numbers a category.
+    """
     if cells.kind == "other" or cells.given.null_count == len(cells):
         return "text"
     if cells.kind == "time":
@@ -55,7 +60,7 @@ def role_of(name: str, cells: Cells) -> Role:
     if cells.kind == "category":
         return _role_of_words(name, cells)
     if not cells.is_text:
-        return _role_of_numbers(name, cells)
+        return _role_of_numbers(name, cells, find_codes)
     probe = _probe(cells)
     if not probe:
         return "categorical" if len(cells.sample.categories.labels) > 1 else "text"
@@ -65,7 +70,7 @@ def role_of(name: str, cells: Cells) -> Role:
         padded = any(map(_LEADING_ZERO.fullmatch, probe))
         if padded and not _is_date_name(name) and len(max(probe, key=len)) > 2:
             return _role_of_words(name, cells)
-        return _role_of_numbers(name, cells)
+        return _role_of_numbers(name, cells, find_codes)
     return _role_of_words(name, cells)
 
 
@@ -115,13 +120,21 @@ def _are_numbers(name: str, cells: Cells) -> bool:
         return True
     if is_identifier(name) or _is_code(name):
         return False
-    numbers, odd = parsed.values[np.isfinite(parsed.values)], parsed.failed.sum()
-    if (numbers != np.floor(numbers)).any():
-        return bool(odd <= len(numbers))
-    varied = len(np.unique(numbers)) > min(1.5 * FEW_CATEGORIES, len(numbers) / 2)
-    return bool(
-        (varied and odd <= max(1, ODD_SHARE * len(cells))) or (odd == 1 and len(numbers) > 50)
-    )
+    numbers = parsed.values[np.isfinite(parsed.values)]
+    odd = cells.plain.filter(parsed.failed)
+    if len(odd) > len(numbers):
+        return False
+    if len(odd) == 1:
+        return len(numbers) >= FEW_CATEGORIES or not _are_whole(numbers) or _vary(numbers, 4)
+    is_rare = len(odd) <= ODD_SHARE * len(cells)
+    spellings = pc.unique(odd)[:PROBED_VALUES].to_pylist()
+    if _are_whole(numbers):
+        return _vary(numbers, 1.5 * FEW_CATEGORIES) and (is_rare or len(spellings) <= 3)
+    return is_rare or _vary(numbers, len(numbers) / 10) or not _most(_LIKE_CODE.search, spellings)
+
+
+def _vary(numbers: Floats, more_than: float) -> bool:
+    return len(np.unique(numbers)) > more_than
 
 
 def _is_code(name: str) -> bool:
@@ -135,14 +148,16 @@ def _is_date_name(name: str) -> bool:
     return fold(name) in _EVENT_NAMES or (len(named) > 1 and named[-1] in ("at", "on", "dt"))
 
 
-def _role_of_numbers(name: str, cells: Cells) -> Role:
+def _role_of_numbers(name: str, cells: Cells, find_codes: bool) -> Role:
     numbers = cells.sample.numbers().values
     if _is_date_name(name) and style_of_numbers(numbers) not in ("days", "year"):
         return "dates"
     if is_row_number(name) and _are_whole(numbers):
         return "text" if len(np.unique(numbers)) == len(numbers) else "numeric"
     is_long = cells.kind != "float" and np.fmin.reduce(np.abs(numbers)) > MOST_EXACT
-    if (is_identifier(name) or _is_code(name) or is_long) and _are_whole(numbers):
+    if (is_identifier(name) or is_long) and _are_whole(numbers):
+        return _role_of_words(name, cells) if find_codes else "text"
+    if find_codes and _is_code(name) and _are_whole(numbers):
         return _role_of_words(name, cells)
     return "numeric"
 

@@ -115,6 +115,8 @@ def load_schema(schema: SchemaLike) -> Schema:
         return schema
     if isinstance(schema, Mapping):
         return _convert(schema, "the schema")
+    if not isinstance(schema, str | os.PathLike):
+        raise SchemaError(f"A schema is a path or a dict, not a {type(schema).__name__}.")
     path = Path(schema)
     try:
         text = path.read_text(encoding="utf-8-sig")

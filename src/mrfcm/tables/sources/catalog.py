@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from mrfcm.errors import FileError
-from mrfcm.tables.binding import connected, foreign_key, ignored_tables, named_columns
+from mrfcm.tables.binding import foreign_key, ignored_tables, named_columns
 from mrfcm.tables.discovery.hints import Hint, hint_for
 from mrfcm.tables.names import fold, match
+from mrfcm.tables.needs import connected
 from mrfcm.tables.schema import Names, Schema, TableSchema, as_names, one_or_many
 from mrfcm.tables.sources.source import MOST_TABLES, Source, refuse_above
 

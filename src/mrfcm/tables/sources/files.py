@@ -8,7 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from mrfcm.cells.grid import Grid
-from mrfcm.cells.layout import HEAD_ROWS, table_of
+from mrfcm.cells.header import HEAD_ROWS
+from mrfcm.cells.layout import table_of
 from mrfcm.cells.read import (
     PARQUET_SUFFIXES,
     TEXT_SUFFIXES,
