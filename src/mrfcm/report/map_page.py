@@ -80,13 +80,13 @@ class MapView:
         return Concept(at, self.map.concepts[at], *(self._degrees[name].item(at) for name in names))
 
 
-def map_page(m: Map, title: str) -> str:
+def map_page(m: Map, title: str | None) -> str:
     if len(m.edge_arrays) > MOST_EDGES:
         raise SettingError(
             f"This map has {len(m.edge_arrays):,} edges, and a report holds at most "
             f"{MOST_EDGES:,}. `mrfcm structure` describes a map of any size."
         )
-    view = MapView(m, title)
+    view = MapView(m, title or (m.drawing and m.drawing.info.get("name")) or "Fuzzy cognitive map")
     data = {"map": _runnable(m), "graph": _graph(view.sketch), "saved": _saved_scenarios(m)}
     scripts = "simulation", "flat_graph", "scenario", "map_page"
     return render_page("map.html", view, data, "cytoscape", scripts)

@@ -16,3 +16,8 @@ BY_NAME = {
 def colour_of(sign: float) -> str:
     """Grey stands for an influence that has no one direction."""
     return POSITIVE if sign > 0 else NEGATIVE if sign < 0 else MUTED
+
+
+def shade_of(weight: float) -> float:
+    """How opaque a weight's cell is. Dark text must be easy to read on the deepest."""
+    return 0.08 + 0.55 * abs(weight)

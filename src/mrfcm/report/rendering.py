@@ -19,7 +19,9 @@ def render(template: str, view: object) -> str:
     return _environment().get_template(template).render(view=view)
 
 
-def render_page(template: str, view: object, data: object, library: str, scripts: Sequence[str]) -> str:
+def render_page(
+    template: str, view: object, data: object, library: str, scripts: Sequence[str]
+) -> str:
     """A whole page, with a bundled `library`, our `scripts`, and the `data` that they read."""
     ours = "\n".join(_read(f"static/{name}.js") for name in ("dom", *scripts))
     codes = [_read(f"vendor/{library}/{library}.min.js"), f'"use strict";\n{ours}']
@@ -48,7 +50,7 @@ def _environment() -> Environment:
     )
     formats = text.fixed, text.signed, text.percent, text.counted
     environment.filters |= {each.__name__: each for each in formats}
-    environment.globals |= {"colours": palette.BY_NAME, "style": _style, "zip": zip}
+    environment.globals |= {"palette": palette, "style": _style, "zip": zip}
     # Unlike the standard encoder, this one writes null for NaN, which a browser can parse.
     environment.policies["json.dumps_function"] = lambda data: msgspec.json.encode(data).decode()
     environment.policies["json.dumps_kwargs"] = {}

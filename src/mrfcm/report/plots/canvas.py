@@ -104,7 +104,9 @@ class Canvas:
         shape.set(facecolor=fill, edgecolor=outline, linewidth=line * self.points, zorder=4)
         self.ax.add_artist(shape)
 
-    def bar(self, left: float, right: float, y: float, height: float, colour: str, alpha: float = 1) -> None:
+    def bar(
+        self, left: float, right: float, y: float, height: float, colour: str, alpha: float = 1
+    ) -> None:
         shape = Rectangle((left, y - height / 2), right - left, height)
         shape.set(facecolor=colour, alpha=alpha, linewidth=0)
         self.ax.add_artist(shape)

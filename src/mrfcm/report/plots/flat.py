@@ -34,7 +34,11 @@ def plot_map(m: Map, ax: Axes | None = None) -> Figure:
     curves = curve_points(centres[edges.sources], centres[edges.targets], placed.bends, 300)
     strongest, taken = np.abs(edges.weights).max(initial=0), list(boxes)
     for at in np.argsort(np.abs(edges.weights), kind="stable"):
-        source, target, weight = boxes[edges.sources[at]], boxes[edges.targets[at]], edges.weights[at]
+        source, target, weight = (
+            boxes[edges.sources[at]],
+            boxes[edges.targets[at]],
+            edges.weights[at],
+        )
         points = _loop(source) if source is target else curves[at]
         points = points[~(source.holds(points) | target.holds(points, 2))]
         faint = len(edges) > MOST_EDGES_IN_FULL and edges.sources[at] not in sketch.leaders

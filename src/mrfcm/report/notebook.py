@@ -1,0 +1,43 @@
+"""How models, maps and explanations show in a notebook: HTML with no script."""
+
+import base64
+import io
+from typing import TYPE_CHECKING
+
+from mrfcm.maps.map import Map
+from mrfcm.report.rendering import render
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from mrfcm.model.explaining.explanation import Explanation
+    from mrfcm.model.model import Model
+
+
+def model_html(model: "Model") -> str:
+    from mrfcm.report.model_page import ModelView
+
+    return render("notebook_model.html", ModelView(model))
+
+
+def explanation_html(explanation: "Explanation") -> str:
+    from mrfcm.model.explaining.explanation import REASONS
+    from mrfcm.report.waterfall import Waterfall
+
+    view = {"waterfall": Waterfall.of(explanation, REASONS), "note": explanation.note}
+    return render("notebook_explanation.html", view)
+
+
+def map_html(m: Map) -> str:
+    from mrfcm.report.plots.flat import plot_map
+
+    return render("notebook_map.html", {"map": m, "picture": _as_address(plot_map(m))})
+
+
+def _as_address(figure: "Figure") -> str:
+    import matplotlib.pyplot as plt
+
+    plt.close(figure)
+    picture = io.BytesIO()
+    figure.savefig(picture, format="svg")
+    return f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"

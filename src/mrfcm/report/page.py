@@ -1,0 +1,48 @@
+"""A report: one HTML file that works offline."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mrfcm.atomic import replacing
+from mrfcm.errors import SettingError
+from mrfcm.maps.map import Map
+
+if TYPE_CHECKING:
+    from mrfcm.model.model import Model
+
+SUFFIXES = (".html", ".htm")
+
+
+def write_report(
+    subject: "Model | Map",
+    path: str | os.PathLike[str],
+    source: Any = None,
+    *,
+    rows: bool = False,
+    refit: bool = True,
+    title: str | None = None,
+) -> None:
+    """Write the report of a model or a flat map. The file appears whole or not at all.
+
+    `source` gives a model's report its worked examples, which show individuals only with `rows`.
+    If it has labels, `refit` works out the held-out scores and intervals that the model lacks.
+    """
+    if Path(path).suffix.lower() not in SUFFIXES:
+        raise SettingError(f"A report is a web page, so its name must end in .html, unlike {path}.")
+    # Opened first, so that a path that cannot be written is refused before any refit.
+    with replacing(path) as draft:
+        if isinstance(subject, Map):
+            from mrfcm.report.map_page import map_page
+
+            if source is not None or rows:
+                raise SettingError("A flat map's report takes no tables, and has no rows to show.")
+            html = map_page(subject, title)
+        else:
+            from mrfcm.report.model_page import model_page
+
+            if rows and source is None:
+                raise SettingError("To show rows, the report needs the tables. Give their source.")
+            html = model_page(subject, source, rows, refit, title)
+        # Line ends are kept as they are, because the page knows its scripts by their hashes.
+        draft.write_bytes(html.encode(errors="xmlcharrefreplace"))

@@ -1,0 +1,104 @@
+// The two-level map. Its nodes are plain elements, which Dagre places; this draws their edges.
+
+const map = byId("two-level");
+const drawing = map.querySelector("svg");
+const target = map.querySelector(".target");
+const dimensions = [...map.querySelectorAll(".dimension")];
+const isOpen = (dimension) => dimension.getAttribute("aria-expanded") === "true";
+const listOf = (dimension) => byId(dimension.getAttribute("aria-controls"));
+const sizeOf = (node) => Number(node.dataset.size);
+const THICKEST = 9;
+
+/** Each node's box, with the target at the right edge and the fine concepts at the left. */
+function layOut(edges, width) {
+  const nodes = [target, ...edges.map(({ from }) => from)];
+  const conceptWidth = width * getComputedStyle(map).getPropertyValue("--concept-share");
+  const ranksep = (width - conceptWidth - (dimensions[0]?.offsetWidth ?? 0) - target.offsetWidth) / 2;
+  const graph = new dagre.graphlib.Graph().setGraph({ rankdir: "RL", nodesep: 8, edgesep: 0, ranksep });
+  const id = (node) => `node ${nodes.indexOf(node)}`;
+  // A dimension asks for more room than it takes, which sets its concepts apart from the next one's.
+  const room = (node) => (node.matches(".dimension") ? 8 : 0);
+  for (const node of nodes) graph.setNode(id(node), { width: node.offsetWidth, height: node.offsetHeight + room(node) });
+  for (const { from, to } of edges) graph.setEdge(id(to), id(from), {});
+  dagre.layout(graph, { disableOptimalOrderHeuristic: true });
+  const shift = width - graph.graph().width;
+  const boxes = nodes.map((node) => {
+    const { x, y } = graph.node(id(node));
+    return [node, { x: x + shift, y, width: node.offsetWidth, height: node.offsetHeight }];
+  });
+  return { boxes: new Map(boxes), height: graph.graph().height };
+}
+
+function path(route, thickness, ...classes) {
+  const made = document.createElementNS(drawing.namespaceURI, "path");
+  made.setAttribute("d", route);
+  made.setAttribute("stroke-width", thickness);
+  made.classList.add(...classes);
+  return made;
+}
+
+function edgePaths(edges, boxes, width) {
+  const largest = Math.max(...edges.map(({ from }) => sizeOf(from))) || 1;
+  return edges.map(({ from, to }) => {
+    const [start, end] = [boxes.get(from), boxes.get(to)];
+    const siblings = edges.filter((edge) => edge.to === to).map((edge) => edge.from);
+    const lane = (siblings.indexOf(from) + 0.5) / siblings.length - 0.5;
+    const [x1, x2, y2] = [start.x + start.width / 2, end.x - end.width / 2, end.y + lane * (end.height - 10)];
+    const middle = (x1 + x2) / 2;
+    const thickness = 1 + ((width < 600 ? THICKEST / 2 : THICKEST) * sizeOf(from)) / largest;
+    const kinds = [signName(Number(from.dataset.sign)), "unstable" in from.dataset ? "unstable" : "edge"];
+    return path(`M${x1},${start.y} C${middle},${start.y} ${middle},${y2} ${x2},${y2}`, thickness, ...kinds);
+  });
+}
+
+function associationPaths(boxes, width) {
+  return data.pairs.map(([first, second, weight]) => {
+    const [upper, lower] = [first, second].map((at) => boxes.get(dimensions[at]));
+    const side = upper.x + upper.width / 2;
+    const reach = side + width * (0.015 + 0.008 * (second - first));
+    const [top, bottom] = [upper.y + upper.height / 2 - 6, lower.y - lower.height / 2 + 6];
+    const arc = `M${side},${top} C${reach},${top} ${reach},${bottom} ${side},${bottom}`;
+    const route = second - first === 1 ? `M${upper.x},${top} V${bottom}` : arc;
+    return path(route, 1.5 + 1.5 * Math.abs(weight), signName(weight), "association");
+  });
+}
+
+function draw() {
+  const edges = dimensions.flatMap((dimension) => {
+    listOf(dimension).hidden = !isOpen(dimension);
+    const concepts = isOpen(dimension) ? [...listOf(dimension).children] : [];
+    return [{ from: dimension, to: target }, ...concepts.map((from) => ({ from, to: dimension }))];
+  });
+  const width = map.clientWidth;
+  const { boxes, height } = layOut(edges, width);
+  for (const [node, box] of boxes) {
+    node.style.left = `${(100 * (box.x - box.width / 2)) / width}%`;
+    node.style.top = `${box.y - box.height / 2}px`;
+  }
+  map.style.height = `${height}px`;
+  drawing.setAttribute("viewBox", `0 0 ${width} ${height}`);
+  drawing.setAttribute("preserveAspectRatio", "none");
+  drawing.replaceChildren(...associationPaths(boxes, width), ...edgePaths(edges, boxes, width));
+}
+
+function setOpen(chosen, open) {
+  for (const dimension of chosen) dimension.setAttribute("aria-expanded", open && !dimension.disabled);
+  draw();
+}
+
+for (const dimension of dimensions) {
+  dimension.addEventListener("click", () => {
+    // The page scrolls with the button, so that it stays under the pointer.
+    const before = dimension.getBoundingClientRect().top;
+    setOpen([dimension], !isOpen(dimension));
+    scrollBy(0, dimension.getBoundingClientRect().top - before);
+  });
+}
+byId("open-all").addEventListener("click", () => setOpen(dimensions, true));
+byId("close-all").addEventListener("click", () => setOpen(dimensions, false));
+whenResized(map, draw);
+matchMedia("print").addEventListener("change", draw);
+
+byId("class")?.addEventListener("change", ({ target: { selectedIndex } }) => {
+  document.querySelectorAll(".one-class").forEach((matrix, at) => (matrix.hidden = at !== selectedIndex));
+});

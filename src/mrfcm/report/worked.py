@@ -1,0 +1,125 @@
+"""Worked examples. Unless rows are asked for, each is a group's average and shows no individual."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.dimensions.bags import collect_bags
+from mrfcm.dimensions.graph import Graph
+from mrfcm.model.explaining.bulk import explain_all
+from mrfcm.model.explaining.explanation import REST, Explanation
+from mrfcm.model.explaining.outputs import Output, base_scores, output_for
+from mrfcm.model.explaining.parts import Part, has_terms, parts_of
+from mrfcm.model.explaining.single import explain
+from mrfcm.model.explaining.through_map import state_words
+from mrfcm.model.model import Model
+from mrfcm.report.text import counted, fixed, percent
+from mrfcm.report.waterfall import Step, Waterfall, decimals_for
+from mrfcm.tables.database import Database
+
+EXAMPLES, STEPS = 3, 6
+# An average of fewer entities would give too much of one away.
+SMALLEST_GROUP, LARGEST_GROUP = 5, 200
+MOST_SCORED = 5_000
+
+
+@dataclass(frozen=True)
+class Example:
+    waterfall: Waterfall
+    explanation: Explanation | None = None  # of an individual, when rows are asked for
+
+
+@dataclass(frozen=True, eq=False)
+class _Group:
+    title: str
+    output: Output
+    rows: Ints  # in order of score
+    scores: Floats
+
+
+def worked_examples(model: Model, db: Database, rows: bool) -> list[Example]:
+    if rows:
+        return [_individual(model, db, group) for group in _groups(model, db, smallest=1)]
+    return [Example(_average(model, db, group)) for group in _groups(model, db, SMALLEST_GROUP)]
+
+
+def _groups(model: Model, db: Database, smallest: int) -> list[_Group]:
+    """The highest, middle and lowest scores, or the surest of the commonest predicted classes."""
+    count = Graph.of(db).target.size
+    rows = np.sort(np.random.default_rng(model.seed).permutation(count)[:MOST_SCORED])
+    scores = model.scores(db, rows)
+    size = int(np.clip(len(rows) // 10, smallest, LARGEST_GROUP))
+    chosen = []
+    if model.task == "multiclass":
+        predicted = scores.argmax(axis=1)
+        for at in np.argsort(-np.bincount(predicted), kind="stable")[:EXAMPLES]:
+            own, label = np.flatnonzero(predicted == at), model.classes[at]
+            surest = own[np.argsort(-scores[own, at], kind="stable")[:size]]
+            chosen.append((f"Predicted as {label}", output_for(model.levels, label), surest))
+    elif len(rows) >= EXAMPLES * size:
+        order, output = np.argsort(-scores[:, 0], kind="stable"), output_for(model.levels)
+        firsts = {"High": 0, "Middle": (len(rows) - size) // 2, "Low": len(rows) - size}
+        chosen = [(f"{name} scores", output, order[at : at + size]) for name, at in firsts.items()]
+    return [
+        _Group(title, output, rows[some], scores[some])
+        for title, output, some in chosen
+        if len(some) >= smallest
+    ]
+
+
+def _individual(model: Model, db: Database, group: _Group) -> Example:
+    keys = db.keys().take([group.rows[len(group.rows) // 2]]).to_pylist()[0]
+    values = tuple(keys.values())
+    explanation = explain(model, db, values[0] if len(values) == 1 else values, group.output.label)
+    named = ", ".join(f"{name} {value}" for name, value in keys.items())
+    waterfall = replace(Waterfall.of(explanation, STEPS), title=f"{group.title}: {named}")
+    return Example(waterfall, explanation)
+
+
+def _average(model: Model, db: Database, group: _Group) -> Waterfall:
+    levels, output = model.levels, group.output
+    if has_terms(levels):
+        steps = [step for part in parts_of(levels) for step in _columns(part, db, group)]
+    else:
+        steps = list(_dimensions(model, db, group))
+    steps.sort(key=lambda step: -abs(step.points))
+    if len(steps) > STEPS:
+        steps[STEPS:] = [Step(REST, sum(step.points for step in steps[STEPS:]))]
+    if output.label is None:
+        mean = float(group.scores.mean())
+        outcome = f"prediction is {fixed(mean, decimals_for([mean]))}"
+    else:
+        chances = levels.link.probabilities(group.scores)[:, model.classes.index(output.label)]
+        outcome = f"probability of {output.label} is {percent(chances.mean())}"
+    verdict = f"The average of {counted(len(group.rows), f'{db.target_table} row')}. Their mean {outcome}."
+    base = float(output.of(base_scores(levels)))
+    return Waterfall(group.title, verdict, output.meaning, base, tuple(steps))
+
+
+def _columns(part: Part, db: Database, group: _Group) -> Iterator[Step]:
+    """Each column's mean contribution, in words that are true of as many of the group as can be."""
+    values = part.low.pool(collect_bags(Graph.of(db), part.low.dimension, np.sort(group.rows)))
+    degrees = part.low.concept_values(values)
+    points = group.output.sign * part.contributions(degrees, group.output.position).mean(axis=1)
+    members = np.arange(len(group.rows))
+    for column, name in enumerate(part.column_names):
+        own = points * (part.columns == column).mean(axis=1)
+        total = float(own.sum())
+        if total:
+            leader = np.full(len(members), (own * total).argmax())
+            found, counts = np.unique(part.statements(leader, members, values), return_counts=True)
+            if counts.max() < SMALLEST_GROUP:
+                yield Step(name, total)
+            else:
+                words = part.words(int(found[counts.argmax()]))
+                yield Step(words, total, f"true of {counts.max()} of the {len(members)}")
+
+
+def _dimensions(model: Model, db: Database, group: _Group) -> Iterator[Step]:
+    rows = np.sort(group.rows)
+    points = explain_all(model, db, rows, reasons=0, label=group.output.label).dimensions.mean(0)
+    states = model.states(db, rows).mean(axis=0)
+    for dimension, state, each in zip(model.dimensions, states, points, strict=True):
+        yield Step(state_words(dimension)[int(state > 0)], float(each))
