@@ -9,6 +9,7 @@ from scipy import sparse
 
 from mrfcm import InputError, Map
 from mrfcm.cells.write import write_workbook
+from mrfcm.maps.ratings import Ratings
 from mrfcm.maps.scaling import Scaling
 
 EDGES = {("a", "b"): 0.5, ("b", "c"): -0.25, ("c", "a"): 1.0}
@@ -53,6 +54,9 @@ def written_and_read(m, folder, ending):
         '"a","b","c"\n"a",0,0.5,0\n"b",0,0,-0.25\n"c",1,0,0\n',
         "a,b,c\n0,0.5,0\n0,0,-0.25\n1,0,0\n",
         "Weight,To,From,note\n0.5,b,a,x\n-0.25,c,b,\n1,a,c,\n1,a,c,again\n",
+        "a,b,,c\n0,0.5,A,0\n0,0,B,-0.25\n1,0,C,0\n",
+        "no.,name,a,b,c\n1,a,0,0.5,0\n2,b,0,0,-0.25\n3,c,1,0,0\n",
+        "from,to,weight\na,b,0.5\nb,C,-0.25\nc,A,1\n",
         "a,b,0.5\nb,c,-0.25\nc,a,1\n",
         "Ursache;Wirkung;Gewicht\na;b;0,5\nb;c;-0,25\nc;a;1\n",
     ],
@@ -104,7 +108,7 @@ def test_a_doubtful_table_is_refused_with_its_cause(opened, text, message):
 
 
 @pytest.mark.parametrize("ending", FORMATS)
-@pytest.mark.parametrize("names", [AWKWARD, ["only"], ["1", "0"]])
+@pytest.mark.parametrize("names", [AWKWARD, ["only"], ["1", "0"], ["a", "A"]])
 def test_names_order_and_weights_survive_every_format(tmp_path, ending, names):
     size = len(names)
     weights = np.random.default_rng(0).uniform(-1, 1, (size, size)).round(15)
@@ -177,8 +181,14 @@ def test_an_edge_list_may_hold_several_participants(opened):
 
 def test_ratings_open_in_either_layout(opened):
     marked = opened("Expert,From,To,+M,+H,unsure\nAnn,a,b,1,,\nBo,a,b,0,x,\nBo,b,a,,,1\n")
-    listed = opened("Expert,From,To,Rating\nAnn,a,b,+M\nBo,a,b,+h\nBo,b,a,unsure\n")
+    listed = opened("Expert,From,To,Rating\nAnn,a,b,+M\nBo,a,b,+h\nBO,b,a,unsure\n")
     assert marked.edges == listed.edges == {("a", "b"): 0.625}
+
+
+def test_terms_may_be_called_low_and_high(tmp_path):
+    (tmp_path / "votes.csv").write_text("From,To,low,high,why\na,b,,1,it rains\n")
+    scale = {"low": (0, 0.2, 0.4), "high": (0.6, 0.8, 1)}
+    assert Ratings.read(tmp_path / "votes.csv", scale).to_map().edges == {("a", "b"): 0.8}
 
 
 MMP = """<?xml version="1.0"?>{}<mentalModeler><concepts>

@@ -59,7 +59,7 @@ def test_fcmpy_interventions(reference, maps):
         )
         assert_close(result.baseline.final, case["baseline"])
         assert_close(result.result.trajectory, np.array(case["trajectory"])[:, : len(m.concepts)])
-        assert_close(result.percent_change, case["percent_change"], atol=1e-7)
+        assert_close(result.percent_change, case["percent_change"])
 
 
 def test_fcmpy_experts(reference):
@@ -90,7 +90,7 @@ def test_r_fcm_simulations(reference, maps):
         )
         ones = {name: 1 for name, value in zip(m.concepts, case["A0"], strict=True) if value == 1}
         run = m.simulate(case["A0"], ones if case["infer"].endswith("c") else None)
-        assert_close(run.trajectory, case["trajectory"], atol=1e-7)
+        assert_close(run.trajectory, case["trajectory"])
         assert (run.outcome == "fixed point") == case["converged"]
 
 
@@ -124,7 +124,7 @@ def test_mental_modeler_scenarios(reference, data):
             # Where Mental Modeler never stops, we say so.
             assert (run.outcome == "fixed point") == (expected is not None)
             if expected is not None:
-                assert_close(run.final, expected, atol=1e-6)
+                assert_close(run.final, expected)
 
 
 def test_mmp_files_match_an_independent_parse(reference, data):

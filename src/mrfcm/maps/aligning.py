@@ -1,6 +1,6 @@
 """Deciding which concepts of different maps are the same concept."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mrfcm.errors import SettingError, UnknownNameError
 from mrfcm.maps.edges import Pair
-from mrfcm.maps.names import plain
+from mrfcm.maps.names import matching_key
 from mrfcm.progress import notes
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Aligned:
 
 def align(maps: Sequence["Map"], aliases: Mapping[str, str] | None) -> list[Aligned]:
     """Rename by `aliases`, and match names that differ only in spacing or letter case."""
-    key = plain if any(map(_relies_on_case, maps)) else lambda name: plain(name).casefold()
+    key = matching_key(*(m.concepts for m in maps))
     known = {key(name): name for m in reversed(maps) for name in m.concepts}
     renames = {}
     for old, new in (aliases or {}).items():
@@ -43,10 +43,6 @@ def align(maps: Sequence["Map"], aliases: Mapping[str, str] | None) -> list[Alig
     return [
         _renamed(m, [known[key(renames.get(key(name), name))] for name in m.concepts]) for m in maps
     ]
-
-
-def _relies_on_case(m: "Map") -> bool:
-    return max(Counter(plain(name).casefold() for name in m.concepts).values()) > 1
 
 
 def _renamed(m: "Map", names: list[str]) -> Aligned:

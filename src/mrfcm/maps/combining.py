@@ -69,13 +69,15 @@ def agreement(m: "Map") -> "pd.DataFrame":
     """A row for each edge that any participant drew.
 
     `drawn_by` counts them, `positive` and `negative` split that count by sign, and `low`, `high`
-    and `deviation` describe the opinions that went into the average.
+    and `deviation` describe the opinions that went into the average. Participants of
+    credibility 0 are left out, and the others count equally.
     """
     import pandas as pd
 
     if not isinstance(m.spread, Group):
         raise SettingError("Only a combined map has participants who agree or disagree.")
     opinions, weights = pd.DataFrame(m.spread.opinions()), m.edges
+    opinions = opinions.loc[:, np.array(m.spread.credibility) > 0]
     pairs = [(edge.source, edge.target) for edge in m.spread.edges]
     positive, negative = (opinions > 0).sum(axis=1), (opinions < 0).sum(axis=1)
     return pd.DataFrame(pairs, columns=["source", "target"]).assign(

@@ -6,7 +6,7 @@ search, which needs no derivative and so serves the threshold functions too.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.errors import SettingError
+from mrfcm.maps.conventions import Conventions
 from mrfcm.maps.engine import batches
 from mrfcm.maps.scenarios import Scenario, scenario, single_start, state_ranges
 from mrfcm.maps.states import Values, partial_states
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
 MOST_LEVERS, MOST_CHOSEN = 2_000, 10
 # Sets of one size to try: this many on a small map, and fewer as each run costs more.
 MOST_SETS, WORK_PER_SIZE = 3_000, 400_000
-FINALISTS = 24
+# Of those, the best are tuned roughly, and the best of these finely.
+TUNED, FINALISTS = 500, 24
 ROUGH_ROUNDS, FINE_ROUNDS = 6, 200
 GRID = np.linspace(0, 1, 5)
 # Distances that differ by less than this count as equal.
@@ -60,6 +62,7 @@ class _Trials:
 @dataclass(frozen=True)
 class _Search:
     m: "Map"
+    conventions: Conventions
     beginning: Floats
     baseline: Floats
     outcomes: Ints
@@ -72,7 +75,7 @@ class _Search:
         for part in batches(len(levers), size):
             clamps = np.full((len(levers[part]), size), np.nan)
             np.put_along_axis(clamps, levers[part], values[part], axis=1)
-            runs = self.m.engine.run(self.m.conventions, self.beginning, clamps)
+            runs = self.m.engine.run(self.conventions, self.beginning, clamps)
             gaps = np.linalg.norm(runs.final[:, self.outcomes] - self.targets, axis=1)
             result[part] = np.where(runs.periods == 1, gaps, np.inf)
         return result
@@ -103,12 +106,12 @@ class _Search:
             options = np.concatenate([options, low + corners * (high - low)], axis=1)
         return self.best_of(levers, options)
 
-    def tune(self, trials: _Trials, rounds: int) -> _Trials:
-        """Move one value at a time while that helps, and halve the stride when it does not."""
+    def tune(self, trials: _Trials, rounds: int, first: int) -> _Trials:
+        """In the first sets, move a value while that helps, and halve the stride when not."""
         values, distances = trials.values.copy(), trials.distances.copy()
         size = values.shape[1]
         moves = np.concatenate([np.eye(size), -np.eye(size)])
-        strides = np.full(len(values), GRID[1] / 2)
+        strides = np.where(np.arange(len(values)) < first, GRID[1] / 2, 0)
         for _ in range(rounds):
             rows = np.flatnonzero(strides > 1e-8)
             if not len(rows):
@@ -152,7 +155,7 @@ def seek(
     states = single_start(m, start)
     baseline = m.engine.run(m.conventions, states).final[0]
     beginning = baseline if m.conventions.resume else states
-    search = _Search(m, beginning, baseline, outcomes, wanted[outcomes], ranges)
+    search = _Search(m, m.conventions, beginning, baseline, outcomes, wanted[outcomes], ranges)
 
     best = _best(search, allowed, min(k, len(allowed)))
     clamp = {m.concepts[at]: float(v) for at, v in zip(best.levers[0], best.values[0], strict=True)}
@@ -167,13 +170,16 @@ def _best(search: _Search, allowed: list[int], k: int) -> _Trials:
     most = min(MOST_SETS, WORK_PER_SIZE // (edges.size + len(edges) // 8))
     levers, values = np.empty((1, 0), np.int64), np.empty((1, 0))
     best = trials = _Trials(levers, values, search.distances(levers, values))
+    tolerance = max(search.conventions.tolerance, NEAR)
+    rough = replace(search, conventions=search.conventions.but(tolerance=tolerance))
     with progress("Seeking", k) as report:
         for size in range(k):
             if best.distances[0] < NEAR:
                 break
-            trials = search.ranked(search.tune(search.extend(trials, allowed, most), ROUGH_ROUNDS))
-            finalists = trials[np.arange(min(FINALISTS, len(trials.levers)))]
-            winner = search.ranked(search.tune(finalists, FINE_ROUNDS))[np.arange(1)]
+            trials = rough.ranked(rough.extend(trials, allowed, most))
+            trials = rough.ranked(rough.tune(trials, ROUGH_ROUNDS, TUNED))
+            finalists = search.best_of(trials.levers[:FINALISTS], trials.values[:FINALISTS, None])
+            winner = search.ranked(search.tune(finalists, FINE_ROUNDS, FINALISTS))[np.arange(1)]
             if winner.distances[0] < best.distances[0] - NEAR:
                 best = winner
             report(size + 1)

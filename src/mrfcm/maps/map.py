@@ -97,8 +97,9 @@ class Map:
         values = {name: getattr(self, name) for name in SETTINGS}
         parts = [f"{name} {'by concept' if np.ndim(v) else v}" for name, v in values.items()]
         parts += ["drivers held"] * self.conventions.hold_drivers
-        size = f"{len(self.concepts):,} concepts, {len(self.edge_arrays):,} edges"
-        return f"{size}; {', '.join(parts)}"
+        counts = {"concept": len(self.concepts), "edge": len(self.edge_arrays)}
+        sizes = [f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items()]
+        return f"{', '.join(sizes)}; {', '.join(parts)}"
 
     @cached_property
     def position(self) -> Positions:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from mrfcm.errors import DataError, UnknownNameError
@@ -11,6 +11,17 @@ from mrfcm.errors import DataError, UnknownNameError
 def plain(name: object) -> str:
     """A name without the differences that nobody can see: spacing and the coding of accents."""
     return unicodedata.normalize("NFC", " ".join(str(name).split()))
+
+
+def folded(name: str) -> str:
+    """A name without the differences between two typings of it: also case and a last full stop."""
+    return unicodedata.normalize("NFKC", plain(name)).casefold().removesuffix(".")
+
+
+def matching_key(*lists: Iterable[str]) -> Callable[[str], str]:
+    """How to match names across lists: folded, unless that would confuse two in one list."""
+    distinct = ({plain(name) for name in names} for names in lists)
+    return folded if all(len(set(map(folded, each))) == len(each) for each in distinct) else plain
 
 
 def numbered(count: int) -> list[str]:

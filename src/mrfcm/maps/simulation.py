@@ -54,7 +54,7 @@ class Simulation:
         if self.final.ndim == 2:
             outcomes = self.outcome
             counts = {kind: int((outcomes == kind).sum()) for kind in Outcome}
-            return ", ".join(f"{kind}: {count:,}" for kind, count in counts.items() if count)
+            return ", ".join(f"{kind} in {count:,}" for kind, count in counts.items() if count)
         kind = f"cycle of period {self.period}" if self.period > 1 else self.outcome
         return f"{kind} after {self.steps:,} step{'' if self.steps == 1 else 's'}"
 

@@ -68,42 +68,46 @@ class Group(msgspec.Struct, frozen=True, tag="group", forbid_unknown_fields=True
 
     def weights(self) -> Floats:
         """The group's weight for each edge."""
-        return pooled(self.opinions(), np.array(self.credibility), self.average)
+        return np.asarray(pooled(self.opinions(), np.array([self.credibility]), self.average)[0])
 
     def draw(self, random: np.random.Generator, count: int) -> Floats:
         """Weights for `count` maps, in which each edge is one credible participant's opinion."""
         opinions = self.opinions()
         shares = np.cumsum(~np.isnan(opinions) * np.array(self.credibility), axis=1)
-        points = random.random((count, len(opinions))) * shares[:, -1]
-        chosen = sum((points >= share for share in shares.T[:-1]), np.zeros(points.shape, int))
-        drawn = opinions[np.arange(len(opinions)), chosen]
-        return np.where(shares[:, -1] > 0, drawn, 0.0)
+        totals, rows = shares[:, -1:], np.arange(len(opinions))[:, None]
+        # Edge i owns the stretch from i to i + 1, so that one search serves every edge.
+        bounds = rows + shares / np.where(totals > 0, totals, 1)
+        points = rows + 0.999999999 * random.random((len(opinions), count))
+        chosen = np.searchsorted(bounds.ravel(), points, side="right")
+        return np.where(totals > 0, opinions.take(chosen, mode="clip"), 0.0).T
 
     def resample(self, random: np.random.Generator, count: int) -> Floats:
         """The combined weights of `count` groups drawn from this one with replacement."""
         opinions, credibility = self.opinions(), np.array(self.credibility)
         heard = credibility > 0
         seats = random.multinomial(heard.sum(), heard / heard.sum(), count)
-        return np.array([pooled(opinions, credibility * each, self.average) for each in seats])
+        return pooled(opinions, credibility * seats, self.average)
 
 
 Spread = Intervals | Group
 
 
-def pooled(opinions: Floats, credibility: Floats, average: Average) -> Floats:
-    """The weighted mean or median of each row, leaving out NaN. With no opinion it is 0."""
-    say, values = ~np.isnan(opinions) * credibility, np.nan_to_num(opinions)
-    total = say.sum(axis=1)
+def pooled(opinions: Floats, credibilities: Floats, average: Average) -> Floats:
+    """For each row of credibilities, each edge's weighted average. With no opinion it is 0."""
+    heard, values = ~np.isnan(opinions), np.nan_to_num(opinions)
+    totals = credibilities @ heard.T
     if average == "mean":
-        result = (say * values).sum(axis=1) / np.where(total > 0, total, 1)
+        result = credibilities @ values.T / np.where(totals > 0, totals, 1)
     else:
-        order, rows = np.argsort(values, axis=1), np.arange(len(values))
-        values = np.take_along_axis(values, order, axis=1)
-        below = np.take_along_axis(say, order, axis=1).cumsum(axis=1)
-        # Where the say splits evenly, the median lies halfway between the two sides.
-        sides = (
-            (below > total[:, None] * half).argmax(axis=1) for half in (0.5 - 1e-12, 0.5 + 1e-12)
-        )
-        result = sum(values[rows, side] for side in sides) / 2
+        order = np.argsort(values, axis=1)
+        values, heard = (np.take_along_axis(each, order, axis=1) for each in (values, heard))
+        result = np.array([_medians(values, heard * row[order]) for row in credibilities])
     # Opinions that cancel leave no edge, not one of 1e-17.
-    return np.where((total > 0) & (np.abs(result) > 1e-14), np.clip(result, -1, 1), 0.0)
+    return np.where((totals > 0) & (np.abs(result) > 1e-14), np.clip(result, -1, 1), 0.0)
+
+
+def _medians(rising: Floats, say: Floats) -> Floats:
+    """Where the say splits evenly, the median lies halfway between the two sides."""
+    below, rows = say.cumsum(axis=1), np.arange(len(rising))
+    lower, upper = ((below > below[:, -1:] * (0.5 + tie)).argmax(axis=1) for tie in (-1e-12, 1e-12))
+    return np.asarray((rising[rows, lower] + rising[rows, upper]) / 2)

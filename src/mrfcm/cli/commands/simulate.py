@@ -1,5 +1,6 @@
 """`mrfcm simulate`: a flat map's baseline, a scenario with its intervals, or many scenarios."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,12 +14,32 @@ from mrfcm.errors import SettingError
 
 if TYPE_CHECKING:
     from mrfcm.maps.map import Map
-    from mrfcm.maps.scenarios import Scenario
+    from mrfcm.maps.simulation import Simulation
+    from mrfcm.maps.uncertainty import Uncertainty
 
 app = typer.Typer()
 
 MOST_ROWS = 200
 _SPREAD = "Intervals (for a combined map, interval weights or a margin)"
+
+
+@dataclass(frozen=True)
+class _Asked:
+    start: dict[str, float] | None
+    clamp: dict[str, float]
+    push: dict[str, float]
+    nudge: dict[str, float]
+
+    @property
+    def intervenes(self) -> bool:
+        return bool(self.clamp or self.push or self.nudge)
+
+
+@dataclass(frozen=True)
+class _Answer:
+    lines: list[str]  # for people
+    facts: dict[str, Any]  # the same, for JSON
+    table: Columns
 
 
 def _values(text: str) -> Any:
@@ -78,82 +99,81 @@ def simulate(
         tolerance=tolerance,
     )
     m = m if margin is None else m.with_margin(margin)
-    first = named("--start", start, number) or None
-    clamps = {} if saved is None else (m.drawing or Drawing()).clamp_of(saved)
-    clamps |= named("--clamp", clamp, number)
-    pushes, nudges = named("--push", push, number), named("--nudge", nudge, number)
-    acts = bool(clamps or pushes or nudges)
-
+    saved_clamps = {} if saved is None else (m.drawing or Drawing()).clamp_of(saved)
+    asked = _Asked(
+        named("--start", start, number) or None,
+        saved_clamps | named("--clamp", clamp, number),
+        named("--push", push, number),
+        named("--nudge", nudge, number),
+    )
     if scenarios is not None:
         if margin is not None or bootstrap:
             raise SettingError("Intervals are for one scenario at a time, not for --scenarios.")
-        from mrfcm.maps.files.scenario_table import ScenarioTable
-
-        table = ScenarioTable.read(scenarios, m)
-        many = m.scenario(table.clamps_with(clamps), push=pushes, nudge=nudges, start=first)
-        lines = [f"Baseline: {many.baseline.ending}.", f"Scenarios: {many.result.ending}."]
-        _show(m, table.results(many), lines, {"baseline": ending(many.baseline)}, out, as_json)
+        answer = _many(m, asked, scenarios)
     elif draws and (m.spread is not None or bootstrap):
         drawn = m.uncertainty(
-            clamps,
-            push=pushes,
-            nudge=nudges,
-            start=first,
+            asked.clamp,
+            push=asked.push,
+            nudge=asked.nudge,
+            start=asked.start,
             draws=draws,
             level=level,
             bootstrap=bootstrap,
             seed=seed,
         )
-        lines, facts = _facts(m, drawn.scenario, clamps, acts)
-        lines.append(f"Low to high holds {level * 100:g}% of {draws:,} drawn maps.")
-        facts |= {"draws": draws, "level": level, "unsettled_draws": int((~drawn.settled).sum())}
-        columns = drawn.columns()
-        brief = ["baseline", "change", "change_low", "change_high", "rises", "falls"]
-        finals = ["final", "final_low", "final_high"]
-        kept = finals if not acts else columns if out or as_json else brief
-        table_columns = {"concept": m.concepts} | {name: columns[name] for name in kept}
-        _show(m, table_columns, lines, facts, out, as_json)
+        answer = _with_intervals(m, asked, drawn, brief=not (out or as_json))
+    elif asked.intervenes:
+        one = m.scenario(asked.clamp, push=asked.push, nudge=asked.nudge, start=asked.start)
+        answer = _one(m, asked, one.columns(), one.baseline, one.result)
     else:
-        if acts:
-            one = m.scenario(clamps, push=pushes, nudge=nudges, start=first)
-        else:
-            from mrfcm.maps.scenarios import Scenario
-
-            one = Scenario(*[m.simulate(first)] * 2)
-        columns = one.columns() if acts else {"final": one.final}
-        _show(m, {"concept": m.concepts} | columns, *_facts(m, one, clamps, acts), out, as_json)
+        run = m.simulate(asked.start)
+        answer = _one(m, asked, {"final": run.final}, run, run)
+    _show(m, answer, out, as_json)
 
 
-def _facts(
-    m: "Map", scenario: "Scenario", clamps: dict[str, float], acts: bool
-) -> tuple[list[str], dict[str, Any]]:
-    """How the runs ended, in words and for JSON."""
+def _one(
+    m: "Map", asked: _Asked, columns: Columns, baseline: "Simulation", result: "Simulation"
+) -> _Answer:
     guarantee = m.guarantee()
-    lines = [f"Baseline: {scenario.baseline.ending}."]
-    facts = {"concepts": m.concepts, **ending(scenario.result), "guarantee": guarantee}
-    if acts:
-        lines.append(f"Scenario: {scenario.result.ending}.")
-        facts |= {"clamp": clamps, "baseline": ending(scenario.baseline), "change": scenario.change}
-    return [*lines, str(guarantee)], facts
+    lines = [f"Baseline: {baseline.ending}."]
+    facts = {"concepts": m.concepts, **ending(result), "guarantee": guarantee}
+    if asked.intervenes:
+        lines.append(f"Scenario: {result.ending}.")
+        facts |= {"baseline": ending(baseline), "change": result.final - baseline.final}
+    return _Answer([*lines, str(guarantee)], facts, {"concept": m.concepts, **columns})
 
 
-def _show(
-    m: "Map",
-    columns: Columns,
-    lines: list[str],
-    facts: dict[str, Any],
-    out: Path | None,
-    as_json: bool,
-) -> None:
+def _with_intervals(m: "Map", asked: _Asked, drawn: "Uncertainty", brief: bool) -> _Answer:
+    columns = drawn.columns()
+    if brief or not asked.intervenes:
+        columns = {k: v for k, v in columns.items() if k.startswith("final") != asked.intervenes}
+    answer = _one(m, asked, columns, drawn.scenario.baseline, drawn.scenario.result)
+    draws, unsettled = len(drawn.settled), int((~drawn.settled).sum())
+    answer.lines.append(f"Low to high holds {drawn.level * 100:g}% of {draws:,} drawn maps.")
+    answer.facts.update(draws=draws, level=drawn.level, unsettled_draws=unsettled)
+    return answer
+
+
+def _many(m: "Map", asked: _Asked, path: Path) -> _Answer:
+    from mrfcm.maps.files.scenario_table import ScenarioTable
+
+    table = ScenarioTable.read(path, m)
+    clamps = table.clamps_with(asked.clamp)
+    many = m.scenario(clamps, push=asked.push, nudge=asked.nudge, start=asked.start)
+    lines = [f"Baseline: {many.baseline.ending}.", f"Scenarios: {many.result.ending}."]
+    return _Answer(lines, {"baseline": ending(many.baseline)}, table.results(many))
+
+
+def _show(m: "Map", answer: _Answer, out: Path | None, as_json: bool) -> None:
     if out is not None:
         from mrfcm.cells.write import write_table
 
-        write_table(columns, out)
+        write_table(answer.table, out)
     if as_json:
-        print_json(facts | {"table": records(columns)})
+        print_json(answer.facts | {"table": records(answer.table)})
         return
-    typer.echo("\n".join([f"{m.describe()}.", *lines, ""]))
+    typer.echo("\n".join([f"{m.describe()}.", *answer.lines, ""]))
     if out is None:
-        print_columns(columns, most=MOST_ROWS)
+        print_columns(answer.table, most=MOST_ROWS)
     else:
         typer.echo(f"Wrote {out}.")

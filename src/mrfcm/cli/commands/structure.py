@@ -76,4 +76,4 @@ def convert(
         preset, rule=rule, transfer=transfer, gain=gain, hold_drivers=hold_drivers
     )
     m.write(out, edge_list=edge_list)
-    typer.echo(f"Wrote {out}: {len(m.concepts):,} concepts, {len(m.edge_arrays):,} edges.")
+    typer.echo(f"Wrote {out}: {m.describe()}.")

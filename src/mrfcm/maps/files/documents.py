@@ -52,7 +52,7 @@ def _from_json(content: Any) -> Map:
         raise FileError(f"Its format is {kind!r}, so it is not a flat map.")
     if content.get("version") != VERSION:
         raise FileError(
-            f"It has version {content.get('version')} of the map format, and this mrfcm reads "
+            f"It has version {content.get('version')!r} of the map format, and this mrfcm reads "
             f"version {VERSION}. Upgrade mrfcm."
         )
     return Map.from_record(msgspec.convert(content, _MapFile).map)

@@ -1,5 +1,6 @@
 """Adjacency matrices: a row a source and a column a target, matched by their labels."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import dropwhile
 
@@ -10,7 +11,7 @@ from mrfcm.cells.grid import Grid
 from mrfcm.errors import DataError, FileError, UnknownNameError
 from mrfcm.maps.files.weights import MOST_TITLE_ROWS, is_number_like, is_text, to_weights
 from mrfcm.maps.map import Map
-from mrfcm.maps.names import plain
+from mrfcm.maps.names import folded, matching_key
 from mrfcm.progress import notes
 
 MOST_WRITTEN_CONCEPTS = 5000
@@ -53,7 +54,7 @@ class Matrix:
         # Saved without its index, a frame has labels on top only, perhaps just 0, 1, 2.
         counted = header == [str(at) for at in range(len(below))]
         if counted or _mostly_text(header):
-            return self._by_position(below, self.columns, list(self._labels(self._across(top, -1))))
+            return self._by_position(below, self.columns, list(filter(None, header)))
         body = [self.cells[row][at] for row in self.rows for at in self.columns]
         if all(body) and ("0" in body or "0.0" in body):
             return self._by_position(self.rows, self.columns, None)
@@ -68,54 +69,65 @@ class Matrix:
         return not others and is_text(first) and first not in self.cells[row + 1]
 
     def _find_corner(self) -> Place | None:
-        """The cell with the most labels both to its right and below it, if those are most."""
+        """The cell with the most labels both in its row and below it, if those are most."""
         best, most = None, 0
-        for column in self.columns[:3]:
-            for row in self.rows[:MOST_TITLE_ROWS]:
-                across = [plain(cell) for cell in self.cells[row][column + 1 :] if cell]
-                below = [plain(self.cells[at][column]) for at in self.rows if at > row]
+        tops = {row: [folded(c) for c in self.cells[row]] for row in self.rows[:MOST_TITLE_ROWS]}
+        for column in self._possible_label_columns():
+            down = {row: folded(self.cells[row][column]) for row in self.rows}
+            for row, cells in tops.items():
+                across = [cell for at, cell in enumerate(cells) if cell and at != column]
+                below = [label for at, label in down.items() if at > row]
                 shared = set(across).intersection(below)
                 if len(shared) <= most or 2 * len(shared) < min(len(across), len(below)):
                     continue
-                if any(map(is_text, shared)) or _are_numbered(
-                    self.cells[row][column], across, below
-                ):
+                first = (row, column) == (self.rows[0], self.columns[0])
+                if any(map(is_text, shared)) or (first and _numbered(cells[column], across, below)):
                     best, most = (row, column), len(shared)
         return best
 
-    def _across(self, top: int, left: int) -> list[Place]:
-        return [(top, at) for at in self.columns if at > left]
+    def _possible_label_columns(self) -> list[int]:
+        """The first column, and a few others that have text in the middle of the table."""
+        if not self.rows:
+            return []
+        middle = self.cells[self.rows[len(self.rows) // 2]]
+        return [self.columns[0], *[at for at in self.columns[1:] if is_text(middle[at])][:5]]
 
-    def _labelled(self, top: int, left: int) -> Map:
-        across, down = self._across(top, left), [(at, left) for at in self.rows if at > top]
-        targets, sources = self._labels(across), self._labels(down)
-        for place in down:
-            if plain(self.cells[place[0]][left]) not in targets:
+    def _labelled(self, top: int, side: int) -> Map:
+        down = {(at, side): self.cells[at][side] for at in self.rows if at > top}
+        across = {(top, at): self.cells[top][at] for at in self.columns if at != side}
+        key = matching_key(across.values(), down.values())
+        sources = self._labels(down, key)
+        # Columns to the left of the labels number or group the rows, unless they are concepts.
+        across = {at: text for at, text in across.items() if at[1] > side or key(text) in sources}
+        targets = self._labels(across, key)
+        lone_rows = [text for text in down.values() if text and key(text) not in targets]
+        lone_columns = [text for text in across.values() if text and key(text) not in sources]
+        for place, text in down.items():
+            if key(text) not in targets:
                 line = [self.cells[place[0]][column] for _, column in targets.values()]
-                self._leave_out(place, line, ("row", "column"), targets.keys() - sources.keys())
-        for place in across:
-            if plain(self.cells[top][place[1]]) not in sources:
+                self._leave_out(place, line, ("row", "column"), lone_columns)
+        for place, text in across.items():
+            if key(text) not in sources:
                 line = [self.cells[row][place[1]] for row, _ in sources.values()]
-                self._leave_out(place, line, ("column", "row"), sources.keys() - targets.keys())
+                self._leave_out(place, line, ("column", "row"), lone_rows)
         labels = [label for label in targets if label in sources]
         if not labels:
             raise FileError(f"{self.grid.place} holds no map. {LAYOUTS}")
         rows, columns = [sources[k][0] for k in labels], [targets[k][1] for k in labels]
         return self._map(rows, columns, [self.cells[top][at] for at in columns])
 
-    def _labels(self, places: list[Place]) -> dict[str, Place]:
+    def _labels(self, texts: dict[Place, str], key: Callable[[str], str]) -> dict[str, Place]:
         labels: dict[str, Place] = {}
-        for place in places:
-            label = plain(self.cells[place[0]][place[1]])
-            if label and labels.setdefault(label, place) != place:
+        for place, text in texts.items():
+            if text and labels.setdefault(key(text), place) != place:
                 raise DataError(
-                    f"{self.grid.address(*place)}: {label!r} is there twice. "
+                    f"{self.grid.address(*place)}: {text!r} is there twice. "
                     "Give each concept its own name."
                 )
         return labels
 
     def _leave_out(
-        self, place: Place, line: list[str], kinds: tuple[str, str], unmatched: set[str]
+        self, place: Place, line: list[str], kinds: tuple[str, str], unmatched: list[str]
     ) -> None:
         """A row or column with no partner may hold remarks or flags, but no numbers."""
         label, where = self.cells[place[0]][place[1]], self.grid.address(*place)
@@ -125,7 +137,7 @@ class Matrix:
         elif not label:
             raise DataError(f"{where}: this {kind} has numbers but no label.")
         elif unmatched:
-            advice = UnknownNameError.among(other, label, sorted(unmatched))
+            advice = UnknownNameError.among(other, label, unmatched)
             raise UnknownNameError(f"{where}: rows and columns must have the same labels. {advice}")
         else:
             raise DataError(
@@ -177,7 +189,7 @@ def _mostly_text(cells: list[str]) -> bool:
     return 2 * sum(map(is_text, cells)) > len(cells)
 
 
-def _are_numbered(corner: str, across: list[str], below: list[str]) -> bool:
+def _numbered(corner: str, across: list[str], below: list[str]) -> bool:
     """Whether these are labels such as 1, 2, 3, rather than weights that happen to match."""
     distinct = len(set(across)) == len(across) and all(below) and all(map(str.isdigit, across))
     return distinct and (len(across) > 2 or (len(across) == 2 and not is_number_like(corner)))

@@ -15,8 +15,10 @@ from mrfcm.cells.read import (
 )
 from mrfcm.errors import DataError, FileError, UnknownNameError
 from mrfcm.maps.files.documents import read_document
-from mrfcm.maps.files.edge_list import EdgeList, Votes
+from mrfcm.maps.files.edge_list import read_maps
+from mrfcm.maps.files.edge_rows import EdgeRows
 from mrfcm.maps.files.matrix import Matrix
+from mrfcm.maps.files.votes import Votes, holds_ratings, read_votes
 from mrfcm.maps.fuzzy import TERMS, Shape
 from mrfcm.maps.map import Map
 from mrfcm.maps.ratings import Ratings
@@ -25,7 +27,7 @@ from mrfcm.progress import notes
 DOCUMENT_SUFFIXES = (".json", ".mmp", ".xml", ".graphml")
 GRID_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)
 
-Layouts = dict[str, EdgeList | Matrix]
+Layouts = dict[str, EdgeRows | Matrix]
 
 
 def read(source: str | os.PathLike[str], sheet: str | None = None) -> Map:
@@ -117,7 +119,7 @@ def _layouts(path: Path, sheet: str | None = None) -> Layouts:
         grids = {sheet: grids[sheet]}
     elif sheet is not None and len(grids) > 1:
         raise UnknownNameError.among("sheet", sheet, grids, path.name)
-    layouts: Layouts = {name: EdgeList.find(grid) or Matrix(grid) for name, grid in grids.items()}
+    layouts: Layouts = {name: EdgeRows.find(grid) or Matrix(grid) for name, grid in grids.items()}
     if len(layouts) == 1:
         return layouts
     others = [
@@ -132,16 +134,16 @@ def _layouts(path: Path, sheet: str | None = None) -> Layouts:
 
 def _are_ratings(layouts: Layouts, terms: Mapping[str, Shape]) -> bool:
     return any(
-        isinstance(each, EdgeList) and each.holds_ratings(terms) for each in layouts.values()
+        isinstance(each, EdgeRows) and holds_ratings(each, terms) for each in layouts.values()
     )
 
 
 def _votes(layouts: Layouts, terms: Mapping[str, Shape]) -> Votes:
     votes: Votes = {}
     for name, layout in layouts.items():
-        if not isinstance(layout, EdgeList):
+        if not isinstance(layout, EdgeRows):
             raise FileError(f"{layout.grid.place} holds no ratings: it has no columns From and To.")
-        _add(votes, layout.votes(name, terms), layout)
+        _add(votes, read_votes(layout, name, terms), layout)
     return votes
 
 
@@ -152,13 +154,13 @@ def _maps(layouts: Layouts) -> dict[str, Map]:
     for name, layout in layouts.items():
         _add(
             maps,
-            layout.maps(name) if isinstance(layout, EdgeList) else {name: layout.read()},
+            read_maps(layout, name) if isinstance(layout, EdgeRows) else {name: layout.read()},
             layout,
         )
     return maps
 
 
-def _add(found: dict[str, Any], more: Mapping[str, Any], layout: EdgeList | Matrix) -> None:
+def _add(found: dict[str, Any], more: Mapping[str, Any], layout: EdgeRows | Matrix) -> None:
     for name in found.keys() & more.keys():
         raise DataError(f"{layout.grid.place}: the participant {name!r} is on another sheet too.")
     found.update(more)
