@@ -22,6 +22,7 @@ from mrfcm.model.validation.intervals import calibration, estimate, estimates, r
 from mrfcm.model.validation.metrics import HEADLINES, metrics_of, scorer
 from mrfcm.model.validation.plans import Plan, Splitting
 from mrfcm.model.validation.splits import Split
+from mrfcm.tables.cutoffs import TimeChoice
 from mrfcm.tables.database import Database
 from mrfcm.tables.spans import SpanLike
 
@@ -43,7 +44,7 @@ def evaluate(
     weights: Weights = None,
     ignore: Sequence[str] = (),
     accept: Sequence[str] = (),
-    time: Sequence[str] | bool = (),
+    time: TimeChoice = (),
     horizon: SpanLike | None = None,
     depth: int | None = None,
     max_measures: int | None = None,

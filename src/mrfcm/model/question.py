@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 
 from mrfcm.dimensions.paths import Paths, find_dimensions
 from mrfcm.errors import DataError, SettingError
+from mrfcm.model.checks.leaks import refuse_leaks
 from mrfcm.model.examples import Examples
 from mrfcm.model.learners import Learner, as_learner
 from mrfcm.model.supervised.learner import Supervised
 from mrfcm.progress import notes
 from mrfcm.tables.columns import column_of, numbers_of
+from mrfcm.tables.cutoffs import TimeChoice, note_uncut, with_cutoffs
 from mrfcm.tables.database import Database
 from mrfcm.tables.schema import as_names
 from mrfcm.tables.spans import Span, SpanLike
@@ -28,7 +30,7 @@ class Options:
     weights: Weights = None
     ignore: Sequence[str] = ()
     accept: Sequence[str] = ()
-    time: Sequence[str] | bool = ()
+    time: TimeChoice = ()
     horizon: SpanLike | None = None
     depth: int | None = None
     max_measures: int | None = None
@@ -53,11 +55,13 @@ def pose(db: Database, learner: str | Learner, seed: int, options: Options) -> Q
         raise SettingError(f"A seed is a whole number from 0 to {2**32 - 1}, not {seed!r}.")
     learner = as_learner(learner)
     db, weights = _weighted(db.ignoring(options.ignore), options.weights)
-    db = _amended(db, options)
+    db = with_cutoffs(_amended(db, options), options.time)
     examples = Examples.of(db, weights)
     examples.check()
-    paths = find_dimensions(db)
-    return Question(db, examples, _constrained(learner, db, options), paths, int(seed))
+    learner, paths = _constrained(learner, db, options), find_dimensions(db)
+    refuse_leaks(db, examples, paths.kept)
+    note_uncut(db)
+    return Question(db, examples, learner, paths, int(seed))
 
 
 def _weighted(db: Database, weights: Weights) -> tuple[Database, ArrayLike | None]:

@@ -1,8 +1,9 @@
-"""Read a column that is no input, such as an ignored one, for a setting that names it."""
+"""Single columns that a setting names, whether or not they are inputs."""
 
 from mrfcm.arrays import Floats
 from mrfcm.errors import SchemaError
 from mrfcm.tables.database import Database
+from mrfcm.tables.encoded import Times
 from mrfcm.tables.encoding import read_numbers
 from mrfcm.tables.names import find, match
 from mrfcm.tables.raw import RawTable
@@ -28,3 +29,9 @@ def time_style(db: Database, table: str) -> str | None:
     """How a table writes its time."""
     section = db.schema.tables[table]
     return section.format_of(section.time_column or "")
+
+
+def times_of(db: Database, table: str) -> Floats | None:
+    """When each of a table's rows became known, if it has a time."""
+    column = db.tables[table].columns.get(db.tables[table].time or "")
+    return column.values if isinstance(column, Times) else None

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.dimensions.graph import own_times
 from mrfcm.errors import DataError, SettingError, UnknownNameError
 from mrfcm.model.examples import Examples
 from mrfcm.model.held_out import SplitKind
 from mrfcm.model.validation import splits
 from mrfcm.model.validation.splits import Split
-from mrfcm.tables.columns import column_of, time_style
+from mrfcm.tables.asking import subject_key
+from mrfcm.tables.columns import column_of, time_style, times_of
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories, Link, Times
 from mrfcm.tables.spans import Span
@@ -19,6 +19,10 @@ from mrfcm.tables.spans import Span
 KINDS = ("time", "random", "group")
 # A column with more values than this names groups to deal into folds, not the folds themselves.
 MOST_NAMED_FOLDS = 20
+
+
+class TooFewError(DataError):
+    """No fold has enough examples to train on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +69,11 @@ class Splitting:
             column = self.group and column_of(db, db.target_table, self.group)
             plan = _group_plan(db, examples, column, self.folds, seed)
         elif by == "time":
-            plan = _time_plan(db, examples, own_times(db.tables[db.target_table]), self.folds)
+            plan = _time_plan(db, examples, times_of(db, db.target_table), self.folds)
         else:
             plan = _column_plan(db, examples, self.column(db) or by, self.folds, seed)
         if not any(splits.can_learn(examples, split.train) for split in plan.splits):
-            raise DataError(
+            raise TooFewError(
                 f"No fold of this split ({plan.method}) leaves enough to learn from. "
                 "Label more entities, or choose another --split."
             )
@@ -158,9 +162,8 @@ def _only_shared_key(db: Database) -> Link:
 
 def _subjects(db: Database, examples: Examples) -> Ints | None:
     """A table of cut-offs asks about each subject again and again, and those answers are alike."""
-    table = db.tables[db.target_table]
-    links = _shared_keys(db) if table.time and len(table.columns) == 1 else []
-    return _each_gap_alone(links[0].parent_rows[examples.entities]) if len(links) == 1 else None
+    links = _shared_keys(db) if subject_key(db.schema.tables[db.target_table]) else []
+    return _each_gap_alone(links[0].parent_rows[examples.entities]) if links else None
 
 
 def _each_gap_alone(groups: Ints) -> Ints:

@@ -1,0 +1,200 @@
+"""A model and an evaluation on the terminal."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import typer
+
+from mrfcm.cli.output import print_table
+
+if TYPE_CHECKING:
+    from mrfcm.model.held_out import Estimate, Evaluation
+    from mrfcm.model.model import Model
+
+MOST_DIMENSIONS, MOST_MEASURES, MOST_ASSOCIATIONS, MOST_LEFT_OUT, MOST_CLASSES = 12, 10, 5, 5, 20
+BAR_WIDTH = 16
+
+
+def print_model(model: "Model") -> None:
+    """Print the high-level map, the leading measures, and what the model does without."""
+    from mrfcm.model.explaining.parts import has_terms
+    from mrfcm.model.learners import name_of
+
+    typer.echo(
+        f"Model of {model.schema.target} ({model.task}): {name_of(model.learner)} learner, "
+        f"{model.trained_on:,} entities, {len(model.dimensions)} dimensions\n"
+    )
+    if not model.dimensions:
+        typer.echo("No input helps to predict the target, so every entity gets the same score.\n")
+    else:
+        _print_map(model)
+        if has_terms(model.levels):
+            _print_measures(model)
+    if figures := model.levels.figures:
+        typer.echo(_fit_figures(dict(figures)))
+    if model.left_out:
+        rows = [(each.route, each.reason) for each in model.left_out]
+        print_table(("route", "reason"), _cut(rows, MOST_LEFT_OUT), "Paths left out")
+
+
+def print_evaluation(evaluation: "Evaluation", brief: bool = False) -> None:
+    """Print the metrics beside the baselines' and, unless `brief`, the folds and calibration."""
+    from mrfcm.model.held_out import METRIC_TITLES
+
+    typer.echo(f"Evaluation of {evaluation.target}, {evaluation.learner} learner")
+    typer.echo(f"Split: {evaluation.method}")
+    typer.echo(f"Held out: {_held_out(evaluation)}\n")
+    rows = [
+        (
+            METRIC_TITLES[name],
+            _figure(estimate.value),
+            _interval(estimate),
+            *(_figure(each.metrics[name].value) for each in evaluation.baselines),
+        )
+        for name, estimate in evaluation.metrics.items()
+    ]
+    print_table(("", "model", "95% interval", *(each.name for each in evaluation.baselines)), rows)
+    if verdict := _verdict(evaluation, METRIC_TITLES[evaluation.headline]):
+        typer.echo(f"{verdict}\n")
+    if not brief:
+        _print_folds(evaluation, METRIC_TITLES[evaluation.headline])
+        _print_classes(evaluation)
+        _print_calibration(evaluation)
+    for caution in evaluation.cautions:
+        typer.echo(f"Caution: {caution}")
+
+
+def _print_map(model: "Model") -> None:
+    import numpy as np
+
+    from mrfcm.model.summary import dimension_table
+
+    table = dimension_table(model.levels)
+    largest = table["weight"].abs().max()
+    rows = [
+        (each.dimension, f"{each.weight:+.2f}", _bar(each.weight, largest), each.route)
+        for each in table.itertuples()
+    ]
+    header = ("dimension", "weight", "", "route")
+    print_table(header, _cut(rows, MOST_DIMENSIONS), "The map: edges into the target")
+    names, coarse = model.map.concepts, len(model.map.concepts) - model.levels.outputs
+    among = model.map.weights[:coarse, :coarse] * (1 - np.eye(coarse))
+    order = np.argsort(-np.abs(among), axis=None, kind="stable")[: np.count_nonzero(among)]
+    edges = [
+        (names[source], names[target], f"{among[source, target]:+.2f}")
+        for source, target in zip(*np.unravel_index(order, among.shape), strict=True)
+    ]
+    if edges:
+        title = "The map: edges between dimensions"
+        print_table(("from", "to", "weight"), _cut(edges, MOST_ASSOCIATIONS), title)
+
+
+def _print_measures(model: "Model") -> None:
+    table = model.measures()
+    largest = table["influence"].max()
+    rows = [
+        (m.measure, _figure(m.influence), _bar(m.influence, largest)) for m in table.itertuples()
+    ]
+    print_table(("measure", "influence", ""), _cut(rows, MOST_MEASURES), "Leading measures")
+
+
+def _fit_figures(figures: dict[str, float]) -> str:
+    names = {"error": "error on the training entities (Equation 14)"}
+    listed = ", ".join(f"{names.get(name, name)} {value:,.4g}" for name, value in figures.items())
+    return f"Fit: {listed}\n"
+
+
+def _held_out(evaluation: "Evaluation") -> str:
+    text = f"{evaluation.scored:,} entities"
+    if evaluation.event is None:
+        return text + (f" in {len(evaluation.counts)} classes" if evaluation.counts else "")
+    events = evaluation.counts[evaluation.event]
+    event = f"{evaluation.target} = {evaluation.event}"
+    return f"{text}, with {events:,} events ({events / evaluation.scored:.1%} have {event})"
+
+
+def _verdict(evaluation: "Evaluation", title: str) -> str:
+    from mrfcm.model.held_out import LOWER_IS_BETTER, OWN_TABLE_BASELINE
+
+    lines = []
+    for each in evaluation.baselines:
+        gain = each.gain
+        is_clear = gain.high < 0 if evaluation.headline in LOWER_IS_BETTER else gain.low > 0
+        if each.name != OWN_TABLE_BASELINE:
+            lines += [] if is_clear else [f"The model is not clearly better than the {each.name}."]
+        elif gain.low < gain.high:
+            doubt = ", which chance could explain" if gain.low <= 0 <= gain.high else ""
+            lines.append(
+                f"The other tables change {title} by {gain.value:+.3f} ({_interval(gain)}){doubt}."
+            )
+    return "\n".join(lines)
+
+
+def _print_folds(evaluation: "Evaluation", title: str) -> None:
+    """Random folds differ by chance alone, so only their mean is of interest."""
+    name = evaluation.headline
+    if evaluation.split in ("random", "group") or len(evaluation.folds) == 1:
+        if len(evaluation.folds) > 1 and name in evaluation.fold_means:
+            mean = _figure(evaluation.fold_means[name])
+            typer.echo(f"Figures are pooled over the folds. The folds' mean {title} is {mean}.\n")
+        return
+    counted = ("events",) if evaluation.event else ()
+    rows = [
+        (
+            fold.name,
+            *(f"{n:,}" for n in (fold.trained_on, fold.scored, fold.events) if n is not None),
+            _figure(fold.metrics[name]) if name in fold.metrics else "",
+        )
+        for fold in evaluation.folds
+    ]
+    print_table(("held out", "trained on", "scored", *counted, title), rows, "Folds")
+
+
+def _print_classes(evaluation: "Evaluation") -> None:
+    rows = []
+    for at, (label, actual) in enumerate(evaluation.counts.items()):
+        right, predicted = evaluation.confusion[at][at], sum(r[at] for r in evaluation.confusion)
+        shares = (f"{right / whole:.3f}" if whole else "" for whole in (predicted, actual))
+        rows.append((label, f"{actual:,}", f"{predicted:,}", *shares))
+    if rows:
+        header = ("class", "actual", "predicted", "precision", "recall")
+        print_table(header, _cut(rows, MOST_CLASSES), "Classes")
+
+
+def _print_calibration(evaluation: "Evaluation") -> None:
+    about = {
+        "binary": f"the probability of {evaluation.event}",
+        "multiclass": "the probability of the predicted class",
+        "regression": "the predicted number",
+    }
+    rows = [
+        (
+            _figure(point.predicted),
+            _figure(point.observed),
+            f"{_figure(point.low)} to {_figure(point.high)}",
+            f"{point.count:,}",
+        )
+        for point in evaluation.calibration
+    ]
+    header = ("predicted", "observed", "95% interval", "entities")
+    print_table(header, rows, f"Calibration of {about[evaluation.task]}")
+
+
+def _figure(value: float) -> str:
+    if abs(value) >= 1_000:
+        return f"{value:,.0f}"
+    return f"{value:.2e}" if 1e-9 < abs(value) < 0.001 else f"{value:.3f}"
+
+
+def _interval(estimate: "Estimate") -> str:
+    return f"{_figure(estimate.low)} to {_figure(estimate.high)}"
+
+
+def _bar(value: float, largest: float) -> str:
+    return "#" * round(BAR_WIDTH * abs(value) / (largest or 1))
+
+
+def _cut(rows: Sequence[Sequence[str]], most: int) -> Sequence[Sequence[str]]:
+    if len(rows) <= most + 1:
+        return rows
+    return [*rows[:most], (f"and {len(rows) - most:,} more",)]

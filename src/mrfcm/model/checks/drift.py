@@ -1,0 +1,211 @@
+"""What the training inputs looked like, and how new ones differ from them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.dimensions.fields import list_fields
+from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.steps import Dimension, Field
+from mrfcm.dimensions.wording import number, source_column
+from mrfcm.model.checks.glimpses import Glimpse, LastRows, is_near, spread_sample
+from mrfcm.model.levels import LowLevelMap
+from mrfcm.model.term_map import TermMap
+from mrfcm.tables.encoded import Categories
+
+SAMPLED = 1_000
+MOST_LABELS = 2_000
+COMMON_LABELS = 10
+MOST_NOTES = 5
+# A share of the entities must move by this much, beyond what sampling would give once in 1,000.
+LEAST_SHIFT, LUCK = 0.1, 1.95
+# A value further out than this many times the training range is likely in another unit.
+FAR = 3
+
+_PLACES = np.linspace(0, 1, 11)
+
+
+class Spread(Struct, frozen=True, omit_defaults=True):
+    """One input over the training entities. Without a field, it is the size of their bags."""
+
+    dimension: int  # its place among the model's
+    field: Field | None
+    empty: float  # the share of entities without a value
+    # The share at or under each of a number's deciles, or that of each common category.
+    shares: tuple[float, ...]
+    deciles: tuple[float, ...] = ()
+    labels: tuple[str, ...] = ()
+
+
+class Vocabulary(Struct, frozen=True):
+    table: str
+    column: str
+    labels: tuple[str, ...]
+
+
+class Profile(Struct, frozen=True):
+    """The inputs that a model uses, as they were in training."""
+
+    sampled: int
+    spreads: tuple[Spread, ...]
+    vocabularies: tuple[Vocabulary, ...]
+
+
+def profile(graph: Graph, lows: Sequence[LowLevelMap], entities: Ints) -> Profile:
+    sample = entities[spread_sample(len(entities), SAMPLED)]
+    spreads: list[Spread] = []
+    columns: set[tuple[str, str]] = set()
+    for at, low in enumerate(lows):
+        dimension, fields = low.dimension, _used_fields(graph, low)
+        columns |= {(f.via[-1].table if f.via else dimension.table, f.column) for f in fields}
+        if is_near(graph, dimension):
+            last = LastRows(graph, dimension, sample)
+            spreads += [_of_numbers(at, None, last.sizes.astype(float))] if dimension.steps else []
+            spreads += [_spread(at, each) for each in last.read(fields)]
+    vocabularies = [
+        Vocabulary(table, column, tuple(cells.labels[code] for code in codes))
+        for table, column in sorted(columns)
+        if isinstance(cells := graph.tables[table].columns[column], Categories)
+        and len(cells.labels) <= MOST_LABELS
+        and len(codes := _codes_in_use(cells, entities if table == graph.target.name else None))
+    ]
+    return Profile(len(sample), tuple(spreads), tuple(vocabularies))
+
+
+def drift_notes(
+    graph: Graph, dimensions: Sequence[Dimension], trained: Profile, entities: Ints
+) -> list[str]:
+    """Describe the categories that training never saw, and the inputs that moved most."""
+    if not len(entities):
+        return []
+    unseen = [note for each in trained.vocabularies if (note := _unseen(graph, each, entities))]
+    sample = entities[spread_sample(len(entities), SAMPLED)]
+    least = LEAST_SHIFT + LUCK * np.sqrt(1 / len(sample) + 1 / trained.sampled)
+    shifts: dict[str, str] = {}
+    found = (each for each in _shifts(graph, dimensions, trained, sample) if each[0] > least)
+    for _, name, words in sorted(found, reverse=True):
+        shifts.setdefault(name, f"Shifted: {name} {words}.")
+    return _cut(unseen, "columns have unseen categories") + _cut([*shifts.values()], "have shifted")
+
+
+def _used_fields(graph: Graph, low: LowLevelMap) -> list[Field]:
+    """Dates are left out: they move on by their nature."""
+    if isinstance(low, TermMap):
+        fields = [field for family in low.families for field in family.fields]
+    else:
+        fields = list_fields(graph, low.dimension)
+    return [field for field in dict.fromkeys(fields) if field.column and not field.part]
+
+
+def _codes_in_use(cells: Categories, rows: Ints | None) -> Ints:
+    if rows is None:
+        return np.arange(len(cells.labels))
+    return np.flatnonzero(np.bincount(cells.codes[rows] + 1)[1:])
+
+
+def _spread(at: int, glimpse: Glimpse) -> Spread:
+    if glimpse.labels is None:
+        return _of_numbers(at, glimpse.field, glimpse.values)
+    filled = _filled(glimpse.values)
+    codes, counts = np.unique(filled.astype(int), return_counts=True)
+    common = np.argsort(-counts, kind="stable")[:COMMON_LABELS]
+    shares = tuple((counts[common] / len(filled)).round(4).tolist())
+    labels = tuple(glimpse.labels[code] for code in codes[common])
+    return Spread(at, glimpse.field, _empty(glimpse.values), shares, labels=labels)
+
+
+def _of_numbers(at: int, field: Field | None, values: Floats) -> Spread:
+    filled = np.sort(_filled(values))
+    deciles = filled[(_PLACES * (len(filled) - 1)).astype(int)] if len(filled) else filled
+    shares = tuple(_at_or_under(filled, deciles).round(4).tolist())
+    return Spread(at, field, _empty(values), shares, tuple(deciles.tolist()))
+
+
+def _shifts(
+    graph: Graph, dimensions: Sequence[Dimension], trained: Profile, sample: Ints
+) -> Iterator[tuple[float, str, str]]:
+    """The share of entities by which each input has moved, its name, and the move in words."""
+    for at, dimension in enumerate(dimensions):
+        spreads = {each.field: each for each in trained.spreads if each.dimension == at}
+        if not spreads:
+            continue
+        last = LastRows(graph, dimension, sample)
+        if None in spreads:
+            gap, words = _number_shift(spreads[None], last.sizes.astype(float))
+            yield gap, f"the number of {dimension.name} rows", words
+        for each in last.read([field for field in spreads if field] if last.sizes.any() else []):
+            name, then = source_column(each.field, dimension), spreads[each.field]
+            empty = _empty(each.values)
+            words = f"is empty for {empty:.0%} of entities, against {then.empty:.0%} in training"
+            yield abs(empty - then.empty), name, words
+            if empty < 1 and then.shares:
+                gap, words = (
+                    _label_shift(then, each) if then.labels else _number_shift(then, each.values)
+                )
+                # Fewer values are less evidence.
+                yield gap * np.sqrt(1 - max(empty, then.empty)), name, words
+
+
+def _number_shift(then: Spread, values: Floats) -> tuple[float, str]:
+    filled, (low, *_, high) = np.sort(_filled(values)), then.deciles
+    median, reach = filled[(len(filled) - 1) // 2], FAR * (high - low)
+    words = f"has a median of {number(median)}, against {number(then.deciles[5])} in training"
+    is_varied = then.deciles[1] < then.deciles[-2]
+    if then.field and is_varied and not low - reach <= median <= high + reach:
+        return np.inf, words
+    gaps = _at_or_under(filled, np.array(then.deciles)) - then.shares
+    worst = int(np.abs(gaps).argmax())
+    if number(median) == number(then.deciles[5]):
+        before = 1 - then.shares[worst]
+        words = (
+            f"is over {number(then.deciles[worst])} for {before - gaps[worst]:.0%} of entities, "
+            f"against {before:.0%} in training"
+        )
+    return float(abs(gaps[worst])), words
+
+
+def _label_shift(then: Spread, glimpse: Glimpse) -> tuple[float, str]:
+    codes, counts = np.unique(_filled(glimpse.values).astype(int), return_counts=True)
+    labels = glimpse.labels or ()
+    now = {labels[code]: count / counts.sum() for code, count in zip(codes, counts, strict=True)}
+    pairs = zip(then.labels, then.shares, strict=True)
+    label, share = max(pairs, key=lambda pair: abs(now.get(pair[0], 0) - pair[1]))
+    words = f"is {label!r} for {now.get(label, 0):.0%} of entities, against {share:.0%} in training"
+    return abs(now.get(label, 0) - share), words
+
+
+def _unseen(graph: Graph, trained: Vocabulary, entities: Ints) -> str | None:
+    cells = graph.tables[trained.table].columns[trained.column]
+    known = set(trained.labels)
+    if not isinstance(cells, Categories) or known.issuperset(cells.labels):
+        return None
+    codes = cells.codes[entities] if trained.table == graph.target.name else cells.codes
+    counts = np.bincount(codes + 1, minlength=len(cells.labels) + 1)[1:]
+    counts[[label in known for label in cells.labels]] = 0
+    if not counts.any():
+        return None
+    commonest = np.argsort(-counts, kind="stable")[: min(3, np.count_nonzero(counts))]
+    return (
+        f"Unseen categories: {trained.table}.{trained.column} has values that training never saw, "
+        f"such as {', '.join(repr(cells.labels[code]) for code in commonest)}, "
+        f"in {counts.sum():,} of {len(codes):,} rows."
+    )
+
+
+def _cut(found: list[str], rest: str) -> list[str]:
+    more = len(found) - MOST_NOTES
+    return found if more <= 1 else [*found[:MOST_NOTES], f"{more} more {rest}."]
+
+
+def _filled(values: Floats) -> Floats:
+    return values[~np.isnan(values)]
+
+
+def _empty(values: Floats) -> float:
+    return round(float(np.count_nonzero(np.isnan(values)) / len(values)), 4)
+
+
+def _at_or_under(ordered: Floats, edges: Floats) -> Floats:
+    return np.searchsorted(ordered, edges, side="right") / max(len(ordered), 1)

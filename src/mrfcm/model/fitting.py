@@ -1,0 +1,99 @@
+"""Fit a model to a database."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mrfcm.dimensions.graph import Graph
+from mrfcm.model.checks.drift import profile
+from mrfcm.model.evaluating import assess
+from mrfcm.model.learners import Learner
+from mrfcm.model.model import Model
+from mrfcm.model.question import Options, Question, Weights, pose
+from mrfcm.model.training import train
+from mrfcm.model.validation.folds import count_rows
+from mrfcm.model.validation.plans import Plan, Splitting, TooFewError
+from mrfcm.progress import notes
+from mrfcm.tables.cutoffs import TimeChoice
+from mrfcm.tables.database import Database
+from mrfcm.tables.spans import SpanLike
+
+MOST_ROWS_EVALUATED_UNASKED = 200_000
+
+
+def fit(
+    db: Any,
+    target: str | None = None,
+    learner: str | Learner = "supervised",
+    seed: int = 0,
+    *,
+    weights: Weights = None,
+    ignore: Sequence[str] = (),
+    accept: Sequence[str] = (),
+    time: TimeChoice = (),
+    horizon: SpanLike | None = None,
+    depth: int | None = None,
+    max_measures: int | None = None,
+    rising: Sequence[str] = (),
+    falling: Sequence[str] = (),
+    evaluate: bool | None = False,
+    folds: int = 5,
+    split: str | None = None,
+    group: str | None = None,
+    bootstrap: int = 0,
+) -> Model:
+    """Learn a two-level map from the entities whose target is filled in.
+
+    A column that gives the target away stops the fit with an `InputError` that names it.
+
+    Args:
+        db: A `Database`, or anything that one can be opened from.
+        weights: A number for each row of the target table, or the name of its column that holds
+            them, which is then no input.
+        ignore: Columns ("table.column") and tables to leave out.
+        accept: Columns to keep although they give the target away.
+        time: The entities' cut-off column, and any other table's time. False means no cut-off.
+        horizon: How long an outcome takes to show, such as "90d": the gap in splits by time.
+        depth: How many steps down a path may take.
+        max_measures: The most measures that the model may use.
+        rising, falling: Columns whose effect may go only that way.
+        evaluate: Also cross-validate, by `folds`, `split` and `group` as in `mrfcm.evaluate`, and
+            keep the result in `model.evaluation`. None does so where the data is small. The model
+            itself is trained on every labelled entity.
+        bootstrap: How many refits to make for `model.stability`.
+    """
+    options = Options(weights, ignore, accept, time, horizon, depth, max_measures, rising, falling)
+    splitting = Splitting(split, folds, group)
+    db = Database.open(db, target=target, ignore=ignore)
+    question = pose(db.ignoring(splitting.non_inputs(db)), learner, seed, options)
+    plan = _plan(question, splitting, evaluate)
+    db, examples = question.db, question.examples
+    model = train(db, examples, question.learner, question.seed, question.paths)
+    model = replace(model, profile=profile(Graph.of(db), model.levels.low, examples.entities))
+    if plan is not None:
+        model = replace(model, evaluation=assess(question, plan))
+    if bootstrap:
+        from mrfcm.model import stability
+
+        each_row = np.bincount(examples.entities, examples.weights, Graph.of(db).target.size)
+        model = stability.bootstrap(model, db, bootstrap, group=group, weights=each_row)
+    return model
+
+
+def _plan(question: Question, splitting: Splitting, evaluate: bool | None) -> Plan | None:
+    """Made before the fit, so that a mistake in it costs no time."""
+    is_asked = evaluate or splitting.by is not None or splitting.group is not None
+    if not is_asked and evaluate is not None:
+        return None
+    if not is_asked and count_rows(question.db) > MOST_ROWS_EVALUATED_UNASKED:
+        notes.info("The data is large, so the model is not evaluated. --evaluate does that too.")
+        return None
+    try:
+        return splitting.plan(question.db, question.examples, question.seed)
+    except TooFewError:
+        if is_asked:
+            raise
+        notes.warning("There are too few labelled entities to evaluate the model.")
+        return None
