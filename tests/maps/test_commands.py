@@ -37,13 +37,22 @@ def test_simulate_gives_the_change_and_says_how_it_ended(cli, result):
 
 
 def test_a_table_of_scenarios(cli, folder):
-    (folder / "plans.csv").write_text("scenario,rain,crop\nwet,1,\nblight,,0.2\n")
+    (folder / "plans.csv").write_text("scenario,Rain,crop,why\nwet,1,,storms\nblight,,0.2,\n")
     assert (
         cli("simulate", "ann.csv", "--scenarios", "plans.csv", "--out", "o.csv", *LINEAR).status
         == 0
     )
     finals = pd.read_csv("o.csv").set_index(["concept", "scenario"])["final"]
     assert finals["[b]price"].to_dict() == pytest.approx({"wet": -0.4, "blight": -0.1})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("rain,crop\n1,#REF!\n0,1\n", "'crop', scenario 1"), ("rain,crap\n1,0\n", "mean 'crop'")],
+)
+def test_a_bad_clamp_in_a_table_is_not_taken_for_no_clamp(cli, folder, text, message):
+    (folder / "plans.csv").write_text(text)
+    assert message in cli("simulate", "ann.csv", "--scenarios", "plans.csv").err
 
 
 def test_from_two_maps_to_intervals(result):

@@ -49,3 +49,9 @@ def test_the_search_stops_where_paths_abound_and_short_loops_do_not(monkeypatch)
     layers = np.kron(np.roll(np.eye(12), 1, axis=1), np.ones((10, 10)))
     loops = Map(layers).loops(longest=11)
     assert (len(loops), loops.complete) == (0, False)
+
+
+def test_a_map_draws_itself():
+    m = Map.from_edges({("rain", "crop"): 0.5})
+    assert {"rain", "crop"} <= {text.get_text() for text in m.plot().axes[0].texts}
+    assert "<img" in m._repr_html_()

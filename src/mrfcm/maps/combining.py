@@ -47,12 +47,7 @@ def combine(
         raise UnknownNameError.among("meaning for a missing edge", missing, MEANINGS)
     if average not in get_args(Average):
         raise UnknownNameError.among("average", average, get_args(Average))
-    if isinstance(maps, str | os.PathLike):
-        maps = Map.read_all(maps)
-    if not isinstance(maps, Mapping):
-        maps = {f"map {number}": m for number, m in enumerate(maps, 1)}
-    if not maps:
-        raise DataError("There are no maps to combine.")
+    maps = _by_participant(maps)
     members = list(maps.values())
     aligned = align(members, aliases)
     pairs = list(dict.fromkeys(pair for each in aligned for pair in each.edges))
@@ -100,6 +95,17 @@ def credibilities(given: Credibility, participants: list[str]) -> list[float]:
     if len(given) != len(participants):
         raise SettingError(f"There are {len(given)} credibilities for {len(participants)} maps.")
     return [float(each) for each in given]
+
+
+def _by_participant(maps: Any) -> Mapping[str, "Map"]:
+    from mrfcm.maps.map import Map
+
+    if isinstance(maps, str | os.PathLike):
+        return Map.read_all(maps)
+    named = maps if isinstance(maps, Mapping) else {f"map {n}": m for n, m in enumerate(maps, 1)}
+    if not named or not all(isinstance(m, Map) for m in named.values()):
+        raise DataError("Give at least one Map to combine, or the path of a workbook or folder.")
+    return named
 
 
 def _opinions(member: Aligned, pairs: list[Pair], missing: str) -> list[float | None]:

@@ -68,7 +68,11 @@ class Edges:
 def matrix_from(values: Mapping[Pair, float], positions: Positions) -> Matrix:
     """The matrix that has a value for each (source, target), and zero elsewhere."""
     sources, targets = ([positions(pair[end]) for pair in values] for end in (0, 1))
-    return Edges.sorted(len(positions.concepts), sources, targets, list(values.values())).matrix()
+    try:
+        numbers = np.fromiter(values.values(), float, len(values))
+    except (TypeError, ValueError) as error:
+        raise DataError(f"Each edge needs a number: {error}.") from error
+    return Edges.sorted(len(positions.concepts), sources, targets, numbers).matrix()
 
 
 def is_sparse(matrix: Matrix) -> bool:

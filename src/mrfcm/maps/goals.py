@@ -145,8 +145,8 @@ def seek(
     `levers` names the concepts that may be clamped, or gives {name: (lowest, highest)}. By
     default any concept but the outcomes may take any value in its range.
     """
-    if not 1 <= k <= MOST_CHOSEN:
-        raise SettingError(f"k must be from 1 to {MOST_CHOSEN}, not {k}.")
+    if k not in range(1, MOST_CHOSEN + 1):
+        raise SettingError(f"k must be a whole number from 1 to {MOST_CHOSEN}, not {k}.")
     wanted = partial_states(targets, m.position, "target")
     if wanted is None or wanted.ndim != 1 or np.isnan(wanted).all():
         raise SettingError("Give at least one outcome and its target, as {name: value}.")
@@ -157,7 +157,7 @@ def seek(
     beginning = baseline if m.conventions.resume else states
     search = _Search(m, m.conventions, beginning, baseline, outcomes, wanted[outcomes], ranges)
 
-    best = _best(search, allowed, min(k, len(allowed)))
+    best = _best(search, allowed, min(int(k), len(allowed)))
     clamp = {m.concepts[at]: float(v) for at, v in zip(best.levers[0], best.values[0], strict=True)}
     result = scenario(m, clamp, start=states)
     reached = {m.concepts[at]: float(result.final[at]) for at in outcomes}

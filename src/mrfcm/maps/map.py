@@ -35,6 +35,8 @@ from mrfcm.maps.transfer import transfer_named
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 EXTRAS = ("conventions", "scaling", "confidence", "spread", "drawing")
 FIELDS = ("weights", "concepts", *SETTINGS, *EXTRAS)
@@ -213,6 +215,17 @@ class Map:
         if isinstance(self.weights, np.ndarray):
             return pd.DataFrame(self.weights, self.concepts, self.concepts, copy=True)
         return pd.DataFrame(self.weights.toarray(), self.concepts, self.concepts)
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """Draw the map with Matplotlib, on `ax` if that is given."""
+        from mrfcm.report.figures import plot_map
+
+        return plot_map(self, ax)
+
+    def _repr_html_(self) -> str:
+        from mrfcm.report.notebook import map_html
+
+        return map_html(self)
 
     step = simulation.step
     simulate = simulation.simulate

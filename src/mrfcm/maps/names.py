@@ -41,6 +41,8 @@ def checked_names(concepts: Iterable[object] | None, count: int) -> list[str]:
     names = [concepts] if isinstance(concepts, str) else [str(name) for name in concepts]
     if len(names) != count:
         raise DataError(f"There are {len(names)} names for {count} concepts.")
+    if not all(map(str.strip, names)):
+        raise DataError("A concept has a blank name. Give each its own name.")
     if (twice := repeated(names)) is not None:
         raise DataError(f"Two concepts are named {twice!r}. Give each its own name.")
     return names

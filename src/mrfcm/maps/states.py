@@ -48,7 +48,10 @@ def _as_array(values: Values, positions: Positions, unnamed: float, what: str) -
         if isinstance(values, Mapping) or not _unlabelled(names, positions):
             return _from_names(names, values, positions, unnamed, what)
     elif isinstance(values, Sequence) and values and isinstance(values[0], Mapping):
-        return np.array([_as_array(row, positions, unnamed, what) for row in values])
+        rows = [_as_array(row, positions, unnamed, what) for row in values]
+        if any(row.ndim != 1 for row in rows):
+            raise DataError(f"Each {what} in a list is one scenario: give one number a concept.")
+        return np.array(rows)
     states = _numbers(values, f"The {what}")
     if states.ndim == 0 and what == "start":
         return np.full(size, states)

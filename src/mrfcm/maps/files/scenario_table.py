@@ -8,10 +8,12 @@ from typing import Any
 from mrfcm.arrays import Floats
 from mrfcm.cells.read import read_tables
 from mrfcm.cells.text import spell
-from mrfcm.cells.values import to_numbers
-from mrfcm.errors import FileError, SettingError
+from mrfcm.errors import FileError, SettingError, UnknownNameError
+from mrfcm.maps.files.weights import is_number_like, to_values
 from mrfcm.maps.map import Map
+from mrfcm.maps.names import matching_key
 from mrfcm.maps.scenarios import Scenario
+from mrfcm.progress import notes
 
 NAME_HEADINGS = ("scenario", "name", "unnamed")
 
@@ -27,12 +29,21 @@ class ScenarioTable:
         table, *others = read_tables(path).values()
         if others:
             raise FileError(f"{path} has several sheets. Keep the scenarios on one.")
+        key = matching_key(table.column_names, m.concepts)
+        concepts = {key(name): name for name in m.concepts}
         names, clamp = [str(row + 1) for row in range(len(table))], {}
-        for heading, cells in zip(table.column_names, table.columns, strict=True):
-            if heading.casefold() in NAME_HEADINGS and heading not in m.concepts:
-                names = [spell(cell) for cell in cells.to_pylist()]
+        for heading, column in zip(table.column_names, table.columns, strict=True):
+            cells = [spell(cell) for cell in column.to_pylist()]
+            if key(heading) in concepts:
+                clamp[concepts[key(heading)]] = to_values(cells, partial(_where, path, heading))
+            elif heading.casefold() in NAME_HEADINGS:
+                names = [cell or number for cell, number in zip(cells, names, strict=True)]
+            elif any(map(is_number_like, cells)):
+                raise UnknownNameError.among("concept", heading, m.concepts, "the map")
             else:
-                clamp[heading] = to_numbers(cells, partial(_where, path, heading))
+                notes.warning(
+                    "%s: the column %r is left out: it has no numbers.", path.name, heading
+                )
         if not (clamp and names):
             raise FileError(f"{path} needs a row a scenario and a column a clamped concept.")
         return cls(names, clamp)
