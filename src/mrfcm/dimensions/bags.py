@@ -96,6 +96,7 @@ def collect_bags(graph: Graph, dimension: Dimension, entities: Ints) -> Bags:
     for i, step in enumerate(dimension.descent, len(dimension.climb)):
         if step.down:
             children = graph.children(step)
+            rows = graph.view(dimension.steps[i - 1] if i else None).table_rows(rows)
             counts = children.sizes[rows]
             parents, rows = rows, np.empty(counts.sum(), np.int32)
             kernels.spread_down(parents, children.starts, children.members, rows)
