@@ -8,6 +8,7 @@ from mrfcm.model import held_out
 from mrfcm.model.explaining.outputs import output_for
 from mrfcm.model.learners import name_of
 from mrfcm.model.model import Model
+from mrfcm.model.stability import Interval
 from mrfcm.report import charts
 from mrfcm.report.associations import Associations, classes_by_size
 from mrfcm.report.inventory import TableEntry, left_out, table_entries
@@ -17,7 +18,7 @@ from mrfcm.report.waterfall import decimals_for
 from mrfcm.report.worked import Example, worked_examples
 from mrfcm.tables.database import Database
 
-CURVES, MOST_CLASSES, CONCEPTS_LISTED = 6, 20, 12
+CURVES, MOST_CLASSES, CONCEPTS_LISTED = 6, 20, 8
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,13 @@ class ModelView:
         """The leading concept of each of the strongest columns."""
         parts = (part for node in self.outline.dimensions for part in node.parts)
         return sorted(parts, key=lambda part: -part.size)[:CONCEPTS_LISTED]
+
+    @property
+    def intervals(self) -> list[Interval]:
+        """Of the leading concepts, or for the paper's learner of the edges into the target."""
+        if self.outline.additive:
+            return list(self.model.stability.concepts if self.model.stability else ())
+        return [node.interval for node in self.outline.dimensions if node.interval]
 
     @cached_property
     def curves(self) -> list[charts.CurveChart]:

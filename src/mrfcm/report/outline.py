@@ -14,9 +14,11 @@ from mrfcm.model.stability import Interval
 from mrfcm.report.text import counted, percent, signed
 
 DRIVERS = 3
-MOST_DIMENSIONS, MOST_CONCEPTS, FEWEST_CONCEPTS = 8, 6, 3
+MOST_DIMENSIONS, MOST_CONCEPTS, FEWEST_CONCEPTS = 8, 5, 3
 # A column with less of the influence than this is named only among its dimension's first few.
 SMALL_SHARE = 0.02
+
+Intervals = dict[tuple[str, str], Interval]
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,17 @@ class Outline:
         return cls(_target_name(model), additive, nodes, drivers)
 
     def shortened(
-        self, dimensions: int = MOST_DIMENSIONS, concepts: int = MOST_CONCEPTS
+        self,
+        dimensions: int = MOST_DIMENSIONS,
+        concepts: int = MOST_CONCEPTS,
+        fewest: int = FEWEST_CONCEPTS,
     ) -> list[Node]:
         """The strongest dimensions with their strongest parts. One node stands for the others."""
         noun = "column" if self.additive else "concept"
         nodes = []
         for node in self.dimensions:
             large = sum(part.size >= SMALL_SHARE for part in node.parts)
-            count = min(concepts, max(large, FEWEST_CONCEPTS))
+            count = min(concepts, max(large, fewest))
             nodes.append(replace(node, parts=tuple(self._cut(list(node.parts), count, noun))))
         return self._cut(nodes, dimensions, "dimension")
 
@@ -83,7 +88,7 @@ class Outline:
         return kept + [Node(name, 0, size, figure, is_rest=True, parts=inside)] * bool(others)
 
 
-def edge_intervals(model: Model) -> dict[tuple[str, str], Interval]:
+def edge_intervals(model: Model) -> Intervals:
     edges = model.stability.edges if model.stability else ()
     return {(edge.source, edge.target): edge for edge in edges}
 
@@ -108,8 +113,7 @@ def _by_terms(model: Model) -> list[Node]:
     intervals = {(each.source, each.target): each for each in found}
     columns: dict[str, list[Node]] = {}
     for at, (part, measure) in enumerate(leading):
-        node = _column(model, part, measure, total)
-        node = replace(node, rank=_rank(at), interval=intervals.get((node.name, node.moves)))
+        node = replace(_column(model, part, measure, total, intervals), rank=_rank(at))
         columns.setdefault(part.name, []).append(node)
     nodes = []
     for dimension in model.dimensions:
@@ -121,20 +125,29 @@ def _by_terms(model: Model) -> list[Node]:
     return nodes
 
 
-def _column(model: Model, part: Part, measure: int, total: float) -> Node:
+def _column(model: Model, part: Part, measure: int, total: float, intervals: Intervals) -> Node:
     column = part.column_of_measure[measure]
     share = float(part.low.influences[part.column_of_measure == column].sum() / total)
     # A concept of two measures counts half for each, as it does in their influence.
     moved = np.abs(part.points) * (part.low.spreads * (part.measures == measure).mean(1))[:, None]
-    concept, output = np.unravel_index(moved.argmax(), moved.shape)
+    concept, output = map(int, np.unravel_index(moved.argmax(), moved.shape))
+    targets = model.map.concepts[-model.levels.outputs :]
+    # One whose stability is known speaks for the column, if there is one.
+    own = np.flatnonzero((part.columns == column).all(axis=1) & bool(intervals))
+    for each in own[np.argsort(moved[own].max(axis=1), kind="stable")].tolist():
+        name = part.low.concept_name(each)
+        for k in (k for k, target in enumerate(targets) if (name, target) in intervals):
+            concept, output = each, k
+    name = part.low.concept_name(concept)
     return Node(
-        part.low.concept_name(int(concept)),
+        name,
         int(np.sign(part.points[concept, output])),
         share,
         percent(share),
         about=part.column_names[column],
         title=_column_title(part, measure),
-        moves=model.map.concepts[int(output) - model.levels.outputs],
+        moves=targets[output],
+        interval=intervals.get((name, targets[output])),
     )
 
 

@@ -80,15 +80,15 @@ def leaders(m: Map) -> list[int]:
 def place(sketch: Sketch, narrow: bool = False) -> Placement:
     """Fit a landscape page, or if `narrow` the width of a phone."""
     size = len(sketch.names)
-    letters = 12 if narrow else 16 if size > 30 else 22
+    letters = 11 if narrow else 16 if size > 30 else 22
     labels = [wrapped(name, letters, 5 if narrow else 4) for name in sketch.names]
     longest = max(len(line) for label in labels for line in label.split("\n"))
     width = max(longest, 5) * LETTER_WIDTH + PADDING
     heights = np.array([label.count("\n") + 1.0 for label in labels]) * LINE_HEIGHT + PADDING
     roomy = size <= 30 and not narrow
-    cell = np.array([width + (56 if roomy else 10 if narrow else 20), heights.max() + 14])
-    cell[1] = max(cell[1], 84 if roomy else 56)
-    cells = size * (1.5 if roomy else 1.2)
+    cell = np.array([width + (60 if roomy else 6 if narrow else 20), heights.max() + 14])
+    cell[1] = max(cell[1], 96 if roomy else 56)
+    cells = size * (1.35 if roomy else 1.1 if narrow else 1.2)
     columns = (4 if size > 12 else 3) if narrow else ceil(sqrt(1.4 * cells * cell[1] / cell[0]))
     places = sketch.places[:, ::-1] if narrow else sketch.places
     centres = _snapped(places, columns, ceil(cells / columns), staggered=not narrow) * cell

@@ -4,11 +4,14 @@ import textwrap
 from math import isfinite
 
 MINUS, ELLIPSIS = "\N{MINUS SIGN}", "\N{HORIZONTAL ELLIPSIS}"
+OVERRUN = 2
 
 
 def wrapped(name: str, width: int, most_lines: int) -> str:
     """Break a name into lines, and cut it short if there would be too many."""
-    lines = textwrap.wrap(name, width)
+    # A word may overrun a little, which reads better than a word cut in two.
+    words = [part for word in name.split() for part in textwrap.wrap(word, width + OVERRUN)]
+    lines = textwrap.wrap(" ".join(words), width, break_long_words=False)
     if len(lines) > most_lines:
         last = " ".join(lines[most_lines - 1 :])[: width - 1].rstrip()
         lines[most_lines - 1 :] = [last + ELLIPSIS]

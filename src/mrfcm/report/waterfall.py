@@ -33,13 +33,11 @@ class Waterfall:
     def of(cls, explanation: Explanation, top: int) -> "Waterfall":
         reasons = explanation.reasons(top)
         steps = map(Step, reasons["reason"], reasons["contribution"], reasons["value"])
-        verdict = f"Predicted: {explanation.prediction}."
+        verdict = f"Predicted class: {explanation.prediction}."
         if explanation.probability is None:
             verdict = f"Predicted: {fixed(explanation.score, decimals_for([explanation.score]))}."
         else:
-            verdict += (
-                f" The probability of {explanation.label} is {percent(explanation.probability)}."
-            )
+            verdict += f" The probability of class {explanation.label} is {percent(explanation.probability)}."
         return cls(
             str(explanation.key), verdict, explanation.meaning, explanation.base, tuple(steps)
         )

@@ -19,16 +19,26 @@ from mrfcm.report.text import counted, fixed, percent
 from mrfcm.report.waterfall import Step, Waterfall, decimals_for
 from mrfcm.tables.database import Database
 
-EXAMPLES, STEPS = 3, 6
+EXAMPLES, STEPS, STEPS_WITH_ROWS, ROWS_SHOWN = 3, 6, 3, 8
 # An average of fewer entities would give too much of one away.
 SMALLEST_GROUP, LARGEST_GROUP = 5, 200
 MOST_SCORED = 5_000
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """The first rows behind one step."""
+
+    words: str
+    count: int
+    header: list[str]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True)
 class Example:
     waterfall: Waterfall
-    explanation: Explanation | None = None  # of an individual, when rows are asked for
+    evidence: tuple[Evidence, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +85,16 @@ def _individual(model: Model, db: Database, group: _Group) -> Example:
     explanation = explain(model, db, values[0] if len(values) == 1 else values, group.output.label)
     named = ", ".join(f"{name} {value}" for name, value in keys.items())
     waterfall = replace(Waterfall.of(explanation, STEPS), title=f"{group.title}: {named}")
-    return Example(waterfall, explanation)
+    steps = enumerate(waterfall.steps[:STEPS_WITH_ROWS])
+    return Example(waterfall, tuple(_evidence(explanation, *each) for each in steps))
+
+
+def _evidence(explanation: Explanation, position: int, step: Step) -> Evidence:
+    found = explanation.rows(position)
+    first = found.head(ROWS_SHOWN).astype(object)
+    cells = first.where(first.notna(), "").to_numpy().tolist()
+    written = [[f"{c:.10g}" if isinstance(c, float) else str(c) for c in row] for row in cells]
+    return Evidence(step.words, len(found), list(found.columns), written)
 
 
 def _average(model: Model, db: Database, group: _Group) -> Waterfall:
@@ -92,7 +111,7 @@ def _average(model: Model, db: Database, group: _Group) -> Waterfall:
         outcome = f"prediction is {fixed(mean, decimals_for([mean]))}"
     else:
         chances = levels.link.probabilities(group.scores)[:, model.classes.index(output.label)]
-        outcome = f"probability of {output.label} is {percent(chances.mean())}"
+        outcome = f"probability of class {output.label} is {percent(chances.mean())}"
     verdict = f"The average of {counted(len(group.rows), f'{db.target_table} row')}. Their mean {outcome}."
     base = float(output.of(base_scores(levels)))
     return Waterfall(group.title, verdict, output.meaning, base, tuple(steps))

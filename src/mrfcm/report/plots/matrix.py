@@ -34,7 +34,7 @@ def plot_associations(
     left = MARGIN + LETTER_WIDTH * max(
         (len(line) for row in rows for line in row.split("\n")), default=0
     )
-    top = MARGIN + (slant + 8 or 8 + 14 * max(column.count("\n") + 1 for column in columns))
+    top = MARGIN + (8 + (slant or 14 * max(column.count("\n") + 1 for column in columns)))
     width = left + 8 + cell * len(columns) + max(slant - cell / 2, 0) + MARGIN
     left += 8 + max(LEAST_WIDTH - width, 0) / 2
     canvas = Canvas(max(width, LEAST_WIDTH), top + ROW * len(rows) + FOOT, ax)

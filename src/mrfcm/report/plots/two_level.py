@@ -27,7 +27,7 @@ def plot_model(
     if dimensions < 1 or concepts < 1:
         raise SettingError("A figure needs at least one dimension and one concept.")
     outline = Outline.of(model)
-    nodes = outline.shortened(dimensions, concepts)
+    nodes = outline.shortened(dimensions, concepts, fewest=1)
     several = model.task == "multiclass"
     parts = [() if node.is_rest else node.parts for node in nodes]
     fine = _Column([_words(part, several) for each in parts for part in each], 46, MARGIN)

@@ -26,6 +26,11 @@ function layOut(edges, width) {
     const { x, y } = graph.node(id(node));
     return [node, { x: x + shift, y, width: node.offsetWidth, height: node.offsetHeight }];
   });
+  // Dagre sets the target beside the middle dimension, which in a long map is far from the strong ones.
+  const [[, own], ...others] = boxes;
+  const pulls = others.filter(([node]) => node.matches(".dimension"));
+  const total = pulls.reduce((sum, [node]) => sum + sizeOf(node), 0);
+  if (total) own.y = Math.max(pulls.reduce((sum, [node, { y }]) => sum + (y * sizeOf(node)) / total, 0), own.height / 2);
   return { boxes: new Map(boxes), height: graph.graph().height };
 }
 
@@ -38,15 +43,18 @@ function path(route, thickness, ...classes) {
 }
 
 function edgePaths(edges, boxes, width) {
-  const largest = Math.max(...edges.map(({ from }) => sizeOf(from))) || 1;
+  const [largestConcept, largestDimension] = [".concept:not(.rest)", ".dimension"].map(
+    (kind) => Math.max(...[...map.querySelectorAll(kind)].map(sizeOf)) || 1,
+  );
   return edges.map(({ from, to }) => {
     const [start, end] = [boxes.get(from), boxes.get(to)];
     const siblings = edges.filter((edge) => edge.to === to).map((edge) => edge.from);
     const lane = (siblings.indexOf(from) + 0.5) / siblings.length - 0.5;
     const [x1, x2, y2] = [start.x + start.width / 2, end.x - end.width / 2, end.y + lane * (end.height - 10)];
     const middle = (x1 + x2) / 2;
-    const thickness = 1 + ((width < 600 ? THICKEST / 2 : THICKEST) * sizeOf(from)) / largest;
-    const kinds = [signName(Number(from.dataset.sign)), "unstable" in from.dataset ? "unstable" : "edge"];
+    const strength = to === target ? sizeOf(from) / largestDimension : 0.6 * Math.min(sizeOf(from) / largestConcept, 1);
+    const thickness = 1 + (width < 600 ? THICKEST / 2 : THICKEST) * strength;
+    const kinds = [signName(Number(from.dataset.sign)), from.dataset.certainty];
     return path(`M${x1},${start.y} C${middle},${start.y} ${middle},${y2} ${x2},${y2}`, thickness, ...kinds);
   });
 }
