@@ -4,20 +4,22 @@ import numpy as np
 
 from mrfcm.arrays import Bools, Floats
 from mrfcm.dimensions.measures import Condition, Measure
-from mrfcm.dimensions.steps import Dimension, Field
+from mrfcm.dimensions.steps import Dimension, Field, Step
 from mrfcm.dimensions.terms import Terms
+from mrfcm.tables.names import words
 
 # Where a measure lies against a cut point.
 BELOW, ABOVE, MISSING = 0, 1, 2
 
 _AGGREGATES = {"mean": "average", "sum": "total", "spread": "spread of"}
+_KEY_WORDS = ("id", "key", "code", "no")
 _DATED = {"lowest": "earliest", "highest": "latest"}
 _AGED = {"lowest": "latest", "highest": "earliest"}
 
 
 def field_name(field: Field, dimension: Dimension) -> str:
     """A column's name, after its table where that is not the dimension's own."""
-    name = f"number of {field.counted.table} rows" if field.counted else field.column
+    name = _count_name(field.counted) if field.counted else field.column
     if field.part == "age":
         name = f"days since {name}"
     elif field.part not in ("", "days"):
@@ -29,7 +31,13 @@ def field_name(field: Field, dimension: Dimension) -> str:
     if first.parent == last.parent and len(field.via) == 1:
         side = "near " if first.key == last.key else "far "
     owner = side + field.via[-1].table
-    return f"{owner}'s {name}"
+    return f"{owner}' {name}" if owner.endswith("s") else f"{owner}'s {name}"
+
+
+def _count_name(step: Step) -> str:
+    """A key that is not simply called after its parent may be one of several, so it is named."""
+    plain = step.twin or set(words(" ".join(step.key))) <= {*words(step.parent), *_KEY_WORDS}
+    return f"{step.table} count" if plain else f"{step.table} count ({step.key_name})"
 
 
 def source_column(field: Field, dimension: Dimension) -> str:
@@ -61,8 +69,10 @@ def in_units(value: float, field: Field | None, digits: int = 3) -> str:
     return number(value, digits)
 
 
-def unit_of(measure: Measure) -> str:
-    """How a measure's numbers are read: "share", "date" (days since 1970), "count" or "number"."""
+def unit_of(measure: Measure, dimension: Dimension | None = None) -> str:
+    """One of "number", "count", "share", "date" (days since 1970) and "yes/no" (1 and 0)."""
+    if dimension and dimension.single and measure.aggregate == "share" and measure.where:
+        return "yes/no"
     if measure.aggregate in ("share", "filled"):
         return "share"
     if measure.aggregate in ("count", "distinct"):
@@ -71,20 +81,15 @@ def unit_of(measure: Measure) -> str:
     return "date" if dated and measure.aggregate != "spread" else "number"
 
 
-def is_yes_or_no(measure: Measure, dimension: Dimension) -> bool:
-    """Whether a measure only asks if a single row has some category."""
-    return dimension.single and measure.aggregate == "share" and bool(measure.where)
-
-
 def measure_value(
     value: float, measure: Measure, dimension: Dimension | None = None, digits: int = 4
 ) -> str:
     """A measure's value as its user would write it."""
     if np.isnan(value):
         return "missing"
-    if dimension is not None and is_yes_or_no(measure, dimension):
+    unit = unit_of(measure, dimension)
+    if unit == "yes/no":
         return "yes" if value >= 0.5 else "no"
-    unit = unit_of(measure)
     if unit == "share":
         return f"{number(100 * value, digits - 1)}%"
     return in_units(value, measure.field if unit == "date" else None, digits)
@@ -98,6 +103,8 @@ def condition_text(condition: Condition, dimension: Dimension) -> str:
         None if bound is None else in_units(bound, condition.field, 4)
         for bound in (condition.above, condition.up_to)
     )
+    if condition.field.counted and condition.up_to == 0:
+        return f"{name} = 0"
     if above is None:
         return f"{name} up to {up_to}"
     if up_to is None:
@@ -115,10 +122,7 @@ def measure_name(measure: Measure, dimension: Dimension) -> str:
     )
     if dimension.single and measure.aggregate != "count":
         return _placed(where or what, dimension)
-    if measure.half_life == 0:
-        rows = f"the latest {dimension.name} rows"
-    else:
-        rows = f"{'recent ' if measure.half_life else ''}{dimension.name} rows"
+    rows = _rows(dimension, measure.half_life)
     if measure.aggregate == "filled":
         name = f"share of {rows} that have {what}"
     elif measure.aggregate in ("count", "share"):
@@ -128,6 +132,13 @@ def measure_name(measure: Measure, dimension: Dimension) -> str:
         name = f"{_pooled(measure, what)} in {dimension.name if plain else rows}"
     name += f" with {where}" if where else ""
     return f"{name} (half-life {number(measure.half_life)} days)" if measure.half_life else name
+
+
+def _rows(dimension: Dimension, half_life: float | None) -> str:
+    """Such as "recent trans rows" or "orders rows of customers"."""
+    table, of, owner = dimension.name.partition(" of ")
+    which = "" if half_life is None else "recent " if half_life else "the latest "
+    return f"{which}{table} rows{of}{owner}"
 
 
 def _placed(name: str, dimension: Dimension) -> str:
@@ -142,8 +153,8 @@ def _pooled(measure: Measure, what: str) -> str:
         return what.replace("days since ", f"days since the {_AGED[aggregate]} ", 1)
     if measure.half_life == 0 and aggregate == "mean":
         return what
-    words = _AGGREGATES | _DATED if part == "days" else _AGGREGATES
-    return f"{words.get(aggregate, aggregate)} {what}"
+    names = _AGGREGATES | _DATED if part == "days" else _AGGREGATES
+    return f"{names.get(aggregate, aggregate)} {what}"
 
 
 def cut_point(zeros: Floats, ones: Floats, degrees: Floats, shares: Bools) -> Floats:
@@ -163,8 +174,8 @@ def cut_point(zeros: Floats, ones: Floats, degrees: Floats, shares: Bools) -> Fl
 
 def claim(measure: Measure, dimension: Dimension, cut: float, side: int) -> str:
     """Say that a measure is missing, below `cut`, or not below it."""
-    name, unit = measure_name(measure, dimension), unit_of(measure)
-    if is_yes_or_no(measure, dimension) and measure.where[0].level is not None:
+    name, unit = measure_name(measure, dimension), unit_of(measure, dimension)
+    if unit == "yes/no" and measure.where[0].level is not None:
         name = _placed(field_name(measure.where[0].field, dimension), dimension)
         if side != MISSING and not np.isnan(cut):
             return f"{name} is {'' if side == ABOVE else 'not '}{measure.where[0].level}"
@@ -174,8 +185,8 @@ def claim(measure: Measure, dimension: Dimension, cut: float, side: int) -> str:
         cut = np.ceil(cut)
     if unit == "count" and measure.aggregate == "count" and cut == 1:
         return name.replace("number of", "there are" if side == ABOVE else "there are no", 1)
-    words = ("before", "on or after") if unit == "date" else ("under", "at least")
-    return f"{name} is {words[side]} {measure_value(cut, measure, digits=9)}"
+    sides = ("before", "on or after") if unit == "date" else ("under", "at least")
+    return f"{name} is {sides[side]} {measure_value(cut, measure, digits=12)}"
 
 
 def term_name(terms: Terms, term: int, measure: Measure, dimension: Dimension) -> str:

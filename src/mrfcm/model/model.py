@@ -13,6 +13,7 @@ from mrfcm.dimensions.paths import LeftOut
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.maps.map import Map
 from mrfcm.model import summary
+from mrfcm.model.checks.drift import Profile
 from mrfcm.model.held_out import Evaluation
 from mrfcm.model.learners import Learner
 from mrfcm.model.levels import Levels
@@ -24,9 +25,14 @@ from mrfcm.tables.schema import Schema
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
+    from mrfcm.model.explaining.changes import Changes
     from mrfcm.model.explaining.curves import Curve
     from mrfcm.model.explaining.explanation import Explanation
+    from mrfcm.model.explaining.flat import ModelMap
+    from mrfcm.model.explaining.what_if import WhatIf
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +50,7 @@ class Model:
     left_out: tuple[LeftOut, ...]
     evaluation: Evaluation | None = None
     stability: Stability | None = None
+    profile: Profile | None = None  # of the training inputs, to tell when new ones differ
 
     @property
     def map(self) -> Map:
@@ -75,11 +82,24 @@ class Model:
         """Predictions before the link: a column for each of the target's concepts."""
         return self.levels.scores(self.states(source, rows))
 
-    def predict(self, source: Any) -> "pd.DataFrame":
-        """A row for each entity in table order: its key, `prediction`, and `p_<class>` columns."""
+    def predict(
+        self,
+        source: Any,
+        *,
+        at: object = None,
+        unlabelled: bool = False,
+        threshold: float | None = None,
+        reasons: int = 0,
+    ) -> "pd.DataFrame":
+        """A row for each entity in table order: its key, `prediction`, and `p_<class>` columns.
+
+        `mrfcm.model.predicting.predict` describes the options.
+        """
         from mrfcm.model.predicting import predict
 
-        return predict(self, self.open(source)).to_pandas()
+        return predict(
+            self, source, at=at, unlabelled=unlabelled, threshold=threshold, reasons=reasons
+        ).to_pandas()
 
     def explain(self, source: Any, key: object, *, label: Label | None = None) -> "Explanation":
         """Split one entity's score exactly into its dimensions and fine concepts.
@@ -104,6 +124,42 @@ class Model:
 
         return explanation_table(self, self.open(source), keys, reasons, label).to_pandas()
 
+    def what_if(
+        self, source: Any, key: object, changes: "Changes", *, label: Label | None = None
+    ) -> "WhatIf":
+        """Predict again after some changes to one entity's rows, or with `key=None` to all.
+
+        `{"amount": 5000}` sets a column, and `{"trans.balance": {"times": 2}}` scales one ("plus"
+        shifts it, and "where" narrows it). `{"trans": {"add": rows}}` and
+        `{"trans": {"remove": "amount > 100"}}` change which rows there are. `source` is untouched.
+        """
+        from mrfcm.model.explaining.what_if import what_if
+
+        return what_if(self, self.open(source), key, changes, label)
+
+    def to_map(self, concepts: int = 12, *, source: Any = None) -> "ModelMap":
+        """A flat map of the leading fine concepts and the target. `kept` is its share of the model.
+
+        With a `source`, its concepts and weights are fitted to the model's scores there.
+        """
+        from mrfcm.model.explaining.flat import to_map
+
+        return to_map(self, concepts, None if source is None else self.open(source))
+
+    def scorecard(
+        self, path: str | os.PathLike[str] | None = None, source: Any = None, key: object = None
+    ) -> "pd.DataFrame":
+        """Every concept's definition and points, also written to a CSV file or workbook if named.
+
+        With a `source` and a `key`, that entity's values are filled in.
+        """
+        from mrfcm.model.explaining.scorecard import scorecard, write_scorecard
+
+        card = scorecard(self, None if source is None else self.open(source), key)
+        if path is not None:
+            write_scorecard(self, card, path)
+        return card.to_pandas()
+
     def curves(self, top: int = 8, *, label: Label | None = None) -> list["Curve"]:
         """How the score responds to each of the leading measures."""
         from mrfcm.model.explaining.curves import response_curves
@@ -122,11 +178,36 @@ class Model:
         """The fine concepts in words, strongest first."""
         return summary.concept_table(self.levels)
 
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """A Matplotlib figure of the two levels. `mrfcm.report.figures` has more settings."""
+        from mrfcm.report.figures import plot_model
+
+        return plot_model(self, ax)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        source: Any = None,
+        *,
+        rows: bool = False,
+        refit: bool = True,
+        title: str | None = None,
+    ) -> None:
+        """Write one HTML page that works offline. It shows single entities only with `rows`."""
+        from mrfcm.report.page import write_report
+
+        write_report(self, path, source, rows=rows, refit=refit, title=title)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON. The file appears whole or not at all."""
         from mrfcm.model.storage import save
 
         save(self, path)
+
+    def _repr_html_(self) -> str:
+        from mrfcm.report.notebook import model_html
+
+        return model_html(self)
 
     def __repr__(self) -> str:
         names = ", ".join(dimension.name for dimension in self.dimensions) or "nothing"

@@ -13,7 +13,7 @@ from mrfcm.compiled import kernel
 from mrfcm.dimensions.bags import Bags
 from mrfcm.dimensions.blocks import by_blocks
 from mrfcm.dimensions.graph import Graph
-from mrfcm.errors import SettingError
+from mrfcm.learning.checks import check_count
 from mrfcm.model.explaining.outputs import Output, base_scores, output_for
 from mrfcm.model.explaining.parts import Part, has_terms, parts_of
 from mrfcm.model.explaining.through_map import dimension_points, state_words
@@ -23,6 +23,8 @@ from mrfcm.tables.database import Database
 
 if TYPE_CHECKING:
     from mrfcm.model.model import Model
+
+REASONS_EACH = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,12 +67,11 @@ def explain_all(
     db: Database,
     rows: Ints | None = None,
     *,
-    reasons: int = 3,
+    reasons: int = REASONS_EACH,
     label: Label | None = None,
 ) -> Explanations:
     """Explain all entities, or some rows of their table. Reasons are those of `explain`."""
-    if reasons < 0:
-        raise SettingError(f"The number of reasons cannot be {reasons}.")
+    check_count("reasons", reasons, 0)
     levels, graph = model.levels, Graph.of(db)
     rows = np.arange(graph.target.size) if rows is None else rows
     output, base = output_for(levels, label), base_scores(levels)

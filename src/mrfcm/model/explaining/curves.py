@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mrfcm.arrays import Floats
-from mrfcm.dimensions.wording import is_yes_or_no, measure_value, unit_of
-from mrfcm.errors import SettingError
+from mrfcm.dimensions.wording import measure_value, unit_of
+from mrfcm.learning.checks import check_count
 from mrfcm.model.explaining.outputs import Output, output_for
 from mrfcm.model.explaining.parts import Part, has_terms, parts_of
 from mrfcm.model.levels import Levels
@@ -44,8 +44,7 @@ def response_curves(model: "Model", top: int = 8, label: Label | None = None) ->
 
     Among several classes, each curve is for the one that it moves most, unless one is named.
     """
-    if top < 0:
-        raise SettingError(f"The number of curves cannot be {top}.")
+    check_count("top", top, 0)
     levels = model.levels
     if not has_terms(levels):
         return []
@@ -76,7 +75,7 @@ def _curve(part: Part, m: int, outputs: list[Output]) -> Curve:
         dimension=part.name,
         column=part.column_names[part.column_of_measure[m]],
         measure=part.measure_names[m],
-        unit="yes/no" if is_yes_or_no(measure, low.dimension) else unit_of(measure),
+        unit=unit_of(measure, low.dimension),
         label=output.label,
         meaning=output.meaning,
         influence=float(low.influences[m]),

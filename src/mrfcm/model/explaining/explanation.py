@@ -1,15 +1,22 @@
 """One prediction, split exactly, and its summaries."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from mrfcm.dimensions.wording import number
 from mrfcm.errors import SettingError, UnknownNameError
+from mrfcm.learning.checks import check_count
 from mrfcm.model.link import Label
 
-Level = Literal["dimension", "column", "measure", "concept"]
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 REST = "everything else"
 REASONS = 8
@@ -35,6 +42,7 @@ class Explanation:
     note: str  # what this learner's structure allows
     # A row for each measure of each fine concept, so two for a concept of two terms.
     halves: pd.DataFrame
+    evidence: Callable[[str, str | None], pa.Table]  # the rows of a dimension, or of its measure
 
     @cached_property
     def contributions(self) -> pd.DataFrame:
@@ -43,15 +51,14 @@ class Explanation:
         table = groups[["dimension", "concept", "degree"]].first()
         return _largest_first(table.assign(contribution=groups["contribution"].sum()))
 
-    def by(self, level: Level, top: int | None = None) -> pd.DataFrame:
+    def by(self, level: str, top: int | None = None) -> pd.DataFrame:
         """Add the contributions up by "dimension", "column", "measure" or "concept".
 
         With `top`, a last row holds everything else, so that the sum stays exact.
         """
         if level not in _NAMED_BY:
             raise UnknownNameError.among("level", level, _NAMED_BY)
-        groups = self.halves.groupby(_NAMED_BY[level], sort=False, as_index=False)
-        return _cut(_largest_first(groups["contribution"].sum()), top, level)
+        return with_rest(self.halves, _NAMED_BY[level], top, level)
 
     def reasons(self, top: int | None = REASONS) -> pd.DataFrame:
         """The contributions by column, each in the words of the concept that leads it."""
@@ -61,33 +68,81 @@ class Explanation:
         leaders = along.groupby(groups.ngroup()).idxmax()
         table = self.halves.assign(contribution=totals).loc[leaders]
         table = table.rename(columns={"concept": "reason"})
-        shown = ["dimension", "column", "reason", "measure", "value", "contribution"]
-        return _cut(_largest_first(table[shown]), top, "reason")
+        shown = ["dimension", "column", "reason", "measure", "value"]
+        return with_rest(table, shown, top, "reason")
+
+    def rows(self, of: str | int = 0) -> pd.DataFrame:
+        """The rows behind a concept, a measure or a dimension, named as in this explanation.
+
+        A number stands for that one of `reasons`, from 0. A concept of two measures gives the
+        rows of both.
+        """
+        if not isinstance(of, str):
+            measures = self.reasons(None)["measure"]
+            if not 0 <= of < len(measures):
+                raise SettingError(f"There are {len(measures)} reasons, counted from 0: not {of}.")
+            of = measures[of]
+        named = self.halves[["dimension", "measure", "concept"]]
+        if of in set(named["dimension"]):
+            return self.evidence(of, None).to_pandas()
+        found = named.loc[(named == of).any(axis=1), ["dimension", "measure"]].drop_duplicates()
+        if found.empty:
+            raise UnknownNameError.among(
+                "concept, measure or dimension", of, named.stack().unique()
+            )
+        tables = [self.evidence(*pair).to_pandas() for pair in found.itertuples(index=False)]
+        return pd.concat(tables, ignore_index=True)
+
+    @property
+    def headline(self) -> str:
+        """The prediction in a sentence."""
+        if self.probability is None:
+            return f"{self.key}: predicted {self.meaning} is {number(self.score, 4)}."
+        chance = f"The probability of {self.label} is {self.probability:.1%}."
+        return f"{self.key}: predicted {self.prediction}. {chance}"
+
+    def plot(self, ax: "Axes | None" = None, *, top: int = REASONS) -> "Figure":
+        """A Matplotlib figure of the way from the base to the score."""
+        from mrfcm.report.figures import plot_explanation
+
+        return plot_explanation(self, ax, top=top)
+
+    def _repr_html_(self) -> str:
+        from mrfcm.report.notebook import explanation_html
+
+        return explanation_html(self)
 
     def __repr__(self) -> str:
-        lines = [f"{row.contribution:+10.3f}  {row.reason}" for row in self.reasons().itertuples()]
-        return "\n".join(
-            [
-                f"{self.base:10.3f}  the average entity",
-                *lines,
-                f"{self.score:10.3f}  {self.meaning}",
-            ]
-        )
+        reasons = self.reasons()
+        scale = reasons["contribution"].abs().max()
+        lines = [
+            (self.base, "the average entity"),
+            *zip(reasons["contribution"], reasons["reason"], strict=True),
+            (self.score, f"= {self.meaning}"),
+        ]
+        return "\n".join([self.headline, *(f"{as_points(p, scale):>10}  {t}" for p, t in lines)])
+
+
+def as_points(points: float, scale: float) -> str:
+    """With its sign, and the decimals that give three digits to points as large as `scale`."""
+    decimals = int(np.clip(2 - np.floor(np.log10(scale)), 0, 12)) if scale > 0 else 2
+    return f"{points:+,.{decimals}f}"
+
+
+def with_rest(rows: pd.DataFrame, names: list[str], top: int | None, name: str) -> pd.DataFrame:
+    """Add up by some columns, largest first. Past `top`, one row is `name`d as all the rest."""
+    if top is not None:
+        check_count("top", top, 0)
+    table = _largest_first(rows.groupby(names, sort=False, as_index=False)["contribution"].sum())
+    if top is None or len(table) <= top:
+        return table
+    rest = {name: REST, "contribution": table["contribution"][top:].sum()}
+    return pd.concat(
+        [table[:top], pd.DataFrame([dict.fromkeys(names, "") | rest])], ignore_index=True
+    )
 
 
 def _largest_first(table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values(
         "contribution", key=abs, ascending=False, kind="stable", ignore_index=True
     )
-
-
-def _cut(table: pd.DataFrame, top: int | None, name: str) -> pd.DataFrame:
-    if top is not None and top < 0:
-        raise SettingError(f"The number of rows to show cannot be {top}.")
-    if top is None or len(table) <= top:
-        return table
-    rest = dict.fromkeys(table, "") | {
-        name: REST,
-        "contribution": table["contribution"][top:].sum(),
-    }
-    return pd.concat([table[:top], pd.DataFrame([rest])], ignore_index=True)

@@ -75,7 +75,9 @@ class Part:
         """Where each term is put into words: near the value at which it starts to add points."""
         low, terms = self.low, self.terms
         levels = np.where(terms[:, 0] == terms[:, 1], low.means, 0.5)[:, None]
-        shares = np.array([unit_of(each) == "share" for each in low.measures])[self.measures]
+        shares = np.array([unit_of(each, low.dimension) == "share" for each in low.measures])[
+            self.measures
+        ]
         return cut_point(low.terms.zeros[terms], low.terms.ones[terms], levels, shares)
 
     def contributions(self, degrees: Floats, position: int) -> Floats:

@@ -1,14 +1,17 @@
 """Explain one entity."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.wording import measure_value
+from mrfcm.model.explaining.evidence import rows_of_dimension, rows_of_measure
 from mrfcm.model.explaining.explanation import Explanation
 from mrfcm.model.explaining.outputs import Output, base_scores, explained_output
 from mrfcm.model.explaining.parts import Part, has_terms, parts_of
@@ -31,8 +34,11 @@ SQUASHED = (
 FIELDS = ["number", "dimension", "column", "measure", "value", "concept", "degree", "contribution"]
 
 
-def explain(model: "Model", db: Database, key: object, label: Label | None = None) -> Explanation:
-    levels, graph, row = model.levels, Graph.of(db), db.find([key])
+def explain(
+    model: "Model", db: Database, key: object, label: Label | None = None, row: Ints | None = None
+) -> Explanation:
+    """`row` is the entity's place in its table, where that is known already."""
+    levels, graph, row = model.levels, Graph.of(db), db.find([key]) if row is None else row
     states = levels.states(graph, row)
     scores = levels.scores(states)
     output = explained_output(levels, scores, label)
@@ -56,7 +62,17 @@ def explain(model: "Model", db: Database, key: object, label: Label | None = Non
         score=float(output.of(scores[0])),
         note=ADDITIVE if additive else SQUASHED,
         halves=pd.DataFrame(rows, columns=FIELDS).astype({"contribution": float}),
+        evidence=partial(_evidence, levels, db, row),
     )
+
+
+def _evidence(levels: Levels, db: Database, row: Ints, name: str, measure: str | None) -> pa.Table:
+    at, low = next(each for each in enumerate(levels.low) if each[1].dimension.name == name)
+    bags = collect_bags(Graph.of(db), low.dimension, row)
+    if measure is None or not has_terms(levels):
+        return rows_of_dimension(db, low, bags)
+    part = parts_of(levels)[at]
+    return rows_of_measure(db, part.low.measures[part.measure_names.index(measure)], bags)
 
 
 def _concepts(levels: Levels, graph: Graph, row: Ints, output: Output) -> list[tuple[object, ...]]:

@@ -1,0 +1,51 @@
+"""`mrfcm scorecard` and `mrfcm to-map`: a model in forms that need no mrfcm to read."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mrfcm.cli.commands.explain import Key, ModelFile
+from mrfcm.cli.output import print_table
+from mrfcm.cli.source import SOURCE_HELP
+from mrfcm.progress import notes
+
+app = typer.Typer()
+
+OptionalSource = Annotated[str | None, typer.Argument(metavar="[SOURCE]", help=SOURCE_HELP)]
+
+
+@app.command(rich_help_panel="Models from tables")
+def scorecard(
+    model_file: ModelFile,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv file or an .xlsx workbook.")],
+    source: OptionalSource = None,
+    key: Key = None,
+) -> None:
+    """Write every concept's points. With SOURCE and --id, fill in one entity's values."""
+    from mrfcm.model.storage import load
+
+    card = load(model_file).scorecard(out, source, key)
+    notes.info("Wrote %s lines to %s.", f"{card['line'].max():,}", out)
+
+
+@app.command("to-map", rich_help_panel="Models from tables")
+def to_map(
+    model_file: ModelFile,
+    out: Annotated[Path, typer.Option(metavar="MAP", help="Such as map.json, .mmp or .csv.")],
+    source: OptionalSource = None,
+    concepts: Annotated[int, typer.Option(min=1, help="How many fine concepts to keep.")] = 12,
+) -> None:
+    """Write a flat map of the leading concepts. With SOURCE, fit it to the model's scores."""
+    from mrfcm.model.storage import load
+
+    flat = load(model_file).to_map(concepts, source=source)
+    flat.write(out)
+    strongest = {
+        name: (target, weight)
+        for (name, target), weight in sorted(flat.edges.items(), key=lambda edge: abs(edge[1]))
+    }
+    rows = [(name, *strongest[name]) for name in flat.concepts if name in strongest]
+    print_table(("concept", "strongest edge to", "weight"), rows)
+    typer.echo(flat.note)
+    notes.info("Wrote %s.", out)

@@ -1,0 +1,133 @@
+"""Carry out a what-if's changes on a copy of the tables."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.cells.text import spell
+from mrfcm.dimensions.bags import find_anchors
+from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.steps import Step
+from mrfcm.errors import SettingError
+from mrfcm.model.explaining.changes import Change
+from mrfcm.model.explaining.editable import Editable
+from mrfcm.model.explaining.reach import Place
+from mrfcm.tables.binding import parent_of
+from mrfcm.tables.database import Database
+from mrfcm.tables.names import find
+
+_VERBS = {"set": "set to", "times": "multiplied by", "plus": "shifted by"}
+JUST_BEFORE = 1.0  # seconds
+
+
+def apply(db: Database, change: Change, entities: Ints, everyone: bool) -> tuple[Database, str]:
+    """The new tables, and a sentence on what was done. For `everyone`, a table changes whole."""
+    if change.action in ("add", "remove"):
+        _check_related(db, change)
+    if change.action == "add":
+        return _add(db, change, entities)
+    table = change.place.table
+    rows = np.ones(db.tables[table].size, bool)
+    if not everyone or change.place.name != table:
+        rows = change.place.reached(Graph.of(db), entities)
+    for comparison in change.where:
+        rows &= Editable.of(db, table, comparison.column).meets(comparison)
+    count = _counted(int(rows.sum()))
+    if change.action == "remove":
+        return _remove(db, table, rows), f"{count} removed from {change.place.name}"
+    column = Editable.of(db, table, change.column)
+    keys = {name for link in db.links if link.child == table for name in link.columns}
+    if not column.is_input and column.name not in keys:
+        return db, f"{column.label} is not an input of the model, so it changes nothing"
+    frame = _with_columns(db.frames[table], {column.name: column.changed(change, rows)})
+    done = f"{_VERBS[change.action]} {spell(change.value) or 'missing'} in {count}"
+    return db.with_frames({table: frame}), f"{change.place.name}.{column.name} {done}"
+
+
+def _check_related(db: Database, change: Change) -> None:
+    place = change.place
+    if place.table == db.target_table or not all(steps[-1].down for steps in place.routes):
+        raise SettingError(
+            f"Rows can be added to or removed from a table below {db.target_table!r}, and "
+            f"{place.name!r} is not one. Change its columns, or the key that leads to it."
+        )
+    if not place.routes:
+        raise SettingError(f"No foreign key leads from {db.target_table!r} to {place.name!r}.")
+
+
+def _remove(db: Database, table: str, rows: Bools) -> Database:
+    """Rows that point to a removed row go with it, but never an entity."""
+    gone, queue = {table: rows}, [table]
+    for parent in queue:
+        for link in db.links:
+            if link.parent == parent and link.child not in (parent, db.target_table):
+                hit = np.append(gone[parent], [False, False])[link.parent_rows]
+                before = gone.get(link.child, np.zeros_like(hit))
+                if (hit & ~before).any():
+                    gone[link.child] = hit | before
+                    queue.append(link.child)
+    return db.with_frames({name: db.frames[name].filter(~some) for name, some in gone.items()})
+
+
+def _add(db: Database, change: Change, entities: Ints) -> tuple[Database, str]:
+    """A row without its key goes under each parent reached; without a time, before the cut-off."""
+    table, step = change.place.table, change.place.routes[0][-1]
+    frame = db.frames[table]
+    given = [
+        {find("column", str(c), frame.column_names, f"table {table!r}"): v for c, v in row.items()}
+        for row in change.value
+    ]
+    rows: list[Mapping[str, object]] = []
+    cutoffs: list[float] = []
+    for row in given:
+        owners, seen_by = _owners(db, change.place, entities, keyed=row.keys() >= set(step.key))
+        rows += ({**owner, **row} for owner in owners)
+        cutoffs += seen_by.tolist()
+    time = db.tables[table].time
+    columns = {}
+    for name in {name for row in rows for name in row} | ({time} if time else set()):
+        column, cells = Editable.of(db, table, name), [row.get(name) for row in rows]
+        defaults = np.array(cutoffs) - JUST_BEFORE if name == time else None
+        columns[name] = column.extended(cells, defaults)
+    empty = pa.table({each.name: pa.nulls(len(rows), each.type) for each in frame.schema})
+    longer = pa.concat_tables([frame, empty], promote_options="default")
+    changed = db.with_frames({table: _with_columns(longer, columns)})
+    seen = change.place.reached(Graph.of(changed), entities)[len(frame) :]
+    unseen = f", of which {(~seen).sum():,} too late or elsewhere" if not seen.all() else ""
+    return changed, f"{_counted(len(rows))} added to {change.place.name}{unseen}"
+
+
+def _owners(
+    db: Database, place: Place, entities: Ints, keyed: bool
+) -> tuple[Sequence[Mapping[str, object]], Floats]:
+    """The keys for a new row, once for each parent, and the first cut-off that should see it."""
+    graph, (*climb, step) = Graph.of(db), place.routes[0]
+    cutoffs = np.full(len(entities), np.nan) if graph.cutoffs is None else graph.cutoffs[entities]
+    cutoffs = np.where(cutoffs > -np.finfo(float).max, cutoffs, np.nan)
+    if keyed:
+        return [{}], np.fmin.reduce(cutoffs, initial=np.nan, keepdims=True)
+    if any(each.down for each in climb):
+        raise SettingError(
+            f"Say which row of {step.parent} the new row of {place.table} belongs to, "
+            f"by giving its {' and '.join(step.key)}."
+        )
+    anchors = find_anchors(graph, tuple(climb), entities)
+    order = np.argsort(cutoffs)
+    parents, firsts = np.unique(anchors[order], return_index=True)
+    keys = db.frames[step.parent].select(_parent_key(db, step)).take(parents[parents >= 0])
+    return keys.rename_columns(step.key).to_pylist(), cutoffs[order][firsts[parents >= 0]]
+
+
+def _parent_key(db: Database, step: Step) -> list[str]:
+    key = next(k for k in db.schema.tables[step.child].foreign_keys or () if k.columns == step.key)
+    return list(parent_of(key, {name: each.column_names for name, each in db.frames.items()})[1])
+
+
+def _with_columns(frame: pa.Table, columns: Mapping[str, pa.Array]) -> pa.Table:
+    return pa.table({name: columns.get(name, frame[name]) for name in frame.column_names})
+
+
+def _counted(rows: int) -> str:
+    return f"{rows:,} row{'' if rows == 1 else 's'}"

@@ -1,0 +1,108 @@
+"""A model as a small flat map, for the tools that work on those."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mrfcm.dimensions.graph import Graph
+from mrfcm.errors import DataError
+from mrfcm.learning.checks import check_count
+from mrfcm.maps.drawing import Drawing
+from mrfcm.maps.map import Map
+from mrfcm.model.explaining.leading import Leading, from_entities, from_influences, sample_of
+from mrfcm.model.explaining.parts import has_terms
+from mrfcm.model.hebbian_unit import HebbianUnit
+from mrfcm.model.levels import Levels, concept_names
+from mrfcm.tables.database import Database
+
+if TYPE_CHECKING:
+    from mrfcm.model.model import Model
+
+
+class ModelMap(Map):
+    """A flat map that stands for a model. `note` says what `kept` is a share of."""
+
+    kept: float
+    note: str
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\n{self.note}"
+
+
+def to_map(model: "Model", concepts: int, db: Database | None) -> ModelMap:
+    check_count("concepts", concepts, 1)
+    levels = model.levels
+    if not has_terms(levels):
+        return _from_units(levels, concepts)
+    if db is None:
+        leading = from_influences(levels, concepts)
+        note = (
+            f"Its concepts stand for columns that hold {leading.kept:.0%} of the model's "
+            "influence. Give the tables too, for a map that is fitted to the model's scores."
+        )
+    else:
+        graph = Graph.of(db)
+        if graph.target.size < 2:
+            raise DataError("Fitting a flat map needs several entities. Give the training tables.")
+        entities = sample_of(graph.target.size)
+        leading = from_entities(levels, graph, entities, concepts)
+        note = (
+            f"It reproduces {leading.kept:.0%} of the variance of the model's scores "
+            f"over {len(entities):,} entities."
+        )
+    return _stating(_star(levels, leading), leading.kept, note)
+
+
+def _star(levels: Levels, leading: Leading) -> Map:
+    """Each concept rests at its mean, so that the map settles on the average entity."""
+    size, outputs = len(leading.names), levels.outputs
+    gain = float(np.abs(leading.points).max(initial=0)) or 1.0
+    weights = np.zeros((size + outputs, size + outputs))
+    weights[:size, size:] = leading.points / gain
+    last = "logistic" if levels.link.task == "binary" else "identity"
+    return Map(
+        weights,
+        concept_names(leading.names, levels.high.concepts[-outputs:]),
+        rule="kosko",
+        transfer=["identity"] * size + [last] * outputs,
+        gain=np.r_[np.ones(size), np.full(outputs, gain)],
+        bias=np.r_[leading.means, leading.base - leading.means @ leading.points],
+    )
+
+
+def _from_units(levels: Levels, count: int) -> ModelMap:
+    """The paper's two levels in one map: the heaviest fine concepts feed the high-level map."""
+    high, outputs = levels.high, levels.outputs
+    reach = np.abs(high.weights[:-outputs, -outputs:]).max(axis=1, initial=0)
+    fine = [
+        (abs(weight) * reach[d], f"{name} in {unit.dimension.name}", unit.dimension.name, weight)
+        for d, unit in enumerate(levels.low)
+        if isinstance(unit, HebbianUnit)
+        for name, weight in zip(unit.concept_names, unit.weights.tolist(), strict=True)
+    ]
+    fine.sort(key=lambda each: -each[0])
+    edges = {(name, coarse): weight for _, name, coarse, weight in fine[:count]}
+    whole = sum(each[0] for each in fine)
+    kept = sum(each[0] for each in fine[:count]) / whole if whole else 1.0
+    names = dict.fromkeys([*(name for name, _ in edges), *high.concepts])
+    flat = Map.from_edges(edges | high.edges, names).replace(rule=high.rule, transfer=high.transfer)
+    note = (
+        f"It has the whole high-level map and {kept:.0%} of the low-level weight that leads to "
+        "the target. It pools no rows, so it shows the model's structure and not its scores."
+    )
+    return _stating(flat, kept, note)
+
+
+def _stating(flat: Map, kept: float, note: str) -> ModelMap:
+    info = {"name": flat.concepts[-1], "version": "1.1", "description": note}
+    stated = ModelMap(
+        flat.weights,
+        flat.concepts,
+        flat.rule,
+        flat.transfer,
+        flat.gain,
+        flat.bias,
+        drawing=Drawing(info),
+    )
+    stated.kept, stated.note = kept, note
+    return stated

@@ -1,0 +1,78 @@
+"""Scores are worked out again from the written file and the raw tables, with pandas alone."""
+
+import operator
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mrfcm
+from mrfcm.datasets.planted import make_planted
+
+SIGNS = {"=": operator.eq, ">": operator.gt, "<=": operator.le}
+POOLS = {"mean": "mean", "sum": "sum", "lowest": "min", "highest": "max", "distinct": "nunique"}
+
+
+def measure(row, frames):
+    """One row's measure for every customer."""
+    table = frames[row.route.split(" > ")[-1]]
+    everyone = pd.Index(frames["customers"]["customer_id"])
+    meets = pd.Series(True, table.index)
+    for condition in row.where.split(" and ") if pd.notna(row.where) else ():
+        column, sign, value = re.fullmatch(r"(.+?) (=|>|<=) (.+)", condition).groups()
+        meets &= SIGNS[sign](table[column], value if sign == "=" else float(value))
+    owners = table["customer_id"]
+    if row.aggregate in ("count", "share", "filled"):
+        pooled = meets.groupby(owners).agg("sum" if row.aggregate == "count" else "mean")
+    else:
+        columns = row.of.split(" * ")
+        values = table[columns].prod(axis=1) if len(columns) > 1 else table[row.of]
+        groups = values[meets].groupby(owners)
+        pooled = (
+            groups.std(ddof=0) if row.aggregate == "spread" else groups.agg(POOLS[row.aggregate])
+        )
+    empty = 0 if row.aggregate in ("count", "sum", "distinct") else np.nan
+    return pooled.reindex(everyone, fill_value=empty).to_numpy(float)
+
+
+def scores_from(card, value_of):
+    points = card.filter(regex="^points").groupby(card["line"]).first()
+    degrees = {0: 1.0}
+    for row in card[1:].itertuples():
+        value = value_of(row)
+        known = np.clip((value - row.zero_at) / (row.one_at - row.zero_at), 0, 1)
+        known = 1 - row.if_missing if np.isnan(row.zero_at) else known
+        degree = np.where(np.isnan(value), row.if_missing, known)
+        degrees[row.line] = degrees.get(row.line, 1) * degree
+    return sum(np.multiply.outer(d, points.loc[line].to_numpy()) for line, d in degrees.items())
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_scores_can_be_worked_out_from_the_file_and_the_tables(task, tmp_path):
+    planted = make_planted(120, task)
+    db = planted.database.ignoring(["regions"])
+    model = mrfcm.fit(db)
+    model.scorecard(tmp_path / "card.csv")
+    card, known = pd.read_csv(tmp_path / "card.csv"), {}
+
+    def value_of(row):
+        if row.measure not in known:
+            known[row.measure] = measure(row, planted.frames)
+        return known[row.measure]
+
+    np.testing.assert_allclose(scores_from(card, value_of), model.scores(db), atol=1e-4)
+
+
+def test_a_workbook_with_one_entitys_values_gives_its_score(fitted, tmp_path):
+    planted, model = fitted("regression", timed=True)
+    model.scorecard(tmp_path / "card.xlsx", planted.database, 7)
+    sheets = pd.read_excel(tmp_path / "card.xlsx", sheet_name=None, engine="calamine")
+    score = scores_from(sheets["Scorecard"], lambda row: row.value)
+    assert score == pytest.approx(model.scores(planted.database)[6], abs=1e-5)
+    assert "predicted risk" in sheets["How to use"]["step"].iloc[-1]
+
+
+def test_the_papers_learner_has_no_scorecard(fitted):
+    with pytest.raises(mrfcm.InputError, match="no sum of points"):
+        fitted(paper=True)[1].scorecard()
