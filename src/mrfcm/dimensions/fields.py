@@ -36,7 +36,8 @@ def near_fields(graph: Graph, dimension: Dimension) -> list[Field]:
     if len(dimension.descent) < 2:
         return []
     last = dimension.steps[-1]
-    return list(_fields_of(graph, dimension, (Step(last.child, last.key, last.parent),)))
+    back = (Step(last.child, last.key, last.parent),)
+    return [*_fields_of(graph, dimension, back), *_counts_of(graph, dimension, back)]
 
 
 def _leads_back(graph: Graph, dimension: Dimension, via: Steps, step: Step) -> bool:
@@ -63,15 +64,23 @@ def _fields_of(graph: Graph, dimension: Dimension, via: Steps) -> Iterator[Field
             yield Field(name, via, "age")
 
 
-def counted_fields(graph: Graph, dimension: Dimension, via: Steps) -> list[Field]:
-    """The number of children of a bag's rows, wherever no cut-off could change it."""
-    table = via[-1].table if via else dimension.table
-    return [
-        Field(via=via, counted=step)
-        for step in graph.steps_down(table)
-        if step.child != graph.target.name
-        and (graph.cutoffs is None or graph.arrival_times(step) is None)
-    ]
+def counted_fields(graph: Graph, dimension: Dimension) -> list[Field]:
+    """How many children a bag's rows have and, for a link between rows, its far end."""
+    last = dimension.steps[-1]
+    far = [s for s in graph.steps_up(last.table) if s.parent == last.parent and not s.undoes(last)]
+    vias: list[Steps] = [(), *((step,) for step in far)]
+    return [field for via in vias for field in _counts_of(graph, dimension, via)]
+
+
+def _counts_of(graph: Graph, dimension: Dimension, via: Steps) -> Iterator[Field]:
+    """One count for each child table, wherever no cut-off could change it."""
+    first: dict[str, Step] = {}
+    for step in graph.steps_down(via[-1].table if via else dimension.table):
+        first.setdefault(step.child, step)
+    for step in first.values():
+        undated = graph.cutoffs is None or graph.arrival_times(step) is None
+        if undated and step.child != graph.target.name and not graph.is_one_to_one(step):
+            yield Field(via=via, counted=step)
 
 
 def may_be_late(graph: Graph, field: Field) -> bool:

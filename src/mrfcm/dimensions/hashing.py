@@ -26,7 +26,8 @@ def hash_rows(columns: Iterable[Column], size: int) -> Hashes:
             bits = np.array([*by_code, 0], np.uint64)[column.codes]
         else:
             # Single precision, so that a value hashes alike whichever source it came from.
-            single = np.nan_to_num(column.values, nan=np.inf).astype(np.float32) + np.float32(0)
+            with np.errstate(over="ignore"):
+                single = np.fmin(column.values.astype(np.float32), np.inf) + np.float32(0)
             bits = single.view(np.uint32).astype(np.uint64)
         hashes = scramble(hashes + bits)
     return hashes

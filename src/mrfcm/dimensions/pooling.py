@@ -1,7 +1,7 @@
 """Bags in, measures out. Pooling learns nothing, so it serves any shard of the entities."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -36,6 +36,11 @@ class Pooler(Rows):
         self._known: dict[Field, Floats | None] = {}
         self._timelines: dict[tuple[Field, ...], Timeline] = {(): self._own}
         self._fades: dict[tuple[Timeline, float], tuple[Floats, Floats]] = {}
+
+    @classmethod
+    def of(cls, families: Sequence[Family]) -> Callable[[Bags], Floats]:
+        """A function that pools these families over any bags."""
+        return lambda bags: cls(bags).pool(families)
 
     def pool(self, families: Sequence[Family]) -> Floats:
         """A row for each measure and a column for each entity; NaN where there is no value."""

@@ -1,156 +1,139 @@
 """Which measures are worth trying, judged from the training bags alone and without the label."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations, islice, product
+from itertools import combinations, product
 
 import numpy as np
 
-from mrfcm.arrays import Floats
 from mrfcm.dimensions.fields import DAY, counted_fields, list_fields, near_fields
 from mrfcm.dimensions.measures import Aggregate, Facet, Family
 from mrfcm.dimensions.pooling import Pooler
-from mrfcm.dimensions.steps import Field
-from mrfcm.tables.encoded import Categories
+from mrfcm.dimensions.steps import Field, depth_of
+from mrfcm.dimensions.vocabulary import Vocabulary
 
 MOST_LEVELS = 4_000
 RANGES = 5
-FEWEST_ROWS = 3
 # Where a field is joined with another, or fades with time, it is split more coarsely.
 JOINED_LEVELS = 24
 JOINED_RANGES = 3
-MOST_JOINS = 60
-MOST_CELLS = 48
+FADING_LEVELS = 12
+MOST_JOINED_CELLS = 48
+MOST_CONDITIONS = 8
+# How many families of each kind of join one dimension gets, those on its nearest fields first.
+MOST_TALLIES = 40
+MOST_CONDITIONED = 20
+MOST_PRODUCTS = 10
+# Past this depth a dimension gets plain measures only.
+DEPTH_OF_JOINS = 2
+# Half-lives, as shares of the time that a typical bag spans.
+HALF_LIVES = (1 / 16, 1 / 4)
+
+TALLIES: tuple[Aggregate, ...] = ("count", "share")
+JT = TALLIES
+CA = ("mean", "sum", "lowest", "highest")
 
 
-def propose(pooler: Pooler, fields: Sequence[Field] | None = None) -> list[Family]:
-    bags = pooler.bags
-    graph, dimension = bags.graph, bags.dimension
+def propose(pooler: Pooler) -> list[Family]:
+    """Plain measures come first, so that they win over a join that says the same."""
+    graph, dimension = pooler.bags.graph, pooler.bags.dimension
+    vocabulary = Vocabulary(pooler)
     fields = list_fields(graph, dimension)
-    single = dimension.single
-    counted = []
-    if dimension.descent:
-        counted = counted_fields(graph, dimension, ())
-        for step in graph.steps_up(dimension.table):
-            if step.parent == dimension.steps[-1].parent and not step.undoes(dimension.steps[-1]):
-                counted += counted_fields(graph, dimension, (step,))
-    fields = fields + counted
-    fine = {f: facet for f in fields if (facet := _facet(pooler, f, MOST_LEVELS, RANGES))}
-    numeric = [f for f in fields if not isinstance(pooler.read(f), Categories)]
     families = [Family(("count",), (0,))] if dimension.steps else []
-    if single:
-        families += (Family(("mean",), (0,), field=f) for f in numeric)
-        families += (
-            _tally(pooler, (fine[f],), ("share",), MOST_LEVELS) for f in fine if f not in numeric
-        )
-        return [f for f in families if len(f)]
-    for f in numeric:
-        aggregates = ("mean", "lowest", "highest", "spread", "filled") + (
-            () if f.part else ("sum",)
-        )
-        families.append(Family(aggregates, (0,) * len(aggregates), field=f))
-    for f, facet in fine.items():
-        if f.part != "age":
-            families.append(_tally(pooler, (facet,), ("count", "share"), MOST_LEVELS))
+    if dimension.single:
+        families += _of_one_row(vocabulary, fields)
+    elif depth_of(dimension.steps) > DEPTH_OF_JOINS:
+        families += _plain(vocabulary, fields)
+    else:
+        fields += counted_fields(graph, dimension)
+        families += _plain(vocabulary, fields)
+        families += _fading(vocabulary, fields)
+        families += _joined(vocabulary, fields, near_fields(graph, dimension))
+    return [family for family in families if len(family)]
+
+
+def _of_one_row(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]:
+    for field in fields:
+        if vocabulary.is_numeric(field):
+            yield _summary(field, ("mean",))
+        elif facet := vocabulary.facet(field, MOST_LEVELS, RANGES):
+            # Of two categories, one says it all.
+            most = 1 if len(facet.levels) == 2 else MOST_LEVELS
+            yield _by_cell(vocabulary, (facet,), ("share",), most)
+
+
+def _plain(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]:
+    for field in fields:
+        if vocabulary.is_numeric(field):
+            total: tuple[Aggregate, ...] = () if field.part else ("sum",)
+            yield _summary(field, ("mean", "lowest", "highest", *total, "spread", "filled"))
+    for facet in vocabulary.facets(fields, MOST_LEVELS, RANGES):
+        yield _by_cell(vocabulary, (facet,), TALLIES, MOST_LEVELS)
         if facet.levels:
-            families.append(Family(("distinct",), (0,), field=f))
-    coarse = {
-        f: facet
-        for f in fine
-        if f.part != "age" and (facet := _facet(pooler, f, JOINED_LEVELS, JOINED_RANGES))
-    }
-    for h in _half_lives(pooler):
-        if h:
-            families.append(Family(("count",), (0,), half_life=h))
-        for f in numeric:
-            if not f.part:
-                aggregates = ("mean", "sum") if h else ("mean",)
-                families.append(Family(aggregates, (0,) * len(aggregates), field=f, half_life=h))
-        for f, facet in coarse.items():
+            yield _summary(facet.field, ("distinct",))
+
+
+def _fading(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]:
+    for half_life in _half_lives(vocabulary.pooler):
+        if half_life:
+            yield Family(("count",), (0,), half_life=half_life)
+        for field in fields:
+            if vocabulary.is_numeric(field) and not field.part:
+                yield _summary(field, ("mean", "sum") if half_life else ("mean",), half_life)
+        for facet in vocabulary.facets(fields, JOINED_LEVELS, JOINED_RANGES):
             if facet.levels:
-                families.append(_tally(pooler, (facet,), ("share",), 12, half_life=h))
-    near = near_fields(graph, dimension)
-    if near:
-        near += counted_fields(graph, dimension, near[0].via)
-    near_facets = [
-        facet
-        for f in near
-        if f.part != "age" and (facet := _facet(pooler, f, JOINED_LEVELS, JOINED_RANGES))
-    ]
-    own = list(coarse.values())
-    joins = [*combinations(own, 2), *product(near_facets, own)]
-    for a in near_facets:
-        for b in own:
-            if b.field.via and (b.field.column, b.field.counted) == (
-                a.field.column,
-                a.field.counted,
-            ):
-                joins += ((a, c, b) for c in own if not c.field.via)
-    joins.sort(key=lambda j: sum(len(f.field.via) + (not f.levels) for f in j))
-    for join in joins[:MOST_JOINS]:
-        families.append(_tally(pooler, join, ("count", "share"), MOST_CELLS))
-    plain = [f for f in numeric if not f.part]
-    conds = [(a, f) for a in own if a.levels for f in plain]
-    conds.sort(key=lambda j: len(j[0].field.via) + len(j[1].via))
-    for a, f in conds[: MOST_JOINS // 3]:
-        families.append(_tally(pooler, (a,), ("mean", "sum", "lowest", "highest"), 8, field=f))
-    prods = sorted(combinations(plain, 2), key=lambda j: len(j[0].via) + len(j[1].via))
-    for a, b in prods[: MOST_JOINS // 6]:
-        families.append(Family(("sum", "mean"), (0, 0), field=a, times=b))
-    return [f for f in families if len(f)]
+                yield _by_cell(vocabulary, (facet,), ("share",), FADING_LEVELS, None, half_life)
 
 
-def _seen(pooler, fields):
-    timeline = pooler.timeline(fields)
-    if timeline.order is None:
-        return pooler.bags.seen
-    seen = np.empty(len(timeline.order), bool)
-    seen[timeline.order] = timeline.slices.coverage(len(seen)) > 0
-    return seen
+def _joined(
+    vocabulary: Vocabulary, fields: Sequence[Field], near: Sequence[Field]
+) -> Iterator[Family]:
+    """Measures of two fields of a row, or of a row and its neighbours."""
+    facets = vocabulary.facets(fields, JOINED_LEVELS, JOINED_RANGES)
+    behind = vocabulary.facets(near, JOINED_LEVELS, JOINED_RANGES)
+    tallies: list[tuple[Facet, ...]] = [*combinations(facets, 2), *product(behind, facets)]
+    for start, end in product(behind, facets):
+        alike = (start.field.column, start.field.counted) == (end.field.column, end.field.counted)
+        if alike and end.field.via:
+            tallies += ((start, link, end) for link in facets if not link.field.via)
+    tallies.sort(key=lambda join: sum(len(each.field.via) + bool(each.edges) for each in join))
+    for join in tallies[:MOST_TALLIES]:
+        yield _by_cell(vocabulary, join, JT, MOST_JOINED_CELLS)
+
+    numeric = [facet.field for facet in facets if facet.edges and not facet.field.part]
+    conditioned = list(product((facet for facet in facets if facet.levels), numeric))
+    conditioned.sort(key=lambda join: len(join[0].field.via) + len(join[1].via))
+    for facet, field in conditioned[:MOST_CONDITIONED]:
+        yield _by_cell(vocabulary, (facet,), CA, MOST_CONDITIONS, field)
+
+    products = sorted(combinations(numeric, 2), key=lambda two: len(two[0].via) + len(two[1].via))
+    for field, times in products[:MOST_PRODUCTS]:
+        yield Family(("sum", "mean"), (0, 0), field=field, times=times)
 
 
-def _facet(pooler: Pooler, field: Field, levels: int, ranges: int) -> Facet | None:
-    column, seen = pooler.read(field), _seen(pooler, [field])
-    if isinstance(column, Categories):
-        counts = np.bincount(column.codes[seen] + 1, minlength=len(column.labels) + 1)[1:]
-        common = np.argsort(-counts, kind="stable")[: min(levels, np.count_nonzero(counts))]
-        return Facet(field, tuple(column.labels[i] for i in common)) if len(common) > 1 else None
-    values = np.sort(column.values[seen])
-    values = values[: len(values) - np.isnan(values).sum()]
-    if not len(values) or values[0] == values[-1]:
-        return None
-    distinct = values[:-1][values[:-1] < values[1:]]
-    if len(distinct) > ranges + 2:
-        distinct = np.unique(values[(np.arange(1, ranges) * len(values)) // ranges])
-        distinct = distinct[distinct < values[-1]]
-    return Facet(field, edges=tuple(distinct.tolist())) if len(distinct) else None
+def _summary(
+    field: Field, aggregates: tuple[Aggregate, ...], half_life: float | None = None
+) -> Family:
+    return Family(aggregates, (0,) * len(aggregates), field=field, half_life=half_life)
 
 
-def _tally(pooler, facets, aggregates, most, field=None, half_life=None) -> Family:
-    cells = pooler.cells(facets)[_seen(pooler, [f.field for f in facets])]
-    widths = [f.width for f in facets]
-    counts = np.bincount(cells + 1, minlength=int(np.prod(widths)) + 1)[1:].reshape(widths)
-    for axis, facet in enumerate(facets):
-        if facet.levels:
-            np.moveaxis(counts, axis, 0)[-1] = 0
-    counts = counts.ravel()
-    fewest = FEWEST_ROWS if pooler.bags.dimension.descent or not pooler.bags.dimension.steps else 1
-    common = np.argsort(-counts, kind="stable")[: min(most, int((counts >= fewest).sum()))].tolist()
-    return Family(
-        tuple(aggregates) * len(common),
-        tuple(c for c in common for _ in aggregates),
-        tuple(facets),
-        field,
-        None,
-        half_life,
-    )
+def _by_cell(
+    vocabulary: Vocabulary,
+    facets: tuple[Facet, ...],
+    aggregates: tuple[Aggregate, ...],
+    most: int,
+    field: Field | None = None,
+    half_life: float | None = None,
+) -> Family:
+    common = vocabulary.common_cells(facets, most)
+    cells = tuple(cell for cell in common for _ in aggregates)
+    return Family(aggregates * len(common), cells, facets, field, half_life=half_life)
 
 
 def _half_lives(pooler: Pooler) -> list[float]:
+    """In days, rounded to one digit. Zero stands for the latest rows alone."""
     slices, cutoffs = pooler.bags.slices, pooler.bags.cutoffs
-    if slices.times is None:
+    filled = slices.sizes > 0
+    if slices.times is None or cutoffs is None or not filled.any():
         return []
-    full = slices.sizes > 0
-    oldest = np.median(cutoffs[full] - slices.times[slices.firsts[full]]) / DAY
-    if not np.isfinite(oldest):
-        return [0.0]
-    return [0.0, *(float(f"{oldest / k:.1g}") for k in (16, 4))]
+    span = np.median(cutoffs[filled] - slices.times[slices.firsts[filled]]) / DAY
+    return [0.0, *(float(f"{span * share:.1g}") for share in HALF_LIVES if np.isfinite(span))]

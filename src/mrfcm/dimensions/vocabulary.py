@@ -1,0 +1,88 @@
+"""The categories and ranges of each field, from the rows that training entities can see."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from mrfcm.arrays import Bools, Floats
+from mrfcm.dimensions.measures import Facet
+from mrfcm.dimensions.pooling import Pooler, Timeline
+from mrfcm.dimensions.steps import Field
+from mrfcm.tables.encoded import Categories
+
+FEWEST_ROWS = 3
+# A number with this few values more than the ranges asked for keeps each value apart.
+SPARE_VALUES = 3
+
+
+class Vocabulary:
+    def __init__(self, pooler: Pooler) -> None:
+        self.pooler = pooler
+        self._seen: dict[Timeline, Bools] = {}
+        self._levels: dict[Field, tuple[str, ...]] = {}
+        self._ranked: dict[Field, Floats] = {}
+
+    def is_numeric(self, field: Field) -> bool:
+        return not isinstance(self.pooler.read(field), Categories)
+
+    def facets(self, fields: Sequence[Field], levels: int, ranges: int) -> list[Facet]:
+        """The facets of the fields that vary. An age has none, as it differs by entity."""
+        found = (self.facet(field, levels, ranges) for field in fields if field.part != "age")
+        return [facet for facet in found if facet]
+
+    def facet(self, field: Field, levels: int, ranges: int) -> Facet | None:
+        """Split a field by its commonest categories, or into ranges of about equal counts."""
+        if self.is_numeric(field):
+            edges = _edges(self._ranked_values(field), ranges)
+            return Facet(field, edges=edges) if edges else None
+        common = self._common_levels(field)
+        return Facet(field, common[:levels]) if len(common) > 1 else None
+
+    def common_cells(self, facets: Sequence[Facet], most: int) -> list[int]:
+        """The combinations of the facets' parts that hold the most rows."""
+        cells = self.pooler.cells(facets)[self._seen_walks([facet.field for facet in facets])]
+        widths = [facet.width for facet in facets]
+        counts = np.bincount(cells + 1, minlength=math.prod(widths) + 1)[1:].reshape(widths)
+        for axis, facet in enumerate(facets):
+            if facet.levels:
+                counts.swapaxes(0, axis)[-1] = 0  # "all the rest" has no name to show
+        dimension = self.pooler.bags.dimension
+        # One row that many entities share, such as an airline's, is evidence enough.
+        fewest = 1 if dimension.climb else FEWEST_ROWS
+        frequent = np.flatnonzero(counts >= fewest)
+        common: list[int] = frequent[np.argsort(-counts.flat[frequent], kind="stable")].tolist()
+        return common[:most]
+
+    def _seen_walks(self, fields: Sequence[Field]) -> Bools:
+        timeline = self.pooler.timeline(fields)
+        if timeline not in self._seen:
+            seen = timeline.slices.coverage(len(self.pooler.bags.rows)) > 0
+            if timeline.order is not None:
+                seen[timeline.order] = seen.copy()
+            self._seen[timeline] = seen
+        return self._seen[timeline]
+
+    def _common_levels(self, field: Field) -> tuple[str, ...]:
+        if field not in self._levels:
+            column = self.pooler.categories(field)
+            counts = np.bincount(column.codes[self._seen_walks([field])] + 1, minlength=1)[1:]
+            common = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+            self._levels[field] = tuple(column.labels[code] for code in common.tolist())
+        return self._levels[field]
+
+    def _ranked_values(self, field: Field) -> Floats:
+        if field not in self._ranked:
+            values = np.sort(self.pooler.numbers(field)[self._seen_walks([field])])
+            self._ranked[field] = values[: np.searchsorted(values, np.nan)]
+        return self._ranked[field]
+
+
+def _edges(ranked: Floats, ranges: int) -> tuple[float, ...]:
+    edges = ranked[:-1][ranked[:-1] < ranked[1:]]
+    if len(edges) >= ranges + SPARE_VALUES:
+        # An edge at the highest value would split nothing off, so it moves to the value below.
+        edges = np.unique(
+            np.minimum(ranked[np.arange(1, ranges) * len(ranked) // ranges], edges[-1])
+        )
+    return tuple(edges.tolist())

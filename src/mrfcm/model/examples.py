@@ -1,0 +1,104 @@
+"""What a learner is given: some entities, their labels and their weights."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.errors import DataError, SettingError
+from mrfcm.model.link import Label
+from mrfcm.tables.database import Database
+from mrfcm.tables.encoded import Categories, Task
+
+FEWEST_ENTITIES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    name: str  # of the target column
+    task: Task
+    classes: tuple[Label, ...]  # none for numbers
+    entities: Ints  # rows of the target table
+    labels: Floats  # numbers, or positions in `classes`
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.entities)
+
+    @classmethod
+    def of(cls, db: Database, weights: ArrayLike | None = None) -> "Examples":
+        """The entities that have a label. `weights` has a number for each row of their table."""
+        target = db.target
+        classes: tuple[Label, ...] = ()
+        if isinstance(target.values, Categories):
+            labels = np.where(target.values.codes < 0, np.nan, target.values.codes)
+            is_truth = pa.types.is_boolean(db.frames[target.table].schema.field(target.column).type)
+            classes = _as_written(tuple(target.values.labels), is_truth)
+        else:
+            labels = target.values.values
+        weights = checked_weights(weights, len(labels))
+        every = cls(target.column, target.task, classes, np.arange(len(labels)), labels, weights)
+        return every.take(np.flatnonzero(~np.isnan(labels) & (weights > 0)))
+
+    def take(self, positions: Ints) -> "Examples":
+        """Some of these examples. The classes stay, even those that none of them has."""
+        parts = (part[positions] for part in (self.entities, self.labels, self.weights))
+        return Examples(self.name, self.task, self.classes, *parts)  # type: ignore[arg-type]
+
+    @cached_property
+    def outputs(self) -> Floats:
+        """A column for each of the target's concepts: the number, or 1 for an entity's class."""
+        if self.task == "multiclass":
+            return (self.labels[:, None] == np.arange(len(self.classes))).astype(float)
+        return self.labels[:, None].astype(float)
+
+    @property
+    def output_names(self) -> list[str]:
+        if self.task == "regression":
+            return [self.name]
+        shown = self.classes if self.task == "multiclass" else self.classes[1:]
+        return [f"{self.name} = {label}" for label in shown]
+
+    def check(self) -> None:
+        """Refuse what nothing can be learned from."""
+        if len(self) and self.labels.min() == self.labels.max():
+            only = self.classes[int(self.labels[0])] if self.classes else float(self.labels[0])
+            raise DataError(
+                f"The target {self.name!r} has only one {'class' if self.classes else 'value'}, "
+                f"{only!r}. Learning needs entities that differ in it."
+            )
+        if len(self) < FEWEST_ENTITIES:
+            raise DataError(
+                f"The target {self.name!r} is filled in for {len(self)} entities. "
+                f"Learning needs at least {FEWEST_ENTITIES}."
+            )
+
+
+def checked_weights(weights: ArrayLike | None, size: int) -> Floats:
+    if weights is None:
+        return np.ones(size)
+    try:
+        checked = np.asarray(weights, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise SettingError(f"Weights must be numbers: {error}.") from None
+    if checked.shape != (size,):
+        raise SettingError(
+            f"Give one weight for each of the {size:,} entities, not {checked.size:,}."
+        )
+    if not (np.isfinite(checked) & (checked >= 0)).all():
+        raise SettingError("Weights must be finite and not negative.")
+    return checked
+
+
+def _as_written(labels: tuple[str, ...], is_truth: bool) -> tuple[Label, ...]:
+    """Whole numbers and truth values come back as such, so that they equal the user's own."""
+    if is_truth:
+        return tuple(label.lower() == "true" for label in labels)
+    digits = (label.removeprefix("-") for label in labels)
+    if all(each.isascii() and each.isdigit() and len(each) < 19 for each in digits):
+        numbers = tuple(map(int, labels))
+        return numbers if tuple(map(str, numbers)) == labels else labels
+    return labels

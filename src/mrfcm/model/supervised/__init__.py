@@ -1,0 +1,1 @@
+"""The default learner: low-level weights fitted to the label."""

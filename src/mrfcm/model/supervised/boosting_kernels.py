@@ -1,0 +1,191 @@
+"""Rounds of boosting. Each adds a rule of one split, with at most one more split on either side.
+
+A split is (measure, code, missing): it holds where the measure's code is above `code`, and for a
+missing value where `missing` is 1. A rule's three splits are its root, then those for the entities
+where the root fails and holds. A measure of -1 is no split.
+"""
+
+import numpy as np
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.compiled import kernel
+
+SQUARED, LOGISTIC, SOFTMAX = range(3)
+CODES = 72
+
+
+@kernel
+def find_slopes(
+    loss: int, outputs: Floats, weights: Floats, scores: Floats, rows: Ints, slopes: Floats
+) -> None:
+    """For each of `rows`: how the loss falls with each score and, last, its curvature."""
+    width = outputs.shape[1]
+    for i, row in enumerate(rows):
+        weight = weights[row]
+        if loss == SQUARED:
+            slopes[i, 0], slopes[i, 1] = weight * (outputs[row, 0] - scores[row, 0]), weight
+        elif loss == LOGISTIC:
+            chance = 1 / (1 + np.exp(-scores[row, 0]))
+            slopes[i, 0] = weight * (outputs[row, 0] - chance)
+            slopes[i, 1] = weight * chance * (1 - chance)
+        else:
+            top, total, doubt = scores[row, 0], 0.0, 0.0
+            for k in range(width):
+                top = max(top, scores[row, k])
+            for k in range(width):
+                slopes[i, k] = np.exp(scores[row, k] - top)
+                total += slopes[i, k]
+            for k in range(width):
+                chance = slopes[i, k] / total
+                doubt += chance * (1 - chance)
+                slopes[i, k] = weight * (outputs[row, k] - chance)
+            slopes[i, width] = weight * doubt / 2
+
+
+@kernel
+def _tally(codes: Ints, used: int, rows: Ints, sides: Ints, slopes: Floats, sums: Floats) -> None:
+    """Add up the slopes of `rows` by their side of the root and their code."""
+    width = slopes.shape[1]
+    for code in range(used):
+        for k in range(width):
+            sums[code, k] = sums[CODES + code, k] = 0
+    if width == 2:
+        flat, pairs = sums.reshape(-1), slopes.reshape(-1)
+        for i in range(len(rows)):
+            cell = np.uint32(2 * (sides[i] + codes[np.uint32(rows[i])]))
+            flat[cell] += pairs[2 * i]
+            flat[cell + np.uint32(1)] += pairs[2 * i + 1]
+    else:
+        for i in range(len(rows)):
+            cell = np.uint32(sides[i] + codes[np.uint32(rows[i])])
+            for k in range(width):
+                sums[cell, k] += slopes[i, k]
+
+
+@kernel
+def _best_split(
+    sums: Floats, first: int, used: int, sign: int, damping: float, least: float
+) -> tuple[float, int, int]:
+    """The gain, code and missing side of the best split of `sums[first:first + used]`.
+
+    The sums become running totals. A `sign` other than 0 is the way that the score must go.
+    """
+    last, width = first + used - 1, sums.shape[1] - 1
+    for code in range(first + 1, last + 1):
+        for k in range(width + 1):
+            sums[code, k] += sums[code - 1, k]
+    whole = 0.0
+    for k in range(width):
+        whole += sums[last, k] ** 2
+    whole /= sums[last, width] + damping
+    best, best_code, best_missing = 0.0, 0, 0
+    for missing in range(2 if sums[first, width] > 0 else 1):
+        for code in range(first + missing, last):
+            low = sums[code, width] - missing * sums[first, width]
+            high = sums[last, width] - low
+            if low < least or high < least:
+                continue
+            under = over = pull = 0.0
+            for k in range(width):
+                pull = sums[code, k] - missing * sums[first, k]
+                under += pull**2
+                over += (sums[last, k] - pull) ** 2
+            low, high = low + damping, high + damping
+            gain = under / low + over / high - whole
+            if gain > best and sign * ((sums[last, 0] - pull) / high - pull / low) >= 0:
+                best, best_code, best_missing = gain, code - first, missing
+    return best, best_code, best_missing
+
+
+@kernel
+def find_splits(
+    codes: Ints,
+    counts: Ints,
+    signs: Ints,
+    tried: Ints,
+    rows: Ints,
+    sides: Ints,
+    slopes: Floats,
+    damping: float,
+    least: float,
+    gains: Floats,
+    splits: Ints,
+) -> None:
+    """Among the `tried` measures, find the best split for each side. Record each one's gain."""
+    sums = np.empty((2 * CODES, slopes.shape[1]), np.float32)
+    best = np.zeros(2)
+    for m in tried:
+        used = counts[m] + 2
+        _tally(codes[m], used, rows, sides, slopes, sums)
+        gains[m] = 0
+        for side in range(len(splits)):
+            gain, code, missing = _best_split(sums, side * CODES, used, signs[m], damping, least)
+            gains[m] += gain
+            if gain > best[side]:
+                best[side] = gain
+                splits[side, 0], splits[side, 1], splits[side, 2] = m, code, missing
+
+
+@kernel
+def _holds(codes: Ints, splits: Ints, which: int, row: int) -> int:
+    measure = splits[which, 0]
+    if measure < 0:
+        return 0
+    code = codes[measure, row]
+    return (code > splits[which, 1]) | ((code == 0) & (splits[which, 2] == 1))
+
+
+@kernel
+def mark_sides(codes: Ints, splits: Ints, rows: Ints, sides: Ints) -> None:
+    for i, row in enumerate(rows):
+        sides[i] = CODES * _holds(codes, splits, 0, row)
+
+
+@kernel
+def apply_rule(
+    codes: Ints,
+    splits: Ints,
+    rows: Ints,
+    slopes: Floats,
+    damping: float,
+    rate: float,
+    leaves: Floats,
+    scores: Floats,
+) -> None:
+    """Give the rule's four leaves their Newton steps from `rows`, and add them to every score."""
+    width = scores.shape[1]
+    where = np.empty(len(scores), np.uint8)
+    for row in range(len(scores)):
+        root = _holds(codes, splits, 0, row)
+        left, right = _holds(codes, splits, 1, row), _holds(codes, splits, 2, row)
+        where[row] = 2 * root + (right if root else left)
+    sums = np.zeros((4, width + 1))
+    for i, row in enumerate(rows):
+        for k in range(width + 1):
+            sums[where[row], k] += slopes[i, k]
+    for leaf in range(4):
+        for k in range(width):
+            leaves[leaf, k] = rate * sums[leaf, k] / (sums[leaf, width] + damping)
+    for row in range(len(scores)):
+        for k in range(width):
+            scores[row, k] += leaves[where[row], k]
+
+
+@kernel
+def draw(odds: Floats, first: int, last: int, start: float, tried: Ints) -> int:
+    """Fill `tried` with measures from `first` to before `last`, by evenly spaced draws.
+
+    Gives how many were drawn: a measure with great odds is drawn only once.
+    """
+    total = 0.0
+    for m in range(first, last):
+        total += odds[m]
+    stride = total / len(tried)
+    mark, running, drawn = start * stride, 0.0, 0
+    for m in range(first, last):
+        running += odds[m]
+        if drawn < len(tried) and odds[m] > 0 and (running > mark or last - first <= len(tried)):
+            tried[drawn] = m
+            drawn += 1
+            mark += stride * (1 + (running - mark) // stride)
+    return drawn

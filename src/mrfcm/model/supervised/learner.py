@@ -1,0 +1,100 @@
+"""The default learner's settings and its stages."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from mrfcm.arrays import Ints
+from mrfcm.dimensions.fingerprints import shuffle_by_content
+from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.steps import Dimension
+from mrfcm.errors import DataError, SettingError
+from mrfcm.model.examples import Examples
+from mrfcm.model.levels import Levels
+from mrfcm.model.supervised.assembly import assemble
+from mrfcm.model.supervised.blending import blend
+from mrfcm.model.supervised.boosting import boost
+from mrfcm.model.supervised.candidates import Candidates
+from mrfcm.model.supervised.design import Design
+from mrfcm.model.supervised.directions import required_signs
+from mrfcm.model.supervised.parts import split
+from mrfcm.model.supervised.ridge import ridge
+from mrfcm.model.supervised.screening import choose, screen
+from mrfcm.tables.database import Database
+
+# With more entities than this, measures are screened on a sample, which grows with them.
+MOST_UNSCREENED = 4_000
+SAMPLE_SHARE = 1 / 16
+SAMPLE_SIZES = (2_000, 8_000)
+# With more than this, boosting finds by itself whatever the ridge would add.
+MOST_FOR_RIDGE = 15_000
+
+
+class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
+    """Settings of the default learner. None needs tuning: they are for those who defend a model.
+
+    `max_measures` caps the measures that the model uses. Raising a "table.column" in `rising`
+    never lowers a score, and raising one in `falling` never raises it.
+    """
+
+    max_measures: int | None = None
+    rising: tuple[str, ...] = ()
+    falling: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        most = self.max_measures
+        if most is not None and not (isinstance(most, int | np.integer) and most >= 1):
+            raise SettingError(f"max_measures must be a whole number from 1, not {most!r}.")
+        if isinstance(self.rising, str) or isinstance(self.falling, str):
+            raise SettingError('rising and falling are lists, such as ["loan.amount"].')
+
+    def learn(
+        self, db: Database, dimensions: Sequence[Dimension], examples: Examples, seed: int
+    ) -> Levels:
+        graph = Graph.of(db)
+        extras = examples.labels, examples.weights
+        examples = examples.take(
+            shuffle_by_content(graph, dimensions, examples.entities, extras, seed)
+        )
+        design = self._design(db, dimensions, examples, seed)
+        fits = [boost(design, seed), *([ridge(design)] if len(design) <= MOST_FOR_RIDGE else [])]
+        return assemble(*split(design, blend(design, fits)), examples)
+
+    def _design(
+        self, db: Database, dimensions: Sequence[Dimension], examples: Examples, seed: int
+    ) -> Design:
+        graph = Graph.of(db)
+
+        def design(candidates: Candidates, some: Examples) -> Design:
+            cutoffs = None if graph.cutoffs is None else graph.cutoffs[some.entities]
+            return Design.of(candidates, some, cutoffs)
+
+        signs = required_signs(db, self.rising, self.falling, examples.task)
+        sample = examples if len(examples) <= MOST_UNSCREENED else examples.take(_sample(examples))
+        candidates = Candidates.proposed(graph, dimensions, sample.entities, signs)
+        if not len(candidates):
+            raise DataError(
+                f"Nothing tells the entities of {graph.target.name!r} apart: every input is the "
+                "same for all of them. `mrfcm inspect` shows the roles and links that were found."
+            )
+        if sample is not examples:
+            candidates = candidates.take(screen(design(candidates, sample), seed))
+            candidates = candidates.pooled_for(graph, examples.entities)
+        if self.max_measures is not None:
+            candidates = candidates.take(
+                choose(design(candidates, examples), self.max_measures, seed)
+            )
+        return design(candidates, examples)
+
+
+def _sample(examples: Examples) -> Ints:
+    """The first of the shuffled examples, taking from each class in turn so that none is missed."""
+    size = int(np.clip(len(examples) * SAMPLE_SHARE, *SAMPLE_SIZES))
+    if not examples.classes:
+        return np.arange(size)
+    order = np.argsort(examples.labels, kind="stable")
+    labels = examples.labels[order]
+    turns = np.empty(len(order), np.int64)
+    turns[order] = np.arange(len(order)) - np.searchsorted(labels, labels)
+    return np.sort(np.argsort(turns, kind="stable")[:size])
