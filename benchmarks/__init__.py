@@ -1,0 +1,1 @@
+"""Benchmarks of speed and accuracy. Each prints a Markdown table."""
