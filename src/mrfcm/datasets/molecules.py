@@ -26,6 +26,7 @@ TIMEOUT_SECONDS = 10
 
 # The molecule's own columns in each background of the paper's Table 2.
 BACKGROUNDS = {"BK0": (), "BK1": ("ind1", "inda"), "BK2": ("ind1", "inda", "logp", "lumo")}
+TYPES = ("atype", "btype")
 
 
 class _Bond(msgspec.Struct):
@@ -54,10 +55,16 @@ class _Molecule(msgspec.Struct):
 _Molecules = Annotated[list[_Molecule], msgspec.Meta(min_length=1)]
 
 
-def mutagenesis(background: str = "BK2", path: str | os.PathLike[str] | None = None) -> Database:
+def mutagenesis(
+    background: str = "BK2",
+    path: str | os.PathLike[str] | None = None,
+    *,
+    types_as_numbers: bool = False,
+) -> Database:
     """The paper's three dimensions as tables: Mole, Atom and Atom_1 (a bond with its far atom).
 
-    Without `path`, the file is downloaded once. Atom and bond types stay numbers.
+    Without `path`, the file is downloaded once. Atom and bond types are categories, unless
+    `types_as_numbers` makes each one fine concept, as it is in the paper's figures.
     """
     if background not in BACKGROUNDS:
         raise UnknownNameError.among("background", background, BACKGROUNDS)
@@ -84,7 +91,7 @@ def mutagenesis(background: str = "BK2", path: str | os.PathLike[str] | None = N
             "charge": [each.charge for each in bonds],
         },
     }
-    return Database.open(tables, _schema(own))
+    return Database.open(tables, _schema(own, () if types_as_numbers else TYPES))
 
 
 def download() -> Path:
@@ -121,10 +128,16 @@ def _read(path: Path) -> list[_Molecule]:
     return molecules
 
 
-def _schema(own: tuple[str, ...]) -> dict[str, Any]:
-    def table(key: str | list[str], numeric: tuple[str, ...], *parents: str) -> dict[str, Any]:
+def _schema(own: tuple[str, ...], categories: tuple[str, ...]) -> dict[str, Any]:
+    def table(key: str | list[str], inputs: tuple[str, ...], *parents: str) -> dict[str, Any]:
         keys = [{"from": parent.partition(".")[2], "to": parent} for parent in parents]
-        return {"primary_key": key, "time": False, "numeric": numeric, "foreign_keys": keys}
+        return {
+            "primary_key": key,
+            "foreign_keys": keys,
+            "time": False,
+            "numeric": [name for name in inputs if name not in categories],
+            "categorical": [name for name in inputs if name in categories],
+        }
 
     return {
         "target": "Mole.mutagenic",

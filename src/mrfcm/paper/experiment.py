@@ -1,0 +1,170 @@
+"""The paper's experiment on Mutagenesis: its Table 3, and the runs behind its Figure 6."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfcm.arrays import Floats
+from mrfcm.datasets.molecules import BACKGROUNDS, download, mutagenesis
+from mrfcm.dimensions.paths import find_dimensions
+from mrfcm.model.examples import Examples
+from mrfcm.model.learners import Learner, as_learner
+from mrfcm.model.model import Model
+from mrfcm.model.nhl_rcga import NhlRcga
+from mrfcm.model.read_out import fit_link
+from mrfcm.model.training import train
+from mrfcm.model.validation.folds import constant_scores, held_out_scores
+from mrfcm.model.validation.splits import Split, random_splits
+from mrfcm.progress import progress
+from mrfcm.tables.database import Database
+from mrfcm.tables.encoded import Numbers
+
+FOLDS = 10
+SEEDS = 5
+THRESHOLDS = tuple(percent / 100 for percent in range(60, 91, 2))
+# Table 3 as printed. The paper does not say how its molecules were split, or what was timed.
+PUBLISHED_ACCURACY = {"BK0": 0.823, "BK1": 0.829, "BK2": 0.827}
+PUBLISHED_SECONDS = {"BK0": 0.78, "BK1": 0.8, "BK2": 0.8}
+
+
+@dataclass(frozen=True)
+class Score:
+    """Held-out accuracy for each seed, and the median time of one cross-validation."""
+
+    by_seed: tuple[float, ...]
+    seconds: float = 0.0
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.by_seed))
+
+    @property
+    def spread(self) -> float:
+        """The standard deviation over the seeds."""
+        return float(np.std(self.by_seed))
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Fits on all molecules that may stop at `threshold`. Each figure is a median over seeds."""
+
+    threshold: float
+    seconds: float
+    generations: float
+    fitness: float
+
+
+@dataclass(frozen=True)
+class Experiment:
+    molecules: int
+    seeds: int
+    scores: Mapping[str, Mapping[str, Score]]  # by learner, then background
+    baselines: Mapping[str, Score]
+    stops: Mapping[str, Sequence[Stop]]  # by background
+    models: Mapping[str, Model]  # the paper's learner on all molecules, by background
+
+    def to_dict(self) -> dict[str, object]:
+        def each(figure: str) -> dict[str, dict[str, object]]:
+            return {
+                learner: {name: getattr(score, figure) for name, score in scores.items()}
+                for learner, scores in self.scores.items()
+            }
+
+        maps = {name: model.map for name, model in self.models.items()}
+        return {
+            "molecules": self.molecules,
+            "folds": FOLDS,
+            "seeds": list(range(self.seeds)),
+            "accuracy": each("mean"),
+            "spread": each("spread"),
+            "by_seed": each("by_seed"),
+            "seconds": each("seconds"),
+            "baselines": {name: score.mean for name, score in self.baselines.items()},
+            "published": {"accuracy": PUBLISHED_ACCURACY, "seconds": PUBLISHED_SECONDS},
+            "thresholds": self.stops,
+            "maps": {n: {"concepts": m.concepts, "weights": m.weights} for n, m in maps.items()},
+            "fits": {name: dict(model.levels.figures) for name, model in self.models.items()},
+        }
+
+
+def run_experiment(path: str | os.PathLike[str] | None = None, seeds: int = SEEDS) -> Experiment:
+    """Cross-validate both learners on each background, with seeds from 0."""
+    path = download() if path is None else path
+    numbered = {name: mutagenesis(name, path, types_as_numbers=True) for name in BACKGROUNDS}
+    data = {
+        "nhl-rcga": numbered,
+        "supervised": {name: mutagenesis(name, path) for name in BACKGROUNDS},
+    }
+    examples = Examples.of(numbered["BK2"])
+    # Fitted first, so that no timing includes loading the compiled loops.
+    models = {name: train(db, examples, NhlRcga(), 0) for name, db in numbered.items()}
+    stops = {name: _stops(db, examples, seeds) for name, db in numbered.items()}
+    splits = [random_splits(examples, FOLDS, seed) for seed in range(seeds)]
+    runs = [(learner, name) for learner in data for name in BACKGROUNDS]
+    scores: dict[str, dict[str, Score]] = {learner: {} for learner in data}
+    with progress("Table 3", len(runs)) as report:
+        for done, (learner, name) in enumerate(runs, 1):
+            db = data[learner][name]
+            scores[learner][name] = _cross_validated(db, examples, as_learner(learner), splits)
+            report(done)
+    baselines = _baselines(numbered["BK2"], examples, splits)
+    return Experiment(len(examples), seeds, scores, baselines, stops, models)
+
+
+def _cross_validated(
+    db: Database, examples: Examples, learner: Learner, by_seed: Sequence[Sequence[Split]]
+) -> Score:
+    accuracies, seconds = [], []
+    for seed, splits in enumerate(by_seed):
+        started = time.perf_counter()
+        scores = held_out_scores(db, examples, splits, learner, seed)
+        seconds.append(time.perf_counter() - started)
+        accuracies.append(_accuracy(examples, splits, scores))
+    return Score(tuple(accuracies), float(np.median(seconds)))
+
+
+def _accuracy(examples: Examples, splits: Sequence[Split], scores: Sequence[Floats]) -> float:
+    held_out = np.concatenate([split.test for split in splits])
+    return float(np.mean((np.vstack(scores)[:, 0] > 0) == examples.labels[held_out]))
+
+
+def _baselines(
+    db: Database, examples: Examples, by_seed: Sequence[Sequence[Split]]
+) -> dict[str, Score]:
+    """The commoner class, and a logistic regression on each of two columns, on the same folds."""
+    owners = next(link.parent_rows for link in db.links if link.child == "Atom")
+    ind1 = db.tables["Mole"].columns["ind1"]
+    assert isinstance(ind1, Numbers)
+
+    def predicted(column: Floats | None, split: Split) -> Floats:
+        if column is None:
+            return constant_scores(examples, split)
+        link = fit_link(column[split.train, None], examples.take(split.train))
+        return link.scores(column[split.test, None])
+
+    def score(column: Floats | None) -> Score:
+        runs = ((splits, [predicted(column, split) for split in splits]) for splits in by_seed)
+        return Score(tuple(_accuracy(examples, *run) for run in runs))
+
+    return {
+        "majority class": score(None),
+        "number of atoms": score(np.bincount(owners).astype(float)),
+        "ind1": score(ind1.values),
+    }
+
+
+def _stops(db: Database, examples: Examples, seeds: int) -> list[Stop]:
+    """Equation 13 as printed never nears these thresholds, so this takes its mean and a = 1."""
+    paths = find_dimensions(db)
+
+    def run(threshold: float, seed: int) -> tuple[float, float, float]:
+        learner = NhlRcga(max_fitness=threshold, mean_error=True, scale=1.0)
+        started = time.perf_counter()
+        figures = train(db, examples, learner, seed, paths).levels.figures
+        return time.perf_counter() - started, figures["generations"], figures["fitness"]
+
+    medians = (np.median([run(each, seed) for seed in range(seeds)], axis=0) for each in THRESHOLDS)
+    return [Stop(each, *row.tolist()) for each, row in zip(THRESHOLDS, medians, strict=True)]
