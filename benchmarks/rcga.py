@@ -7,11 +7,11 @@ import argparse
 import json
 import os
 import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from series import table, timed
 
 from mrfcm import Map
 from mrfcm.learning.learn import learn_map
@@ -29,12 +29,6 @@ started = time.perf_counter()
 search.run(n_iterations=generations, threshold=1.0)
 print(json.dumps([time.perf_counter() - started, search.solution.values.tolist()]))
 """
-
-
-def timed(work):
-    started = time.perf_counter()
-    result = work()
-    return time.perf_counter() - started, result
 
 
 def high_level_problem(states, labels):
@@ -94,10 +88,10 @@ def numpy_generations(problem, generations, dtype, members=50):
 
 
 def beside_numpy(data):
-    print(
-        "| problem | generations | RCGA, s | a generation, µs | NumPy / RCGA | NumPy float32 / RCGA |"
-    )
-    print("|---|---|---|---|---|---|")
+    row = table(
+        "problem", "generations", "RCGA, s", "a generation, µs", "NumPy / RCGA",
+        "NumPy float32 / RCGA",
+    )  # fmt: skip
     cases = [
         ("Mutagenesis, no early stop", mutagenesis_problem(data), Rcga(stall=None), 5000),
         ("40 concepts, 5,000 rows", large_problem(), Rcga(), 10),
@@ -110,9 +104,10 @@ def beside_numpy(data):
             timed(lambda: numpy_generations(problem, repeats, dtype))[0] / repeats / each  # noqa: B023
             for dtype in (np.float64, np.float32)
         )
-        print(
-            f"| {name} | {found.generations:,} | {seconds:.1f} | {each * 1e6:.0f} | {double:.1f} | {single:.1f} |"
-        )
+        row(
+            name, f"{found.generations:,}", f"{seconds:.1f}", f"{each * 1e6:.0f}", f"{double:.1f}",
+            f"{single:.1f}",
+        )  # fmt: skip
 
 
 def held_out_error(candidate, truth, starts, steps=20):
@@ -125,10 +120,10 @@ def held_out_error(candidate, truth, starts, steps=20):
 
 
 def beside_fcmpy(data, python, generations):
-    print(
-        "\n| concepts | error | FCMpy / RCGA, a generation | FCMpy / RCGA, in all | held-out error, RCGA / FCMpy | the same after one step |"
-    )
-    print("|---|---|---|---|---|---|")
+    row = table(
+        "concepts", "error", "FCMpy / RCGA, a generation", "FCMpy / RCGA, in all",
+        "held-out error, RCGA / FCMpy", "the same after one step",
+    )  # fmt: skip
     for size in (10, 40):
         case = json.loads((data / f"reference/rcga_problem_n{size}.json").read_text())
         truth, starts = Map(case["W_true"]), np.array(case["holdout_initial_states"])
@@ -147,9 +142,8 @@ def beside_fcmpy(data, python, generations):
             )
             each = peer_seconds / count / (seconds / (len(learned.history) - 1))
             run, step = np.divide(held_out_error(learned, truth, starts), peer_errors)
-            print(
-                f"| {size} | {error} | {each:,.0f} | {peer_seconds / seconds:,.0f} | {run:.3f} | {step:.3f} |"
-            )
+            ratios = f"{each:,.0f}", f"{peer_seconds / seconds:,.0f}", f"{run:.3f}", f"{step:.3f}"
+            row(size, error, *ratios)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Tell a table's time and series columns from its concepts, and read them as numbers."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -12,31 +12,21 @@ import pyarrow as pa
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.cells.frames import to_arrow
-from mrfcm.cells.layout import UNNAMED, find_header
+from mrfcm.cells.layout import find_header
 from mrfcm.cells.numbers import parse_numbers
 from mrfcm.cells.read import PARQUET_SUFFIXES, read_grids, read_tables, suffix_of
 from mrfcm.cells.text import as_text, is_text
-from mrfcm.cells.times import parse_times, seconds_of, style_of_numbers, times_of_numbers
-from mrfcm.cells.values import CellError, to_numbers, to_times
+from mrfcm.cells.values import CellError
 from mrfcm.errors import DataError, UnknownNameError
+from mrfcm.learning.clock import check_even, may_be_time, read_numbers, read_times, time_columns
 from mrfcm.learning.timeline import Block, Layout
 from mrfcm.progress import notes
 
-# Such as "Year", "time (s)" or "time_step", but not "travel time", which may well be a concept.
-_TIME = re.compile(
-    r"(time[ _]?(step|stamp|point)?|date[ _]?(time)?|year|yr|quarter|month|week|day|hour|minute"
-    r"|period|step|tick|iteration|jahr|datum|zeit|année|annee|año|ano|anno|fecha)s?( ?[(\[].*)?",
-    re.IGNORECASE,
-)
-# These are the time only if they count in even steps: "T" may be a temperature.
-_COUNTER = re.compile(rf"t|k|index|row|{UNNAMED}:? \d+", re.IGNORECASE)
 _SERIES = re.compile(
     r"(series|run|sequence|seq|replicate|experiment|trial|subject|scenario)([ _]?(id|no|number))?"
     r"|id",
     re.IGNORECASE,
 )
-_QUARTER = re.compile(r"(\d{4})[ -]?Q([1-4])|Q([1-4])[ -]?(\d{4})", re.IGNORECASE)
-PARTS_OF_A_YEAR = {"quarter": 4, "month": 12}
 
 
 def blocks_of_file(path: Path, layout: Layout) -> Iterator[Block]:
@@ -88,7 +78,7 @@ def _plain_block(frame: Any, place: str, layout: Layout) -> Block | None:
 
 @lru_cache(maxsize=1)
 def _are_concepts(names: tuple[str, ...]) -> bool:
-    special = (each.fullmatch(name) for name in names for each in (_TIME, _COUNTER, _SERIES))
+    special = (may_be_time(name) or _SERIES.fullmatch(name) for name in names)
     return all(names) and len(set(names)) == len(names) and not any(special)
 
 
@@ -100,69 +90,38 @@ def _block(table: pa.Table, place: str, layout: Layout, index: Sequence[str] = (
             raise UnknownNameError.among("column", name, table.column_names, place)
     rest = [name for name in table.column_names if name not in (*time, *by, *layout.ignore)]
     if layout.time is None or layout.time is True:
-        time = _time_columns(table, rest, index, place)
+        time = time_columns(table, rest, index, place)
     rest = [name for name in rest if name not in time]
     by += [name for name in rest if name in index and len(index) > 1 and layout.time is not False]
     rest = [name for name in rest if name not in index]
+    times = read_times(table, time, place) if time and len(table) else None
     if layout.by is None:
-        by += [name for name in rest if _tells_series_apart(table[name], name)]
+        by += [name for name in rest if _tells_series_apart(table, name, times)]
     concepts = tuple(name for name in rest if name not in by)
     values = np.empty((len(table), len(concepts)))
     for at, name in enumerate(concepts):
         values[:, at] = _concept(table, name, place)
-    times = _times(table, time, place) if time and len(table) else None
+    if layout.time is None and times is not None:
+        check_even(times, time[0], place)
     if by and layout.by is None:
         notes.info("%s: %s tells the series apart.", place, " with ".join(map(repr, by)))
     return Block(place, concepts, values, _groups(table, by), times, time[0] if time else "")
 
 
-def _time_columns(table: pa.Table, names: list[str], index: Sequence[str], place: str) -> list[str]:
-    """Dates come first, then a column named for time, then a counter, then a frame's index."""
-    dated = [name for name in names if _holds_dates(table[name])]
-    named = [name for name in names if _TIME.fullmatch(name)]
-    if dated:
-        return dated[:1] + [name for name in named if name not in dated[:1]]
-    if len(named) > 1:
-        year, part = sorted(named[:2], key=lambda name: name.lower() != "year")
-        if len(named) == 2 and year.lower() == "year" and part.lower() in PARTS_OF_A_YEAR:
-            return [year, part]
-        raise DataError(
-            f"{place}: {named[0]!r} and {named[1]!r} could each be the time. "
-            f"Name the right one with --time (time= in Python)."
-        )
-    counters = [name for name in names if _COUNTER.fullmatch(name) and _counts(table[name])]
-    labels = [name for name in index[-1:] if name in names and not is_text(table[name].type)]
-    return (named or counters or labels)[:1]
-
-
-def _holds_dates(column: pa.ChunkedArray) -> bool:
-    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        return True
-    sample = column.slice(0, 20)
-    if not is_text(column.type) or parse_numbers(as_text(sample)).failed is None:
-        return False
-    return parse_times(as_text(sample)).failed is None or _quarters(sample) is not None
-
-
-def _counts(column: pa.ChunkedArray) -> bool:
-    moves = np.diff(parse_numbers(as_text(column)).values)
-    return (
-        len(moves) > 0
-        and np.median(moves) != 0
-        and np.isclose(moves, np.median(moves)).mean() >= 0.5
-    )
-
-
-def _tells_series_apart(column: pa.ChunkedArray, name: str) -> bool:
-    """Such a column is named for it or holds no numbers, and each of its labels is repeated."""
-    if not (_SERIES.fullmatch(name) or is_text(column.type) or pa.types.is_dictionary(column.type)):
+def _tells_series_apart(table: pa.Table, name: str, times: Floats | None) -> bool:
+    """Its labels repeat, and it is named for the job, or holds words that do that job."""
+    column, named = table[name], _SERIES.fullmatch(name) is not None
+    if not (named or is_text(column.type) or pa.types.is_dictionary(column.type)):
         return False
     labels = as_text(column).unique()
     if column.null_count or 2 * len(labels) > len(column):
         return False
-    parsed = parse_numbers(pa.chunked_array([labels]))
-    wordy = parsed.failed is not None and parsed.failed.all()
-    return bool(_SERIES.fullmatch(name) or wordy)
+    failed = parse_numbers(pa.chunked_array([labels])).failed
+    if named or failed is None or not failed.all():
+        return named
+    # Words that come and go along one clock, such as "low" and "high", are a concept.
+    in_blocks = np.count_nonzero(np.diff(_groups(table, [name]))) < len(labels)
+    return bool(in_blocks or (times is not None and len(np.unique(times)) < len(times)))
 
 
 def _groups(table: pa.Table, names: list[str]) -> Ints:
@@ -175,46 +134,7 @@ def _groups(table: pa.Table, names: list[str]) -> Ints:
 
 def _concept(table: pa.Table, name: str, place: str) -> Floats:
     try:
-        return _numbers(table, name, place)
+        return read_numbers(table, name, place)
     except CellError as error:
         advice = "Correct it, or leave the column out with --ignore (ignore= in Python)."
         raise DataError(f"{error} {advice}") from error
-
-
-def _numbers(table: pa.Table, name: str, place: str) -> Floats:
-    column, kind = table[name], table[name].type
-    if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
-        return np.asarray(column.cast(pa.float64(), safe=False).to_numpy())
-    semicolons = (table.schema.metadata or {}).get(b"separator") == b";"
-    return to_numbers(column, _where(place, name), "," if semicolons else None)
-
-
-def _times(table: pa.Table, names: list[str], place: str) -> Floats:
-    name, column = names[0], table[names[0]]
-    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        times = seconds_of(column)
-    elif pa.types.is_duration(column.type):
-        times = column.cast(pa.int64()).to_numpy().astype(float)
-    elif _holds_dates(column):
-        quarters = _quarters(column)
-        times = to_times(column, _where(place, name)) if quarters is None else quarters
-    else:
-        times = _numbers(table, name, place)
-        if len(names) == 2:
-            times = times * PARTS_OF_A_YEAR[names[1].lower()] + _numbers(table, names[1], place)
-        elif np.nanmin(times, initial=np.inf) > 1e7 and style_of_numbers(times) == "ymd":
-            times = times_of_numbers(times, "ymd")
-    for row in np.flatnonzero(np.isnan(times)):
-        raise DataError(f"{_where(place, name)(row)} is empty. Give every row a time.")
-    return times
-
-
-def _quarters(column: pa.ChunkedArray) -> Floats | None:
-    """Count labels such as 2024-Q1, if all the cells are such."""
-    found = [_QUARTER.fullmatch(str(cell).strip()) for cell in column.to_pylist()]
-    counts = [4 * int(each[1] or each[4]) + int(each[2] or each[3]) for each in found if each]
-    return np.array(counts, float) if len(counts) == len(found) else None
-
-
-def _where(place: str, name: str) -> Callable[[int], str]:
-    return lambda row: f"{place}, column {name!r}, row {row + 1}"

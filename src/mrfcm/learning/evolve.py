@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mrfcm.arrays import Floats
 from mrfcm.errors import UnknownNameError
 from mrfcm.learning.edges import Edges
 from mrfcm.learning.fitness import Fitness
@@ -40,7 +41,7 @@ def evolve(
         raise UnknownNameError.among("error", error, ERRORS)
     states, link, estimate = units.states, units.link, units.survey.estimate
     if link.name in INVERTIBLE:
-        form = identify(estimate, wish)
+        form = identify(estimate, wish, link)
         biased = form.needs_bias(estimate) or states.constant.any()
         own, spreads = estimate.own()
         loops = form.persistent or (np.abs(own - form.memory) > 1.5 * CLEAR * spreads + 0.02).any()
@@ -63,7 +64,7 @@ def evolve(
     return Outcome(found.map, found.history, found.stopped, found.fitness)
 
 
-def _typical(units: Units) -> np.ndarray:
+def _typical(units: Units) -> Floats:
     after = units.states.steps.after
     known = ~np.isnan(after)
     return np.where(

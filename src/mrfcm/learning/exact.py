@@ -6,7 +6,6 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.learning.form import Estimate
 from mrfcm.learning.link import Link
 from mrfcm.learning.series import Steps
-from mrfcm.learning.survey import evenly
 
 PROBES, SPARE_ROWS, MOST_ITERATIONS = 8, 3, 150
 # Standard errors that a slope must exceed. Among a million zeros none does by chance.
@@ -30,8 +29,13 @@ def solve_exactly(steps: Steps, link: Link, sources: Ints, targets: Ints) -> Est
     after = steps.after[complete]
     grain = _grain(after[:, targets[evenly(len(targets), PROBES)]])
 
+    # Worked out as 1 / (1 + exp(-x)), even a tiny state has all its digits.
+    keeps_tiny = link.name == "logistic" and grain < 1e-14 and ((after > 0) & (after < 1e-20)).any()
+
     def solve(chosen: Ints) -> Estimate:
         inputs, weights = link.inverted(after[:, chosen], min(1e5 * grain, 0.3))
+        if keeps_tiny:
+            weights[(after[:, chosen] > 1e-300) & (after[:, chosen] < 0.5)] = 1
         mixed = _weighted_least_squares(basis, inputs, weights)
         spare = weights.sum(axis=0) - design.shape[1]
         misses = (weights * (inputs - basis @ mixed) ** 2).sum(axis=0)
@@ -43,6 +47,7 @@ def solve_exactly(steps: Steps, link: Link, sources: Ints, targets: Ints) -> Est
             (spare >= SPARE_ROWS - 0.5)
             & (noise < max(300 * grain, 1e-5))
             & (spreads.max(axis=0) < MOST_SPREAD)
+            & ~(np.abs(link.transfer(basis @ mixed) - after[:, chosen]) > MOST_SPREAD).any(axis=0)
             & (np.abs(solution[1:]).max(axis=0) < FAR / 10)
         )
         solution[np.abs(solution) < SIGNIFICANT * spreads] = 0
@@ -52,6 +57,11 @@ def solve_exactly(steps: Steps, link: Link, sources: Ints, targets: Ints) -> Est
 
     probed = solve(targets[evenly(len(targets), PROBES)])
     return solve(targets) if len(probed.targets) and len(targets) > PROBES else probed
+
+
+def evenly(count: int, most: int) -> Ints:
+    """At most `most` positions spread over `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def _grain(values: Floats) -> float:

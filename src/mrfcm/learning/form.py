@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
+from mrfcm.learning.link import SMOOTH, Link
 
 # Each gain, with how often people are taken to choose it.
 USUAL_GAINS = {
@@ -16,7 +17,7 @@ USUAL_GAINS = {
     15: 0.1, 20: 0.1,
 }  # fmt: skip
 CLEAR = 3.0  # standard errors
-LEAST_SPREAD = 1e-9
+LEAST_SPREAD, EXACT = 1e-9, 1e-4  # standard errors of slopes
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ class Estimate:
         """Each target's slope on itself, and its standard error."""
         at = self.targets, np.arange(len(self.targets))
         return self.slopes[at], np.maximum(self.spreads[at], LEAST_SPREAD)
+
+    def stands_for(self, count: int) -> bool:
+        """Whether these targets, fitted tightly, are enough to tell the form of `count` targets."""
+        edges = np.count_nonzero(self.slopes) - np.count_nonzero(self.own()[0])
+        fitted = len(self.targets)
+        return fitted == count or (fitted >= max(2, count / 5) and edges >= max(8, fitted))
 
     @property
     def persistent(self) -> bool:
@@ -78,20 +85,21 @@ class Wish:
     self_loops: bool = True
 
 
-def identify(estimate: Estimate, wish: Wish) -> Form:
+def identify(estimate: Estimate, wish: Wish, link: Link) -> Form:
     """Fill in what `wish` leaves open."""
     own, own_spreads = estimate.own()
-    memory, shared = _common_slope(own, own_spreads)
+    memory, agreeing = _common_slope(own, own_spreads)
     at = estimate.targets, np.arange(len(own))
     others = estimate.slopes.copy()
     others[at] = 0
-    reach = np.max(np.abs(others) - CLEAR * estimate.spreads, initial=0)
-    persistent = estimate.persistent
-    holds_edges = reach <= 1.15 * memory
-    remembers = memory > 0 and ((shared and holds_edges) or (persistent and not wish.self_loops))
+    holds_edges = np.max(np.abs(others) - CLEAR * estimate.spreads, initial=0) <= 1.15 * memory
+    shared = holds_edges and _is_a_rule(memory, agreeing, own_spreads, link)
+    remembers = memory > 0 and (shared or (estimate.persistent and not wish.self_loops))
     rule = wish.rule or (_rule_with_memory(estimate) if remembers else "kosko")
     if rule == "kosko":
-        slope = _likeliest_gain(estimate.slopes, estimate.spreads)
+        # On a straight line, a gain of 1 lets weights be read as plain regression slopes.
+        least = 0.0 if link.name in SMOOTH else 1.0
+        slope = max(_likeliest_gain(estimate.slopes, estimate.spreads), least)
     elif memory > 0 and (holds_edges or not wish.self_loops):
         slope = memory
     else:
@@ -99,25 +107,31 @@ def identify(estimate: Estimate, wish: Wish) -> Form:
         slope = _likeliest_gain(others, estimate.spreads)
     form = Form(rule, wish.gain or slope / (2 if rule == "rescaled" else 1))
     departs = np.mean(np.abs(own - form.memory) > 2 * own_spreads) > 0.5
-    return Form(rule, form.gain, bool(persistent and departs))
+    return Form(rule, form.gain, bool(estimate.persistent and departs))
 
 
-def _common_slope(own: Floats, spreads: Floats) -> tuple[float, bool]:
-    """The slope on itself that most concepts agree on, or 0; and whether enough of them do."""
-    # Noise in the states flattens some slopes more than others, hence the second term.
-    room = 4 * spreads + np.minimum(0.15 * np.abs(own), 6 * spreads)
+def _common_slope(own: Floats, spreads: Floats) -> tuple[float, int]:
+    """The slope on itself that most concepts agree on, or 0; and how many do."""
+    # Noise and scaling flatten some slopes more than others.
+    room = 4 * spreads + 0.15 * np.abs(own) * (spreads > EXACT)
     agree = np.abs(own[:, None] - own) <= room
-    counts = agree.sum(axis=1)
-    group = agree[np.lexsort((np.abs(own - np.median(own)), -counts))[0]]
+    group = agree[np.lexsort((np.abs(own - np.median(own)), -agree.sum(axis=1)))[0]]
     precisions = spreads[group] ** -2
     memory, spread = np.average(own[group], weights=precisions), precisions.sum() ** -0.5
-    shared = bool(group.sum() >= max(2, 0.4 * len(own)))
     if memory < CLEAR * spread:
         # Data that cannot tell memory from none gets the paper's rule, if it permits that.
-        return (1.0 if abs(memory - 1) < 2 * spread else 0.0), shared
+        return (1.0 if abs(memory - 1) < 2 * spread else 0.0), int(group.sum())
     usual = min(USUAL_GAINS, key=lambda gain: ((gain - memory) / spread) ** 2 / 2 - _odds(gain))
-    near = abs(usual - memory) < CLEAR * spread
-    return float(usual if near else f"{memory:.8g}"), shared
+    rounded = round(memory, 1 - int(np.floor(np.log10(spread))))
+    return float(usual if abs(usual - memory) < CLEAR * spread else rounded), int(group.sum())
+
+
+def _is_a_rule(memory: float, agreeing: int, spreads: Floats, link: Link) -> bool:
+    """Whether concepts share a memory by rule, and not by chance as slow measurements may."""
+    exact = np.median(spreads) <= EXACT
+    if link.name not in SMOOTH and not exact and memory != 1:
+        return False
+    return agreeing >= max(2, len(spreads) * (0.4 if exact or memory in USUAL_GAINS else 0.7))
 
 
 def _rule_with_memory(estimate: Estimate) -> str:

@@ -58,6 +58,8 @@ def _blocks(
     if isinstance(given, np.ndarray | list | tuple):
         yield _block_of_array(given, place, concepts)
         return
+    if hasattr(given, "to_frame"):
+        given = given.to_frame()
     # Arrow takes a moment to import, and arrays do without it.
     from mrfcm.learning import columns
 

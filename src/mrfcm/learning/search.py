@@ -8,6 +8,7 @@ import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.compiled import kernel
+from mrfcm.errors import SettingError
 from mrfcm.learning.checks import check_between, check_count
 from mrfcm.learning.fitness import Fitness, mean_absolute_error
 from mrfcm.learning.genome import Genome
@@ -78,6 +79,8 @@ class Search(ABC):
         check_count("population", self.population, 2)
         check_count("generations", self.generations, 1)
         check_between("max_fitness", self.max_fitness, 0, 1)
+        if not isinstance(self.fitness, Fitness):
+            raise SettingError(f"fitness must be a Fitness, not {self.fitness!r}.")
         if self.stall is not None:
             check_count("stall", self.stall, 1)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
+from mrfcm.learning.exact import evenly, solve_exactly
 from mrfcm.learning.form import Estimate
 from mrfcm.learning.link import SMOOTH, Link
 from mrfcm.learning.series import Steps
@@ -24,10 +25,16 @@ class Survey:
     determined: bool  # whether the steps pin down most slopes
 
 
-def survey(steps: Steps, link: Link, targets: Ints) -> Survey:
-    """Fit some of `targets` on all sources."""
+def survey(steps: Steps, link: Link, varying: Ints) -> Survey:
+    """Fit some of the `varying` concepts on all sources."""
     size = steps.before.shape[1]
-    targets = targets[evenly(len(targets), 40 if size <= 40 else 16 if size <= 300 else 4)]
+    targets = varying[evenly(len(varying), 40 if size <= 40 else 16 if size <= 300 else 4)]
+    saturates = link.name in SMOOTH and np.mean(link.openness(steps.after[:, targets]) < 0.1) > 0.1
+    if saturates:
+        # Without noise even saturated states tell their inputs, and there may be few others.
+        solved = solve_exactly(steps, link, varying, targets)
+        if solved.stands_for(len(targets)):
+            return Survey(solved, 0.0, True)
     rows = np.flatnonzero(~steps.guessed.any(axis=1))
     if len(rows) < size + 5:
         rows = np.arange(len(steps.before))
@@ -35,7 +42,6 @@ def survey(steps: Steps, link: Link, targets: Ints) -> Survey:
     if len(rows) > most:
         rows = np.random.default_rng(0).choice(rows, most, replace=False)
     before, after = steps.before[rows], steps.after[np.ix_(rows, targets)].T
-    saturates = link.name in SMOOTH and np.mean(link.openness(after) < 0.1) > 0.1
     line, found = link.inverted(after, BLUR), []
     for _ in range(1 + saturates * GAUSS_NEWTON_STEPS):
         estimate, used = _ridge(before, *line, targets)
@@ -91,8 +97,3 @@ def _misfit(fitted: Floats, after: Floats, used: Floats) -> float:
     misfits = np.sqrt(np.nansum((fitted - after) ** 2, axis=1) / variation)
     misfits /= np.maximum(1 - used / counts, 0.05)
     return float(np.exp(np.log(np.maximum(misfits, 1e-4)).mean()))
-
-
-def evenly(count: int, most: int) -> Ints:
-    """At most `most` positions spread over `count`."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

@@ -60,7 +60,8 @@ class TargetFit:
         self.strengths = np.zeros(size)
         self.intercept, self.intercept_spread = 0.0, 1.0
         self.noise: float | None = None
-        self.exact = False
+        self.exact = False  # nothing is left to explain
+        self.tight = False  # next to nothing is, as after rounding, with many steps to an edge
 
     def inputs(self) -> Floats:
         used = np.flatnonzero(self.slopes)
@@ -92,41 +93,50 @@ class TargetFit:
         `halves` holds a row a refit, with a weight for each block of steps.
         """
         columns = self._candidates(line, prior)
-        root, values = np.sqrt(line.weights), self.sources.values
-        response = line.response - prior.memory * values[self.target]
-        table = np.vstack([values[columns], np.ones(len(root)), response])
-        means = table @ line.weights / line.weights.sum()
-        means[-2] = 0
-        table = (table - means[:, None]) * root
+        table, means = self._centred(line, columns, prior.memory)
         gram = table @ table.T
         total = gram[-1, -1] + 1e-18 * gram[-2, -2]
         beliefs = _beliefs(prior, columns, total / (gram.diagonal()[:-1] + 1e-12 * gram[-2, -2]))
         chosen = np.append(self.chosen[columns], True)
         result, noise = self._alternate(gram, total, line.count, beliefs, chosen)
-        slopes, chances, wins = result[SLOPE] * chosen, result[stepwise.CHANCE], chosen * 1.0
-        tight = noise * line.count < SUSPECT * total
-        if tight and _fits_anything(gram, chosen):
+        if noise * line.count < SUSPECT * total and _fits_anything(gram, chosen):
             noise = SUSPECT * total / max(line.count, 1)
-        self.exact = noise * line.count < 100 * LEAST_NOISE * total
-        if self.exact:
-            chances = wins
-        elif halves is not None:
+        self.tight = noise * line.count < SUSPECT * total / 2 and line.count > 4 * chosen.sum()
+        exact = noise * line.count < 100 * LEAST_NOISE * total
+        slopes, wins = result[SLOPE] * chosen, chosen * 1.0
+        chances = wins if exact else result[stepwise.CHANCE]
+        if halves is not None and not exact:
             blocks = np.array_split(table, halves.shape[1], axis=1)
             grams = np.tensordot(halves / noise, [block @ block.T for block in blocks], 1)
             slopes, chances, wins = stepwise.select_repeatedly(grams, beliefs, chosen)
 
-        def spread_out(part: Floats) -> Floats:
-            whole = np.zeros(len(values))
-            whole[columns] = part[:-1]
-            return whole
-
-        self.slopes, self.spreads = spread_out(slopes), spread_out(result[SPREAD])
-        self.chances, self.confidence = spread_out(chances), spread_out(wins)
-        self.strengths = spread_out(result[SLOPE] ** 2 * gram.diagonal()[:-1] / total)
-        self.chosen, self.noise = spread_out(chosen * 1.0) > 0, noise
-        self.slopes[self.target] += prior.memory
+        strengths = result[SLOPE] ** 2 * gram.diagonal()[:-1] / total
+        found = np.zeros((6, len(self.slopes)))
+        found[:, columns] = np.array([slopes, result[SPREAD], chances, wins, strengths, chosen])[
+            :, :-1
+        ]
+        found[0, self.target] += prior.memory
+        self.slopes, self.spreads, self.chances, self.confidence, self.strengths = found[:5]
+        self.chosen, self.noise = found[5] > 0, noise
         self.intercept = means[-1] - slopes @ means[:-1]
         self.intercept_spread = float(np.linalg.norm(chosen * result[SPREAD] * means[:-1]))
+        # Rows at a bound carry no weight, but an exact fit must explain them too.
+        misses = np.abs(self.sources.link.transfer(self.inputs()) - self.after) if exact else 1
+        self.exact = exact and not np.any((misses > SUSPECT) & ~self._doubtful_rows())
+
+    def _doubtful_rows(self) -> Bools:
+        return np.asarray(self.sources.guessed[self.chosen].any(axis=0))
+
+    def _centred(self, line: Line, columns: Ints, memory: float) -> tuple[Floats, Floats]:
+        """Weighted rows for the sources, the intercept and the response, and their means."""
+        values = self.sources.values
+        response = line.response - memory * values[self.target]
+        table = np.vstack([values[columns], np.ones(len(response)), response])
+        means = table @ line.weights / line.weights.sum()
+        means[-2] = 0
+        table -= means[:, None]
+        table *= np.sqrt(line.weights)
+        return table, means
 
     def _candidates(self, line: Line, prior: Prior) -> Ints:
         possible = np.flatnonzero(prior.lower < prior.upper)

@@ -20,6 +20,8 @@ NEARLY_EXACT, LOOSE = 2e-3, 0.4
 MEASURED_HANDICAP = 1.8
 # A first step this many times as long as the later ones is a leap.
 LEAP = 2.0
+# Beside other states, a range this small would need weights out of all proportion.
+NARROW = 0.01
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ Reading = tuple[str, Scaling | None, float]
 
 def choose_units(series: Series, transfer: str | None, scale: bool | None) -> Units:
     """Keep values that behave like a map's states. Put any others on a common scale."""
+    if scale is None and (series.high - series.low).max() < NARROW:
+        scale = True
     native = [] if scale else list(_as_states(series, transfer, forced=scale is False))
     tried = list(_surveyed(series, native))
     if tried:
@@ -74,8 +78,10 @@ def _looks_measured(series: Series, found: Survey) -> bool:
     leaps = opening.all() or (
         opening.any() and moves[opening].mean() > LEAP * moves[~opening].mean()
     )
-    drifts = found.misfit > LOOSE and found.estimate.persistent and not leaps
-    return drifts and Form("modified", 1).needs_bias(found.estimate)
+    drifts = found.misfit > LOOSE and found.estimate.persistent
+    biased = Form("modified", 1).needs_bias(found.estimate)
+    narrow = (series.high - series.low)[~series.constant].min() < NARROW
+    return bool(not leaps and (narrow or (drifts and biased)))
 
 
 def _as_states(series: Series, transfer: str | None, forced: bool) -> Iterator[Reading]:
@@ -83,7 +89,10 @@ def _as_states(series: Series, transfer: str | None, forced: bool) -> Iterator[R
     for name in ("logistic", "tanh", "linear") if transfer is None else (transfer,):
         if forced or fits_as_states(series, name):
             yield name, _constants_only(series, name), handicap
-            handicap *= 2 if name == "logistic" and not _beyond(series, name).any() else 1.2
+            inside = name == "logistic" and not _beyond(series, name).any()
+            if inside and len(series.steps.before) < 1.5 * len(series.concepts):
+                return  # So few steps fit any curve.
+            handicap *= 2 if inside else 1.2
 
 
 def _as_measurements(series: Series, transfer: str | None) -> Iterator[Reading]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 MOST_ROWS_SHOWN = 20
+CONFIDENT = 0.8
 INTERRUPTED = 130
 
 
@@ -168,8 +169,11 @@ def _print_json(learned: "LearnedMap", scores: "HeldOut | None") -> None:
 def _print_text(learned: "LearnedMap", scores: "HeldOut | None", out: Path) -> None:
     edges = learned.edges_by_support()
     header = ["from", "to", "weight", "confidence"][: 3 if learned.confidence is None else 4]
-    shown = f"The first {MOST_ROWS_SHOWN} of {len(edges):,} edges"
-    title = shown if len(edges) > MOST_ROWS_SHOWN else "Edges"
+    title = f"Edges: {len(edges):,}"
+    if learned.confidence is not None:
+        title += f", of which confident: {sum(edge[3] >= CONFIDENT for edge in edges):,}"
+    if len(edges) > MOST_ROWS_SHOWN:
+        title += f". The first {MOST_ROWS_SHOWN}:"
     print_table(header, [edge[: len(header)] for edge in edges[:MOST_ROWS_SHOWN]], title)
     if scores is not None:
         rows = [

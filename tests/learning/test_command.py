@@ -1,0 +1,75 @@
+import json
+
+import pytest
+
+from mrfcm import Map
+from mrfcm.learning.search import Population
+
+
+@pytest.fixture
+def files(economy, tmp_path):
+    economy.to_csv(tmp_path / "economy.csv", index=False)
+    return tmp_path / "economy.csv", "--out", tmp_path / "map.json"
+
+
+def test_the_map_is_written_and_its_error_shown_beside_no_change(cli, files):
+    run = cli("learn", *files)
+    assert run.status == 0
+    assert "no change" in run.out
+    assert ["rain", "harvest"] in [line.split()[:2] for line in run.out.splitlines()]
+    assert Map.read(files[2]).scaling is not None
+
+
+def test_options_reach_the_learner(cli, files):
+    options = ["--learner", "rcga", "--generations", 9, "--set", "mutation=random", "--json"]
+    run = cli("learn", *files, *options, "--forbid", "rain -> *", "--negative", "price->price")
+    result = json.loads(run.out)
+    assert (len(result["history"]), result["weights"][0]) == (10, [0, 0, 0])
+    assert result["weights"][2][2] <= 0
+    assert result["held_out"]["steps"] == 12
+
+
+def test_an_experts_map_is_adjusted_without_series(cli, tmp_path):
+    Map([[0, 0.2], [0, 0]], ["a", "b"]).write(tmp_path / "expert.csv")
+    files = "--expert", tmp_path / "expert.csv", "--out", tmp_path / "map.json"
+    reached = cli("learn", "--learner", "nhl", *files, "--target", "b=0.72:0.75", "--start", "a=1")
+    assert "were reached" in reached.out
+    assert 0.72 <= Map.read(files[3]).simulate()["b"] <= 0.75
+    assert "not reached" in cli("learn", "--learner", "ahl", *files, "--target", "b=0:0.1").out
+
+
+def test_an_interrupt_writes_the_best_map_so_far(cli, files, monkeypatch):
+    advance = Population.advance
+
+    def interrupted(self, genes):
+        if hasattr(self, "error"):
+            raise KeyboardInterrupt
+        advance(self, genes)
+
+    monkeypatch.setattr(Population, "advance", interrupted)
+    run = cli("learn", *files, "--learner", "pso")
+    assert (run.status, "Interrupted" in run.err) == (130, True)
+    assert Map.read(files[2]).concepts == ["rain", "harvest", "price"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--forbid", "rain"], "not an edge"),
+        (["--time", "Yaer"], "Did you mean 'Year'"),
+        (["--set", "seed=1"], "option of its own"),
+        (["--target", "rain=1"], "NAME=LOW:HIGH"),
+        (["--out", "map.doc"], "end its name in"),
+    ],
+)
+def test_a_mistake_gets_one_line(cli, files, options, message):
+    run = cli("learn", *files, *options)
+    assert (run.status, run.err.count("\n")) == (2, 1)
+    assert message in run.err
+    assert not files[2].exists()
+
+
+def test_the_series_are_never_overwritten(cli, files):
+    before = files[0].read_text()
+    assert cli("learn", files[0], "--out", files[0]).status == 2
+    assert files[0].read_text() == before

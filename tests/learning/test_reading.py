@@ -1,0 +1,112 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from mrfcm import InputError
+from mrfcm.learning.learn import learn_map
+from mrfcm.learning.reading import read_series
+from mrfcm.learning.timeline import Layout
+
+
+def runs_of(given, **layout):
+    series = read_series(given, Layout(**layout))
+    assert series.concepts == ("a",)
+    return [run.tolist() for run in np.split(series.values[:, 0], np.flatnonzero(series.first)[1:])]
+
+
+@pytest.mark.parametrize(
+    ("text", "runs"),
+    [
+        ('"Time"\t"a"\n\n0.0\t1\n50.0\t2\n\n0.0\t3\n50.0\t4\n', [[1, 2], [3, 4]]),
+        ("a\n1\n2\n\n3\n4\n", [[1, 2], [3, 4]]),
+        ("a\n\n1\n\n2\n\n3\n", [[1, 2, 3]]),
+        ("Year,a\n2003,3\n2001,1\n2002,2\n", [[1, 2, 3]]),
+        ("Year,a\n2001,1\n2002,2\n2004,3\n2005,4\n", [[1, 2], [3, 4]]),
+        ("year,a\n2,2\n1,1\n2,4\n1,3\n", [[1, 2], [3, 4]]),
+        ("Year;a\n2001;1,5\n2002;2,250\n", [[1.5, 2.25]]),
+        (",a\n0,1\n1,2\n2,3\n", [[1, 2, 3]]),
+        ("when,a\n2024-01-31,1\n2024-02-29,2\n2024-03-31,3\n2024-05-31,4\n", [[1, 2, 3], [4]]),
+        ("date,a\n20240131,1\n20240201,2\n20240202,3\n", [[1, 2, 3]]),
+        ("month,a\n202311,1\n202312,2\n202401,3\n", [[1, 2, 3]]),
+        ("period,a\n2023-Q4,1\n2024-Q1,2\n2024-Q2,3\n", [[1, 2, 3]]),
+        ("month,year,a\n11,2023,1\n12,2023,2\n1,2024,3\n", [[1, 2, 3]]),
+        ("country,year,a\nx,1,1\ny,1,3\nx,2,2\ny,2,4\n", [[1, 2], [3, 4]]),
+        ("run,a\n1,1\n1,2\n2,3\n2,4\n", [[1, 2], [3, 4]]),
+    ],
+)
+def test_files_are_cut_into_runs_in_time_order(tmp_path, text, runs):
+    (tmp_path / "series.csv").write_text(text)
+    assert runs_of(tmp_path / "series.csv") == runs
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index([2001, 2002, 2003, 2005]),
+        pd.Index([2001, 2002, 2003, 2005], name="harvest season"),
+        pd.to_datetime(["2024-01-01", "2024-01-02", "2024-01-03", "2024-01-09"]),
+        pd.PeriodIndex(["2023Q3", "2023Q4", "2024Q1", "2024Q4"], freq="Q"),
+        pd.MultiIndex.from_tuples([("x", 1), ("x", 2), ("x", 3), ("y", 4)]),
+    ],
+)
+def test_a_frames_index_is_its_time(index):
+    assert runs_of(pd.DataFrame({"a": [1, 2, 3, 4]}, index)) == [[1, 2, 3], [4]]
+
+
+def test_each_sheet_is_a_series(tmp_path):
+    with pd.ExcelWriter(tmp_path / "runs.xlsx", engine="xlsxwriter") as book:
+        for name, values in {"one": [1, 2], "two": [3, 4]}.items():
+            pd.DataFrame({"a": values}).to_excel(book, sheet_name=name, index=False)
+    assert runs_of(tmp_path / "runs.xlsx") == [[1, 2], [3, 4]]
+
+
+def test_columns_can_be_named():
+    frame = pd.DataFrame({"wave": [2, 1, 1, 2], "plot": [7, 7, 8, 8], "a": [2, 1, 3, 4], "z": "?"})
+    assert runs_of(frame, time="wave", by="plot", ignore=["z"]) == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("name", ["T", "travel time", "index", "id"])
+def test_a_concept_is_not_taken_for_the_time_or_a_label(name):
+    frame = pd.DataFrame({name: [20.5, 19.0, 23.1, 22.0], "a": [1, 2, 3, 4]})
+    assert read_series(frame, Layout()).concepts == (name, "a")
+
+
+def test_a_concept_named_time_is_not_silently_sorted_by():
+    frame = pd.DataFrame({"Time": np.random.default_rng(0).random(20), "a": range(20)})
+    with pytest.raises(InputError, match="--no-time"):
+        read_series(frame, Layout())
+    assert read_series(frame, Layout(time=False)).concepts == ("Time", "a")
+
+
+def test_words_that_come_and_go_are_not_taken_for_series():
+    frame = pd.DataFrame({"year": range(6), "mood": ["low", "high"] * 3, "a": range(6)})
+    with pytest.raises(InputError, match="column 'mood', row 1: 'low' is not a number"):
+        read_series(frame, Layout())
+
+
+def test_series_are_matched_by_column_name():
+    first, second = pd.DataFrame({"a": [1], "b": [2]}), pd.DataFrame({"b": [4], "a": [3]})
+    assert read_series([first, second], Layout()).values.tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ([], "no series"),
+        ("absent.csv", "No file absent.csv"),
+        (np.arange(5.0), "a row a time"),
+        ({"a": [1, 2]}, "at least 2 steps"),
+        ({"a": [1, 1, 1]}, "ever changes"),
+        ({"a": [1, np.inf, 3]}, "row 2: 'a' is infinite"),
+        ({"a": ["1", "2", "x"]}, "column 'a', row 3: 'x' is not a number"),
+        ({"a": [1, 2, 3], "b": [None] * 3}, "'b' has no values"),
+        ({"year": [1, 2, 2, 3], "a": [1, 2, 3, 4]}, "row 3: its 'year' is that of an earlier row"),
+        ({"year": [1, None, 3], "a": [1, 2, 3]}, "row 2 is empty"),
+        ({"day": [1, 2, 3], "step": [1, 2, 3], "a": [1, 2, 3]}, "could each be the time"),
+        ([pd.DataFrame({"a": [1]}), pd.DataFrame({"b": [1]})], "Series 2 has no column 'a'"),
+        (np.zeros((3, 5001)), "the limit is 5,000"),
+    ],
+)
+def test_bad_series_are_explained(given, message):
+    with pytest.raises(InputError, match=message):
+        learn_map(given)
