@@ -24,7 +24,7 @@ Time = Annotated[
         "--time",
         "TABLE.COLUMN",
         INPUTS,
-        "When a table's rows became known; for the target table, the cut-off. TABLE.none for never.",
+        "When a table's rows became known; for the target table, the cut-off. Or TABLE.none.",
     ),
 ]
 WeightColumn = Annotated[
@@ -51,7 +51,7 @@ SplitBy = Annotated[
         "--split",
         "time|random|group|COLUMN",
         SPLITS,
-        "What to hold out. By default, later periods if entities have a time, or else random folds.",
+        "What to hold out. By default, later periods if entities have a time; else random.",
     ),
 ]
 Group = Annotated[

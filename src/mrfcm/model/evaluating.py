@@ -57,7 +57,7 @@ def evaluate(
     It is "time" by default where entities have a time, and "random" otherwise. The settings from
     `weights` on are those of `mrfcm.fit`.
     """
-    options = Options(weights, ignore, accept, time, horizon, depth, max_measures, rising, falling)
+    options = Options(weights, accept, time, horizon, depth, max_measures, rising, falling)
     splitting = Splitting(split, folds, group)
     db = Database.open(db, target=target, ignore=ignore)
     question = pose(db.ignoring(splitting.non_inputs(db)), learner, seed, options)

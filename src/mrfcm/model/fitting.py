@@ -64,7 +64,7 @@ def fit(
             itself is trained on every labelled entity.
         bootstrap: How many refits to make for `model.stability`.
     """
-    options = Options(weights, ignore, accept, time, horizon, depth, max_measures, rising, falling)
+    options = Options(weights, accept, time, horizon, depth, max_measures, rising, falling)
     splitting = Splitting(split, folds, group)
     db = Database.open(db, target=target, ignore=ignore)
     question = pose(db.ignoring(splitting.non_inputs(db)), learner, seed, options)

@@ -28,7 +28,6 @@ class Options:
     """Settings that add to the schema's and the learner's, or overrule them. See `mrfcm.fit`."""
 
     weights: Weights = None
-    ignore: Sequence[str] = ()
     accept: Sequence[str] = ()
     time: TimeChoice = ()
     horizon: SpanLike | None = None
@@ -54,7 +53,7 @@ def pose(db: Database, learner: str | Learner, seed: int, options: Options) -> Q
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
         raise SettingError(f"A seed is a whole number from 0 to {2**32 - 1}, not {seed!r}.")
     learner = as_learner(learner)
-    db, weights = _weighted(db.ignoring(options.ignore), options.weights)
+    db, weights = _weighted(db, options.weights)
     db = with_cutoffs(_amended(db, options), options.time)
     examples = Examples.of(db, weights)
     examples.check()

@@ -48,7 +48,8 @@ def with_questions(
         cells = cells.append_column(column, values)
     table = replace(table, primary_key=(*key.columns, time))
     frames = {each: db.frames[each] for each in db.schema.tables} | {name: cells}
-    return Database.open(frames, replace(question, tables={**db.schema.tables, name: table}))
+    tables = {each: db.schema.tables.get(each, table) for each in sorted(frames, key=str.casefold)}
+    return Database.open(frames, replace(question, tables=tables))
 
 
 def _as_cells(seconds: Floats, is_counter: bool) -> pa.Array:

@@ -13,7 +13,7 @@ from mrfcm.errors import SchemaError
 from mrfcm.progress import notes
 from mrfcm.tables.columns import column_of
 from mrfcm.tables.database import Database
-from mrfcm.tables.date_names import dates_the_row, is_beginning, is_birth
+from mrfcm.tables.date_names import dates_the_row, is_beginning, is_birth, is_cutoff
 from mrfcm.tables.encoded import Link, Times
 from mrfcm.tables.needs import connected
 from mrfcm.tables.schema import ROLES, as_names
@@ -70,11 +70,12 @@ def with_chosen_times(db: Database, home: str, chosen: TimeChoice) -> Database:
 
 def with_related_times(db: Database, name: str) -> Database:
     """Infer the time of each table that is linked to `name`, and of `name` itself."""
-    above = _above(db, name)
+    above = _reached(db, {name}, upward=True)
+    below = _reached(db, above, upward=False) - above
     found = {}
     for table in _related(db, name):
-        section, is_above = db.schema.tables[table], table in above
-        if section.time is None and (column := _row_time(db, table, is_above)):
+        is_open = db.schema.tables[table].time is None
+        if is_open and (column := _row_time(db, table, is_parent=table not in below)):
             found[table] = column
     if found:
         listed = _and(f"{table}.{column}" for table, column in found.items())
@@ -107,6 +108,9 @@ def _cutoff(db: Database, name: str) -> str | None:
     if len(dates) > 1 or not usable:
         kind = "several dates" if len(dates) > 1 else "only a birth date"
         raise _open_choice(name, dates, f"has {kind}, and related rows are dated")
+    if is_cutoff(column):
+        notes.warning(f"{name}.{column} is the cut-off, by its name. --time none turns this off.")
+        return column
     following = [e.table for e in others if e.is_own and e.after and not e.straddles]
     decisive = [e for e in sides if e.straddles and (e.is_own or not is_beginning(name, column))]
     if following and not any(each.is_own for each in decisive):
@@ -134,13 +138,14 @@ def _open_choice(name: str, dates: Iterable[str], doubt: str) -> SchemaError:
     )
 
 
-def _row_time(db: Database, name: str, is_above: bool) -> str | None:
+def _row_time(db: Database, name: str, is_parent: bool) -> str | None:
     """A parent is dated only by its creation: hiding it until a later date would tell of that."""
     dates = {column: v for column, v in _dates(db, name).items() if not is_birth(column)}
-    named = [column for column in dates if dates_the_row(name, column)]
+    key = db.schema.tables[name].key
+    named = [column for column in dates if column in key or dates_the_row(name, column)]
     if len(named) == 1:
         return named[0]
-    if is_above or not dates:
+    if is_parent or not dates:
         return None
     if len(dates) == 1:
         return next(iter(dates))
@@ -208,12 +213,12 @@ def _related(db: Database, name: str) -> list[str]:
     return [table for table in db.schema.tables if table in reached]
 
 
-def _above(db: Database, name: str) -> set[str]:
-    """The table and all that its keys lead up to."""
-    found = {name}
-    while more := {link.parent for link in db.links if link.child in found} - found:
-        found |= more
-    return found
+def _reached(db: Database, tables: set[str], upward: bool) -> set[str]:
+    """Some tables with all their ancestors, or with all their descendants."""
+    steps = [(k.child, k.parent) if upward else (k.parent, k.child) for k in db.links]
+    while more := {far for near, far in steps if near in tables} - tables:
+        tables = tables | more
+    return tables
 
 
 def _with_times(db: Database, times: Mapping[str, str | bool]) -> Database:

@@ -3,6 +3,7 @@
 from mrfcm.tables.names import fold, words
 
 _FILLERS = {"date", "time", "datetime", "timestamp", "ts", "dt", "at", "on", "of", "day", "utc"}
+_FILLERS |= {"hour", "minute", "local"}
 _BIRTHS = {"dob", "born", "bday", "geburtsdatum", "geburtstag", "naissance", "nacimiento"}
 # The start of something that lasts, whose own rows are expected to follow it.
 _BEGINNINGS = {
@@ -19,6 +20,10 @@ _RECORDINGS = {
 
 def is_birth(column: str) -> bool:
     return "birth" in fold(column) or not _BIRTHS.isdisjoint(words(column))
+
+
+def is_cutoff(column: str) -> bool:
+    return any(word in fold(column) for word in ("asof", "cutoff", "snapshot"))
 
 
 def is_beginning(table: str, column: str) -> bool:

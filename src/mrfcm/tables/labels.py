@@ -55,7 +55,7 @@ def label(
     asked of the rows of `event` that meet `where`, from each cut-off until just before the horizon
     ends. Cut-offs come `every` so often (by default, each horizon) between `start` and `end`, and
     only where the data covers the whole horizon. `active_within` keeps the entities with a row of
-    `event`, or of `active_in`, in that time before the cut-off. `out` is a folder to save it all in.
+    `event`, or of `active_in`, in that time before the cut-off. `out` is a folder to save it in.
     """
     asked = {"none": none_within, "any": any_within, "count": count_within, "sum": sum_within}
     kind, horizon = _question(asked, of)

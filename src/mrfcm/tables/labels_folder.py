@@ -53,7 +53,7 @@ def _earlier_files(folder: Path) -> set[str]:
 
 
 def _suffix(frame: pa.Table, is_labels: bool) -> str:
-    """Text stays text, for people to open. Parquet keeps types, and is quick when tables are long."""
+    """Text stays text, for people to open. Parquet keeps types, and is quick on long tables."""
     is_plain = is_labels or all(is_text(kind) for kind in frame.schema.types)
     return ".csv" if is_plain and len(frame) <= MOST_ROWS_AS_TEXT else ".parquet"
 

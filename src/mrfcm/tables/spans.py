@@ -56,7 +56,7 @@ class Span:
         return self.seconds + self.months * 365.25 / 12 * DAY
 
     def added(self, times: Floats, multiples: Floats | float = 1) -> Floats:
-        """Move times by whole multiples of this. A month after 31 January is February's last day."""
+        """Move times by whole multiples of this. A month after 31 January is 28 or 29 February."""
         if not self.months:
             return times + self.seconds * np.asarray(multiples)
         days = np.floor(times / DAY).astype("M8[D]")

@@ -36,7 +36,7 @@ def fit(
         bool | None,
         typer.Option(
             "--evaluate/--no-evaluate",
-            help="Cross-validate, and keep the result in the model. By default, unless data is large.",
+            help="Cross-validate and keep the result in the model; by default, on small data.",
             rich_help_panel=shared.SPLITS,
         ),
     ] = None,

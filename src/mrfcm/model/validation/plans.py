@@ -72,6 +72,8 @@ class Splitting:
             plan = _time_plan(db, examples, times_of(db, db.target_table), self.folds)
         else:
             plan = _column_plan(db, examples, self.column(db) or by, self.folds, seed)
+        if self.by is None and by == "time" and not plan.splits:
+            plan = _untimed_plan(db, examples, self.folds, seed)
         if not any(splits.can_learn(examples, split.train) for split in plan.splits):
             raise TooFewError(
                 f"No fold of this split ({plan.method}) leaves enough to learn from. "
@@ -86,6 +88,17 @@ def _random_plan(db: Database, examples: Examples, folds: int, seed: int) -> Pla
     cautions = (caution,) if db.tables[db.target_table].time else ()
     method = f"{len(made)} random folds{', stratified' if examples.classes else ''}"
     return Plan("random", method, made, _subjects(db, examples), cautions)
+
+
+def _untimed_plan(db: Database, examples: Examples, folds: int, seed: int) -> Plan:
+    """For entities whose times leave no earlier and later part, as with a single snapshot."""
+    subjects = _subjects(db, examples)
+    if subjects is not None and 1 < len(np.unique(subjects)) < len(subjects):
+        plan = _group_plan(db, examples, None, folds, seed)
+    else:
+        plan = _random_plan(db, examples, folds, seed)
+    caution = "The cut-offs are too close together to split by time, so later periods are untested."
+    return replace(plan, cautions=(caution,))
 
 
 def _group_plan(
