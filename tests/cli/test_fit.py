@@ -4,9 +4,12 @@ import json
 
 import pandas as pd
 import pytest
+from msgspec.structs import replace
 
 import mrfcm
+from mrfcm.cli.model_output import print_evaluation
 from mrfcm.datasets.planted import make_planted
+from mrfcm.model.held_out import Estimate
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +50,15 @@ def test_evaluate_gives_plain_figures_as_json_and_the_same_in_words(cli, tmp_pat
     words = cli("evaluate", *options).out
     assert f"{found[metric]:.3f}" in words
     assert "Calibration" in words
+
+
+def test_the_gain_is_stated_against_the_best_baseline(shop, capsys):
+    evaluation = mrfcm.evaluate(shop, folds=2)
+    majority, alone = evaluation.baselines
+    for gain, words in (0.001, "The other tables change"), (0.9, "Against the majority"):
+        rival = replace(alone, gain=Estimate(gain, gain - 0.05, gain + 0.05))
+        print_evaluation(replace(evaluation, baselines=(majority, rival)))
+        assert words in capsys.readouterr().out
 
 
 def test_predict_writes_what_python_gives(cli, shop, saved, tmp_path):

@@ -65,6 +65,11 @@ def test_a_single_event_is_evaluated_with_a_caution(shop):
     assert "'yes' has 1 of" in found.cautions[0]
 
 
+def test_a_target_table_that_says_nothing_gives_no_second_baseline(shop):
+    found = mrfcm.evaluate(with_customers(shop, age=40, height=170), folds=2, depth=1)
+    assert [each.name for each in found.baselines] == ["majority"]
+
+
 def test_a_column_of_weights_acts_as_the_numbers_do_and_is_no_input(shop):
     weights = np.arange(200) % 4
     by_name = mrfcm.fit(with_customers(shop, w=weights), weights="w")
@@ -73,11 +78,13 @@ def test_a_column_of_weights_acts_as_the_numbers_do_and_is_no_input(shop):
     np.testing.assert_allclose(by_name.scores(shop.frames), by_value.scores(shop.frames))
 
 
-def test_the_schemas_constraints_join_the_options(shop):
-    db = mrfcm.Database.open(shop.frames, {**shop.schema, "rising": ["age"]})
-    model = mrfcm.fit(db, falling=["amount"], max_measures=4, ignore=["visits"], depth=1)
-    assert (model.learner.rising, model.learner.falling) == (("customers.age",), ("orders.amount",))
-    assert (model.learner.max_measures, model.schema.depth) == (4, 1)
+def test_options_add_to_the_learners_own_settings(shop):
+    learner = mrfcm.Supervised(rising=("age",))
+    settings = {"falling": ["amount"], "max_measures": 4, "ignore": ["visits"], "depth": 1}
+    model = mrfcm.fit(shop.database, learner=learner, **settings)
+    assert (model.learner.rising, model.learner.falling) == (("age",), ("amount",))
+    assert 0 < len(model.measures()) <= 4
+    assert model.schema.depth == 1
     assert "visits" not in model.schema.tables
 
 
@@ -87,7 +94,7 @@ def test_the_schemas_constraints_join_the_options(shop):
         ({"rising": ["age"], "falling": ["customers.age"]}, "both rising and falling"),
         ({"rising": ["customers.agee"]}, "Did you mean"),
         ({"rising": ["age"], "learner": "nhl-rcga"}, "need the supervised learner"),
-        ({"max_measures": 0}, "at least 1"),
+        ({"max_measures": 0}, "max_measures must be"),
         ({"weights": "churned"}, "is the target"),
         ({"horizon": "soon"}, "a number and a unit"),
         ({"seed": -1}, "A seed is"),

@@ -22,7 +22,7 @@ def print_model(model: "Model") -> None:
 
     typer.echo(
         f"Model of {model.schema.target} ({model.task}): {name_of(model.learner)} learner, "
-        f"{model.trained_on:,} entities, {len(model.dimensions)} dimensions\n"
+        f"trained on {model.trained_on:,} entities\n"
     )
     if not model.dimensions:
         typer.echo("No input helps to predict the target, so every entity gets the same score.\n")
@@ -78,7 +78,7 @@ def _print_map(model: "Model") -> None:
     header = ("dimension", "weight", "", "route")
     print_table(header, _cut(rows, MOST_DIMENSIONS), "The map: edges into the target")
     names, coarse = model.map.concepts, len(model.map.concepts) - model.levels.outputs
-    among = model.map.weights[:coarse, :coarse] * (1 - np.eye(coarse))
+    among = (model.map.weights[:coarse, :coarse] * (1 - np.eye(coarse))).round(2)
     order = np.argsort(-np.abs(among), axis=None, kind="stable")[: np.count_nonzero(among)]
     edges = [
         (names[source], names[target], f"{among[source, target]:+.2f}")
@@ -114,20 +114,20 @@ def _held_out(evaluation: "Evaluation") -> str:
 
 
 def _verdict(evaluation: "Evaluation", title: str) -> str:
+    """Set the model against its best baseline: a poor one would flatter the other tables."""
     from mrfcm.model.held_out import LOWER_IS_BETTER, OWN_TABLE_BASELINE
 
-    lines = []
-    for each in evaluation.baselines:
-        gain = each.gain
-        is_clear = gain.high < 0 if evaluation.headline in LOWER_IS_BETTER else gain.low > 0
-        if each.name != OWN_TABLE_BASELINE:
-            lines += [] if is_clear else [f"The model is not clearly better than the {each.name}."]
-        elif gain.low < gain.high:
-            doubt = ", which chance could explain" if gain.low <= 0 <= gain.high else ""
-            lines.append(
-                f"The other tables change {title} by {gain.value:+.3f} ({_interval(gain)}){doubt}."
-            )
-    return "\n".join(lines)
+    sign = -1 if evaluation.headline in LOWER_IS_BETTER else 1
+    rivals = [each for each in evaluation.baselines if each.gain.low < each.gain.high]
+    if not rivals:
+        return ""
+    best = min(rivals, key=lambda each: sign * each.gain.value)
+    gain = best.gain
+    doubt = ", which chance could explain" if gain.low <= 0 <= gain.high else ""
+    change = f"{title} by {gain.value:+.3f} ({_interval(gain)}){doubt}."
+    if best.name == OWN_TABLE_BASELINE:
+        return f"The other tables change {change}"
+    return f"Against the {best.name}, the model changes {change}"
 
 
 def _print_folds(evaluation: "Evaluation", title: str) -> None:
@@ -156,6 +156,7 @@ def _print_classes(evaluation: "Evaluation") -> None:
         right, predicted = evaluation.confusion[at][at], sum(r[at] for r in evaluation.confusion)
         shares = (f"{right / whole:.3f}" if whole else "" for whole in (predicted, actual))
         rows.append((label, f"{actual:,}", f"{predicted:,}", *shares))
+    rows = [row for row in rows if any(row[3:])]
     if rows:
         header = ("class", "actual", "predicted", "precision", "recall")
         print_table(header, _cut(rows, MOST_CLASSES), "Classes")
@@ -183,7 +184,7 @@ def _print_calibration(evaluation: "Evaluation") -> None:
 def _figure(value: float) -> str:
     if abs(value) >= 1_000:
         return f"{value:,.0f}"
-    return f"{value:.2e}" if 1e-9 < abs(value) < 0.001 else f"{value:.3f}"
+    return f"{value:.2e}" if 1e-9 < value < 0.001 else f"{value:.3f}"
 
 
 def _interval(estimate: "Estimate") -> str:

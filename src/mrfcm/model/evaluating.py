@@ -1,12 +1,14 @@
 """Score a learner on entities that it was not trained on."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.dimensions.paths import Paths
+from mrfcm.errors import DataError
 from mrfcm.model.examples import Examples
 from mrfcm.model.held_out import (
     LOWER_IS_BETTER,
@@ -118,7 +120,8 @@ def _baseline_scores(question: Question, plan: Plan, scores: Floats) -> dict[str
     if own == kept:
         found[OWN_TABLE_BASELINE] = scores
     elif own:
-        found[OWN_TABLE_BASELINE] = np.vstack(_scores(question, plan, Paths(own, ())))
+        with suppress(DataError):  # Its columns may be the same for every entity.
+            found[OWN_TABLE_BASELINE] = np.vstack(_scores(question, plan, Paths(own, ())))
     return found
 
 

@@ -90,30 +90,22 @@ def _amended(db: Database, options: Options) -> Database:
     if (horizon := options.horizon or schema.horizon) is not None:
         schema = replace(schema, horizon=Span.of(horizon, "horizon").text)
     if options.accept:
-        schema = replace(schema, accept=_full_names(db, schema.accept, options.accept))
+        accepted = (".".join(db.split_name(name)) for name in as_names(options.accept))
+        schema = replace(schema, accept=(*(schema.accept or ()), *accepted))
     return db.with_schema(schema)
 
 
 def _constrained(learner: Learner, db: Database, options: Options) -> Learner:
-    schema = db.schema
+    schema, most = db.schema, options.max_measures
     if not isinstance(learner, Supervised):
-        if options.rising or options.falling or options.max_measures is not None:
+        if options.rising or options.falling or most is not None:
             raise SettingError("max_measures, rising and falling need the supervised learner.")
         if schema.rising or schema.falling:
             notes.warning("Only the supervised learner obeys the schema's rising and falling.")
         return learner
-    rising = _full_names(db, learner.rising, schema.rising, options.rising)
-    falling = _full_names(db, learner.falling, schema.falling, options.falling)
-    if both := [name for name in rising if name in falling]:
-        raise SettingError(f"{both[0]} is listed under both rising and falling. Keep one.")
-    most = learner.max_measures if options.max_measures is None else options.max_measures
-    if most is not None and most < 1:
-        raise SettingError(f"max_measures must be at least 1, not {most}.")
-    return replace(learner, max_measures=most, rising=rising, falling=falling)
-
-
-def _full_names(db: Database, *lists: Sequence[str] | None) -> tuple[str, ...]:
-    """Spell each column as "table.column". A table's own name stands for the number of its rows."""
-    names = (name for each in lists for name in as_names(each))
-    full = (name if name in db.schema.tables else ".".join(db.split_name(name)) for name in names)
-    return tuple(dict.fromkeys(full))
+    return replace(
+        learner,
+        max_measures=learner.max_measures if most is None else most,
+        rising=(*learner.rising, *as_names(options.rising)),
+        falling=(*learner.falling, *as_names(options.falling)),
+    )

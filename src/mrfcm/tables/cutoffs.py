@@ -193,7 +193,7 @@ def _carried_up(db: Database, link: Link, moments: Floats) -> tuple[Floats, floa
     parents, size = link.parent_rows[linked], db.tables[link.parent].size
     counts = np.bincount(parents, minlength=size)
     means = np.bincount(parents, moments[linked], size) / np.where(counts, counts, np.nan)
-    return means, len(parents) / max(np.count_nonzero(counts), 1)
+    return means, len(parents) / (int(np.count_nonzero(counts)) or 1)
 
 
 def _compared(table: str, times: Floats, moments: Floats, is_own: bool) -> _Sides:

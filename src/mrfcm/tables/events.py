@@ -30,7 +30,7 @@ class Events:
     def order(self) -> Ints:
         """The events that have an owner and a time, earliest first."""
         usable = np.flatnonzero((self.owners >= 0) & ~np.isnan(self.times))
-        return usable[np.argsort(self.times[usable], kind="stable")]
+        return usable[np.argsort(self.times[usable])]
 
     @cached_property
     def sorted_times(self) -> Floats:
@@ -39,7 +39,8 @@ class Events:
     def totals(self, start: float, end: float, size: int, values: Floats | None = None) -> Floats:
         """Count each entity's events from `start` until just before `end`, or add their values."""
         rows = self.order[slice(*np.searchsorted(self.sorted_times, [start, end]))]
-        return np.bincount(self.owners[rows], None if values is None else values[rows], size)
+        weights = None if values is None else values[rows]
+        return np.bincount(self.owners[rows], weights, size).astype(float)
 
 
 def find_events(db: Database, entity: str, table: str, via: str | None = None) -> Events:

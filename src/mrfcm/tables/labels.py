@@ -138,7 +138,7 @@ def _subjects(
             f"{size:,} entities at {len(cutoffs):,} cut-offs are too many to label. "
             "Give a longer --every, or a later --start."
         )
-    found = []
+    found: list[Ints] = []
     for cutoff in cutoffs:
         asked = existing(db, entity, cutoff)
         if lately is not None:

@@ -67,11 +67,11 @@ class Calendar:
                 f"rows before it and {self.horizon.text} after it. Give a shorter horizon"
                 f"{'' if self.start is None else ', or another --start'}."
             )
-        return cutoffs
+        return np.asarray(cutoffs)
 
     def _latest(self, every: Span) -> float:
         """On a round time: the first of a month, midnight, or a multiple of a shorter step."""
-        latest = float(self.horizon.added(np.float64(self.end), -1))
+        latest = float(self.horizon.added(self.end, -1))
         if every.months:
             return float(
                 np.datetime64(int(latest), "s").astype("M8[M]").astype("M8[s]").astype(int)

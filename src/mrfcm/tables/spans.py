@@ -55,11 +55,11 @@ class Span:
         """In seconds, taking a month at its mean length."""
         return self.seconds + self.months * 365.25 / 12 * DAY
 
-    def added(self, times: Floats, multiples: Floats | float = 1) -> Floats:
+    def added(self, times: Floats | float, multiples: Floats | float = 1) -> Floats:
         """Move times by whole multiples of this. A month after 31 January is 28 or 29 February."""
         if not self.months:
-            return times + self.seconds * np.asarray(multiples)
-        days = np.floor(times / DAY).astype("M8[D]")
+            return np.asarray(times + self.seconds * multiples)
+        days = np.floor(np.asarray(times) / DAY).astype("M8[D]")
         months = days.astype("M8[M]")
         moved = months + (self.months * np.asarray(multiples)).astype(int)
         day = np.minimum(moved + (days - months), (moved + 1).astype("M8[D]") - 1)

@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import mrfcm
@@ -30,14 +32,16 @@ def plan(db, *settings, **named):
     return Splitting(*settings, **named).plan(db, Examples.of(db), 3)
 
 
-@pytest.mark.parametrize("kind", [StratifiedKFold, KFold])
-def test_random_folds_are_scikit_learns_on_the_labelled_rows(kind):
-    y = np.random.default_rng(1).normal(size=SIZE)
-    y = y if kind is KFold else np.sign(y)
-    y[::7] = np.nan
-    labelled = y[~np.isnan(y)]
-    expected = kind(5, shuffle=True, random_state=3).split(labelled, labelled)
-    for split, (train, test) in zip(plan(database(y=y), folds=5).splits, expected, strict=True):
+@pytest.mark.filterwarnings("ignore:The least populated class")
+@given(st.integers(0, 2**32 - 1), st.integers(2, 11), st.sampled_from([0, 2, 3, 7]))
+def test_random_folds_are_scikit_learns_on_the_labelled_rows(seed, folds, classes):
+    random = np.random.default_rng(seed)
+    y = np.minimum(random.geometric(0.5, SIZE), classes) if classes else random.normal(size=SIZE)
+    y = np.where(random.random(SIZE) < 0.2, np.nan, y)
+    db, labelled = database(y=y), y[~np.isnan(y)]
+    theirs = (StratifiedKFold if classes else KFold)(folds, shuffle=True, random_state=seed)
+    ours = Splitting(folds=folds).plan(db, Examples.of(db), seed).splits
+    for split, (train, test) in zip(ours, theirs.split(labelled, labelled), strict=True):
         assert (split.train.tolist(), split.test.tolist()) == (train.tolist(), test.tolist())
 
 

@@ -132,8 +132,11 @@ def _shifts(
         if not spreads:
             continue
         last = LastRows(graph, dimension, sample)
-        if None in spreads:
-            gap, words = _number_shift(spreads[None], last.sizes.astype(float))
+        # Under a cut-off, bags grow as time passes. Only their shrinking is news.
+        if (sizes := spreads.get(None)) and not (
+            graph.cutoffs is not None and np.median(last.sizes) > sizes.deciles[5]
+        ):
+            gap, words = _number_shift(sizes, last.sizes.astype(float))
             yield gap, f"the number of {dimension.name} rows", words
         for each in last.read([field for field in spreads if field] if last.sizes.any() else []):
             name, then = source_column(each.field, dimension), spreads[each.field]

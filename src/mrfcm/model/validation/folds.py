@@ -7,10 +7,11 @@ import numpy as np
 from mrfcm.arrays import Floats
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import Paths, find_dimensions
+from mrfcm.errors import DataError
 from mrfcm.model.examples import Examples
 from mrfcm.model.learners import Learner
 from mrfcm.model.training import train
-from mrfcm.model.validation.splits import Split, can_learn
+from mrfcm.model.validation.splits import Split
 from mrfcm.parallel import thread_count
 from mrfcm.progress import progress
 from mrfcm.tables.database import Database
@@ -29,8 +30,8 @@ def held_out_scores(
 ) -> list[Floats]:
     """For each split, the scores of its test examples, with a column for each target concept.
 
-    Nothing is checked for leaks here. Folds run on threads, or on the back end that
-    `joblib.parallel_config` has chosen.
+    Nothing is checked for leaks here. A fold with nothing to learn from, such as one class, is
+    scored by a constant. Folds run on threads, or on the back end of `joblib.parallel_config`.
     """
     from joblib import Parallel, delayed
     from joblib.parallel import get_active_backend
@@ -43,12 +44,18 @@ def held_out_scores(
     return_as = "generator" if backend.supports_return_generator else "list"
     run = Parallel(jobs, prefer="threads", return_as=return_as)
     work = (delayed(_scores)(db, examples, split, learner, seed, paths) for split in splits)
-    scores: list[Floats] = []
+    found: list[Floats | DataError] = []
     with threadpool_limits(None if jobs == 1 else 1), progress("Folds", len(splits)) as report:
         for each in run(work):
-            scores.append(each)
-            report(len(scores))
-    return scores
+            found.append(each)
+            report(len(found))
+    errors = [each for each in found if isinstance(each, DataError)]
+    if len(errors) == len(found) > 0:
+        raise errors[0]
+    return [
+        constant_scores(examples, split) if isinstance(each, DataError) else each
+        for split, each in zip(splits, found, strict=True)
+    ]
 
 
 def count_rows(db: Database) -> int:
@@ -70,8 +77,9 @@ def constant_scores(examples: Examples, split: Split) -> Floats:
 
 def _scores(
     db: Database, examples: Examples, split: Split, learner: Learner, seed: int, paths: Paths
-) -> Floats:
-    if not can_learn(examples, split.train):
-        return constant_scores(examples, split)
-    levels = train(db, examples.take(split.train), learner, seed, paths).levels
+) -> Floats | DataError:
+    try:
+        levels = train(db, examples.take(split.train), learner, seed, paths).levels
+    except DataError as error:
+        return error
     return levels.scores(levels.states(Graph.of(db), examples.entities[split.test]))

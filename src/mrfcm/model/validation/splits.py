@@ -1,6 +1,5 @@
 """Which examples are held out, and which may be trained on meanwhile."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,18 +31,25 @@ def can_learn(examples: Examples, positions: Ints) -> bool:
 
 
 def random_splits(examples: Examples, folds: int, seed: int) -> list[Split]:
-    """scikit-learn's shuffled folds, stratified for classes. Too few examples give fewer folds."""
-    from sklearn.model_selection import KFold, StratifiedKFold
+    """Exactly scikit-learn's shuffled folds, stratified for classes, without its slow import.
 
+    Too few examples give fewer folds. A class rarer than the folds is absent from some.
+    """
     _check_folds(folds)
-    labels = examples.labels
-    commonest = np.bincount(labels.astype(int)).max() if examples.classes else 0
-    kind, most = (StratifiedKFold, commonest) if commonest > 1 else (KFold, len(labels))
-    with warnings.catch_warnings():
-        # A class rarer than the folds is merely absent from some: the metrics are pooled.
-        warnings.simplefilter("ignore", UserWarning)
-        made = list(kind(min(folds, most), shuffle=True, random_state=seed).split(labels, labels))
-    return [Split(train, test, str(n)) for n, (train, test) in enumerate(made, 1)]
+    size, generator = len(examples), np.random.RandomState(seed)
+    _, firsts, classes, counts = np.unique_all(examples.labels)
+    dealt = np.empty(size, int)
+    if examples.classes and counts.max() > 1:
+        folds = min(folds, int(counts.max()))
+        turn = 0
+        for each in np.argsort(firsts):
+            places = np.sort((turn + np.arange(counts[each])) % folds)
+            dealt[classes == each] = generator.permutation(places)
+            turn += counts[each]
+    else:
+        folds = min(folds, size)
+        dealt[generator.permutation(size)] = np.sort(np.arange(size) % folds)
+    return [_apart(dealt == fold, str(fold + 1)) for fold in range(folds)]
 
 
 def group_splits(groups: Ints, folds: int, seed: int) -> list[Split]:
