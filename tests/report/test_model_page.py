@@ -14,8 +14,8 @@ def numbers(texts):
     return [float(text or 0) for text in plain]
 
 
-def test_a_dimension_expands_into_concepts_of_the_model(show, model):
-    page = show(model)
+def test_a_dimension_expands_into_concepts_of_the_model(show, model, db):
+    page = show(model, db)
     page.get_by_role("button", name="Collapse all").click()
     assert page.locator(".concept:visible").count() == 0
 
@@ -24,8 +24,8 @@ def test_a_dimension_expands_into_concepts_of_the_model(show, model):
     (node,) = page.locator(".concept:visible").all()
     name = node.locator(".name").evaluate("(name) => name.firstChild.textContent")
     assert int(node.get_attribute("data-sign")) in np.sign(concepts[[name]]).tolist()
-    by_dimension = model.measures().groupby("dimension")["influence"].sum()
-    share = by_dimension["customers"] / by_dimension.sum()
+    explained = model.explain_all(db)
+    share = explained["from_customers"].cov(explained["score"]) / explained["score"].var()
     assert node.locator(".size").inner_text() == f"{share:.0%}"
     edges = page.locator("#two-level path:not(.association)")
     assert edges.count() == len(model.dimensions) + 1

@@ -19,7 +19,7 @@ WEAKEST_PAIR, MOST_PAIRS = 0.2, 6
 
 @dataclass(frozen=True, eq=False)
 class Associations:
-    """Row = source. The rows are the strongest dimensions; the columns are those, then the target."""
+    """Row = source. The rows are the strongest dimensions; the columns add the target."""
 
     names: list[str]
     target: str
@@ -41,7 +41,7 @@ class Associations:
             states = states * levels.outputs + output
         concepts, intervals = levels.high.concepts, edge_intervals(model)
         columns = [*states, len(concepts) - levels.outputs + output]
-        weights = levels.high.weights[np.ix_(states, columns)]
+        weights = levels.high.weights[np.ix_(states, np.array(columns))]
         weights = np.where(np.abs(weights) < FAINTEST, 0.0, weights)
         found = (intervals.get((concepts[i], concepts[j])) for i in states for j in columns)
         unstable = np.array([each is not None and not each.stable for each in found], bool)
@@ -49,7 +49,7 @@ class Associations:
         return cls(names, concepts[columns[-1]], weights, unstable, len(order) - len(names))
 
     def pairs(self, among: int) -> list[tuple[int, int, float]]:
-        """The clearest stable associations of the first dimensions, each by its stronger direction."""
+        """The clearest stable associations among the first dimensions, each at its strongest."""
         size = min(among, len(self.names))
         weights = np.where(self.unstable, 0, self.weights)[:size, :size]
         both = np.where(np.abs(weights) >= np.abs(weights.T), weights, weights.T)

@@ -115,7 +115,8 @@ def _shares(quantiles: Floats, edges: Floats) -> Floats:
     edges = np.append(edges[:-1], np.nextafter(edges[-1], np.inf))
     lows, spans = quantiles[:-1], np.diff(quantiles)
     partly = ((edges[:, None] - lows) / np.where(spans > 0, spans, 1)).clip(0, 1)
-    return np.diff(np.where(spans > 0, partly, edges[:, None] > lows).mean(axis=1))
+    shares: Floats = np.diff(np.where(spans > 0, partly, edges[:, None] > lows).mean(axis=1))
+    return shares
 
 
 def _axis(
@@ -130,7 +131,7 @@ def _axis(
     if not high > low:
         low, high = low - 0.5, low + 0.5
     longest = max(len(write(each)) for each in (float(f"{low:.3g}"), float(f"{high:.3g}")))
-    room = LETTER_WIDTH * longest + 22 if end > start else 24
+    room = LETTER_WIDTH * longest + 22 if end > start else 18
     least = max((high - low) / max(min(abs(end - start) / room, 6), 2), whole)
     unit = 10.0 ** floor(log10(least))
     step = next(unit * each for each in (1, 2, 5, 10) if unit * each >= least)

@@ -53,7 +53,7 @@ class ModelView:
 
     @cached_property
     def outline(self) -> Outline:
-        return Outline.of(self.model)
+        return Outline.of(self.model, self.db)
 
     @cached_property
     def matrices(self) -> list[Associations]:
@@ -79,7 +79,9 @@ class ModelView:
 
     @cached_property
     def curves(self) -> list[charts.CurveChart]:
-        return charts.curve_charts(self.model.curves(CURVES))
+        columns = self.outline.columns
+        curves = {(each.dimension, each.column): each for each in self.model.curves(len(columns))}
+        return charts.curve_charts([curves[each.part.name, each.name] for each in columns[:CURVES]])
 
     @cached_property
     def calibration(self) -> charts.CalibrationChart | None:

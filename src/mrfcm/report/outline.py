@@ -3,22 +3,21 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from msgspec import structs
 
-from mrfcm.dimensions.wording import field_name
-from mrfcm.model.explaining.curves import leading_measures
-from mrfcm.model.explaining.parts import Part, has_terms
+from mrfcm.dimensions.wording import field_name, main_columns, source_column
+from mrfcm.model.explaining.parts import Part, has_terms, parts_of
 from mrfcm.model.hebbian_unit import HebbianUnit
 from mrfcm.model.model import Model
 from mrfcm.model.stability import Interval
+from mrfcm.model.summary import state_points
+from mrfcm.report.shares import ColumnShare, can_measure, column_shares
 from mrfcm.report.text import counted, percent, signed
+from mrfcm.tables.database import Database
 
 DRIVERS = 3
 MOST_DIMENSIONS, MOST_CONCEPTS, FEWEST_CONCEPTS = 8, 5, 3
 # A column with less of the influence than this is named only among its dimension's first few.
 SMALL_SHARE = 0.02
-
-Intervals = dict[tuple[str, str], Interval]
 
 
 @dataclass(frozen=True)
@@ -48,17 +47,21 @@ class Outline:
     additive: bool  # whether sizes are shares of the influence
     dimensions: list[Node]  # all of them, strongest first, each with all its parts
     drivers: list[Node]
+    columns: list[ColumnShare]
+    estimated: bool  # whether shares were worked out without tables
 
     @classmethod
-    def of(cls, model: Model) -> "Outline":
+    def of(cls, model: Model, db: Database | None = None) -> "Outline":
         additive = has_terms(model.levels)
-        nodes = _by_terms(model) if additive else _by_units(model)
+        shares = column_shares(model, db) if additive else []
+        nodes = _by_terms(model, shares) if additive else _by_units(model)
         nodes.sort(key=lambda node: -node.size)
         if not additive:
             nodes = [replace(node, rank=_rank(at)) for at, node in enumerate(nodes)]
         ranked = (each for node in nodes for each in (node, *node.parts) if each.rank)
         drivers = sorted(ranked, key=lambda node: node.rank)
-        return cls(_target_name(model), additive, nodes, drivers)
+        estimated = additive and not can_measure(model, db)
+        return cls(_target_name(model), additive, nodes, drivers, shares, estimated)
 
     def shortened(
         self,
@@ -78,17 +81,18 @@ class Outline:
     def _cut(self, nodes: list[Node], count: int, noun: str) -> list[Node]:
         if len(nodes) <= count + 1:
             return nodes
-        kept, others = nodes[:count], []
+        kept = nodes[:count]
+        others: list[Node] = []
         for node in nodes[count:]:
             drives = any(each.rank for each in (node, *node.parts))
             (kept if drives else others).append(node)
         size = sum(node.size for node in others) if self.additive else 0.0
-        name, figure = counted(len(others), f"other {noun}"), percent(size) * self.additive
+        name, figure = counted(len(others), f"other {noun}"), _written(size) * self.additive
         inside = tuple(replace(node, parts=()) for node in others if noun == "dimension")
         return kept + [Node(name, 0, size, figure, is_rest=True, parts=inside)] * bool(others)
 
 
-def edge_intervals(model: Model) -> Intervals:
+def edge_intervals(model: Model) -> dict[tuple[str, str], Interval]:
     edges = model.stability.edges if model.stability else ()
     return {(edge.source, edge.target): edge for edge in edges}
 
@@ -97,66 +101,86 @@ def _target_name(model: Model) -> str:
     name = model.map.concepts[-1]
     if model.task != "multiclass":
         return name
-    return f"{name.rpartition(f' = {model.classes[-1]}')[0]} ({len(model.classes)} classes)"
+    return f"{name.rpartition(f' = {model.classes[-1]}')[0]} ({len(model.classes)}\N{NO-BREAK SPACE}classes)"
+
+
+def _written(share: float) -> str:
+    return percent(share) if share else "<1%"
 
 
 def _rank(position: int) -> int:
     return position + 1 if position < DRIVERS else 0
 
 
-def _by_terms(model: Model) -> list[Node]:
-    """Each column is told by its leading concept. A state is its part of the score: it has no sign."""
-    levels, edges = model.levels, edge_intervals(model)
-    leading = leading_measures(levels)
-    total = sum(part.low.influences.sum() for part in {part for part, _ in leading}) or 1.0
-    found = model.stability.concepts if model.stability else ()
-    intervals = {(each.source, each.target): each for each in found}
+def _by_terms(model: Model, shares: list[ColumnShare]) -> list[Node]:
+    """A dimension's state is its own part of the score, so its edge has no sign."""
+    followed = _followed(model)
     columns: dict[str, list[Node]] = {}
-    for at, (part, measure) in enumerate(leading):
-        node = replace(_column(model, part, measure, total, intervals), rank=_rank(at))
-        columns.setdefault(part.name, []).append(node)
-    nodes = []
-    for dimension in model.dimensions:
-        parts = tuple(columns[dimension.name])
+    for at, each in enumerate(shares):
+        node = replace(_column(model, each, followed), rank=_rank(at))
+        columns.setdefault(each.part.name, []).append(node)
+    nodes, edges = [], edge_intervals(model)
+    names, outputs, points = model.map.concepts, model.levels.outputs, state_points(model.levels)
+    for at, dimension in enumerate(model.dimensions):
+        parts, output = tuple(columns[dimension.name]), int(np.abs(points[at]).argmax())
         share = sum(part.size for part in parts)
-        interval = edges.get((dimension.name, model.map.concepts[-1]))
+        interval = edges.get((names[at * outputs + output], names[output - outputs]))
         name, route = dimension.name, dimension.route
-        nodes.append(Node(name, 0, share, percent(share), route, interval=interval, parts=parts))
+        nodes.append(Node(name, 0, share, _written(share), route, interval=interval, parts=parts))
     return nodes
 
 
-def _column(model: Model, part: Part, measure: int, total: float, intervals: Intervals) -> Node:
-    column = part.column_of_measure[measure]
-    share = float(part.low.influences[part.column_of_measure == column].sum() / total)
+def _followed(model: Model) -> list[tuple[Part, int, Interval]]:
+    """Find the concepts that have intervals. Naming is slow, so the strong are tried first."""
+    wanted = {each.source: each for each in model.stability.concepts} if model.stability else {}
+    candidates = [
+        (strength, part, concept)
+        for part in parts_of(model.levels)
+        for concept, strength in enumerate(part.low.spreads * np.linalg.norm(part.points, axis=1))
+    ]
+    found: dict[str, tuple[Part, int]] = {}
+    for _, part, concept in sorted(candidates, key=lambda each: -each[0]):
+        if len(found) == len(wanted):
+            break
+        if (name := part.low.concept_name(concept)) in wanted:
+            found.setdefault(name, (part, concept))
+    return [(*found[name], interval) for name, interval in wanted.items() if name in found]
+
+
+def _column(model: Model, column: ColumnShare, followed: list[tuple[Part, int, Interval]]) -> Node:
+    """A column is told by the strongest concept of its strongest measure.
+
+    The first of the concepts that have intervals is preferred, if the column has any.
+    """
+    part, targets = column.part, model.map.concepts[-model.levels.outputs :]
     # A concept of two measures counts half for each, as it does in their influence.
-    moved = np.abs(part.points) * (part.low.spreads * (part.measures == measure).mean(1))[:, None]
+    strengths = part.low.spreads * (part.measures == column.measure).mean(axis=1)
+    moved = np.abs(part.points) * strengths[:, None]
     concept, output = map(int, np.unravel_index(moved.argmax(), moved.shape))
-    targets = model.map.concepts[-model.levels.outputs :]
-    # One whose stability is known speaks for the column, if there is one.
-    own = np.flatnonzero((part.columns == column).all(axis=1) & bool(intervals))
-    for each in own[np.argsort(moved[own].max(axis=1), kind="stable")].tolist():
-        name = part.low.concept_name(each)
-        for k in (k for k, target in enumerate(targets) if (name, target) in intervals):
-            concept, output = each, k
-    name = part.low.concept_name(concept)
+    own = (
+        (each, targets.index(interval.target), interval)
+        for owner, each, interval in followed
+        if owner is part and (part.columns[each] == column.column).all()
+    )
+    concept, output, interval = next(own, (concept, output, None))
     return Node(
-        name,
+        part.low.concept_name(concept),
         int(np.sign(part.points[concept, output])),
-        share,
-        percent(share),
-        about=part.column_names[column],
-        title=_column_title(part, measure),
+        column.share,
+        _written(column.share),
+        about=column.name,
+        title=_title(column),
         moves=targets[output],
-        interval=intervals.get((name, targets[output])),
+        interval=interval,
     )
 
 
-def _column_title(part: Part, measure: int) -> str:
-    dimension = part.low.dimension
-    names = dict.fromkeys(
-        field_name(structs.replace(field, part=""), dimension)
-        for field in part.low.measures[measure].fields
-    )
+def _title(column: ColumnShare) -> str:
+    """The column in the words that its concepts use, such as "far atom's charge in bond"."""
+    dimension, measure = column.part.low.dimension, column.part.low.measures[column.measure]
+    main = main_columns(measure, dimension)
+    fields = (field for field in measure.fields if source_column(field, dimension) in main)
+    names = dict.fromkeys(field_name(field, dimension) for field in fields)
     if not names:
         return f"number of {dimension.name} rows"
     return f"{' and '.join(names)} in {dimension.name}"

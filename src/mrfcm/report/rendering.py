@@ -9,9 +9,11 @@ from importlib.resources import files
 
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from mrfcm.report import palette, text
+
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def render(template: str, view: object) -> str:
@@ -32,11 +34,16 @@ def render_page(
         view=view,
         data=msgspec.to_builtins(data, enc_hook=lambda array: array.tolist()),
         scripts=[Markup(code) for code in codes],
-        policy=f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src {allowed}",
+        policy=f"{POLICY}; script-src {allowed}",
         library=library,
         licence=_read(f"vendor/{library}/LICENSE"),
         version=version("mrfcm"),
     )
+
+
+def breakable(name: str) -> Markup:
+    """Let a long name wrap between its words."""
+    return escape(name).replace("_", Markup("_<wbr>"))
 
 
 @cache
@@ -48,7 +55,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    formats = text.fixed, text.signed, text.percent, text.counted
+    formats = text.fixed, text.signed, text.percent, text.counted, breakable
     environment.filters |= {each.__name__: each for each in formats}
     environment.globals |= {"palette": palette, "style": _style, "zip": zip}
     # Unlike the standard encoder, this one writes null for NaN, which a browser can parse.

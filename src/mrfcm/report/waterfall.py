@@ -9,6 +9,8 @@ import numpy as np
 from mrfcm.model.explaining.explanation import REST, Explanation
 from mrfcm.report.text import fixed, percent
 
+SELF_EVIDENT = ("yes", "no", "missing")
+
 
 @dataclass(frozen=True)
 class Step:
@@ -32,12 +34,17 @@ class Waterfall:
     @classmethod
     def of(cls, explanation: Explanation, top: int) -> "Waterfall":
         reasons = explanation.reasons(top)
-        steps = map(Step, reasons["reason"], reasons["contribution"], reasons["value"])
+        # A value is shown where the words speak of one measure and do not already give it.
+        single = explanation.halves.groupby("concept")["measure"].nunique() == 1
+        shown = reasons["reason"].isin(single.index[single]) & ~reasons["value"].isin(SELF_EVIDENT)
+        values = reasons["value"].where(shown, "")
+        steps = map(Step, reasons["reason"], reasons["contribution"], values)
         verdict = f"Predicted class: {explanation.prediction}."
         if explanation.probability is None:
             verdict = f"Predicted: {fixed(explanation.score, decimals_for([explanation.score]))}."
         else:
-            verdict += f" The probability of class {explanation.label} is {percent(explanation.probability)}."
+            chance = percent(explanation.probability)
+            verdict += f" The probability of class {explanation.label} is {chance}."
         return cls(
             str(explanation.key), verdict, explanation.meaning, explanation.base, tuple(steps)
         )

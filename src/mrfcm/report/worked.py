@@ -112,7 +112,8 @@ def _average(model: Model, db: Database, group: _Group) -> Waterfall:
     else:
         chances = levels.link.probabilities(group.scores)[:, model.classes.index(output.label)]
         outcome = f"probability of class {output.label} is {percent(chances.mean())}"
-    verdict = f"The average of {counted(len(group.rows), f'{db.target_table} row')}. Their mean {outcome}."
+    members = counted(len(group.rows), f"{db.target_table} row")
+    verdict = f"The average of {members}. Their mean {outcome}."
     base = float(output.of(base_scores(levels)))
     return Waterfall(group.title, verdict, output.meaning, base, tuple(steps))
 

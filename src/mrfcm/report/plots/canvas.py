@@ -126,7 +126,7 @@ class Canvas:
     def arrow(
         self, points: Floats, sign: float, width: float, stroke: Stroke = "solid", alpha: float = 1
     ) -> None:
-        """Follow closely spaced points. A negative edge ends in a bar, which survives grey print."""
+        """Follow closely spaced points. A negative edge ends in a bar, for grey print."""
         tip, size = points[-1], 5 + 1.3 * width
         shaft = points[np.hypot(*(points - tip).T) >= size]
         if not len(shaft):

@@ -47,7 +47,8 @@ def plot_associations(
             canvas.text(x, top - 8, name, "left", bold=is_target, turn=45)
     for i, name in enumerate(rows):
         canvas.text(left - 8, top + ROW * (i + 0.5), name, "right")
-    for (i, j), weight in np.ndenumerate(matrix.weights):
+    for i, j in np.ndindex(matrix.weights.shape):
+        weight = float(matrix.weights[i, j])
         x, y, shaded = left + cell * j, top + ROW * (i + 0.5), weight and not matrix.unstable[i, j]
         shade = (colour_of(weight), shade_of(weight)) if shaded else (WASH, 1.0)
         canvas.bar(x + 1, x + cell - 1, y, ROW - 2, *shade)

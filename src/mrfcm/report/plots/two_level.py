@@ -1,6 +1,7 @@
 """A two-level model as a figure, in the manner of the paper's Figures 3 to 5."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,7 +13,7 @@ from mrfcm.report.associations import Associations
 from mrfcm.report.outline import MOST_DIMENSIONS, Node, Outline
 from mrfcm.report.palette import INK, LINE, MUTED, NEGATIVE, POSITIVE, WASH, colour_of
 from mrfcm.report.placing import LETTER_WIDTH, LINE_HEIGHT, PADDING, curve_points
-from mrfcm.report.plots.canvas import Box, Canvas, Key
+from mrfcm.report.plots.canvas import Box, Canvas, Key, Stroke
 from mrfcm.report.text import wrapped
 
 MARGIN, HEAD, FOOT = 14, 34, 56
@@ -21,12 +22,20 @@ THICKEST = 5
 
 
 def plot_model(
-    model: Model, ax: Axes | None = None, *, dimensions: int = MOST_DIMENSIONS, concepts: int = 4
+    model: Model,
+    ax: Axes | None = None,
+    *,
+    source: Any = None,
+    dimensions: int = MOST_DIMENSIONS,
+    concepts: int = 4,
 ) -> Figure:
-    """Draw the strongest `dimensions`, each fed by its leading fine `concepts`, and the target."""
+    """Draw the strongest `dimensions`, each fed by its leading fine `concepts`, and the target.
+
+    The default learner's shares of influence are measured on `source`, and estimated without it.
+    """
     if dimensions < 1 or concepts < 1:
         raise SettingError("A figure needs at least one dimension and one concept.")
-    outline = Outline.of(model)
+    outline = Outline.of(model, None if source is None else model.open(source))
     nodes = outline.shortened(dimensions, concepts, fewest=1)
     several = model.task == "multiclass"
     parts = [() if node.is_rest else node.parts for node in nodes]
@@ -55,7 +64,8 @@ def plot_model(
     keys = [Key("raises", POSITIVE), Key("lowers", NEGATIVE)]
     keys += [Key("unstable", MUTED, "dashed")] * any(node.unstable for node in (*nodes, *leaves))
     canvas.legend(keys + [Key("association", MUTED, "dotted")] * bool(pairs), bottom + 22)
-    sizes = "share of all influence, by column and dimension" if outline.additive else "weight"
+    shares = "estimated " * outline.estimated + "share of all influence, by column and dimension"
+    sizes = shares if outline.additive else "weight"
     canvas.text(canvas.width / 2, bottom + 42, f"Width and figure: {sizes}.", size=11, colour=MUTED)
     return canvas.figure
 
@@ -115,7 +125,7 @@ def _draw(
         xs = column.right + along * (end.x - end.width / 2 - 1 - column.right)
         ys = box.y + eased * (end.y + lane * (end.height - 4) - box.y)
         thickness = 0.8 + THICKEST * min(node.size / largest, 1)
-        stroke = "dashed" if node.unstable else "solid"
+        stroke: Stroke = "dashed" if node.unstable else "solid"
         canvas.line(np.column_stack([xs, ys]), colour_of(node.sign), thickness, stroke, 0.9)
         colour = colour_of(node.sign)
         canvas.text(

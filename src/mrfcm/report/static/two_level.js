@@ -14,17 +14,17 @@ function layOut(edges, width) {
   const nodes = [target, ...edges.map(({ from }) => from)];
   const conceptWidth = width * getComputedStyle(map).getPropertyValue("--concept-share");
   const ranksep = (width - conceptWidth - (dimensions[0]?.offsetWidth ?? 0) - target.offsetWidth) / 2;
-  const graph = new dagre.graphlib.Graph().setGraph({ rankdir: "RL", nodesep: 8, edgesep: 0, ranksep });
+  const graph = new dagre.graphlib.Graph().setGraph({ rankdir: "RL", nodesep: 7, edgesep: 0, ranksep });
   const id = (node) => `node ${nodes.indexOf(node)}`;
-  // A dimension asks for more room than it takes, which sets its concepts apart from the next one's.
-  const room = (node) => (node.matches(".dimension") ? 8 : 0);
+  // A dimension and its last concept ask for room below them, which sets the next one apart.
+  const room = (node) => (node.matches(".concept:last-child, .dimension") ? 14 : 0);
   for (const node of nodes) graph.setNode(id(node), { width: node.offsetWidth, height: node.offsetHeight + room(node) });
   for (const { from, to } of edges) graph.setEdge(id(to), id(from), {});
   dagre.layout(graph, { disableOptimalOrderHeuristic: true });
   const shift = width - graph.graph().width;
   const boxes = nodes.map((node) => {
     const { x, y } = graph.node(id(node));
-    return [node, { x: x + shift, y, width: node.offsetWidth, height: node.offsetHeight }];
+    return [node, { x: x + shift, y: y - room(node) / 2, width: node.offsetWidth, height: node.offsetHeight }];
   });
   // Dagre sets the target beside the middle dimension, which in a long map is far from the strong ones.
   const [[, own], ...others] = boxes;
