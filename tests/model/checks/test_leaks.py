@@ -114,6 +114,14 @@ def test_what_the_cut_off_hides_is_no_leak():
     assert len(check(columns=columns, tables=tables, time=["date"]).examples) == SIZE
 
 
+def test_recency_before_the_cut_off_is_no_leak():
+    calls = {"loan_id": IDS, "date": np.where(BAD, "2023-01-01", "2023-12-01")}
+    question = check(
+        columns={"date": ["2024-01-01"] * SIZE}, tables={"calls": calls}, time=["date"]
+    )
+    assert question.db.schema.tables["calls"].time == "date"
+
+
 def test_financial_without_its_ignore_line_is_refused(data, cli, tmp_path):
     folder = data / "relational" / "financial"
     schema = tmp_path / "schema.toml"

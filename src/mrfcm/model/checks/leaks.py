@@ -84,10 +84,10 @@ def find_leaks(graph: Graph, examples: Examples, dimensions: Sequence[Dimension]
 
 
 def _fields(graph: Graph, dimension: Dimension) -> list[Field]:
-    """The cut-off itself cannot be ignored, and a split by time keeps it honest."""
-    is_dated = not dimension.steps and graph.cutoffs is not None
-    fields = list_fields(graph, dimension)
-    return [field for field in fields if not (is_dated and field.column == graph.target.time)]
+    """Under a cut-off, a row's own time is known by definition, however much it tells."""
+    dated = () if graph.cutoffs is None else graph.tables.values()
+    times = {f"{table.name}.{table.time}" for table in dated if table.time}
+    return [f for f in list_fields(graph, dimension) if source_column(f, dimension) not in times]
 
 
 def _screened(examples: Examples) -> Ints:
