@@ -99,12 +99,13 @@ def test_each_version_of_a_repeated_entity_keeps_its_bags(fitted, X):
         clone(fitted).fit(versions, [0, 1, 0, 1])
 
 
-def test_training_reads_the_values_in_x(db, X):
+def test_training_reads_the_values_in_x_and_notes_a_leak(db, X, caplog):
     edited = X.assign(height=np.where(X.churned == "yes", 190.0, 150.0))
     assert (
         MapClassifier(db).fit(edited[:100], X.churned[:100]).score(edited[100:], X.churned[100:])
         == 1
     )
+    assert "customers.height alone explains" in caplog.text
 
 
 def test_the_stored_target_is_neither_label_nor_input(shop, fitted, X):
@@ -123,6 +124,18 @@ def test_the_column_that_y_is_named_for_is_no_input(shop, X, named):
     assert model.schema.target == "customers.height"
     assert "height" not in inputs
     assert ("churned" in inputs) != named
+
+
+@pytest.mark.parametrize(
+    ("kind", "column", "recode"),
+    [(MapClassifier, "churned", lambda y: y == "no"), (MapRegressor, "height", np.log)],
+)
+def test_a_nameless_y_does_not_come_back_in_from_the_database(shop, X, kind, column, recode):
+    db = Database.open(shop.frames, {"tables": shop.schema["tables"]})
+    fitted = kind(db, learner=QUICK).fit(X.drop(columns=column), recode(X[column].to_numpy()))
+    inputs = fitted.model_.schema.tables["customers"].inputs
+    assert set(inputs) == {"age", "as_of", "churned", "height"} - {column}
+    assert len(fitted.predict(X[:3].assign(age=30))) == 3
 
 
 @pytest.mark.parametrize(
@@ -188,7 +201,12 @@ def test_search_and_cross_validation_find_the_planted_tables(db, X):
 
 
 def test_settings_reach_the_learner(db, X):
-    settings = {"max_measures": 3, "rising": ["age"], "falling": ["orders.amount"], "seed": 4}
+    settings = {
+        "max_measures": 3,
+        "rising": ["customers.age"],
+        "falling": ["orders.amount"],
+        "seed": 4,
+    }
     model = MapClassifier(db, **settings).fit(X, X.churned).model_
     assert (model.learner.rising, model.learner.falling) == (("customers.age",), ("orders.amount",))
     assert (model.learner.max_measures, model.seed) == (3, 4)

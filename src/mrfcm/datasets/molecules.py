@@ -118,7 +118,9 @@ def download() -> Path:
 
 def _read(path: Path) -> list[_Molecule]:
     try:
-        molecules: list[_Molecule] = msgspec.convert(json.loads(path.read_bytes()), _Molecules)
+        molecules: list[_Molecule] = msgspec.convert(
+            json.loads(path.read_bytes()), _Molecules, strict=False
+        )
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, RecursionError, msgspec.ValidationError) as error:

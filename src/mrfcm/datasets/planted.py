@@ -94,7 +94,9 @@ def make_planted(
 
 def _tables(size: int, random: np.random.Generator) -> dict[str, Columns]:
     def owners(mean: float) -> Ints:
-        return random.permutation(np.repeat(np.arange(size), random.poisson(mean, size))) + 1
+        ids: Ints = np.repeat(np.arange(size) + 1, random.poisson(mean, size))
+        random.shuffle(ids)
+        return ids
 
     buyers, callers, visitors = owners(6), owners(4), owners(5)
     habits = random.normal(4, 0.4, size)[buyers - 1]
@@ -156,7 +158,7 @@ def _causes(tables: dict[str, Columns]) -> Floats:
     def total(table: Columns, values: Floats | Bools | float) -> Floats:
         owners = table["customer_id"] - 1
         known = table["date"] < customers["as_of"][owners] if "date" in table else owners >= 0
-        return np.bincount(owners, known * values, len(customers["age"]))
+        return np.bincount(owners, known * values, len(customers["age"])).astype(float)
 
     above_average = total(orders, orders["amount"] - orders["amount"].mean())
     amounts = above_average / np.maximum(total(orders, 1.0), 1)

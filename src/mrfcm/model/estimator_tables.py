@@ -2,15 +2,17 @@
 
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
+from mrfcm.arrays import Floats, Ints
 from mrfcm.cells.frames import to_arrow
 from mrfcm.errors import SchemaError
-from mrfcm.model.given_rows import is_table
+from mrfcm.model.given_rows import GivenRows, is_table
 from mrfcm.progress import notes
 from mrfcm.tables.cutoffs import with_cutoffs
 from mrfcm.tables.database import Database
-from mrfcm.tables.encoded import Task
+from mrfcm.tables.encoded import Categories, Task, Times
 from mrfcm.tables.names import match
 from mrfcm.tables.schema import Names
 
@@ -43,6 +45,26 @@ def related_tables(source: Any, X: Any, name: str | None, task: Task, ignore: Na
         target = db.schema.target
     target = target or f"{table}.{_unused_name(columns)}"
     return with_cutoffs(db.with_schema(replace(db.schema, target=target, task=task)))
+
+
+def stored_copies(given: GivenRows, labels: Floats, task: Task) -> list[str]:
+    """Columns that X lacks and that hold y, perhaps recoded. They must not be filled in for it."""
+    known = ~np.isnan(labels)
+    labels, copies = labels[known], []
+    for name, column in given.db.tables[given.table].columns.items():
+        if name not in given.new and not isinstance(column, Times):
+            stored = column.codes if isinstance(column, Categories) else column.values
+            if _is_copy(stored[given.rows[known]], labels, task):
+                copies.append(f"{given.table}.{name}")
+    return copies
+
+
+def _is_copy(values: Floats | Ints, labels: Floats, task: Task) -> bool:
+    """Whether the two are the same classes under other names, or numbers in the same order."""
+    own, wanted = (np.unique(each, return_inverse=True)[1] for each in (values, labels))
+    if task == "regression" or not len(own):
+        return np.array_equal(own, wanted)
+    return bool(own.max() == wanted.max() == len(np.unique(own * len(own) + wanted)) - 1)
 
 
 def _table_of(db: Database, given: list[str]) -> str:

@@ -10,16 +10,20 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, Transfo
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from mrfcm.arrays import Floats
+from mrfcm.arrays import Floats, Ints
+from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.paths import find_dimensions
 from mrfcm.errors import DataError, SettingError
 from mrfcm.learning.checks import check_count
-from mrfcm.model.estimator_tables import ONLY_TABLE, related_tables, single_table
+from mrfcm.model.checks.leaks import find_leaks
+from mrfcm.model.estimator_tables import ONLY_TABLE, related_tables, single_table, stored_copies
 from mrfcm.model.examples import Examples, checked_weights
 from mrfcm.model.given_rows import GivenRows, is_table
 from mrfcm.model.learners import Learner, as_learner
 from mrfcm.model.link import Label
 from mrfcm.model.question import Options, _constrained
 from mrfcm.model.training import train
+from mrfcm.progress import notes
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Task
 from mrfcm.tables.schema import as_names
@@ -51,24 +55,24 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise DataError("fit requires y to be passed, but the target y is None.")
         task, classes, labels = self._labels(column_or_1d(np.asarray(y), warn=True))
-        name = y.name if isinstance(y, pd.Series) else next(iter(getattr(y, "columns", [])), None)
-        name = name if isinstance(name, str) else None
-        if self.database is None:
-            db = single_table(self._single(X, reset=True), name, task, as_names(self.ignore))
-            rows = np.arange(db.tables[ONLY_TABLE].size)
-        else:
-            db = related_tables(self.database, X, name, task, as_names(self.ignore))
-            self._opened = self.database, db
-            db, rows = GivenRows(db, X).placed()
-        if len(rows) != len(labels):
-            raise DataError(f"X has {len(rows):,} rows, but y has {len(labels):,} values.")
+        db, rows = self._entities(X, _name_of(y), task, labels)
         weights = checked_weights(sample_weight, len(rows))
         if not weights.any():
             raise SettingError("Sample weights must not all be zero.")
-        name = str(db.schema.target)[len(db.target_table) + 1 :]
+        name = str(db.schema.target).removeprefix(f"{db.target_table}.")
         every = Examples(name, task, classes, rows, labels, weights)
         examples = every.take(np.flatnonzero(~np.isnan(labels) & (weights > 0)))
-        self.model_ = train(db, examples, self._learner(db), int(self.seed))
+        examples.check()
+        paths = find_dimensions(db)
+        for leak in (
+            find_leaks(Graph.of(db), examples, paths.kept) if self.database is not None else ()
+        ):
+            if leak.name not in (db.schema.accept or ()):
+                notes.warning(
+                    f"{leak.name} alone explains {leak.skill:.0%} of {name}. "
+                    "If it is not known when a prediction is due, list it in `ignore`."
+                )
+        self.model_ = train(db, examples, self._learner(db), int(self.seed), paths)
         return self
 
     def transform(self, X: Any) -> Floats:
@@ -82,6 +86,23 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _labels(self, y: np.ndarray) -> tuple[Task, tuple[Label, ...], Floats]:
         raise NotImplementedError
+
+    def _entities(
+        self, X: Any, name: str | None, task: Task, labels: Floats
+    ) -> tuple[Database, Ints]:
+        """The database to train on, and the place of each row of X in its target table."""
+        ignore = as_names(self.ignore)
+        if self.database is None:
+            db = single_table(self._single(X, reset=True), name, task, ignore)
+            _check_lengths(db.tables[ONLY_TABLE].size, len(labels))
+            return db, np.arange(len(labels))
+        db = related_tables(self.database, X, name, task, ignore)
+        given = GivenRows(db, X)
+        _check_lengths(len(given), len(labels))
+        if copies := stored_copies(given, labels, task):
+            given = GivenRows(db.ignoring(copies), X)
+        self._opened = self.database, given.db
+        return given.placed()
 
     def _learner(self, db: Database) -> Learner:
         most = self.max_measures
@@ -189,3 +210,14 @@ class MapRegressor(RegressorMixin, _MapEstimator):  # type: ignore[misc]
         if np.isinf(numbers).any():
             raise DataError("y holds infinity. Give a finite number, or NaN to leave a row out.")
         return "regression", (), numbers
+
+
+def _name_of(y: Any) -> str | None:
+    """The name of a series, or of a frame's only column."""
+    name = y.name if hasattr(type(y), "to_frame") else next(iter(getattr(y, "columns", [])), None)
+    return name if isinstance(name, str) else None
+
+
+def _check_lengths(rows: int, labels: int) -> None:
+    if rows != labels:
+        raise DataError(f"X has {rows:,} rows, but y has {labels:,} values.")

@@ -43,7 +43,8 @@ def spaced_sample(weights: Floats, most: int) -> Ints:
     """Positions, each as often as its weight calls for. Up to `most` equal ones come once each."""
     size = min(most, len(weights) * (1 if np.ptp(weights) == 0 else COPIES))
     ends = np.cumsum(weights / weights.max())
-    return np.searchsorted(ends, (np.arange(size) + 0.5) * (ends[-1] / size))
+    positions: Ints = np.searchsorted(ends, (np.arange(size) + 0.5) * (ends[-1] / size))
+    return positions
 
 
 def _sample_rows(bags: Bags, fields: list[Field], weights: Floats) -> Bags:

@@ -121,7 +121,7 @@ class HebbianUnit(Struct, frozen=True, eq=False, dict=True, tag="hebbian"):
         """The sum or mean of each entity's outputs, in one row. An empty bag gives 0."""
         grains = np.rint(self.outputs(bags) / GRAIN).astype(np.int64)
         running, slices = np.cumsum(np.append(0, grains)), bags.slices
-        totals = (running[slices.ends] - running[slices.firsts]) * GRAIN
+        totals: Floats = (running[slices.ends] - running[slices.firsts]) * GRAIN
         return (totals if self.pooling == "sum" else totals / np.maximum(slices.sizes, 1))[None]
 
     def squash(self, pooled: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 from msgspec import Struct, structs
@@ -68,9 +68,7 @@ class NhlRcga(Struct, frozen=True, kw_only=True, tag="nhl-rcga", tag_field="name
         self, db: Database, dimensions: Sequence[Dimension], examples: Examples, seed: int
     ) -> Levels:
         graph = Graph.of(db)
-        fitted = [
-            found for each in dimensions if (found := self._unit(graph, each, examples, seed))
-        ]
+        fitted = list(filter(None, (self._unit(graph, d, examples, seed) for d in dimensions)))
         units = tuple(unit for unit, _ in fitted)
         states = np.vstack([np.empty((0, len(examples))), *(state for _, state in fitted)]).T
         names = concept_names((unit.dimension.name for unit in units), examples.output_names)
@@ -103,11 +101,14 @@ class NhlRcga(Struct, frozen=True, kw_only=True, tag="nhl-rcga", tag_field="name
 
     def _search(self) -> Search:
         fitness = Fitness(self.norm, self.mean_error, self.scale)
-        shared: tuple[Any, ...] = (self.population, self.generations, self.max_fitness, self.stall)
-        if self.search == "pso":
-            return Pso(*shared, fitness)
-        return Rcga(
-            *shared, fitness, crossover_rate=self.crossover_rate, mutation_rate=self.mutation_rate
+        operators = Rcga(crossover_rate=self.crossover_rate, mutation_rate=self.mutation_rate)
+        return replace(
+            Pso() if self.search == "pso" else operators,
+            population=self.population,
+            generations=self.generations,
+            max_fitness=self.max_fitness,
+            stall=self.stall,
+            fitness=fitness,
         )
 
 

@@ -42,5 +42,8 @@ class Demo:
         return model
 
     def write_report(self, model: Model, db: Database) -> None:
-        # The flights are public, so single rows may be shown.
-        write_report(model, self.report, db, rows=True, title="Will this flight arrive late?")
+        # The flights are public, so single rows may be shown. Intervals take many refits, and are
+        # left to `mrfcm report`.
+        write_report(
+            model, self.report, db, rows=True, refit=False, title="Will this flight arrive late?"
+        )

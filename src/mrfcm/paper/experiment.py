@@ -108,15 +108,16 @@ def run_experiment(path: str | os.PathLike[str] | None = None, seeds: int = SEED
     with progress("Table 3", len(runs)) as report:
         for done, (learner, name) in enumerate(runs, 1):
             db = data[learner][name]
-            scores[learner][name] = _cross_validated(db, examples, as_learner(learner), splits)
+            scores[learner][name] = cross_validated(db, examples, as_learner(learner), splits)
             report(done)
     baselines = _baselines(numbered["BK2"], examples, splits)
     return Experiment(len(examples), seeds, scores, baselines, stops, models)
 
 
-def _cross_validated(
+def cross_validated(
     db: Database, examples: Examples, learner: Learner, by_seed: Sequence[Sequence[Split]]
 ) -> Score:
+    """`by_seed` holds the folds of seed 0, of seed 1, and so on."""
     accuracies, seconds = [], []
     for seed, splits in enumerate(by_seed):
         started = time.perf_counter()

@@ -64,14 +64,15 @@ def reproduce(
 
 
 def _print_next_steps(folder: "Demo") -> None:
-    paths = folder.model, folder.tables, folder.folder / "predictions.csv"
-    model, tables, predictions = (shlex.quote(str(path)) for path in paths)
+    paths = folder.model, folder.tables, folder.folder / "predictions.csv", folder.report
+    model, tables, predictions, report = (shlex.quote(str(path)) for path in paths)
     typer.echo(
         "\nTo carry on:\n"
         f"  mrfcm inspect {tables}\n"
         f"  mrfcm explain {model} {tables} --id 3000\n"
         f"  mrfcm what-if {model} {tables} --id 3000 --set weather.humidity=100\n"
-        f"  mrfcm predict {model} {tables} --out {predictions}\n\n"
+        f"  mrfcm predict {model} {tables} --out {predictions}\n"
+        f"  mrfcm report {model} {tables} --out {report}  # adds intervals\n\n"
         f"Open the report in a browser: {folder.report}"
     )
 
