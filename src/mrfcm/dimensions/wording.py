@@ -1,5 +1,7 @@
 """Measures and terms in plain words and the data's own units."""
 
+import re
+
 import numpy as np
 
 from mrfcm.arrays import Bools, Floats
@@ -12,6 +14,7 @@ from mrfcm.tables.names import words
 BELOW, ABOVE, MISSING = 0, 1, 2
 
 _AGGREGATES = {"mean": "average", "sum": "total", "spread": "spread of"}
+_NEVER_MISSING = ("count", "distinct", "sum")
 _KEY_WORDS = ("id", "key", "code", "no")
 _DATED = {"lowest": "earliest", "highest": "latest"}
 _AGED = {"lowest": "latest", "highest": "earliest"}
@@ -51,6 +54,12 @@ def source_columns(measure: Measure, dimension: Dimension) -> tuple[str, ...]:
     """Every column that a measure reads. The size of a bag reads its table."""
     found = dict.fromkeys(source_column(field, dimension) for field in measure.fields)
     return tuple(found) or (dimension.table,)
+
+
+def main_columns(measure: Measure, dimension: Dimension) -> list[str]:
+    """The columns that a measure is of: its field's, or else those by which it counts rows."""
+    fields = [each for each in (measure.field, measure.times) if each] or measure.fields
+    return sorted({source_column(field, dimension) for field in fields}) or [dimension.table]
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -103,15 +112,12 @@ def condition_text(condition: Condition, dimension: Dimension) -> str:
         None if bound is None else in_units(bound, condition.field, 4)
         for bound in (condition.above, condition.up_to)
     )
-    if condition.field.counted and condition.up_to == 0:
-        return f"{name} = 0"
-    if above is None:
-        return f"{name} up to {up_to}"
-    if up_to is None:
-        return f"{name} {'after' if condition.field.part == 'days' else 'over'} {above}"
-    if condition.field.counted and condition.up_to == (condition.above or 0) + 1:
+    least = 0 if condition.above is None else condition.above + 1
+    if condition.field.counted and condition.up_to == least:
         return f"{name} = {up_to}"
-    return f"{name} over {above} up to {up_to}"
+    over = f"{'after' if condition.field.part == 'days' else 'over'} {above}"
+    bounds = ([] if above is None else [over]) + ([] if up_to is None else [f"up to {up_to}"])
+    return " ".join([name, *bounds])
 
 
 def measure_name(measure: Measure, dimension: Dimension) -> str:
@@ -134,11 +140,16 @@ def measure_name(measure: Measure, dimension: Dimension) -> str:
     return f"{name} (half-life {number(measure.half_life)} days)" if measure.half_life else name
 
 
-def _rows(dimension: Dimension, half_life: float | None) -> str:
-    """Such as "recent trans rows" or "orders rows of customers"."""
-    table, of, owner = dimension.name.partition(" of ")
+def _rows(dimension: Dimension, half_life: float | None = None) -> str:
+    """Such as "recent trans rows" or "orders rows via customers"."""
+    table, *route = re.split("( of | via )", dimension.name, maxsplit=1)
     which = "" if half_life is None else "recent " if half_life else "the latest "
-    return f"{which}{table} rows{of}{owner}"
+    return f"{which}{table} rows{''.join(route)}"
+
+
+def no_rows(dimension: Dimension) -> str:
+    """Say that a bag is empty."""
+    return f"there are no {_rows(dimension)}"
 
 
 def _placed(name: str, dimension: Dimension) -> str:
@@ -169,7 +180,8 @@ def cut_point(zeros: Floats, ones: Floats, degrees: Floats, shares: Bools) -> Fl
     fine, coarse = (np.round(exact / each) * each for each in (step, 10 * step))
     cuts = np.where(np.abs(coarse - exact) <= leeway, coarse, fine)
     whole = ~shares & (zeros % 1 == 0) & (ones % 1 == 0)
-    return np.where(whole, np.ceil(cuts.round(6)), cuts)
+    rounded: Floats = np.where(whole, np.ceil(cuts.round(6)), cuts)
+    return rounded
 
 
 def claim(measure: Measure, dimension: Dimension, cut: float, side: int) -> str:
@@ -180,13 +192,26 @@ def claim(measure: Measure, dimension: Dimension, cut: float, side: int) -> str:
         if side != MISSING and not np.isnan(cut):
             return f"{name} is {'' if side == ABOVE else 'not '}{measure.where[0].level}"
     if side == MISSING or np.isnan(cut):
-        return f"{name} is {'missing' if side == MISSING else 'known'}"
+        if dimension.single or measure.half_life == 0 or measure.aggregate in _NEVER_MISSING:
+            return f"{name} is {'missing' if side == MISSING else 'known'}"
+        return f"there are {'no ' if side == MISSING else ''}{_rows_needed(measure, dimension)}"
     if unit in ("count", "date"):
         cut = np.ceil(cut)
     if unit == "count" and measure.aggregate == "count" and cut == 1:
         return name.replace("number of", "there are" if side == ABOVE else "there are no", 1)
     sides = ("before", "on or after") if unit == "date" else ("under", "at least")
     return f"{name} is {sides[side]} {measure_value(cut, measure, digits=12)}"
+
+
+def _rows_needed(measure: Measure, dimension: Dimension) -> str:
+    """The rows without which a measure is missing."""
+    if measure.aggregate == "filled":
+        return _rows(dimension)
+    is_share = measure.aggregate == "share"
+    fields = measure.fields if is_share else filter(None, (measure.field, measure.times))
+    needs = [] if is_share else [condition_text(each, dimension) for each in measure.where]
+    needs += (f"a value for {field_name(each, dimension)}" for each in fields)
+    return f"{_rows(dimension)} with {' and '.join(needs)}"
 
 
 def term_name(terms: Terms, term: int, measure: Measure, dimension: Dimension) -> str:
@@ -196,5 +221,5 @@ def term_name(terms: Terms, term: int, measure: Measure, dimension: Dimension) -
     if zero == one:
         return claim(measure, dimension, cut, MISSING if if_missing >= 0.5 else ABOVE)
     name = claim(measure, dimension, cut, ABOVE if one > zero else BELOW)
-    can_be_missing = measure.aggregate not in ("count", "distinct")
+    can_be_missing = measure.aggregate not in _NEVER_MISSING
     return f"{name} or missing" if if_missing >= 0.5 and can_be_missing else name

@@ -156,3 +156,15 @@ def test_mistakes_are_named(fitted, ask, message):
     planted, model = fitted()
     with pytest.raises(mrfcm.InputError, match=re.escape(message)):
         ask(model, planted.database)
+
+
+def test_an_empty_bag_is_one_reason(fitted):
+    planted, model = fitted("regression")
+    db = model.what_if(planted.database, 4, {"tickets": {"remove": True}}).changed
+    found = model.explain(db, 4)
+    reasons = found.reasons(None).query("dimension == 'tickets'")
+    assert reasons["reason"].tolist() == ["there are no tickets rows"]
+    assert found.rows("there are no tickets rows").empty
+    row = model.explain_all(db, [4]).iloc[0]
+    rank = row.filter(like="reason_").tolist().index("there are no tickets rows") + 1
+    assert row[f"contribution_{rank}"] == pytest.approx(row["from_tickets"])

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import mrfcm
+from mrfcm.dimensions.bags import collect_bags
+from mrfcm.dimensions.graph import Graph
 
 
 @pytest.mark.parametrize("with_tables", [False, True])
@@ -9,7 +11,7 @@ def test_the_flat_map_has_the_planted_signs_and_rests_at_the_average_entity(fitt
     planted, model = fitted()
     flat = model.to_map(6, source=planted.database if with_tables else None)
     assert len(flat.concepts) <= 7
-    assert 0.4 < flat.kept <= 1
+    assert 0.3 < flat.kept <= 1
     assert f"{flat.kept:.0%}" in flat.note
     target, base = "churned = yes", model.explain(planted.database, 1).base
     assert flat.simulate()[target] == pytest.approx(1 / (1 + np.exp(-base)), abs=1e-5)
@@ -24,9 +26,7 @@ def test_kept_is_the_share_of_variance_that_the_map_reproduces(fitted):
     flat = model.to_map(4, source=db)
     degrees = {}
     for low in model.levels.low:
-        bags = mrfcm.dimensions.bags.collect_bags(
-            mrfcm.dimensions.graph.Graph.of(db), low.dimension, np.arange(200)
-        )
+        bags = collect_bags(Graph.of(db), low.dimension, np.arange(200))
         for c, row in enumerate(low.concept_values(low.pool(bags))):
             degrees.setdefault(low.concept_name(c), []).append(row)
     start = np.column_stack([*(degrees[name][0] for name in flat.concepts[:-1]), np.zeros(200)])

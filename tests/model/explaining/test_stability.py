@@ -3,12 +3,13 @@ import pandas as pd
 import pytest
 
 import mrfcm
+from mrfcm.datasets.planted import make_planted
 from mrfcm.model.examples import Examples
 from mrfcm.model.explaining.refits import Refitter
 from mrfcm.model.stability import bootstrap
 
 
-def test_planted_edges_are_stable_and_those_of_noise_are_not(fitted, tmp_path):
+def test_planted_edges_are_stable_and_are_saved(fitted, tmp_path):
     planted, model = fitted("regression")
     sure = bootstrap(model, planted.database, 12)
     stable = {e.source for e in sure.stability.edges if e.target == "risk" and e.stable}
@@ -50,3 +51,11 @@ def test_too_few_rounds_are_refused(fitted):
     planted, model = fitted()
     with pytest.raises(mrfcm.InputError, match="rounds"):
         bootstrap(model, planted.database, 1)
+
+
+def test_edges_fitted_to_pure_noise_are_unstable():
+    db = make_planted(200, noise=1e5).database
+    edges = bootstrap(mrfcm.fit(db), db, 20).stability.edges
+    into_target = [edge for edge in edges if edge.target == "churned = yes"]
+    assert into_target
+    assert not any(edge.stable for edge in into_target)

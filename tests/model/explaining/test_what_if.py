@@ -159,3 +159,11 @@ def test_mistakes_are_named(fitted, changes, message):
     planted, model = fitted()
     with pytest.raises(mrfcm.InputError, match=re.escape(message)):
         model.what_if(planted.database, KEY, changes)
+
+
+def test_a_table_means_the_entitys_own_rows_and_a_parent_changes_for_it_alone(data):
+    db = mrfcm.Database.open(data / "relational" / "financial")
+    model = mrfcm.fit(db, learner=mrfcm.NhlRcga(generations=2, population=4))
+    found = model.what_if(db, 5314, {"client.birth_year": 1990, "district.A11": 1})
+    assert [sentence.split(" in ")[-1] for sentence in found.done] == ["1 row", "1 row"]
+    assert len(found.table) == 1

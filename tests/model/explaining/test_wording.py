@@ -16,7 +16,12 @@ FEES = (Condition(Field("type"), "fee"),)
     ("measure", "cut", "side", "words"),
     [
         (Measure("lowest", Field("balance")), 300, BELOW, "lowest balance in trans is under 300"),
-        (Measure("mean", Field("balance")), 0, MISSING, "average balance in trans is missing"),
+        (
+            Measure("mean", Field("balance")),
+            0,
+            MISSING,
+            "there are no trans rows with a value for balance",
+        ),
         (Measure("count", where=FEES), 0.4, BELOW, "there are no trans rows with type = fee"),
         (Measure("count"), 2.5, ABOVE, "number of trans rows is at least 3"),
         (

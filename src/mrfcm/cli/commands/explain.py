@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mrfcm.cli.output import AsJson, print_json, print_table
+from mrfcm.cli.overwriting import check_apart
 from mrfcm.cli.source import Source
 from mrfcm.errors import SettingError
 from mrfcm.progress import notes
@@ -53,6 +54,8 @@ def explain(
 
     if key is None and (out is None or by or rows or as_json):
         raise SettingError("Give --id KEY to explain one entity, or just --out FILE for all.")
+    if out is not None:
+        check_apart(out, source, model_file)
     model = load(model_file)
     if key is None:
         count = REASONS_EACH if top is None else top
@@ -88,8 +91,7 @@ def _print_explanation(found: "Explanation", top: int | None, by: str | None, ro
     _print_points(found.by("dimension", max(top, REASONS)), "By dimension", found)
     _print_points(listed, f"By {by}" if by else "By column, each with its leading concept", found)
     for at, reason in enumerate(reasons.itertuples() if rows else ()):
-        if reason.dimension:
-            behind = found.rows(at)
+        if reason.dimension and len(behind := found.rows(at)):
             more = f"first {ROWS_SHOWN} of " if len(behind) > ROWS_SHOWN else ""
             title = f"Behind {reason.measure} ({more}{len(behind):,})"
             cells = behind[:ROWS_SHOWN].astype(str).fillna("").itertuples(index=False)
@@ -155,6 +157,8 @@ def what_if(
 
     options = {"set": sets, "times": times, "plus": plus, "remove": remove, "add": add}
     changes = from_options(options, where or [])
+    if out is not None:
+        check_apart(out, source, model_file)
     found = load(model_file).what_if(source, key, changes, label=label)
     if as_json:
         moved = {} if key is None else {"moved": _records(found.moved(None))}

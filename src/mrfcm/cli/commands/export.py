@@ -7,6 +7,7 @@ import typer
 
 from mrfcm.cli.commands.explain import Key, ModelFile
 from mrfcm.cli.output import print_table
+from mrfcm.cli.overwriting import check_apart
 from mrfcm.cli.source import SOURCE_HELP
 from mrfcm.progress import notes
 
@@ -25,6 +26,7 @@ def scorecard(
     """Write every concept's points. With SOURCE and --id, fill in one entity's values."""
     from mrfcm.model.storage import load
 
+    check_apart(out, source or "", model_file)
     card = load(model_file).scorecard(out, source, key)
     notes.info("Wrote %s lines to %s.", f"{card['line'].max():,}", out)
 
@@ -39,6 +41,7 @@ def to_map(
     """Write a flat map of the leading concepts. With SOURCE, fit it to the model's scores."""
     from mrfcm.model.storage import load
 
+    check_apart(out, source or "", model_file)
     flat = load(model_file).to_map(concepts, source=source)
     flat.write(out)
     strongest = {

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.compiled import kernel
 from mrfcm.dimensions.bags import Bags
 from mrfcm.dimensions.blocks import by_blocks
 from mrfcm.dimensions.graph import Graph
 from mrfcm.learning.checks import check_count
+from mrfcm.model.explaining import kernels
 from mrfcm.model.explaining.outputs import Output, base_scores, output_for
-from mrfcm.model.explaining.parts import Part, has_terms, parts_of
+from mrfcm.model.explaining.parts import EMPTY, Part, has_terms, parts_of
 from mrfcm.model.explaining.through_map import dimension_points, state_words
 from mrfcm.model.levels import Levels
 from mrfcm.model.link import Label
@@ -49,7 +49,7 @@ class Explanations:
 
     def table(self, keys: pa.Table) -> pa.Table:
         """Both the reasons with `rest`, and the `from_` columns, add up to score minus base."""
-        columns = {} if self.labels is None else {"class": self.labels}
+        columns: dict[str, object] = {} if self.labels is None else {"class": self.labels}
         columns |= {"score": self.score, "base": self.base, **self.reason_columns()}
         columns["rest"] = self.score - self.base - self.points.sum(axis=1)
         columns |= {f"from_{name}": self.dimensions[:, d] for d, name in enumerate(self.names)}
@@ -125,46 +125,32 @@ def _from_terms(levels: Levels, graph: Graph, rows: Ints, output: Output, count:
 
 
 def _block(part: Part, points: Floats, count: int, bags: Bags) -> Floats:
-    values = part.low.pool(bags)
-    degrees = part.low.concept_values(values)
-    totals = np.zeros((len(part.column_names), degrees.shape[1]))
-    leaders = np.zeros(totals.shape, np.int64)
-    _add_by_column(degrees, points, part.low.means, part.measures, part.columns, totals, leaders)
-    best = np.argsort(-np.abs(totals), axis=0, kind="stable")[:count]
-    entities = np.arange(totals.shape[1])
+    values, means, columns = part.low.pool(bags), part.low.means, part.column_of_measure
+    degrees, entities = part.low.terms.values(values), np.arange(values.shape[1])
+    by_measure = np.zeros(values.shape)
+    kernels.add_by_measure(degrees, part.terms, part.measures, points, means, by_measure)
+    totals = np.zeros((len(part.column_names), len(entities)))
+    leaders, concepts = np.zeros((2, *totals.shape), np.int64)
+    kernels.add_by_column(by_measure, columns, totals, leaders)
+    kernels.find_leading_concepts(
+        degrees, part.terms, part.measures, columns, points, means, totals, leaders, concepts
+    )
+    best = _largest(totals, count)
     out = np.zeros((1 + 2 * count, len(entities)))
     out[0] = totals.sum(axis=0)
-    out[1 : 1 + len(best)] = totals[best, entities]
-    out[1 + count :][: len(best)] = part.statements(leaders[best, entities], entities, values)
+    out[1:][: len(best)] = totals[best, entities]
+    out[1 + count :][: len(best)] = part.statements(concepts[best, entities], entities, values)
+    if count:
+        empty = np.flatnonzero(bags.slices.sizes == 0)
+        out[1:, empty] = 0
+        out[1, empty], out[1 + count, empty] = out[0, empty], EMPTY
     return out
 
 
-@kernel
-def _add_by_column(
-    degrees: Floats,
-    points: Floats,
-    means: Floats,
-    measures: Ints,
-    columns: Ints,
-    totals: Floats,
-    leaders: Ints,
-) -> None:
-    """Add up each column's concepts, then find the one that goes furthest the same way."""
-    furthest = np.full(totals.shape, -np.inf)
-    for leading in (False, True):
-        for concept in range(len(degrees)):
-            halves = 1 if measures[concept, 0] == measures[concept, 1] else 2
-            weight, mean, own = points[concept] / halves, means[concept], degrees[concept]
-            for column in columns[concept, :halves]:
-                total, best, leader = totals[column], furthest[column], leaders[column]
-                if leading:
-                    for entity in range(len(own)):
-                        along = weight * (own[entity] - mean) * total[entity]
-                        leader[entity] = concept if along > best[entity] else leader[entity]
-                        best[entity] = max(along, best[entity])
-                else:
-                    for entity in range(len(own)):
-                        total[entity] += weight * (own[entity] - mean)
+def _largest(points: Floats, count: int) -> Ints:
+    rows = np.zeros((min(count, len(points)), points.shape[1]), np.int64)
+    kernels.find_largest(np.ascontiguousarray(points), rows)
+    return rows
 
 
 def _from_states(levels: Levels, states: Floats, output: Output) -> Floats:
@@ -176,7 +162,7 @@ def _leading(levels: Levels, found: Floats, count: int) -> tuple[tuple[pa.Array,
     """Merge the dimensions' reasons. Each distinct statement is put into words once."""
     dimensions, each, size = len(found), found.shape[1] // 2, found.shape[2]
     points = found[:, 1 : 1 + each].reshape(dimensions * each, size)
-    best = np.argsort(-np.abs(points), axis=0, kind="stable")[:count]
+    best = _largest(points, count)
     owners, ranks, entities = best // max(each, 1), best % max(each, 1), np.arange(size)
     chosen = points[best, entities]
     statements = found[owners, 1 + each + ranks, entities].astype(np.int64) * dimensions + owners

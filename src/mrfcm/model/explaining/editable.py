@@ -15,9 +15,9 @@ from mrfcm.dimensions.fields import DAY
 from mrfcm.errors import DataError, SettingError
 from mrfcm.model.explaining.changes import Change, Comparison
 from mrfcm.progress import notes
+from mrfcm.tables.columns import column_of
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories, Column, Times
-from mrfcm.tables.names import find
 
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 LATEST_SECOND = 2.5e11  # in the year 9892
@@ -34,8 +34,7 @@ class Editable:
 
     @classmethod
     def of(cls, db: Database, table: str, name: str) -> "Editable":
-        name = str(name).removeprefix(f"{table}.")
-        name = find("column", name, db.frames[table].column_names, f"table {table!r}")
+        name = column_of(db, table, str(name))
         inputs = db.tables[table].columns
         column = inputs[name] if name in inputs else db.categories(table, name)
         return cls(f"{table}.{name}", name, column, name in inputs)

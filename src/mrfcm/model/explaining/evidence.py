@@ -57,7 +57,7 @@ def _weights(measure: Measure, bags: Bags, times: Floats | None) -> Floats:
     if measure.half_life is None or times is None or bags.cutoffs is None or not len(times):
         return np.array(1.0)
     if not measure.half_life:
-        return (times == times[-1]).astype(float)
+        return np.where(times == times[-1], 1.0, 0.0)
     faded: Floats = np.exp2((times - bags.cutoffs[0]) / (measure.half_life * DAY))
     return faded
 

@@ -33,6 +33,7 @@ class Explanation:
     """`base`, the score of the average training entity, plus all contributions is `score`."""
 
     key: object
+    target: str  # the name of its column
     prediction: Label | float
     label: Label | None  # the class that is explained; None for a number
     probability: float | None  # of that class
@@ -61,13 +62,17 @@ class Explanation:
         return with_rest(self.halves, _NAMED_BY[level], top, level)
 
     def reasons(self, top: int | None = REASONS) -> pd.DataFrame:
-        """The contributions by column, each in the words of the concept that leads it."""
-        groups = self.halves.groupby(_NAMED_BY["column"], sort=False)["contribution"]
-        totals = groups.transform("sum")
-        along = self.halves["contribution"] * totals
-        leaders = along.groupby(groups.ngroup()).idxmax()
-        table = self.halves.assign(contribution=totals).loc[leaders]
-        table = table.rename(columns={"concept": "reason"})
+        """The contributions by column, worded by the leading measure's leading concept."""
+        halves = self.halves
+        columns = halves.groupby(_NAMED_BY["column"], sort=False)["contribution"]
+        totals = columns.transform("sum")
+        measures = halves.groupby(_NAMED_BY["measure"], sort=False)["contribution"].transform("sum")
+        along = pd.DataFrame(
+            {"measure": measures * totals, "concept": halves["contribution"] * totals}
+        )
+        order = along.sort_values(["measure", "concept"], ascending=False, kind="stable").index
+        leaders = columns.ngroup()[order].drop_duplicates().index.sort_values()
+        table = halves.assign(contribution=totals).loc[leaders]
         shown = ["dimension", "column", "reason", "measure", "value"]
         return with_rest(table, shown, top, "reason")
 
@@ -81,8 +86,8 @@ class Explanation:
             measures = self.reasons(None)["measure"]
             if not 0 <= of < len(measures):
                 raise SettingError(f"There are {len(measures)} reasons, counted from 0: not {of}.")
-            of = measures[of]
-        named = self.halves[["dimension", "measure", "concept"]]
+            of = str(measures[of])
+        named = self.halves[["dimension", "measure", "concept", "reason"]]
         if of in set(named["dimension"]):
             return self.evidence(of, None).to_pandas()
         found = named.loc[(named == of).any(axis=1), ["dimension", "measure"]].drop_duplicates()
@@ -96,10 +101,11 @@ class Explanation:
     @property
     def headline(self) -> str:
         """The prediction in a sentence."""
+        key = ", ".join(map(str, self.key)) if isinstance(self.key, tuple) else self.key
         if self.probability is None:
-            return f"{self.key}: predicted {self.meaning} is {number(self.score, 4)}."
-        chance = f"The probability of {self.label} is {self.probability:.1%}."
-        return f"{self.key}: predicted {self.prediction}. {chance}"
+            return f"{key}: predicted {self.target} = {number(self.score, 4)}."
+        chance = f"The probability of {self.target} = {self.label} is {self.probability:.1%}."
+        return f"{key}: predicted {self.target} = {self.prediction}. {chance}"
 
     def plot(self, ax: "Axes | None" = None, *, top: int = REASONS) -> "Figure":
         """A Matplotlib figure of the way from the base to the score."""

@@ -37,7 +37,7 @@ def to_map(model: "Model", concepts: int, db: Database | None) -> ModelMap:
     if db is None:
         leading = from_influences(levels, concepts)
         note = (
-            f"Its concepts stand for columns that hold {leading.kept:.0%} of the model's "
+            f"Its concepts stand for measures that hold {leading.kept:.0%} of the model's "
             "influence. Give the tables too, for a map that is fitted to the model's scores."
         )
     else:

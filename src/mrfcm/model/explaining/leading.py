@@ -9,7 +9,6 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import Bags
 from mrfcm.dimensions.blocks import by_blocks
 from mrfcm.dimensions.graph import Graph
-from mrfcm.model.explaining.curves import leading_measures
 from mrfcm.model.explaining.outputs import base_scores
 from mrfcm.model.explaining.parts import Part, parts_of
 from mrfcm.model.levels import Levels
@@ -19,6 +18,9 @@ MOST_ENTITIES = 5_000
 # A concept is a near-copy of those chosen when they account for all but this much of its variance.
 LEAST_NOVELTY = 0.2
 LEAST_GAIN = 1e-9
+FAVOUR_OF_PAIRS = 0.25  # two terms are harder to read than one, so they must gain much more
+# The spreads of exact copies add up by the 1-norm, and those of unrelated measures by the 2-norm.
+OVERLAP = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +45,15 @@ def from_entities(levels: Levels, graph: Graph, entities: Ints, count: int) -> L
 
     Each then carries its near-copies' points too. `kept` is the share of the scores' variance.
     """
-    names, own, degrees = _candidates(levels, graph, entities)
+    candidates = _candidates(levels, graph, entities)
     scores = levels.scores(levels.states(graph, entities))
-    chosen = _forward(degrees - degrees.mean(axis=0), scores - scores.mean(axis=0), own, count)
-    degrees = degrees[:, chosen]
+    chosen = _forward(candidates, scores - scores.mean(axis=0), count)
+    names, degrees = [candidates.names[c] for c in chosen], candidates.degrees[:, chosen]
     points = fitted_points(degrees, scores)
     missed = (scores - degrees @ points).var(axis=0).sum()
     kept = 1 - missed / total if (total := scores.var(axis=0).sum()) else 1.0
     means, base = degrees.mean(axis=0), scores.mean(axis=0)
-    return Leading([names[c] for c in chosen], points, means, base, float(kept), degrees)
+    return Leading(names, points, means, base, float(kept), degrees)
 
 
 def fitted_points(degrees: Floats, scores: Floats) -> Floats:
@@ -63,58 +65,81 @@ def fitted_points(degrees: Floats, scores: Floats) -> Floats:
 
 
 def from_influences(levels: Levels, count: int) -> Leading:
-    """Let the strongest concept of each of the strongest columns carry that column's influence.
+    """Let each of the strongest sets of near-copies be carried by its strongest concept.
 
-    `kept` is those columns' share of the influence of all.
+    `kept` is those sets' share of the influence of all measures.
     """
-    found: dict[str, tuple[Floats, float, float]] = {}
-    for part, measure in leading_measures(levels):
-        low = part.low
-        strengths = low.spreads * np.linalg.norm(part.points, axis=1)
-        c = int(np.where((part.measures == measure).any(axis=1), strengths, -1).argmax())
-        total = low.influences[part.column_of_measure == part.column_of_measure[measure]].sum()
-        if len(found) < count and strengths[c] > 0:
-            entry = part.points[c] * total / strengths[c], low.means[c], total
-            found.setdefault(low.concept_name(c), entry)
-    points, means, totals = (np.array([each[i] for each in found.values()]) for i in range(3))
-    whole = sum(part.low.influences.sum() for part in parts_of(levels))
-    kept = float(totals.sum() / whole) if whole else 1.0
-    points = points.reshape(-1, levels.outputs)
-    return Leading(list(found), points, means, base_scores(levels), kept)
-
-
-def _candidates(levels: Levels, graph: Graph, entities: Ints) -> tuple[list[str], Floats, Floats]:
-    """The strongest concepts' names, their own points, and their degrees in each entity."""
     parts = parts_of(levels)
-    strengths = [part.low.spreads * np.linalg.norm(part.points, axis=1) for part in parts]
-    least = np.sort(np.concatenate([[0.0], *strengths]))[-CANDIDATES:][0]
-    found: dict[str, tuple[Floats, Floats]] = {}
-    for part, strength in zip(parts, strengths, strict=True):
-        concepts = np.argsort(-strength)[: np.count_nonzero(strength >= least)]
+    sets = [(part, measures) for part in parts for measures in _near_copies(part)]
+    joint = [np.linalg.norm(part.low.influences[measures], OVERLAP) for part, measures in sets]
+    found: dict[str, tuple[Floats, float, float]] = {}
+    for at in np.argsort(np.negative(joint), kind="stable")[:count]:
+        part, measures = sets[at]
+        influences = part.low.influences[measures]
+        own = (part.measures == measures[influences.argmax()]).any(axis=1)
+        c = int(np.where(own, part.strengths, -1).argmax())
+        if part.strengths[c] > 0:
+            entry = (
+                part.points[c] * joint[at] / part.strengths[c],
+                part.low.means[c],
+                influences.sum(),
+            )
+            found.setdefault(part.low.concept_name(c), entry)
+    points, means, totals = (np.array([each[i] for each in found.values()]) for i in range(3))
+    whole = sum(part.low.influences.sum() for part in parts)
+    kept = float(totals.sum() / whole) if whole else 1.0
+    return Leading(
+        list(found), points.reshape(-1, levels.outputs), means, base_scores(levels), kept
+    )
+
+
+def _near_copies(part: Part) -> list[list[int]]:
+    """The measures of one column, except that each category's tallies stand apart."""
+    sets: dict[object, list[int]] = {}
+    for m, measure in enumerate(part.low.measures):
+        levels = () if measure.field else tuple(each.level for each in measure.where)
+        sets.setdefault((part.column_of_measure[m], levels), []).append(m)
+    return list(sets.values())
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidates:
+    names: list[str]
+    points: Floats  # their own in the model
+    favour: Floats
+    degrees: Floats  # a column each
+
+
+def _candidates(levels: Levels, graph: Graph, entities: Ints) -> _Candidates:
+    """The strongest concepts, each name once."""
+    parts = parts_of(levels)
+    least = np.sort(np.concatenate([[0.0], *(part.strengths for part in parts)]))[-CANDIDATES:][0]
+    found: dict[str, tuple[Floats, float, Floats]] = {}
+    for part in parts:
+        concepts = np.argsort(-part.strengths)[: np.count_nonzero(part.strengths >= least)]
         work = partial(_degrees, part, concepts)
         degrees = by_blocks(graph, part.low.dimension, entities, part.low.width, work)
+        favours = np.where(part.terms[:, 0] == part.terms[:, 1], 1.0, FAVOUR_OF_PAIRS)
         for c, row in zip(concepts, degrees, strict=True):
-            found.setdefault(part.low.concept_name(c), (part.points[c], row))
-    own = np.array([points for points, _ in found.values()]).reshape(-1, levels.outputs)
-    return (
-        list(found),
-        own,
-        np.array([row for _, row in found.values()]).reshape(len(own), len(entities)).T,
-    )
+            found.setdefault(part.low.concept_name(c), (part.points[c], favours[c], row))
+    points, favour, rows = (np.array([each[i] for each in found.values()]) for i in range(3))
+    points, rows = points.reshape(-1, levels.outputs), rows.reshape(-1, len(entities))
+    return _Candidates(list(found), points, favour, rows.T)
 
 
 def _degrees(part: Part, concepts: Ints, bags: Bags) -> Floats:
     return part.low.concept_values(part.low.pool(bags))[concepts]
 
 
-def _forward(degrees: Floats, scores: Floats, own: Floats, count: int) -> list[int]:
+def _forward(candidates: _Candidates, scores: Floats, count: int) -> list[int]:
     """Forward selection. No concept is taken against the sign that it has in the model."""
     chosen: list[int] = []
+    degrees, own = candidates.degrees - candidates.degrees.mean(axis=0), candidates.points
     sizes, least = (degrees**2).sum(axis=0), LEAST_GAIN * (scores**2).sum()
     while len(chosen) < min(count, len(own)):
         pulls, left = degrees.T @ scores, (degrees**2).sum(axis=0)
         allowed = (left > LEAST_NOVELTY * sizes + LEAST_GAIN) & ((pulls * own).sum(axis=1) > 0)
-        gains = (pulls**2).sum(axis=1) / np.where(allowed, left, np.inf)
+        gains = candidates.favour * (pulls**2).sum(axis=1) / np.where(allowed, left, np.inf)
         if gains.max() <= least:
             break
         chosen.append(int(gains.argmax()))

@@ -14,13 +14,15 @@ from mrfcm.dimensions.wording import (
     MISSING,
     claim,
     cut_point,
-    source_columns,
+    main_columns,
+    no_rows,
     unit_of,
 )
 from mrfcm.model.levels import Levels
 from mrfcm.model.summary import concept_points, term_maps
 from mrfcm.model.term_map import TermMap
 
+EMPTY = -1  # the statement that a bag has no rows, which is the one reason for all its points
 SIDES = 3  # of a term's cut point: below, above, or missing
 
 
@@ -39,6 +41,12 @@ class Part:
         return self.low.dimension.name
 
     @cached_property
+    def strengths(self) -> Floats:
+        """The spread of each concept's contribution over the training entities."""
+        strengths: Floats = self.low.spreads * np.linalg.norm(self.points, axis=1)
+        return strengths
+
+    @cached_property
     def terms(self) -> Ints:
         concepts = self.low.concepts
         return np.where(concepts == NO_TERM, concepts[:, :1], concepts)
@@ -53,13 +61,13 @@ class Part:
 
     @cached_property
     def _by_column(self) -> tuple[list[str], Ints]:
-        read = (sorted(source_columns(each, self.low.dimension)) for each in self.low.measures)
+        read = (main_columns(each, self.low.dimension) for each in self.low.measures)
         names, positions = np.unique([" & ".join(each) for each in read], return_inverse=True)
         return names.tolist(), positions
 
     @property
     def column_names(self) -> list[str]:
-        """Measures that read the same columns are near-copies, and are told as one reason."""
+        """Measures of the same columns are near-copies, and are told as one reason."""
         return self._by_column[0]
 
     @property
@@ -86,13 +94,18 @@ class Part:
 
     def statements(self, concepts: Ints, entities: Ints, values: Floats) -> Ints:
         """Number what is true of each concept's measures, whose `values` have a row each."""
-        found = values[self.measures[concepts], entities[..., None]]
-        below = found < self.cuts[concepts].astype(found.dtype)
-        sides = np.where(np.isnan(found), MISSING, np.where(below, BELOW, ABOVE))
-        numbers: Ints = (concepts * SIDES + sides[..., 0]) * SIDES + sides[..., 1]
+        sides = []
+        for measures, cuts in zip(self.measures.T, self.cuts.T.astype(values.dtype), strict=True):
+            found = values[measures[concepts], entities]
+            sides.append(
+                np.where(found < cuts[concepts], BELOW, np.where(np.isnan(found), MISSING, ABOVE))
+            )
+        numbers: Ints = (concepts * SIDES + sides[0]) * SIDES + sides[1]
         return numbers
 
     def words(self, statement: int) -> str:
+        if statement == EMPTY:
+            return no_rows(self.low.dimension)
         concept, sides = divmod(statement, SIDES**2)
         claims = (
             claim(self.low.measures[measure], self.low.dimension, cut, side)

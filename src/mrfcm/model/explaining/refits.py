@@ -8,6 +8,7 @@ import numpy as np
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import Paths, find_dimensions
+from mrfcm.errors import DataError
 from mrfcm.model.examples import Examples
 from mrfcm.model.explaining.leading import Leading, fitted_points, from_entities, sample_of
 from mrfcm.model.explaining.parts import has_terms
@@ -15,7 +16,7 @@ from mrfcm.model.levels import Levels
 from mrfcm.model.link import to_probabilities
 from mrfcm.model.summary import state_points
 from mrfcm.model.training import train
-from mrfcm.model.validation.splits import can_learn
+from mrfcm.tables.columns import column_of
 from mrfcm.tables.database import Database
 
 if TYPE_CHECKING:
@@ -58,16 +59,17 @@ class Refitter:
         return {(name, targets[k]): float(points[c, k]) for c, (name, k) in pairs}
 
     def refit(self, seed: int) -> tuple[Weights, Weights] | None:
-        """The weights of the edges and of the leading concepts, unless too little was drawn."""
+        """The weights of the edges and of the leading concepts, unless the draw is all alike."""
         size = int(self.groups.max()) + 1
         draws = np.random.default_rng(seed).integers(size, size=size)
         counts = np.bincount(draws, minlength=size)[self.groups]
-        if not can_learn(self.examples, np.flatnonzero(counts)):
-            return None
         # Repeats become weights, or the learner's own validation would meet copies of its rows.
         drawn = replace(self.examples, weights=self.examples.weights * counts)
         drawn = drawn.take(np.flatnonzero(counts))
-        levels = train(self.db, drawn, self.model.learner, seed, self.paths).levels
+        try:
+            levels = train(self.db, drawn, self.model.learner, seed, self.paths).levels
+        except DataError:
+            return None
         if self.leading is None or self.leading.degrees is None:
             return levels.high.edges, {}
         states = levels.states(Graph.of(self.db), self.examples.entities[self.sample])
@@ -108,7 +110,7 @@ def _agreement(part: Floats, scores: Floats, held: Examples, k: int) -> float:
 def _groups(db: Database, entities: Ints, column: str | None) -> Ints:
     """Number the examples' groups. One that belongs to none is a group by itself."""
     if column is not None:
-        codes = db.categories(db.target_table, column.removeprefix(f"{db.target_table}.")).codes
+        codes = db.categories(db.target_table, column_of(db, db.target_table, column)).codes
     else:
         codes = _repeated_parent(db, entities)
     codes = codes[entities]

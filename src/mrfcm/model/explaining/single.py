@@ -1,5 +1,6 @@
 """Explain one entity."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -8,13 +9,13 @@ import pandas as pd
 import pyarrow as pa
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.dimensions.bags import collect_bags
+from mrfcm.dimensions.bags import Bags, collect_bags
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.wording import measure_value
 from mrfcm.model.explaining.evidence import rows_of_dimension, rows_of_measure
 from mrfcm.model.explaining.explanation import Explanation
 from mrfcm.model.explaining.outputs import Output, base_scores, explained_output
-from mrfcm.model.explaining.parts import Part, has_terms, parts_of
+from mrfcm.model.explaining.parts import EMPTY, Part, has_terms, parts_of
 from mrfcm.model.explaining.through_map import dimension_points, state_words
 from mrfcm.model.levels import Levels
 from mrfcm.model.link import Label
@@ -22,6 +23,8 @@ from mrfcm.tables.database import Database
 
 if TYPE_CHECKING:
     from mrfcm.model.model import Model
+
+Row = tuple[object, ...]
 
 ADDITIVE = (
     "Contributions are measured from the average training entity. "
@@ -31,7 +34,7 @@ SQUASHED = (
     "This learner squashes each dimension into one state, so the score splits into dimensions "
     "and no further. Each gets a share in proportion to its input to the target. " + ADDITIVE
 )
-FIELDS = ["number", "dimension", "column", "measure", "value", "concept", "degree", "contribution"]
+FIELDS = ["number", "dimension", "column", "measure", "value", "concept", "reason", "degree"]
 
 
 def explain(
@@ -54,6 +57,7 @@ def explain(
     )
     return Explanation(
         key=key,
+        target=str(db.schema.target).removeprefix(f"{db.target_table}."),
         prediction=prediction,
         label=output.label,
         probability=probability,
@@ -61,7 +65,9 @@ def explain(
         base=float(output.of(base_scores(levels))),
         score=float(output.of(scores[0])),
         note=ADDITIVE if additive else SQUASHED,
-        halves=pd.DataFrame(rows, columns=FIELDS).astype({"contribution": float}),
+        halves=pd.DataFrame(rows, columns=[*FIELDS, "contribution"]).astype(
+            {"contribution": float}
+        ),
         evidence=partial(_evidence, levels, db, row),
     )
 
@@ -75,37 +81,38 @@ def _evidence(levels: Levels, db: Database, row: Ints, name: str, measure: str |
     return rows_of_measure(db, part.low.measures[part.measure_names.index(measure)], bags)
 
 
-def _concepts(levels: Levels, graph: Graph, row: Ints, output: Output) -> list[tuple[object, ...]]:
-    rows: list[tuple[object, ...]] = []
+def _concepts(levels: Levels, graph: Graph, row: Ints, output: Output) -> list[Row]:
+    rows: list[Row] = []
     for part in parts_of(levels):
-        values = part.low.pool(collect_bags(graph, part.low.dimension, row))
-        rows += _halves(part, values, output, first=len(rows))
+        rows += _halves(part, collect_bags(graph, part.low.dimension, row), output, len(rows))
     return rows
 
 
-def _halves(part: Part, values: Floats, output: Output, first: int) -> list[tuple[object, ...]]:
+def _halves(part: Part, bags: Bags, output: Output, first: int) -> Iterator[Row]:
+    values = part.low.pool(bags)
     degrees = part.low.concept_values(values)
-    points = output.sign * part.contributions(degrees, output.position)[:, 0]
-    concepts = np.arange(len(points))
-    words = map(part.words, part.statements(concepts, np.zeros_like(concepts), values).tolist())
-    pairs = zip(values[:, 0].tolist(), part.low.measures, strict=True)
-    shown = (measure_value(*pair, part.low.dimension) for pair in pairs)
-    columns = (part.column_names[column] for column in part.column_of_measure)
-    about = list(zip(columns, part.measure_names, shown, strict=True))
-    return [
-        (first + c, part.name, *about[m], text, degrees[c, 0], points[c] / len(measures))
-        for c, (text, measures) in enumerate(
-            zip(words, map(set, part.measures.tolist()), strict=True)
+    points = (output.sign * part.contributions(degrees, output.position)[:, 0]).tolist()
+    concepts, empty = np.arange(len(points)), not bags.slices.sizes[0]
+    statements = part.statements(concepts, np.zeros_like(concepts), values).tolist()
+    columns = [part.low.dimension.table if empty else each for each in part.column_names]
+    about = [
+        (columns[column], name, measure_value(value, measure, part.low.dimension))
+        for column, name, value, measure in zip(
+            part.column_of_measure, part.measure_names, values[:, 0], part.low.measures, strict=True
         )
-        for m in measures
     ]
+    for c, measures in enumerate(map(dict.fromkeys, part.measures.tolist())):
+        words = part.words(statements[c])
+        said = words, part.words(EMPTY) if empty else words
+        for m in measures:
+            yield first + c, part.name, *about[m], *said, degrees[c, 0], points[c] / len(measures)
 
 
-def _dimensions(levels: Levels, states: Floats, output: Output) -> list[tuple[object, ...]]:
+def _dimensions(levels: Levels, states: Floats, output: Output) -> list[Row]:
     points = dimension_points(levels, states, output)[0]
-    rows: list[tuple[object, ...]] = []
+    rows: list[Row] = []
     for at, (low, state) in enumerate(zip(levels.low, states[0], strict=True)):
         name, words = low.dimension.name, state_words(low.dimension)[int(state > 0)]
         about = low.dimension.table, f"state of {name}", f"{state:.3g}"
-        rows.append((at, name, *about, words, (state + 1) / 2, points[at]))
+        rows.append((at, name, *about, words, words, (state + 1) / 2, points[at]))
     return rows

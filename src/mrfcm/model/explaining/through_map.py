@@ -21,7 +21,8 @@ def dimension_points(levels: Levels, states: Floats, output: Output) -> Floats:
     size = len(high.concepts)
     rule = rule_named(str(high.rule))
     carried = rule(np.eye(size), high.weights) - rule(np.zeros((1, size)), high.weights)
-    current, average = np.pad(states, ((0, 0), (0, levels.outputs))), np.zeros((1, size))
+    current: Floats = np.pad(states, ((0, 0), (0, levels.outputs)))
+    average: Floats = np.zeros((1, size))
     slopes = []
     for _ in range(levels.steps):
         inputs = (current - average) @ carried

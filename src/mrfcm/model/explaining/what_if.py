@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mrfcm.arrays import Floats
 from mrfcm.errors import SettingError
@@ -88,7 +89,13 @@ class WhatIf:
             np.mean(each) if np.size(each) else np.nan for each in (self.before, self.after)
         )
         result = f"{self.meaning} {whom}: {before:.4g} -> {after:.4g} ({after - before:+.4g})"
-        return "\n".join([*self.done, result])
+        lines = [*self.done, result]
+        if self.model.classes and self.key is None:
+            flips = pc.not_equal(
+                self.results["prediction_before"], self.results["prediction_after"]
+            )
+            lines.append(f"the predicted class changes for {pc.sum(flips, min_count=0).as_py():,}")
+        return "\n".join(lines)
 
     def _column(self, name: str) -> Any:
         values = self.results[name].to_numpy()
