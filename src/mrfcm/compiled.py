@@ -1,11 +1,19 @@
 """The one way that hot loops are compiled."""
 
+import logging
+import sys
+import tempfile
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+from mrfcm.progress import notes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+COMPILING = "Compiling for this machine"
 
 
 def kernel(function: Function) -> Function:
@@ -14,3 +22,40 @@ def kernel(function: Function) -> Function:
     Kernels that call each other belong in one file: the cache does not notice a change elsewhere.
     """
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Explains the wait, once a process. Numba tells it only of what is not in the cache."""
+
+    def __init__(self, line: str) -> None:
+        self._line = line
+        self._has_spoken = False
+
+    def on_start(self, started: Any) -> None:
+        is_ours = started.data["dispatcher"].__module__.startswith("mrfcm.")
+        if is_ours and not self._has_spoken and notes.isEnabledFor(logging.WARNING):
+            self._has_spoken = True
+            # Not among the notes, which are about the data and the same in every run.
+            print(self._line, file=sys.__stderr__, flush=True)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+def _has_cache_folder() -> bool:
+    """Numba tries NUMBA_CACHE_DIR, the package's own folder, then the user's cache folder."""
+    try:
+        kernel(_has_cache_folder)
+    except RuntimeError:
+        return False
+    return True
+
+
+if _has_cache_folder():
+    _outlook = "Later runs reuse the result."
+else:
+    # Private to this process: whoever can write to a cache can run code in its readers.
+    _stand_in = tempfile.TemporaryDirectory(prefix="mrfcm-")
+    numba.config.CACHE_DIR = _stand_in.name
+    _outlook = "To keep the result, set NUMBA_CACHE_DIR to a folder that you can write to."
+event.register("numba:compile", _Announcer(f"{COMPILING}, which takes a few seconds. {_outlook}"))
