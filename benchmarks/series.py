@@ -44,10 +44,10 @@ def timed(work, *arguments):
     return time.perf_counter() - started, result
 
 
-def hebbian(data):
+def hebbian_cases(data):
+    """Each case of FCMpy's reference results, with the map learned under its conventions."""
     reference = json.loads((data / "reference/fcmpy_hebbian.json").read_text())
     tank = json.loads((data / "reference/maps.json").read_text())["maps"]["tank5"]
-    worst = {"NHL": [], "AHL": []}
     for case in reference["cases"]:
         settings = {"rate": case["learning_rate"], "decay": 1 - case["decay"]}
         if case["algorithm"] == "AHL":
@@ -60,6 +60,12 @@ def hebbian(data):
             start=tank["A0"], targets=reference["doc_values"], iterations=case["iterations"],
             fcmpy=True, **settings,
         )  # fmt: skip
+        yield case, learned
+
+
+def hebbian(data):
+    worst = {"NHL": [], "AHL": []}
+    for case, learned in hebbian_cases(data):
         worst[case["algorithm"]].append(np.abs(learned.weights - case["W"]).max())
     row = table("learner", "cases", "largest difference from FCMpy")
     for name, differences in worst.items():

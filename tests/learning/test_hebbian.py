@@ -1,9 +1,8 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.series import hebbian_cases
 from mrfcm import InputError, Map
 from mrfcm.learning.learn import learn_map
 
@@ -14,19 +13,9 @@ SERIES = pd.DataFrame([[0.2, 0.9, 0.5], [0.4, 0.7, 0.6], [0.5, 0.7, 0.6]], colum
 
 
 def test_nhl_and_ahl_match_fcmpy(data):
-    reference = json.loads((data / "reference/fcmpy_hebbian.json").read_text())
-    tank = json.loads((data / "reference/maps.json").read_text())["maps"]["tank5"]
-    for case in reference["cases"]:
-        settings = {"rate": case["learning_rate"], "decay": 1 - case["decay"]}
-        if case["algorithm"] == "AHL":
-            settings |= {"decay": case["decay"], "order": case["activation_pattern"]}
-        if case.get("auto_learn"):
-            settings |= {"rate": case["b1"], "rate_fading": case["lbd1"]}
-            settings |= {"decay": case["b2"], "decay_fading": case["lbd2"]}
-        learned = learn_map(
-            learner=case["algorithm"].lower(), expert=tank["W"], gain=case["l"], start=tank["A0"],
-            targets=reference["doc_values"], iterations=case["iterations"], fcmpy=True, **settings,
-        )  # fmt: skip
+    cases = list(hebbian_cases(data))
+    assert len(cases) == 24
+    for case, learned in cases:
         assert learned.weights == pytest.approx(np.array(case["W"]), abs=1e-9)
         stopped_at = len(learned.history) - 2 if learned.stopped == "reached" else None
         assert stopped_at == case["stopped_at_step_0based"]

@@ -132,6 +132,7 @@ def test_a_learned_map_is_saved_whole(economy, tmp_path):
         ({"learner": "rcga", "fitness": 3}, "fitness must be"),
         ({"targets": {"price": (0, 1)}}, "takes no targets"),
         ({"transfer": "bivalent"}, "cannot invert"),
+        ({"learner": "pso", "population": 10**7}, "past the limit"),
         ({"gain": 0}, "gain must be"),
         ({"seed": -1}, "seed must be"),
         ({"forbidden": [("rain", "prize")]}, "Did you mean 'price'"),

@@ -103,7 +103,7 @@ def read_times(table: pa.Table, names: list[str], place: str) -> Floats:
         else:
             times = _unpacked(times)
     for row in np.flatnonzero(np.isnan(times)):
-        raise DataError(f"{_where(place, name)(row)} is empty. Give every row a time.")
+        raise DataError(f"{_where(place, name)(int(row))} is empty. Give every row a time.")
     return times
 
 

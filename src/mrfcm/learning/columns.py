@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.cells.frames import to_arrow
-from mrfcm.cells.layout import find_header
+from mrfcm.cells.header import find_header
 from mrfcm.cells.numbers import parse_numbers
 from mrfcm.cells.read import PARQUET_SUFFIXES, read_grids, read_tables, suffix_of
 from mrfcm.cells.text import as_text, is_text
@@ -47,7 +47,7 @@ def blocks_of_file(path: Path, layout: Layout) -> Iterator[Block]:
 
 def block_of_frame(frame: Any, place: str, layout: Layout) -> Block:
     """Read a frame. A pandas index of numbers or dates is the time, unless a column is."""
-    index = getattr(frame, "index", None)
+    index: Any = getattr(frame, "index", None)
     if not hasattr(index, "nlevels") or not hasattr(frame, "columns"):
         return _block(to_arrow(frame, place), place, layout)
     plain = _plain_block(frame, place, layout)

@@ -73,7 +73,7 @@ def _matrix(setting: str, edges: EdgeSet, concepts: Sequence[str]) -> Floats:
             matrix += np.asarray(edges, float).reshape(matrix.shape)
         elif isinstance(edges, Mapping) or setting != "signs":
             for pair in edges:
-                source, target = () if isinstance(pair, str) else pair
+                source, target = [pair] if isinstance(pair, str) else list(pair)
                 value = edges[pair] if isinstance(edges, Mapping) else 1
                 matrix[_places(source, position), _places(target, position)] = value
         else:

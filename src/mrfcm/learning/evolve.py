@@ -8,11 +8,12 @@ from mrfcm.learning.edges import Edges
 from mrfcm.learning.fitness import Fitness
 from mrfcm.learning.form import CLEAR, Form, Wish, identify
 from mrfcm.learning.learned import Outcome
-from mrfcm.learning.link import INVERTIBLE
+from mrfcm.learning.link import INVERTIBLE, SMOOTH
 from mrfcm.learning.problem import Problem
 from mrfcm.learning.pso import Pso
 from mrfcm.learning.rcga import Rcga
 from mrfcm.learning.search import Search
+from mrfcm.learning.series import Series
 from mrfcm.learning.units import Units
 from mrfcm.maps.map import Map
 
@@ -39,36 +40,36 @@ def evolve(
     """Search for the weights, under the rule and gain that the survey of the series suggests."""
     if error not in ERRORS:
         raise UnknownNameError.among("error", error, ERRORS)
-    states, link, estimate = units.states, units.link, units.survey.estimate
-    if link.name in INVERTIBLE:
-        form = identify(estimate, wish, link)
-        biased = form.needs_bias(estimate) or states.constant.any()
-        own, spreads = estimate.own()
-        loops = form.persistent or (np.abs(own - form.memory) > 1.5 * CLEAR * spreads + 0.02).any()
-    else:
-        form, biased, loops = Form(wish.rule or "modified", wish.gain or 1.0), False, False
-    biased = biased or (link.name in INVERTIBLE and units.scaling is not None)
-    size = len(states.concepts)
-    edges = edges.within(~np.eye(size, dtype=bool) | bool(loops))
-    guess = np.zeros((size, size))
-    if form.persistent:
-        np.fill_diagonal(guess, np.clip((np.median(own) - form.memory) / form.slope, -1, 1))
-    bias = link.inverse(_typical(units)) if biased else 0.0
+    states, link = units.states, units.link
+    form, loops, biased = _form(units, wish)
+    edges = edges.within(~np.eye(len(states.concepts), dtype=bool) | loops)
+    # Concepts that follow themselves start out doing so.
+    own = (np.median(units.survey.estimate.own()[0]) - form.memory) / form.slope
+    guess = np.eye(len(states.concepts)) * form.persistent * np.clip(own, -1, 1)
+    bias = link.inverse(_typical(states)) if biased else 0.0
     template = Map(guess, states.concepts, form.rule, link.name, form.gain, bias)
     steps = states.steps
     starts, actual = (steps.before, steps.after[:, None]) if error == "one-step" else states.runs()
-    # A bounded state's input can lie well past the one at which the state looks typical.
-    reach = biased * (form.slope if link.name in ("linear", "identity") else max(form.slope, 2))
+    # On a curve, the typical input can lie well past the input of the typical state.
+    reach = biased * (max(form.slope, 2) if link.name in SMOOTH else form.slope)
     problem = Problem(template, starts, actual, edges.lower, edges.upper, reach, FIRST_SPREAD)
     found = search.learn(problem, seed, keep_on_interrupt=True)
     return Outcome(found.map, found.history, found.stopped, found.fitness)
 
 
-def _typical(units: Units) -> Floats:
-    after = units.states.steps.after
-    known = ~np.isnan(after)
-    return np.where(
-        known.any(axis=0),
-        np.nansum(after, axis=0) / np.maximum(known.sum(axis=0), 1),
-        units.states.low,
-    )
+def _form(units: Units, wish: Wish) -> tuple[Form, bool, bool]:
+    """The rule and gain, and whether the series call for self-loops and for a bias."""
+    if units.link.name not in INVERTIBLE:
+        return Form(wish.rule or "modified", wish.gain or 1.0), False, False
+    estimate = units.survey.estimate
+    form = identify(estimate, wish, units.link)
+    own, spreads = estimate.own()
+    departs = np.abs(own - form.memory) > 1.5 * CLEAR * spreads + 0.02
+    shifted = units.scaling is not None or bool(units.states.constant.any())
+    return form, form.persistent or bool(departs.any()), shifted or form.needs_bias(estimate)
+
+
+def _typical(states: Series) -> Floats:
+    """Each concept's mean state after a step."""
+    rows = np.flatnonzero(states.is_step) + 1
+    return np.asarray(states.filled[rows].mean(axis=0))

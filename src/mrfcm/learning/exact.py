@@ -94,7 +94,8 @@ def _weighted_least_squares(basis: Floats, responses: Floats, weights: Floats) -
             break
         if not going.all():
             live, size = live[going], size[going]
-            weights, residual, direction = (a[:, going] for a in (weights, residual, direction))
+            weights = weights[:, going]
+            residual, direction = residual[:, going], direction[:, going]
         image = basis.T @ (weights * (basis @ direction))
         stride = size / ((direction * image).sum(axis=0) + 1e-300)
         solution[:, live] += stride * direction

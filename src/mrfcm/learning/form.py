@@ -37,7 +37,7 @@ class Estimate:
 
     def stands_for(self, count: int) -> bool:
         """Whether these targets, fitted tightly, are enough to tell the form of `count` targets."""
-        edges = np.count_nonzero(self.slopes) - np.count_nonzero(self.own()[0])
+        edges = int(np.count_nonzero(self.slopes) - np.count_nonzero(self.own()[0]))
         fitted = len(self.targets)
         return fitted == count or (fitted >= max(2, count / 5) and edges >= max(8, fitted))
 

@@ -40,7 +40,8 @@ class LearnedMap(Map):
         hold_out: Callable[[], HeldOut | None] | None,
     ) -> None:
         fields = {name: getattr(outcome.map, name) for name in FIELDS}
-        super().__init__(**fields | {"scaling": scaling})
+        fields["scaling"] = scaling
+        super().__init__(**fields)
         self.learner = learner
         self.history = outcome.history
         self.fitness = outcome.fitness

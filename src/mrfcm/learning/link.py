@@ -25,8 +25,8 @@ class Link:
         """The slope at each state as a share of the steepest: 0 at the bounds."""
         low, high = self.transfer.low, self.transfer.high
         if self.name not in SMOOTH:
-            return ((states > low) & (states < high)).astype(float)
-        return np.maximum(4 * (states - low) * (high - states) / (high - low) ** 2, 0)
+            return np.where((states > low) & (states < high), 1.0, 0.0)
+        return np.asarray(4 * (states - low) * (high - states) / (high - low) ** 2).clip(0)
 
     def inverse(self, states: Floats) -> Floats:
         """The input that gives each state."""

@@ -43,7 +43,7 @@ class MultiInstanceNhl:
             return unit_length(np.ones(rows.shape[1]))
         random = np.random.default_rng(seed)
         # Fine concepts are never negative, so the best direction lies among the positive ones.
-        weights = unit_length(1 - random.random(rows.shape[1]))
+        weights = unit_length(np.subtract(1, random.random(rows.shape[1])))
         passes = []
         for _ in range(self.passes):
             order = random.choice(len(rows), min(len(rows), MOST_ROWS_A_PASS), replace=False)

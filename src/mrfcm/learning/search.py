@@ -21,6 +21,7 @@ from mrfcm.progress import progress
 MOST_JOINT_WEIGHTS = 16
 # An error that falls by less than this share has stalled.
 LEAST_GAIN = 1e-3
+MOST_WEIGHTS_HELD = 50_000_000
 GENERATIONS_A_REPORT = 16
 
 
@@ -90,6 +91,12 @@ class Search(ABC):
 
     def learn(self, problem: Problem, seed: int = 0, *, keep_on_interrupt: bool = False) -> Found:
         """Search for the best map. With `keep_on_interrupt`, Ctrl-C gives the best so far."""
+        if self.population * problem.lower.size > MOST_WEIGHTS_HELD:
+            raise SettingError(
+                f"A population of {self.population:,} maps of {len(problem.lower):,} concepts is "
+                f"past the limit of {MOST_WEIGHTS_HELD:,} weights. "
+                f"Lower it, or use the learner direct."
+            )
         random = np.random.default_rng(seed)
         genome = Genome.of(problem, self._separates(problem))
         genes = genome.first_population(self.population, random)

@@ -27,7 +27,7 @@ class Series:
 
     @property
     def constant(self) -> Bools:
-        return self.low == self.high
+        return np.asarray(self.low == self.high)
 
     @cached_property
     def is_step(self) -> Bools:

@@ -127,7 +127,7 @@ def fits_as_states(series: Series, transfer: str, constants: bool = False) -> bo
 def _beyond(series: Series, name: str, constants: bool = False) -> Floats:
     """How far each value is past a transfer's range."""
     transfer, values = transfer_named(name), series.filled[:, ~series.constant | constants]
-    return np.maximum(np.maximum(transfer.low - values, values - transfer.high), 0)
+    return np.asarray(np.abs(values - values.clip(transfer.low, transfer.high)))
 
 
 def _constants_only(series: Series, name: str) -> Scaling | None:
