@@ -37,6 +37,12 @@ def test_a_map_shows_its_names_and_weights():
     figure.savefig(io.BytesIO(), format="pdf")
 
 
+def test_an_edge_whose_interval_reaches_zero_is_dashed():
+    sketch = Sketch.of(FISHERY.with_margin(0.5))
+    assert sketch.edges.weights[sketch.unstable].tolist() == [0.4]
+    assert "sign unsure" in words(plot_map(FISHERY.with_margin(0.5)))
+
+
 def test_a_figure_shrinks_into_the_axes_given():
     figure, axes = plt.subplots(1, 2, figsize=(5, 2))
     assert plot_map(FISHERY, axes[1]) is figure

@@ -105,5 +105,10 @@ def test_no_labels_overlap_in_a_large_map(show, width):
     assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
+def test_neighbours_on_a_phone_can_have_edges_both_ways(show, data):
+    page = show(Map.read(data / "maps" / "kattegat.csv"), width=390)
+    assert page.evaluate("graph.cy.edges().every((edge) => isFinite(edge.targetEndpoint().x))")
+
+
 def test_a_map_of_one_concept_has_a_page(show):
     assert show(Map([[0]], ["alone"])).locator("#levers li").count() == 1

@@ -81,6 +81,11 @@ def test_every_kind_of_model_fits_the_screen_and_adds_up(show, others, kind, wid
     assert sum(steps) == pytest.approx(total, abs=0.05 * max(map(abs, steps)))
 
 
+def test_shares_without_tables_are_called_rough(show, model, db):
+    assert "The shares are rough" in show(model).inner_text("#map")
+    assert "The shares are rough" not in show(model, db).inner_text("#map")
+
+
 def test_each_class_has_its_matrix(show, others, hostile):
     page = show(others["multiclass"][0])
     page.select_option("#class", label=f"left = {hostile}")

@@ -118,6 +118,7 @@ def _graph(sketch: Sketch) -> dict[str, object]:
     return {
         "concepts": sketch.concepts,
         "edges": sketch.edges,
+        "unstable": sketch.unstable,
         "leaders": sketch.leaders,
         "wide": place(sketch),
         "narrow": place(sketch, narrow=True),

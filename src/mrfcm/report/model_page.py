@@ -7,12 +7,13 @@ from typing import Any
 from mrfcm.model import held_out
 from mrfcm.model.explaining.outputs import output_for
 from mrfcm.model.learners import name_of
+from mrfcm.model.link import Label
 from mrfcm.model.model import Model
 from mrfcm.model.stability import Interval
 from mrfcm.report import charts
 from mrfcm.report.associations import Associations, classes_by_size
 from mrfcm.report.inventory import TableEntry, left_out, table_entries
-from mrfcm.report.outline import MOST_DIMENSIONS, Node, Outline
+from mrfcm.report.outline import MOST_DIMENSIONS, Node, Outline, signs_of_class
 from mrfcm.report.rendering import render_page
 from mrfcm.report.waterfall import decimals_for
 from mrfcm.report.worked import Example, worked_examples
@@ -59,6 +60,12 @@ class ModelView:
     def matrices(self) -> list[Associations]:
         labels = classes_by_size(self.model)[:MOST_CLASSES] if self.several else [None]
         return [Associations.of(self.model, self.outline, label) for label in labels]
+
+    @cached_property
+    def class_signs(self) -> dict[Label, list[str]]:
+        if not (self.several and self.outline.additive):
+            return {}
+        return {label: signs_of_class(self.model, label) for label in classes_by_size(self.model)}
 
     @cached_property
     def pairs(self) -> list[tuple[int, int, float]]:

@@ -7,6 +7,7 @@ import numpy as np
 from mrfcm.dimensions.wording import field_name, main_columns, source_column
 from mrfcm.model.explaining.parts import Part, has_terms, parts_of
 from mrfcm.model.hebbian_unit import HebbianUnit
+from mrfcm.model.link import Label
 from mrfcm.model.model import Model
 from mrfcm.model.stability import Interval
 from mrfcm.model.summary import state_points
@@ -14,7 +15,7 @@ from mrfcm.report.shares import ColumnShare, can_measure, column_shares
 from mrfcm.report.text import counted, percent, signed
 from mrfcm.tables.database import Database
 
-DRIVERS = 3
+DRIVERS, SIGNS_OF_A_CLASS = 3, 2
 MOST_DIMENSIONS, MOST_CONCEPTS, FEWEST_CONCEPTS = 8, 5, 3
 # A column with less of the influence than this is named only among its dimension's first few.
 SMALL_SHARE = 0.02
@@ -97,11 +98,22 @@ def edge_intervals(model: Model) -> dict[tuple[str, str], Interval]:
     return {(edge.source, edge.target): edge for edge in edges}
 
 
+def signs_of_class(model: Model, label: Label) -> list[str]:
+    """The concepts that most raise one of several classes, each from another dimension."""
+    position, found = model.classes.index(label), []
+    for part in parts_of(model.levels):
+        rises = part.low.spreads * part.points[:, position]
+        concept = int(rises.argmax())
+        found += [(rises[concept], part.low.concept_name(concept))] * bool(rises[concept] > 0)
+    return [name for _, name in sorted(found, reverse=True)[:SIGNS_OF_A_CLASS]]
+
+
 def _target_name(model: Model) -> str:
     name = model.map.concepts[-1]
     if model.task != "multiclass":
         return name
-    return f"{name.rpartition(f' = {model.classes[-1]}')[0]} ({len(model.classes)}\N{NO-BREAK SPACE}classes)"
+    column = name.rpartition(f" = {model.classes[-1]}")[0]
+    return f"{column} ({len(model.classes)} classes)"
 
 
 def _written(share: float) -> str:
@@ -165,7 +177,7 @@ def _column(model: Model, column: ColumnShare, followed: list[tuple[Part, int, I
     concept, output, interval = next(own, (concept, output, None))
     return Node(
         part.low.concept_name(concept),
-        int(np.sign(part.points[concept, output])),
+        int(np.sign(interval.weight if interval else part.points[concept, output])),
         column.share,
         _written(column.share),
         about=column.name,

@@ -9,9 +9,10 @@ from math import ceil, sqrt
 
 import numpy as np
 
-from mrfcm.arrays import Floats, Ints
+from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.maps.edges import Edges
 from mrfcm.maps.map import Map
+from mrfcm.maps.spread import Intervals
 from mrfcm.maps.structure import degrees
 from mrfcm.report.text import counted, wrapped
 
@@ -30,6 +31,7 @@ class Sketch:
     concepts: Ints  # positions in the map
     names: list[str]
     edges: Edges  # between positions in `concepts`
+    unstable: Bools  # for each edge, whether its interval reaches zero
     places: Floats  # a row each, on any scale
     leaders: list[int]  # positions in `concepts`
     omission: str
@@ -53,6 +55,7 @@ class Sketch:
             kept,
             names,
             edges,
+            _unstable(m, names, edges),
             _spread_out(edges) if places is None else places,
             [int(renumbered[at]) for at in leaders(m) if renumbered[at] >= 0],
             f"Showing {' and '.join(parts)}." if parts else "",
@@ -81,7 +84,7 @@ def place(sketch: Sketch, narrow: bool = False) -> Placement:
     """Fit a landscape page, or if `narrow` the width of a phone."""
     size = len(sketch.names)
     letters = 11 if narrow else 16 if size > 30 else 22
-    labels = [wrapped(name, letters, 5 if narrow else 4) for name in sketch.names]
+    labels = [wrapped(name, letters, 4 if size > 30 and not narrow else 6) for name in sketch.names]
     longest = max(len(line) for label in labels for line in label.split("\n"))
     width = max(longest, 5) * LETTER_WIDTH + PADDING
     heights = np.array([label.count("\n") + 1.0 for label in labels]) * LINE_HEIGHT + PADDING
@@ -103,6 +106,13 @@ def curve_points(starts: Floats, ends: Floats, bends: Floats, count: int) -> Flo
     bulges = 2 * along * (1 - along) * (bends[:, None] * across)[:, None]
     points: Floats = starts[:, None] + along * ways[:, None] + bulges
     return points
+
+
+def _unstable(m: Map, names: list[str], edges: Edges) -> Bools:
+    intervals = m.spread.edges if isinstance(m.spread, Intervals) else []
+    unsure = {(each.source, each.target) for each in intervals if each.low <= 0 <= each.high}
+    ends = zip(edges.sources, edges.targets, strict=True)
+    return np.array([(names[source], names[target]) in unsure for source, target in ends], bool)
 
 
 def _saved_places(m: Map, names: list[str]) -> Floats | None:
@@ -159,6 +169,11 @@ def _bends(edges: Edges, centres: Floats, width: float, heights: Floats) -> Floa
         behind = ((xs < width / 2 + 4) & (ys < heights / 2 + 4)).any(axis=1)
         strays = (points < -20) | (points > centres.max(axis=0) + 20)
         cost[:] = (behind & others).sum(axis=1) + 1.5 * abs(bend) + 9 * strays.any(axis=(1, 2))
+        # Cytoscape cannot draw a curve whose control point touches one of its own ends.
+        controls = curve_points(starts, ends, 2 * bend * reach, 3)[:, 1]
+        for end in (edges.sources, edges.targets):
+            gaps = np.abs(controls - centres[end])
+            cost += 99 * ((gaps[:, 0] < width / 2 + 8) & (gaps[:, 1] < heights[end] / 2 + 8))
     # Edges in both directions each keep to their own right, so that neither hides the other.
     pairs = edges.sources * edges.size + edges.targets
     mutual = np.isin(edges.targets * edges.size + edges.sources, pairs)

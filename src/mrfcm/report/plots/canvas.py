@@ -58,8 +58,7 @@ class Canvas:
         if ax is None:
             inches = width / PIXELS_AN_INCH, height / PIXELS_AN_INCH
             ax = plt.figure(figsize=inches, dpi=144, FigureClass=_ShownOnce).add_axes((0, 0, 1, 1))
-        figure = ax.get_figure(root=True)
-        assert figure is not None
+        figure = ax.figure.figure  # Axes may lie in a subfigure.
         self.ax, self.figure, self.width, self.height = ax, figure, width, height
         room = ax.get_window_extent()
         self.points = min(room.width / width, room.height / height) * POINTS_AN_INCH / figure.dpi

@@ -8,7 +8,7 @@ from mrfcm.arrays import Floats
 from mrfcm.maps.map import Map
 from mrfcm.report.palette import INK, LINE, MUTED, NEGATIVE, POSITIVE, WASH, colour_of
 from mrfcm.report.placing import Sketch, curve_points, place
-from mrfcm.report.plots.canvas import Box, Canvas, Key
+from mrfcm.report.plots.canvas import Box, Canvas, Key, Stroke
 from mrfcm.report.text import signed
 
 MARGIN, FOOT, LEAST_WIDTH = 30, 44, 420
@@ -43,11 +43,13 @@ def plot_map(m: Map, ax: Axes | None = None) -> Figure:
         points = points[~(source.holds(points) | target.holds(points, 2))]
         faint = len(edges) > MOST_EDGES_IN_FULL and edges.sources[at] not in sketch.leaders
         thickness = 0.6 + (2 if faint else 3) * abs(weight) / strongest
-        canvas.arrow(points, weight, thickness, alpha=0.3 if faint else 0.9)
+        stroke: Stroke = "dashed" if sketch.unstable[at] else "solid"
+        canvas.arrow(points, weight, thickness, stroke, 0.3 if faint else 0.9)
         if len(edges) <= MOST_EDGES_LABELLED:
             _label(canvas, points, weight, taken)
 
-    canvas.legend(KEYS, canvas.height - FOOT + 4)
+    unsure = [Key("sign unsure", MUTED, "dashed")] * bool(sketch.unstable.any())
+    canvas.legend([*KEYS, *unsure], canvas.height - FOOT + 4)
     outlined = "Outlined: the most influence on others." if sketch.leaders else ""
     note = f"Wider is stronger. {outlined} {sketch.omission}".strip()
     canvas.text(width / 2, canvas.height - 18, note, size=11, colour=MUTED)

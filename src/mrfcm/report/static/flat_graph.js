@@ -37,6 +37,7 @@ function graphStyle() {
     },
     "edge[bend]": { "control-point-distances": "data(bend)" },
     "edge:loop": { "curve-style": "bezier", "control-point-step-size": 45, "loop-direction": "0deg", "loop-sweep": "70deg" },
+    "edge.unstable": { "line-style": "dashed" },
     "edge.faint": { opacity: 0.17 },
     "edge.hidden": { display: "none" },
     "edge.labelled": {
@@ -51,7 +52,7 @@ function graphStyle() {
   return Object.entries(styles).map(([selector, style]) => ({ selector, style }));
 }
 
-function graphElements({ concepts, edges, leaders }) {
+function graphElements({ concepts, edges, unstable, leaders }) {
   const strongest = Math.max(...edges.weights.map(Math.abs));
   return [
     ...concepts.map((at, drawn) => ({ data: { id: `${at}` }, classes: leaders.includes(drawn) ? "leader" : "" })),
@@ -64,6 +65,7 @@ function graphElements({ concepts, edges, leaders }) {
         strength: Math.abs(weight) / strongest,
         text: signed(weight),
       },
+      classes: unstable[edge] ? "unstable" : "",
     })),
   ];
 }

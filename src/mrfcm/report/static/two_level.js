@@ -104,6 +104,7 @@ for (const dimension of dimensions) {
 }
 byId("open-all").addEventListener("click", () => setOpen(dimensions, true));
 byId("close-all").addEventListener("click", () => setOpen(dimensions, false));
+map.classList.add("placed");
 whenResized(map, draw);
 matchMedia("print").addEventListener("change", draw);
 
