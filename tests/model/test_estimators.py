@@ -243,6 +243,20 @@ def test_without_a_database_x_is_the_only_table():
     assert fitted.score(X[150:].drop(columns="price"), X.price[150:]) > 0.9
 
 
+@pytest.mark.parametrize("first", [pd.DataFrame, np.array])
+@pytest.mark.parametrize("later", [pd.DataFrame, np.array])
+@pytest.mark.filterwarnings("ignore:X .* feature names")
+def test_a_single_table_may_be_a_frame_or_an_array_of_text(first, later):
+    rows, y = [["red", "1.5"], ["tan", "1.5"], ["red", "2.5"], ["tan", "2.5"]] * 10, [0, 1] * 20
+    assert MapClassifier().fit(first(rows), y).predict(later(rows)).tolist() == y
+
+
+def test_a_single_tables_key_is_no_input_and_is_not_asked_for(X):
+    fitted = MapClassifier(learner=QUICK).fit(X, X.churned)
+    keyless = X.drop(columns="customer_id")
+    assert np.array_equal(fitted.predict_proba(keyless), fitted.predict_proba(X))
+
+
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [

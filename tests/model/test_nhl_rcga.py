@@ -171,6 +171,12 @@ def test_weights_move_the_mean_probability_to_the_weighted_share(shop):
     assert np.average(chances, weights=weights) == pytest.approx(share, abs=0.005)
 
 
+@pytest.mark.parametrize("unit", [1e-60, 0.1, 1e60])
+def test_the_unit_of_the_weights_changes_nothing(shop, model, unit):
+    again = fitted(shop.database, weights=np.full(200, unit))
+    assert again.scores(shop.database) == pytest.approx(model.scores(shop.database), abs=1e-4)
+
+
 def test_a_sample_copies_each_position_by_its_weight():
     assert spaced_sample(np.full(3, 0.1), 100).tolist() == [0, 1, 2]
     assert np.bincount(spaced_sample(np.array([1.0, 2, 3]), 100)).tolist() == [2, 4, 6]

@@ -24,7 +24,10 @@ def single_table(X: Any, name: str | None, task: Task, ignore: Names) -> Databas
     frame = to_arrow(X, "X")
     target = name or _unused_name(frame.column_names)
     schema = {"target": f"{ONLY_TABLE}.{target}", "task": task}
-    return Database.open({ONLY_TABLE: frame}, schema, ignore=ignore)
+    db = Database.open({ONLY_TABLE: frame}, schema, ignore=ignore)
+    # A key is found so that it is no input, and then forgotten so that later rows need not have it.
+    keyless = replace(db.schema.tables[ONLY_TABLE], primary_key=())
+    return db.with_schema(db.schema.with_table(ONLY_TABLE, keyless))
 
 
 def related_tables(source: Any, X: Any, name: str | None, task: Task, ignore: Names) -> Database:

@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from mrfcm.arrays import Floats, Ints
+from mrfcm.cells.frames import to_arrow
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import find_dimensions
 from mrfcm.errors import DataError, SettingError
@@ -112,17 +113,19 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return _constrained(as_learner(self.learner), db, options)
 
     def _single(self, X: Any, reset: bool) -> Any:
-        """X as a frame. An array's columns are numbers, called x0, x1 and so on."""
-        if is_table(X):
+        """X with named columns. Unless both it and the training X have names, order decides."""
+        if is_table(X) and (reset or hasattr(self, "feature_names_in_")):
+            X = to_arrow(X, "X")
             if reset:
-                validate_data(self, X, skip_check_array=True)
+                self._columns = X.column_names
+                self.n_features_in_ = len(self._columns)
+                self.feature_names_in_ = np.array(self._columns, dtype=object)
             return X
-        X = check_array(X, ensure_all_finite="allow-nan", ensure_min_samples=1 + reset)
+        X = check_array(X, dtype=None, ensure_all_finite="allow-nan", ensure_min_samples=1 + reset)
         validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:
-            return pd.DataFrame(X, columns=[f"x{at}" for at in range(X.shape[1])])
-        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.shape[1])])
-        return pd.DataFrame(X, columns=names)
+            self._columns = [f"x{at}" for at in range(X.shape[1])]
+        return pd.DataFrame(X, columns=self._columns)
 
     def _states(self, X: Any) -> Floats:
         check_is_fitted(self, "model_")
@@ -146,6 +149,7 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
         return tags
 
 

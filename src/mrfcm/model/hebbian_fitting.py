@@ -54,7 +54,8 @@ def _sample_rows(bags: Bags, fields: list[Field], weights: Floats) -> Bags:
         return replace(bags, rows=bags.rows[seen])
     slices, size = bags.slices, len(bags.rows) + 1
     changes = np.bincount(slices.firsts, weights, size) - np.bincount(slices.ends, weights, size)
-    held = np.cumsum(changes)[seen].clip(weights.min()).astype(np.float32)
+    held = np.cumsum(changes)[seen].clip(weights.min())
+    held = (held / held.max()).astype(np.float32)  # rounded, or the entities' order would show
     bags = replace(bags, rows=bags.rows[seen])
     # NHL depends on the order of its rows, so they are put in an order that their values fix.
     order = np.argsort(hash_rows((Rows(bags).read(field) for field in fields), len(seen)))
