@@ -9,6 +9,7 @@ import os
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ CASES = [
     ("binary", False, "nhl-rcga"),
 ]
 TRAINED_ON = 2_000
+PLANTED = ("customers", "orders", "tickets")
 SETS = ["mutagenesis", "financial", "northwind", "f1_dnf", "mondial", "genes", "cora"]
 
 
@@ -98,14 +100,15 @@ def flat_maps() -> None:
 
 
 def stable_edges() -> None:
-    print("\n| target | edges into it | called stable |\n|---|---|---|")
-    for name, noise in ("planted", 0.5), ("pure noise", 1e5):
-        found = []
-        for seed in range(8):
-            db = make_planted(300, noise=noise, seed=seed).database
-            edges = bootstrap(mrfcm.fit(db), db, 20).stability.edges
-            found += [edge.stable for edge in edges if edge.target == "churned = yes"]
-        print(f"| {name} | {len(found)} | {sum(found)} |")
+    found: dict[bool, list[bool]] = {True: [], False: []}
+    for noise, seed in product((0.5, 1e5), range(8)):
+        db = make_planted(300, noise=noise, seed=seed).database
+        for edge in bootstrap(mrfcm.fit(db), db, 20).stability.edges:
+            if edge.target == "churned = yes":
+                found[noise < 1 and edge.source in PLANTED].append(edge.stable)
+    print("\n| edges into the target | in the models | called stable |\n|---|---|---|")
+    for real, stable in found.items():
+        print(f"| {'planted' if real else 'noise'} | {len(stable)} | {sum(stable)} |")
 
 
 if __name__ == "__main__":

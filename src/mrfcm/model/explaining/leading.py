@@ -1,6 +1,6 @@
 """A few fine concepts that stand for a whole model, each with the points that it then carries."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -47,7 +47,7 @@ def from_entities(levels: Levels, graph: Graph, entities: Ints, count: int) -> L
     """
     candidates = _candidates(levels, graph, entities)
     scores = levels.scores(levels.states(graph, entities))
-    chosen = _forward(candidates, scores - scores.mean(axis=0), count)
+    chosen = _choose(candidates, scores - scores.mean(axis=0), count)
     names, degrees = [candidates.names[c] for c in chosen], candidates.degrees[:, chosen]
     points = fitted_points(degrees, scores)
     missed = (scores - degrees @ points).var(axis=0).sum()
@@ -129,6 +129,19 @@ def _candidates(levels: Levels, graph: Graph, entities: Ints) -> _Candidates:
 
 def _degrees(part: Part, concepts: Ints, bags: Bags) -> Floats:
     return part.low.concept_values(part.low.pool(bags))[concepts]
+
+
+def _choose(candidates: _Candidates, scores: Floats, count: int) -> Ints:
+    """Strongest first. A concept whose sign the later ones overturn is barred from a new try."""
+    while True:
+        chosen = np.array(_forward(candidates, scores, count), int)
+        degrees = candidates.degrees[:, chosen]
+        points = fitted_points(degrees, scores)
+        overturned = chosen[(points * candidates.points[chosen]).sum(axis=1) <= 0]
+        if not len(overturned):
+            return chosen[np.argsort(-degrees.std(axis=0) * np.linalg.norm(points, axis=1))]
+        barred = np.isin(np.arange(len(candidates.names)), overturned)
+        candidates = replace(candidates, favour=np.where(barred, 0, candidates.favour))
 
 
 def _forward(candidates: _Candidates, scores: Floats, count: int) -> list[int]:
