@@ -149,7 +149,7 @@ class Model:
     def scorecard(
         self, path: str | os.PathLike[str] | None = None, source: Any = None, key: object = None
     ) -> "pd.DataFrame":
-        """Every concept's definition and points, also written to a CSV file or workbook if named.
+        """Each measure's points by its value, also written to a CSV file or workbook if named.
 
         With a `source` and a `key`, that entity's values are filled in.
         """

@@ -1,7 +1,9 @@
 """Scores are worked out again from the written file and the raw tables, with pandas alone."""
 
+import math
 import operator
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -36,23 +38,33 @@ def measure(row, frames):
     return pooled.reindex(everyone, fill_value=empty).to_numpy(float)
 
 
+def looked_up(rows, names, value_of):
+    """A column for each of `names`. The model holds measures in single precision."""
+    value = np.atleast_1d(value_of(SimpleNamespace(**rows[0]))).astype(np.float32)
+    at = [row["at"] for row in rows[:-1]]
+    known = [np.interp(value, at, [row[name] for row in rows[:-1]]) for name in names]
+    return np.where(
+        np.isnan(value)[:, None], [rows[-1][name] for name in names], np.transpose(known)
+    )
+
+
 def scores_from(card, value_of):
-    points = card.filter(regex="^points").groupby(card["line"]).first()
-    degrees = {0: 1.0}
-    for row in card[1:].itertuples():
-        value = value_of(row)
-        known = np.clip((value - row.zero_at) / (row.one_at - row.zero_at), 0, 1)
-        known = 1 - row.if_missing if np.isnan(row.zero_at) else known
-        degree = np.where(np.isnan(value), row.if_missing, known)
-        degrees[row.line] = degrees.get(row.line, 1) * degree
-    return sum(np.multiply.outer(d, points.loc[line].to_numpy()) for line, d in degrees.items())
+    names = [name for name in card if name.startswith("points")]
+    lines = {}
+    for row in card[1:].to_dict("records"):
+        column = tuple(names) if np.isnan(row["times"]) else ("times",)
+        lines.setdefault(row["line"], {}).setdefault(column, []).append(row)
+    return card[names].to_numpy()[0] + sum(
+        math.prod(looked_up(rows, columns, value_of) for columns, rows in line.items())
+        for line in lines.values()
+    )
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
 def test_scores_can_be_worked_out_from_the_file_and_the_tables(task, tmp_path):
     planted = make_planted(120, task)
     db = planted.database.ignoring(["regions"])
-    model = mrfcm.fit(db)
+    model = mrfcm.fit(db, max_measures=40)
     model.scorecard(tmp_path / "card.csv")
     card, known = pd.read_csv(tmp_path / "card.csv"), {}
 
@@ -61,7 +73,7 @@ def test_scores_can_be_worked_out_from_the_file_and_the_tables(task, tmp_path):
             known[row.measure] = measure(row, planted.frames)
         return known[row.measure]
 
-    np.testing.assert_allclose(scores_from(card, value_of), model.scores(db), atol=1e-4)
+    np.testing.assert_allclose(scores_from(card, value_of), model.scores(db), atol=1e-5)
 
 
 def test_a_workbook_with_one_entitys_values_gives_its_score(fitted, tmp_path):
@@ -69,7 +81,9 @@ def test_a_workbook_with_one_entitys_values_gives_its_score(fitted, tmp_path):
     model.scorecard(tmp_path / "card.xlsx", planted.database, 7)
     sheets = pd.read_excel(tmp_path / "card.xlsx", sheet_name=None, engine="calamine")
     score = scores_from(sheets["Scorecard"], lambda row: row.value)
-    assert score == pytest.approx(model.scores(planted.database)[6], abs=1e-5)
+    expected = model.scores(planted.database)[6, 0]
+    assert score.item() == pytest.approx(expected, abs=1e-5)
+    assert sheets["Scorecard"]["earned"].sum() == pytest.approx(expected, abs=1e-5)
     assert "predicted risk" in sheets["How to use"]["step"].iloc[-1]
 
 

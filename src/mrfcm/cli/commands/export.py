@@ -23,7 +23,7 @@ def scorecard(
     source: OptionalSource = None,
     key: Key = None,
 ) -> None:
-    """Write every concept's points. With SOURCE and --id, fill in one entity's values."""
+    """Write the model as points. With SOURCE and --id, fill in one entity's values."""
     from mrfcm.model.storage import load
 
     check_apart(out, source or "", model_file)

@@ -42,7 +42,7 @@ class Explanations:
 
     def reason_columns(self) -> dict[str, pa.Array]:
         """`reason_1`, `contribution_1`, `reason_2` and so on."""
-        columns = {}
+        columns: dict[str, pa.Array] = {}
         for rank, (words, points) in enumerate(zip(self.reasons, self.points.T, strict=True), 1):
             columns |= {f"reason_{rank}": words, f"contribution_{rank}": pa.array(points)}
         return columns

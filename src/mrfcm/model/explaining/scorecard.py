@@ -1,12 +1,15 @@
 """The whole model as a table of points, from which a score can be worked out by hand."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from mrfcm.arrays import Floats
 from mrfcm.cells.read import suffix_of
@@ -16,6 +19,7 @@ from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.measures import Condition, Measure
 from mrfcm.dimensions.steps import Dimension
+from mrfcm.dimensions.terms import NO_TERM, Terms
 from mrfcm.dimensions.wording import field_name, unit_of
 from mrfcm.errors import SettingError
 from mrfcm.model.explaining.outputs import base_scores
@@ -31,9 +35,9 @@ Row = dict[str, object]
 STEPS = (
     "Work out each measure: its aggregate of `of`, over the rows at the end of `route` that meet "
     "`where`. Dates count as days since 1970, and shares run from 0 to 1.",
-    "A row's degree is (measure - zero_at) / (one_at - zero_at), kept between 0 and 1. "
-    "If the measure is missing, it is if_missing. Without zero_at, any value gives 1 - if_missing.",
-    "A line earns its points times its degree. If it has two rows, multiply by both degrees.",
+    "Look its value up under `at`. Between two rows, go in a straight line; beyond the first or "
+    "last, stay level. The row with nothing under `at` is for a missing value.",
+    "A line earns the points found. If it has a second measure, multiply by the `times` found.",
     "The score is the points of line 0 plus what all the other lines earn.",
 )
 LINKS = {
@@ -41,12 +45,41 @@ LINKS = {
     "binary": "The probability of {} is 1 / (1 + exp(-score)).",
     "multiclass": "Each class has a score. Its probability is exp(score) over the sum for all.",
 }
-TERMS = ("zero_at", "one_at", "if_missing")
-DEFINITIONS = ("route", "aggregate", "of", "where")
+DEFINITIONS = ("unit", "route", "aggregate", "of", "where", "half_life_days")
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """Some numbers for each of a measure's values `at`, and in the last row for a missing one."""
+
+    measure: int
+    at: Floats
+    numbers: Floats
+
+    @classmethod
+    def of(cls, terms: Terms, weights: Floats, offset: Floats | float = 0.0) -> "Lookup":
+        """The weighted sum of some terms of one measure, which bends only at their ends."""
+        sloped = terms.zeros != terms.ones
+        at = np.union1d(terms.zeros[sloped], terms.ones[sloped]) if sloped.any() else np.zeros(1)
+        degrees = replace(terms, measures=0 * terms.measures).values(np.append(at, np.nan)[None])
+        return cls(int(terms.measures[0]), at, degrees.T @ weights - offset)
+
+    def find(self, value: float) -> Floats:
+        if np.isnan(value):
+            missing: Floats = self.numbers[-1]
+            return missing
+        return np.array([np.interp(value, self.at, column) for column in self.numbers[:-1].T])
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    part: Part
+    points: Lookup
+    times: Lookup | None
 
 
 def scorecard(model: "Model", db: Database | None = None, key: object = None) -> pa.Table:
-    """Given an entity, each row also has its measure's `value` and its `degree`."""
+    """Given an entity, each line also has its measures' `value` and what it has `earned`."""
     levels = model.levels
     if not has_terms(levels):
         raise SettingError(
@@ -56,18 +89,21 @@ def scorecard(model: "Model", db: Database | None = None, key: object = None) ->
     if (db is None) != (key is None):
         raise SettingError("To work through one entity, give both the tables and its key.")
     parts, names = parts_of(levels), _point_columns(levels)
-    start = base_scores(levels) - sum(part.low.means @ part.points for part in parts)
-    first = {"line": 0, "concept": " ".join(["Starting points.", *instructions(model)])}
-    rows: list[Row] = [first | dict(zip(names, start.tolist(), strict=True))]
-    values = {part: _values(part, db, key) for part in parts}
-    for line, (part, concept) in enumerate(_in_order(parts), 1):
-        terms = list(_terms(part, concept, values[part]))
-        terms[0] |= {"concept": part.low.concept_name(concept)}
-        terms[0] |= dict(zip(names, part.points[concept].tolist(), strict=True))
-        rows += ({"line": line} | term for term in terms)
-    worked = () if db is None else ("value", "degree")
-    columns = ["line", "concept", *names, *worked, "measure", "unit", *TERMS]
-    columns += [*DEFINITIONS, "half_life_days"]
+    start = base_scores(levels)
+    for part in parts:
+        paired = part.terms[:, 0] != part.terms[:, 1]
+        start = start - part.low.means[paired] @ part.points[paired]
+    first: Row = {"line": 0, "measure": " ".join(["Starting points.", *instructions(model)])}
+    earned = [name.replace("points", "earned", 1) for name in names]
+    rows = [first | dict(zip(names + earned, 2 * start.tolist(), strict=True))]
+    values = {part: _values(part, db, key) for part in parts} if db else {}
+    lines = sorted((line for part in parts for line in _lines(part)), key=_rank)
+    for number, line in enumerate(lines, 1):
+        rows += (
+            {"line": number} | row for row in _rows(line, names, earned, values.get(line.part))
+        )
+    worked = ["value", *earned] if db else []
+    columns = ["line", "measure", "at", *names, "times", *worked, *DEFINITIONS]
     return pa.table({name: [row.get(name) for row in rows] for name in columns})
 
 
@@ -86,36 +122,52 @@ def _point_columns(levels: Levels) -> list[str]:
     return ["points"] if levels.outputs == 1 else [f"points_{c}" for c in levels.link.classes]
 
 
-def _in_order(parts: list[Part]) -> list[tuple[Part, int]]:
-    """The strongest measure first, and its concepts from its low values to its high ones."""
-    keyed = [
-        ((-part.low.influences[m], at, m, part.terms[c, 0] != part.terms[c, 1], cut), part, c)
-        for at, part in enumerate(parts)
-        for c, (m, cut) in enumerate(
-            zip(part.measures[:, 0], part.low.terms.zeros[part.terms[:, 0]], strict=True)
-        )
-    ]
-    return [(part, c) for _, part, c in sorted(keyed, key=lambda each: each[0])]
+def _lines(part: Part) -> Iterator[Line]:
+    """A measure's concepts make one line, and one more for each term that it is joined with."""
+    low, found = part.low, defaultdict(list)
+    for concept, (measure, second) in enumerate(
+        zip(part.measures[:, 0], low.concepts[:, 1], strict=True)
+    ):
+        found[measure, second].append(concept)
+    for (_, second), concepts in found.items():
+        terms, points = low.terms.take(part.terms[concepts, 0]), part.points[concepts]
+        if second == NO_TERM:
+            yield Line(part, Lookup.of(terms, points, low.means[concepts] @ points), None)
+        else:
+            times = Lookup.of(low.terms.take(np.array([second])), np.ones((1, 1)))
+            yield Line(part, Lookup.of(terms, points), times)
 
 
-def _values(part: Part, db: Database | None, key: object) -> tuple[Floats, Floats] | None:
-    if db is None:
-        return None
-    measures = part.low.pool(collect_bags(Graph.of(db), part.low.dimension, db.find([key])))
-    return measures[:, 0], part.low.terms.values(measures)[:, 0]
+def _rank(line: Line) -> tuple[bool, float]:
+    return line.times is not None, -line.part.low.influences[line.points.measure]
 
 
-def _terms(part: Part, concept: int, values: tuple[Floats, Floats] | None) -> Iterator[Row]:
-    low = part.low
-    for term in low.concepts[concept][low.concepts[concept] >= 0].tolist():
-        m, zero, one = low.terms.measures[term], low.terms.zeros[term], low.terms.ones[term]
-        row = _definition(low.measures[m], low.dimension) | {"measure": part.measure_names[m]}
-        row |= {"zero_at": float(zero), "one_at": float(one)} if zero != one else {}
-        row["if_missing"] = float(low.terms.if_missing[term])
-        if values is not None:
-            value = None if np.isnan(values[0][m]) else float(values[0][m])
-            row |= {"value": value, "degree": float(values[1][term])}
-        yield row
+def _values(part: Part, db: Database, key: object) -> Floats:
+    return part.low.pool(collect_bags(Graph.of(db), part.low.dimension, db.find([key])))[:, 0]
+
+
+def _rows(line: Line, names: list[str], earned: list[str], values: Floats | None) -> list[Row]:
+    """The first row of each lookup also defines its measure."""
+    low, rows = line.part.low, []
+    found: Floats = np.ones(1)
+    for lookup, columns in (line.points, names), (line.times, ["times"]):
+        if lookup is not None:
+            m = lookup.measure
+            own: list[Row] = [
+                {"measure": line.part.measure_names[m], "at": at}
+                | dict(zip(columns, numbers, strict=True))
+                for at, numbers in zip(
+                    [*lookup.at.tolist(), None], lookup.numbers.tolist(), strict=True
+                )
+            ]
+            own[0] |= _definition(low.measures[m], low.dimension)
+            if values is not None:
+                own[0]["value"] = None if np.isnan(values[m]) else float(values[m])
+                found = found * lookup.find(values[m])
+            rows += own
+    if values is not None:
+        rows[0] |= dict(zip(earned, found.tolist(), strict=True))
+    return rows
 
 
 def _definition(measure: Measure, dimension: Dimension) -> Row:
