@@ -109,6 +109,7 @@ def show(tab, tmp_path):
         write_report(subject, path, source, rows=rows, refit=False)
         page.set_viewport_size({"width": width, "height": 800})
         page.goto(path.as_uri())
+        page.evaluate("new Promise(requestAnimationFrame)")
         return page
 
     yield opened

@@ -1,15 +1,19 @@
 import io
+from dataclasses import replace
 from itertools import combinations
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from msgspec import structs
 
 from mrfcm import InputError, Map
 from mrfcm.report import notebook
 from mrfcm.report.charts import _shares
 from mrfcm.report.figures import plot_associations, plot_explanation, plot_map, plot_model
+from mrfcm.report.outline import Outline
 from mrfcm.report.placing import MOST_CONCEPTS, Sketch
+from mrfcm.report.text import wrapped
 
 FISHERY = Map.from_edges(
     {("$boats$ \\", "catch"): 0.8, ("catch", "stock"): -0.6, ("stock", "catch"): 0.4}
@@ -61,6 +65,20 @@ def test_the_papers_model_shows_its_weights(others):
     weights = {f"{model.map.edges[each.name, 'left = yes']:+.2f}" for each in model.dimensions}
     assert {"customers", "orders", "left = yes", *weights} <= set(words(plot_model(model)))
     assert weights <= set(words(plot_associations(model)))
+
+
+def test_a_driver_raises_what_the_link_says_it_raises(others):
+    model, _ = others["paper"]
+    link = structs.replace(model.levels.link, slopes=(-model.levels.link.slopes[0],))
+    for each in (model, replace(model, levels=replace(model.levels, link=link))):
+        driver = Outline.of(each).drivers[0]
+        state = np.array([[dimension.name == driver.name for dimension in each.dimensions]], float)
+        assert driver.sign == np.sign(each.levels.scores(state) - each.levels.scores(0 * state))
+
+
+def test_long_names_break_between_their_words():
+    assert wrapped("Demersal_Fish_Large", 14, 3) == "Demersal_Fish_\nLarge"
+    assert wrapped("Phytoplankton in bloom", 11, 3) == "Phytoplankton\nin bloom"
 
 
 def test_several_classes_are_drawn_one_at_a_time(others):

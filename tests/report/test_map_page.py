@@ -105,9 +105,24 @@ def test_no_labels_overlap_in_a_large_map(show, width):
     assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
-def test_neighbours_on_a_phone_can_have_edges_both_ways(show, data):
-    page = show(Map.read(data / "maps" / "kattegat.csv"), width=390)
+@pytest.mark.parametrize("width", [1280, 390])
+def test_close_neighbours_can_have_edges_both_ways(show, data, width):
+    page = show(Map.read(data / "maps" / "kattegat.csv"), width=width)
     assert page.evaluate("graph.cy.edges().every((edge) => isFinite(edge.targetEndpoint().x))")
+
+
+def test_zooming_filtering_and_finding(show):
+    m = random_map()
+    page = show(m)
+    fitted = page.evaluate("graph.cy.zoom()")
+    page.get_by_role("button", name="Zoom in").click()
+    assert page.evaluate("graph.cy.zoom()") > fitted
+    page.get_by_role("button", name="Fit").click()
+    assert page.evaluate("graph.cy.zoom()") == pytest.approx(fitted, rel=0.02)
+    page.fill("#weakest", "0.3")
+    assert page.evaluate("graph.cy.edges(':visible').length") == (np.abs(m.weights) >= 0.3).sum()
+    page.fill("#find", "NUMBER 4")
+    assert page.locator("#levers li:visible label").all_inner_texts() == ["concept number 4"]
 
 
 def test_a_map_of_one_concept_has_a_page(show):

@@ -203,7 +203,8 @@ def _by_units(model: Model) -> list[Node]:
     nodes = []
     for at, low in enumerate(levels.low):
         assert isinstance(low, HebbianUnit)
-        into = levels.high.weights[at, -levels.outputs :]
+        # The link may read a target's state upside down, and an edge is shown by what it does.
+        into = levels.high.weights[at, -levels.outputs :] * np.copysign(1, levels.link.slopes)
         output = int(np.abs(into).argmax())
         moves = levels.high.concepts[output - levels.outputs]
         parts = sorted(map(_weighted, low.concept_names, low.weights), key=lambda part: -part.size)

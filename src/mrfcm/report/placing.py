@@ -171,12 +171,12 @@ def _bends(edges: Edges, centres: Floats, width: float, heights: Floats) -> Floa
         cost[:] = (behind & others).sum(axis=1) + 1.5 * abs(bend) + 9 * strays.any(axis=(1, 2))
         # Cytoscape cannot draw a curve whose control point touches one of its own ends.
         controls = curve_points(starts, ends, 2 * bend * reach, 3)[:, 1]
-        for end in (edges.sources, edges.targets):
+        for end in (edges.sources, edges.targets) if bend else ():
             gaps = np.abs(controls - centres[end])
             cost += 99 * ((gaps[:, 0] < width / 2 + 8) & (gaps[:, 1] < heights[end] / 2 + 8))
-    # Edges in both directions each keep to their own right, so that neither hides the other.
+    # Edges in both directions each keep to their right if they can, so that neither hides the other.
     pairs = edges.sources * edges.size + edges.targets
     mutual = np.isin(edges.targets * edges.size + edges.sources, pairs)
-    costs[np.ix_(BENDS <= 0, mutual)] = np.inf
+    costs[np.ix_(BENDS <= 0, mutual)] += 30
     bends: Floats = BENDS[costs.argmin(axis=0)] * reach
     return bends

@@ -62,12 +62,13 @@ def _covariances(model: Model, db: Database) -> dict[Part, Floats]:
     rows = np.linspace(0, size - 1, min(size, MOST_ENTITIES)).astype(int)
     scores = model.scores(db, rows)
     scores -= scores.mean(axis=0)
-    found = {}
+    found: dict[Part, Floats] = {}
     for part in parts_of(model.levels):
         low = part.low
         degrees = by_blocks(graph, low.dimension, rows, low.width, partial(_degrees, part))
         by_concept = (degrees @ scores * part.points).sum(axis=1)
-        found[part] = np.bincount(part.measures.ravel(), by_concept.repeat(2), len(low.measures))
+        found[part] = np.zeros(len(low.measures))
+        np.add.at(found[part], part.measures, by_concept[:, None] / 2)
     return found
 
 

@@ -10,7 +10,8 @@ OVERRUN = 2
 def wrapped(name: str, width: int, most_lines: int) -> str:
     """Break a name into lines, and cut it short if there would be too many."""
     # A word may overrun a little, which reads better than a word cut in two.
-    words = [part for word in name.split() for part in textwrap.wrap(word, width + OVERRUN)]
+    pieces = (textwrap.wrap(word.replace("_", "_ "), width + OVERRUN) for word in name.split())
+    words = [part.replace(" ", "") for parts in pieces for part in parts]
     lines = textwrap.wrap(" ".join(words), width, break_long_words=False)
     if len(lines) > most_lines:
         last = " ".join(lines[most_lines - 1 :])[: width - 1].rstrip()

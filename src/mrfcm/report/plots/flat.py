@@ -51,7 +51,9 @@ def plot_map(m: Map, ax: Axes | None = None) -> Figure:
     unsure = [Key("sign unsure", MUTED, "dashed")] * bool(sketch.unstable.any())
     canvas.legend([*KEYS, *unsure], canvas.height - FOOT + 4)
     outlined = "Outlined: the most influence on others." if sketch.leaders else ""
-    note = f"Wider is stronger. {outlined} {sketch.omission}".strip()
+    if len(edges) > MOST_EDGES_IN_FULL:
+        outlined += " Other concepts' edges are pale."
+    note = f"Wider is stronger. {outlined}\n{sketch.omission}".strip()
     canvas.text(width / 2, canvas.height - 18, note, size=11, colour=MUTED)
     return canvas.figure
 

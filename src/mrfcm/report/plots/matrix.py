@@ -30,7 +30,7 @@ def plot_associations(
     columns = [
         wrapped(name, *((12, 3) if upright else (28, 1))) for name in (*matrix.names, matrix.target)
     ]
-    cell, slant = (92, 0.0) if upright else (54, 0.72 * LETTER_WIDTH * max(map(len, columns)))
+    cell, slant = (112, 0.0) if upright else (54, 0.72 * LETTER_WIDTH * max(map(len, columns)))
     left = MARGIN + LETTER_WIDTH * max(
         (len(line) for row in rows for line in row.split("\n")), default=0
     )

@@ -25,8 +25,7 @@ function graphStyle() {
     "node.chosen": { "outline-width": 2, "outline-offset": 3, "outline-color": colour("ink") },
     "node.dimmed": { "text-opacity": 0.35, "border-opacity": 0.35, "background-opacity": 0.25 },
     edge: {
-      "curve-style": "unbundled-bezier",
-      "edge-distances": "node-position",
+      "curve-style": "straight",
       width: (edge) => 0.7 + 3 * edge.data("strength"),
       "line-color": signed,
       "target-arrow-color": signed,
@@ -35,7 +34,7 @@ function graphStyle() {
       opacity: 0.9,
       events: "no",
     },
-    "edge[bend]": { "control-point-distances": "data(bend)" },
+    "edge[?bend]": { "curve-style": "unbundled-bezier", "edge-distances": "node-position", "control-point-distances": "data(bend)" },
     "edge:loop": { "curve-style": "bezier", "control-point-step-size": 45, "loop-direction": "0deg", "loop-sweep": "70deg" },
     "edge.unstable": { "line-style": "dashed" },
     "edge.faint": { opacity: 0.17 },
