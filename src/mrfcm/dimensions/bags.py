@@ -7,7 +7,7 @@ import numpy as np
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions import kernels
-from mrfcm.dimensions.graph import Graph, Groups, View, own_times, take
+from mrfcm.dimensions.graph import Graph, Groups, View, own_times, take, take_floats
 from mrfcm.dimensions.steps import Dimension, Steps
 
 
@@ -83,7 +83,7 @@ def find_anchors(graph: Graph, climb: Steps, entities: Ints) -> Ints:
         rows, view = np.maximum(take(view.parents[step.key], rows), -1), graph.view(step)
         times = own_times(view.table)
         if graph.cutoffs is not None and times is not None:
-            rows[np.append(times, np.nan)[rows] > graph.cutoffs[entities]] = -1
+            rows[take_floats(times, rows) > graph.cutoffs[entities]] = -1
     return rows
 
 
@@ -97,17 +97,18 @@ def collect_bags(graph: Graph, dimension: Dimension, entities: Ints) -> Bags:
         if step.down:
             children = graph.children(step)
             rows = graph.view(dimension.steps[i - 1] if i else None).table_rows(rows)
-            counts = children.sizes[rows]
+            counts = take(children.sizes, rows)
             parents, rows = rows, np.empty(counts.sum(), np.int32)
             kernels.spread_down(parents, children.starts, children.members, rows)
         else:
-            rows = graph.view(dimension.steps[i - 1]).parents[step.key][rows]
+            rows = take(graph.view(dimension.steps[i - 1]).parents[step.key], rows)
             counts = (rows >= 0).astype(np.int64)
             rows = rows[rows >= 0]
         starts = np.concatenate([[0], np.cumsum(counts)])[starts]
         times = None if times is None else np.repeat(times, counts)
         if graph.cutoffs is not None and (arrivals := graph.arrival_times(step)) is not None:
-            times = arrivals[rows] if times is None else np.maximum(times, arrivals[rows])
+            arrivals = take_floats(arrivals, rows)
+            times = arrivals if times is None else np.maximum(times, arrivals)
     cutoffs = None if graph.cutoffs is None else graph.cutoffs[entities]
     uncut = Slices(starts[anchors], starts[anchors + 1])
     bags = Bags(graph, dimension, rows, starts, anchors, cutoffs, uncut)

@@ -6,7 +6,7 @@ import numpy as np
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import Bags
-from mrfcm.dimensions.graph import Graph, View, own_times, take
+from mrfcm.dimensions.graph import Graph, View, own_times, take, take_floats
 from mrfcm.dimensions.steps import Dimension, Field, Step, Steps
 from mrfcm.errors import DataError
 from mrfcm.tables.encoded import Categories, Numbers, Times
@@ -132,7 +132,7 @@ class Rows:
         for length in range(1, len(field.via) + 1):
             view, rows = self.reach(field.via[:length])
             if (times := own_times(view.table)) is not None:
-                known = np.fmax(known, _floats_at(times, rows))
+                known = np.fmax(known, take_floats(times, rows))
         if field.part == "age":
             known = np.fmax(known, self._stored(field))
         return None if base is not None and np.array_equal(known, base) else known
@@ -141,27 +141,19 @@ class Rows:
         view, rows = self.reach(field.via)
         column = view.table.columns[field.column]
         assert not isinstance(column, Categories)
-        return _floats_at(column.values, view.table_rows(rows))
+        return take_floats(column.values, view.table_rows(rows))
 
     def _gather(self, field: Field) -> Numbers | Categories:
         view, rows = self.reach(field.via)
         if field.counted:
-            sizes = self.bags.graph.children(field.counted).sizes
-            return Numbers(_floats_at(sizes, view.table_rows(rows)))
+            found = take(self.bags.graph.children(field.counted).sizes, view.table_rows(rows))
+            return Numbers(np.where(found < 0, np.nan, found))
         column = view.table.columns[field.column]
         if isinstance(column, Categories):
             return Categories(take(column.codes, view.table_rows(rows)), column.labels)
         return Numbers(
             _date_part(self._stored(field), field) if field.part else self._stored(field)
         )
-
-
-def _floats_at(values: Floats | Ints, rows: Ints) -> Floats:
-    if not len(values):
-        return np.full(len(rows), np.nan)
-    found = values.take(rows, mode="clip").astype(np.float64, copy=False)
-    found[rows < 0] = np.nan
-    return found
 
 
 def _date_part(seconds: Floats, field: Field) -> Floats:

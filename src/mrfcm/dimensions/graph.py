@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,6 +18,7 @@ from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import ORPHAN, Table, Times
 
 MOST_INHERITING_STEPS = 3
+UNDATED = -1e18  # the cut-off of an entity without a time: before any date
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +31,12 @@ class Groups:
     @classmethod
     def of(cls, groups: Ints, size: int) -> "Groups":
         starts, members = np.zeros(size + 2, np.int64), np.empty(len(groups), np.int32)
-        kernels.group_rows(np.array(groups, np.int32), starts, members)
+        kernels.group_rows(_read_only(groups, np.int32), starts, members)
         return cls(starts[:-1], members[: starts[size]])
 
     @cached_property
     def sizes(self) -> Ints:
-        return np.diff(self.starts)
+        return np.diff(self.starts).astype(np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +48,28 @@ class View:
     source: Ints | None = None
 
     def table_rows(self, rows: Ints) -> Ints:
-        return rows if self.source is None else self.source[rows]
+        return rows if self.source is None else take(self.source, rows)
 
 
 def take(values: Ints, rows: Ints) -> Ints:
-    """Follow row numbers, where a negative one stays negative."""
-    if len(rows) and rows.min() < 0:
-        return np.append(values, values.dtype.type(-1)).take(np.maximum(rows, -1))
-    return values.take(rows)
+    """Look up row numbers or codes. A negative row gives -1."""
+    out = np.empty(len(rows), np.int32)
+    kernels.gather(_read_only(values, np.int32), _read_only(rows, np.int32), -1, out)
+    return out
+
+
+def take_floats(values: Floats, rows: Ints) -> Floats:
+    """Look up numbers. A negative row gives NaN."""
+    out = np.empty(len(rows))
+    kernels.gather(_read_only(values, np.float64), _read_only(rows, np.int32), np.nan, out)
+    return out
+
+
+def _read_only(array: Floats | Ints, kind: type) -> Any:
+    """Arrays from Arrow are read-only. Making all of them so spares a second compilation."""
+    view = np.ascontiguousarray(array, kind).view()
+    view.setflags(write=False)
+    return view
 
 
 def own_times(table: Table) -> Floats | None:
@@ -81,7 +97,7 @@ class Graph:
     def cutoffs(self) -> Floats | None:
         """Each entity's time. One that has none sees no dated row."""
         times = own_times(self.target)
-        return None if times is None else np.where(np.isnan(times), -np.finfo(float).max, times)
+        return None if times is None else np.where(np.isnan(times), UNDATED, times)
 
     def view(self, step: Step | None) -> View:
         """The rows that `step` arrives at; without a step, the entities."""
@@ -99,6 +115,11 @@ class Graph:
     def is_one_to_one(self, step: Step) -> bool:
         """Whether the key is the child's primary key, so that no parent can have two children."""
         return not step.twin and step.key == self._keys[step.child]
+
+    def is_one_way(self, step: Step) -> bool:
+        """Whether a step follows in one direction a table that is also followed from either end."""
+        others = self.steps_down(step.parent) if step.down and not step.twin else ()
+        return any(each.twin and each.child == step.child for each in others)
 
     def steps_up(self, table: str) -> Iterator[Step]:
         return (
@@ -154,10 +175,11 @@ class Graph:
     def _two_way(self, step: Step) -> View:
         """Each row from both ends, except from the end where its mirror image already starts."""
         plain = self._plain(step.child)
-        near, far = plain.parents[step.key], plain.parents[step.twin]
+        ends = step.key, step.twin
+        near, far = (plain.parents[key] for key in ends)
         flipped = np.flatnonzero(~_has_mirror(plain, step))
-        source = np.concatenate([np.arange(len(near)), flipped]).astype(np.int32)
-        parents = {key: rows[source] for key, rows in plain.parents.items()}
+        source = np.concatenate([np.arange(len(near), dtype=np.int32), flipped], dtype=np.int32)
+        parents = {key: rows[source] for key, rows in plain.parents.items() if key not in ends}
         parents[step.key] = np.concatenate([near, far[flipped]])
         parents[step.twin] = np.concatenate([far, near[flipped]])
         return View(plain.table, parents, source)
@@ -171,6 +193,11 @@ def _has_mirror(view: View, step: Step) -> Bools:
             content = scramble(content + rows.astype(np.uint64))
     near, far = (view.parents[key].astype(np.uint64) for key in (step.key, step.twin))
     rows, mirrors = content + (near << 32) + far, content + (far << 32) + near
+    # A row and its mirror image share the lesser of the two hashes. Sorting is the quick way to
+    # learn that no two rows do.
+    lesser = np.sort(np.minimum(rows, mirrors))
+    if not (lesser[1:] == lesser[:-1]).any():
+        return np.equal(rows, mirrors)
     return np.asarray(pc.is_in(mirrors, pa.array(rows)))
 
 

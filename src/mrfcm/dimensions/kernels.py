@@ -7,7 +7,7 @@ a hub costs no more than its rows.
 
 import numpy as np
 
-from mrfcm.arrays import Floats, Ints
+from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.compiled import kernel
 
 COUNT, SHARE, FILLED, SUM, MEAN, LOWEST, HIGHEST, SPREAD = range(8)
@@ -41,6 +41,12 @@ def spread_down(rows: Ints, starts: Ints, members: Ints, children: Ints) -> None
 
 
 @kernel
+def gather(values: Floats | Ints, rows: Ints, absent: float, out: Floats | Ints) -> None:
+    for i, row in enumerate(rows):
+        out[i] = values[np.uint32(row)] if row >= 0 else absent
+
+
+@kernel
 def cut_bags(times: Floats, firsts: Ints, ends: Ints, cutoffs: Floats) -> None:
     """Move each end back to the first walk that is not earlier than the entity's cut-off."""
     for entity, cutoff in enumerate(cutoffs):
@@ -58,10 +64,10 @@ def cut_bags(times: Floats, firsts: Ints, ends: Ints, cutoffs: Floats) -> None:
 def bin_numbers(values: Floats, edges: Floats, codes: Ints) -> None:
     """Count the edges below each value. A missing value gets -1."""
     for i, value in enumerate(values):
-        code = 0
-        for edge in edges:
-            code += value > edge
-        codes[i] = code if value == value else -1
+        codes[i] = (value == value) - 1
+    for edge in edges:
+        for i in range(len(values)):
+            codes[i] += values[i] > edge
 
 
 @kernel
@@ -69,6 +75,13 @@ def join_codes(left: Ints, right: Ints, width: int, cells: Ints) -> None:
     """Number the combinations of two codes. A combination is missing if either part is."""
     for i in range(len(cells)):
         cells[i] = left[i] * width + right[i] if (left[i] | right[i]) >= 0 else -1
+
+
+@kernel
+def count_codes(codes: Ints, seen: Bools, counts: Ints) -> None:
+    for i, code in enumerate(codes):
+        if code >= 0 and seen[i]:
+            counts[code] += 1
 
 
 @kernel
@@ -127,6 +140,13 @@ def pool_family(
             for slot in range(width):
                 count[slot] = total[slot] = 0.0
                 lowest[slot], highest[slot] = np.inf, -np.inf
+        if split and not (valued or fading):  # most families only count
+            known = 0
+            for i in range(position, ends[entity]):
+                if cells[i] >= 0:
+                    count[np.uint32(slot_of_cell[np.uint32(cells[i])])] += 1
+                    known += 1
+            present, position = present + known, ends[entity]
         for i in range(position, ends[entity]):
             if fading:
                 pending *= fades[i]

@@ -1,19 +1,25 @@
 """What is measured of a bag. Measures that one pass over the walks can give form a family."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from itertools import compress
+from typing import Literal, get_args
 
+import numpy as np
 from msgspec import Struct, structs
 
+from mrfcm.arrays import Ints
 from mrfcm.dimensions.steps import Field
 
 Aggregate = Literal[
     "count", "share", "filled", "sum", "mean", "lowest", "highest", "spread", "distinct"
 ]
+_AGGREGATE_CODES = {name: code for code, name in enumerate(get_args(Aggregate))}
 
 
-class Facet(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+class Facet(Struct, frozen=True, omit_defaults=True, cache_hash=True, dict=True):
     """A field split into parts: listed categories and the rest, or ranges between edges."""
 
     field: Field
@@ -23,6 +29,10 @@ class Facet(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     @property
     def width(self) -> int:
         return len(self.levels or self.edges) + 1
+
+    @cached_property
+    def parts(self) -> dict[str, int]:
+        return {level: part for part, level in enumerate(self.levels)}
 
 
 @dataclass(frozen=True)
@@ -52,7 +62,7 @@ class Measure:
         return [field for field in used if field is not None]
 
 
-class Family(Struct, frozen=True, omit_defaults=True):
+class Family(Struct, frozen=True, omit_defaults=True, dict=True):
     """Measure m is `aggregates[m]` of the rows in `cells[m]`, a combination of the facets' parts."""
 
     aggregates: tuple[Aggregate, ...]
@@ -65,10 +75,20 @@ class Family(Struct, frozen=True, omit_defaults=True):
     def __len__(self) -> int:
         return len(self.cells)
 
-    @property
-    def fields(self) -> list[Field]:
+    @cached_property
+    def fields(self) -> tuple[Field, ...]:
         used = [self.field, self.times, *(facet.field for facet in self.facets)]
-        return [field for field in used if field is not None]
+        return tuple(field for field in used if field is not None)
+
+    @cached_property
+    def layout(self) -> tuple[Ints, Ints, Ints]:
+        """For the pooling kernel: each cell's slot, then each measure's slot and aggregate."""
+        # Slot 0 takes the cells that no measure asks for.
+        slot_of_cell = np.zeros(math.prod(facet.width for facet in self.facets), np.int32)
+        wanted = list(dict.fromkeys(self.cells))
+        slot_of_cell[wanted] = np.arange(len(wanted)) + bool(self.facets)
+        aggregates = np.array([_AGGREGATE_CODES[name] for name in self.aggregates])
+        return slot_of_cell, slot_of_cell[list(self.cells)], aggregates
 
     def measure(self, m: int) -> Measure:
         cell, where = self.cells[m], []
@@ -91,10 +111,9 @@ def keep_measures(families: Sequence[Family], wanted: Sequence[bool]) -> tuple[F
     """The families cut down to the measures marked in `wanted`, which runs over them all."""
     kept, first = [], 0
     for family in families:
-        chosen = [m for m in range(len(family)) if wanted[first + m]]
+        marks = wanted[first : first + len(family)]
         first += len(family)
-        if chosen:
-            aggregates = tuple(family.aggregates[m] for m in chosen)
-            cells = tuple(family.cells[m] for m in chosen)
+        if cells := tuple(compress(family.cells, marks)):
+            aggregates = tuple(compress(family.aggregates, marks))
             kept.append(structs.replace(family, aggregates=aggregates, cells=cells))
     return tuple(kept)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mrfcm.dimensions.graph import Graph
-from mrfcm.dimensions.steps import Dimension, Step, Steps, depth_of
+from mrfcm.dimensions.steps import Dimension, Steps, depth_of
 
 
 def route(graph: Graph, steps: Steps) -> str:

@@ -2,14 +2,14 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
 from msgspec import Struct
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.graph import Graph, take
 from mrfcm.dimensions.naming import name_dimensions, route
 from mrfcm.dimensions.steps import Dimension, Step, Steps, depth_of
 from mrfcm.errors import SchemaError
@@ -71,7 +71,7 @@ class _Search:
 
     def run(self) -> None:
         target = self.graph.target
-        self._branch(_Reach((), np.ones(target.size), target.name, np.arange(target.size)))
+        self._branch(_Reach((), np.ones(target.size, np.float32), target.name, _each(target.size)))
         tried = 0
         while self._queue:
             depth, _, _, reach, step = heapq.heappop(self._queue)
@@ -87,10 +87,17 @@ class _Search:
 
     def _follow(self, reach: _Reach, step: Step) -> str:
         """Take a step and queue those after it, or say why not."""
+        if not (step.down or self.named) and reach.has_descended and self._is_last(reach):
+            # Nothing beyond can be kept, so spare the count and only list what lies there.
+            passed = {each.table for each in reach.steps} | {self.graph.target.name}
+            for onward in self.graph.steps_down(step.table):
+                if onward.child not in passed and step.table != reach.anchor:
+                    self._queue_step(replace(reach, steps=(*reach.steps, step)), onward)
+            return ""
         further = _advance(self.graph, reach, step)
         if further is None:
             return ""
-        walks = further.walks.sum()
+        walks = further.walks.sum(dtype=float)
         if walks == 0:
             return "no row is reached"
         if walks > (MOST_WALKS if self.named else _budget(self.graph, further.steps)):
@@ -106,16 +113,23 @@ class _Search:
 
     def _branch(self, reach: _Reach) -> None:
         for step in _next_steps(self.graph, reach):
-            steps = (*reach.steps, step)
-            if self.named is None or any(_begins(path, steps) for path in self.named):
-                rank = depth_of(steps), len(steps), next(self._tickets)
-                heapq.heappush(self._queue, (*rank, reach, step))
+            self._queue_step(reach, step)
+
+    def _queue_step(self, reach: _Reach, step: Step) -> None:
+        steps = (*reach.steps, step)
+        if self.named is None or any(_begins(path, steps) for path in self.named):
+            rank = depth_of(steps), len(steps), next(self._tickets)
+            heapq.heappush(self._queue, (*rank, reach, step))
+
+    def _is_last(self, reach: _Reach) -> bool:
+        """Whether a turn and a step down would be too deep."""
+        return depth_of(reach.steps) + 2 > self.depth
 
 
 def _next_steps(graph: Graph, reach: _Reach) -> Iterator[Step]:
     last = reach.steps[-1] if reach.steps else None
     table = last.table if last else graph.target.name
-    if last and last.down and not last.twin and _has_twin(graph, last):
+    if last and graph.is_one_way(last):
         return  # the path from either end carries on for both directions
     if len(reach.steps) < MOST_STEPS_UP or any(s.down for s in reach.steps[-MOST_STEPS_UP:]):
         for step in graph.steps_up(table):
@@ -131,16 +145,12 @@ def _next_steps(graph: Graph, reach: _Reach) -> Iterator[Step]:
             yield step
 
 
-def _has_twin(graph: Graph, step: Step) -> bool:
-    return any(each.twin and each.child == step.child for each in graph.steps_down(step.parent))
-
-
 def _stays_inside(graph: Graph, either: Step, reach: _Reach) -> bool:
     """Whether both ends of each row have one anchor, so that either key finds the same rows."""
     if reach.owners is None or not reach.has_descended:
         return False
-    owners, parents = np.append(reach.owners, [-1, -1]), graph.view(either).parents
-    near, far = owners[parents[either.key]], owners[parents[either.twin]]
+    parents = graph.view(Step(either.child, either.key, either.parent, down=True)).parents
+    near, far = (take(reach.owners, parents[key]) for key in (either.key, either.twin))
     return bool(np.all((near == far) | (near < 0) | (far < 0)))
 
 
@@ -161,25 +171,32 @@ def _budget(graph: Graph, steps: Steps) -> int:
 def _advance(graph: Graph, reach: _Reach, step: Step) -> _Reach | None:
     """Take a step. Gives None where it only leads back to the row that the walks set out from."""
     steps, owners = (*reach.steps, step), reach.owners
+    view = graph.view(reach.steps[-1] if reach.steps else None)
     if step.down:
-        parents = graph.view(step).parents[step.key]
-        walks = np.append(reach.walks, [0.0, 0.0])[parents]
-        owners = None if owners is None else np.append(owners, [-1, -1])[parents]
+        parents, walks = graph.view(step).parents[step.key], reach.walks
+        if view.source is not None:  # a row that is reached from both ends has two owners
+            walks, owners = np.bincount(view.source, walks, view.table.size), None
+        walks = np.pad(walks, (0, 2))[parents]  # the two negative row numbers get none
+        owners = None if owners is None else take(owners, parents)
         return _Reach(steps, walks, reach.anchor, owners)
-    parents = graph.view(reach.steps[-1] if reach.steps else None).parents[step.key]
+    parents = view.parents[step.key]
     moving = np.flatnonzero((parents >= 0) & (reach.walks > 0))
     size = graph.tables[step.parent].size
     walks = np.bincount(parents[moving], reach.walks[moving], size)
     if not reach.has_descended:
-        return _Reach(steps, np.minimum(walks, 1), step.parent, np.arange(size))
+        return _Reach(steps, np.minimum(walks, 1), step.parent, _each(size))
     if owners is None:
         return _Reach(steps, walks, reach.anchor, None)
     if step.parent == reach.anchor and np.array_equal(parents[moving], owners[moving]):
         return None
-    above = np.full(size, -1)
+    above = np.full(size, -1, np.int32)
     above[parents[moving]] = owners[moving]
     unshared = np.array_equal(above[parents[moving]], owners[moving])
     return _Reach(steps, walks, reach.anchor, above if unshared else None)
+
+
+def _each(size: int) -> Ints:
+    return np.arange(size, dtype=np.int32)
 
 
 def _begins(path: Sequence[str], steps: Steps) -> bool:

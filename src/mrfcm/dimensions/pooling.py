@@ -1,9 +1,7 @@
 """Bags in, measures out. Pooling learns nothing, so it serves any shard of the entities."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 
@@ -11,11 +9,11 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions import kernels
 from mrfcm.dimensions.bags import Bags, Slices
 from mrfcm.dimensions.fields import DAY, Rows
-from mrfcm.dimensions.measures import Aggregate, Facet, Family
+from mrfcm.dimensions.graph import take
+from mrfcm.dimensions.measures import Facet, Family
 from mrfcm.dimensions.steps import Field
 
 NO_CODES, NO_VALUES = np.empty(0, np.int32), np.empty(0)
-_AGGREGATE_CODES = {name: code for code, name in enumerate(get_args(Aggregate))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +40,10 @@ class Pooler(Rows):
         """A function that pools these families over any bags."""
         return lambda bags: cls(bags).pool(families)
 
-    def pool(self, families: Sequence[Family]) -> Floats:
+    def pool(self, families: Sequence[Family], out: Floats | None = None) -> Floats:
         """A row for each measure and a column for each entity; NaN where there is no value."""
-        out = np.empty((sum(map(len, families)), len(self.bags.anchors)), np.float32)
+        if out is None:
+            out = np.empty((sum(map(len, families)), len(self.bags.anchors)), np.float32)
         first = 0
         for family in families:
             self._pool_family(family, out[first : first + len(family)])
@@ -60,6 +59,8 @@ class Pooler(Rows):
         return cells
 
     def timeline(self, fields: Sequence[Field]) -> Timeline:
+        if self.bags.cutoffs is None:
+            return self._own
         for field in fields:
             if field not in self._known:
                 self._known[field] = self.known(field)
@@ -73,9 +74,8 @@ class Pooler(Rows):
         if facet not in self._codes:
             if facet.levels:
                 column = self.categories(facet.field)
-                part = {level: i for i, level in enumerate(facet.levels)}
-                by_code = [part.get(label, len(part)) for label in column.labels]
-                codes = np.array([*by_code, -1], np.int32).take(column.codes)
+                by_code = [facet.parts.get(label, len(facet.levels)) for label in column.labels]
+                codes = take(np.array(by_code, np.int32), column.codes)
             else:
                 codes = np.empty(len(self.bags.rows), np.int32)
                 kernels.bin_numbers(self.numbers(facet.field), np.array(facet.edges, float), codes)
@@ -98,10 +98,7 @@ class Pooler(Rows):
             values = values * self.numbers(family.times)
         if order is not None:
             cells, values = (each[order] if len(each) else each for each in (cells, values))
-        # Slot 0 takes the cells that no measure asks for.
-        slot_of_cell = np.zeros(math.prod(facet.width for facet in family.facets), np.int32)
-        wanted = list(dict.fromkeys(family.cells))
-        slot_of_cell[wanted] = np.arange(len(wanted)) + bool(family.facets)
+        slot_of_cell, slots, aggregates = family.layout
         origins = NO_VALUES
         if family.field and family.field.part == "age" and self.bags.cutoffs is not None:
             origins = self.bags.cutoffs / DAY
@@ -113,8 +110,8 @@ class Pooler(Rows):
             values,
             *self._fading(timeline, family.half_life),
             origins,
-            slot_of_cell[list(family.cells)],
-            np.array([_AGGREGATE_CODES[name] for name in family.aggregates]),
+            slots,
+            aggregates,
             out,
         )
 

@@ -6,16 +6,16 @@ from itertools import combinations, product
 import numpy as np
 
 from mrfcm.dimensions.fields import DAY, counted_fields, list_fields, near_fields
+from mrfcm.dimensions.graph import UNDATED
 from mrfcm.dimensions.measures import Aggregate, Facet, Family
 from mrfcm.dimensions.pooling import Pooler
 from mrfcm.dimensions.steps import Field, depth_of
 from mrfcm.dimensions.vocabulary import Vocabulary
 
 MOST_LEVELS = 4_000
-RANGES = 5
-# Where a field is joined with another, or fades with time, it is split more coarsely.
+FEW_LEVELS = 100
+# Where a field is joined with another, or fades with time, it keeps fewer categories.
 JOINED_LEVELS = 24
-JOINED_RANGES = 3
 FADING_LEVELS = 12
 MOST_JOINED_CELLS = 48
 MOST_CONDITIONS = 8
@@ -29,8 +29,7 @@ DEPTH_OF_JOINS = 2
 HALF_LIVES = (1 / 16, 1 / 4)
 
 TALLIES: tuple[Aggregate, ...] = ("count", "share")
-JT = TALLIES
-CA = ("mean", "sum", "lowest", "highest")
+LEVELS: tuple[Aggregate, ...] = ("mean", "lowest", "highest")
 
 
 def propose(pooler: Pooler) -> list[Family]:
@@ -47,15 +46,22 @@ def propose(pooler: Pooler) -> list[Family]:
         fields += counted_fields(graph, dimension)
         families += _plain(vocabulary, fields)
         families += _fading(vocabulary, fields)
-        families += _joined(vocabulary, fields, near_fields(graph, dimension))
+        if not graph.is_one_way(dimension.steps[-1]):
+            families += _joined(vocabulary, fields, near_fields(graph, dimension))
     return [family for family in families if len(family)]
 
 
 def _of_one_row(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]:
+    levels = _levels_each(vocabulary, fields)
     for field in fields:
-        if vocabulary.is_numeric(field):
+        if field.part == "month" and _days_covered(vocabulary.pooler) < 2 * 365:
+            continue  # a month that came only once is a date, not a season
+        # The entity's own date gets broad ranges only. Fine steps would learn single days, and
+        # then hold the last day's level for all the future.
+        is_cutoff = field.part == "days" and vocabulary.pooler.bags.cutoffs is not None
+        if vocabulary.is_numeric(field) and not is_cutoff:
             yield _summary(field, ("mean",))
-        elif facet := vocabulary.facet(field, MOST_LEVELS, RANGES):
+        elif facet := vocabulary.facet(field, levels):
             # Of two categories, one says it all.
             most = 1 if len(facet.levels) == 2 else MOST_LEVELS
             yield _by_cell(vocabulary, (facet,), ("share",), most)
@@ -65,8 +71,8 @@ def _plain(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]:
     for field in fields:
         if vocabulary.is_numeric(field):
             total: tuple[Aggregate, ...] = () if field.part else ("sum",)
-            yield _summary(field, ("mean", "lowest", "highest", *total, "spread", "filled"))
-    for facet in vocabulary.facets(fields, MOST_LEVELS, RANGES):
+            yield _summary(field, (*LEVELS, *total, "spread", "filled"))
+    for facet in vocabulary.facets(fields, _levels_each(vocabulary, fields)):
         yield _by_cell(vocabulary, (facet,), TALLIES, MOST_LEVELS)
         if facet.levels:
             yield _summary(facet.field, ("distinct",))
@@ -79,7 +85,7 @@ def _fading(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]
         for field in fields:
             if vocabulary.is_numeric(field) and not field.part:
                 yield _summary(field, ("mean", "sum") if half_life else ("mean",), half_life)
-        for facet in vocabulary.facets(fields, JOINED_LEVELS, JOINED_RANGES):
+        for facet in vocabulary.facets(fields, JOINED_LEVELS):
             if facet.levels:
                 yield _by_cell(vocabulary, (facet,), ("share",), FADING_LEVELS, None, half_life)
 
@@ -88,8 +94,8 @@ def _joined(
     vocabulary: Vocabulary, fields: Sequence[Field], near: Sequence[Field]
 ) -> Iterator[Family]:
     """Measures of two fields of a row, or of a row and its neighbours."""
-    facets = vocabulary.facets(fields, JOINED_LEVELS, JOINED_RANGES)
-    behind = vocabulary.facets(near, JOINED_LEVELS, JOINED_RANGES)
+    facets = vocabulary.facets(fields, JOINED_LEVELS)
+    behind = vocabulary.facets(near, JOINED_LEVELS)
     tallies: list[tuple[Facet, ...]] = [*combinations(facets, 2), *product(behind, facets)]
     for start, end in product(behind, facets):
         alike = (start.field.column, start.field.counted) == (end.field.column, end.field.counted)
@@ -97,17 +103,25 @@ def _joined(
             tallies += ((start, link, end) for link in facets if not link.field.via)
     tallies.sort(key=lambda join: sum(len(each.field.via) + bool(each.edges) for each in join))
     for join in tallies[:MOST_TALLIES]:
-        yield _by_cell(vocabulary, join, JT, MOST_JOINED_CELLS)
+        yield _by_cell(vocabulary, join, TALLIES, MOST_JOINED_CELLS)
 
     numeric = [facet.field for facet in facets if facet.edges and not facet.field.part]
     conditioned = list(product((facet for facet in facets if facet.levels), numeric))
     conditioned.sort(key=lambda join: len(join[0].field.via) + len(join[1].via))
     for facet, field in conditioned[:MOST_CONDITIONED]:
-        yield _by_cell(vocabulary, (facet,), CA, MOST_CONDITIONS, field)
+        yield _by_cell(vocabulary, (facet,), (*LEVELS, "sum"), MOST_CONDITIONS, field)
 
     products = sorted(combinations(numeric, 2), key=lambda two: len(two[0].via) + len(two[1].via))
     for field, times in products[:MOST_PRODUCTS]:
         yield Family(("sum", "mean"), (0, 0), field=field, times=times)
+
+
+def _levels_each(vocabulary: Vocabulary, fields: Sequence[Field]) -> int:
+    """The columns with many categories share the dimension's allowance."""
+    many = sum(
+        len(facet.levels) > FEW_LEVELS for facet in vocabulary.facets(fields, FEW_LEVELS + 1)
+    )
+    return max(FEW_LEVELS, MOST_LEVELS // max(many, 1))
 
 
 def _summary(
@@ -127,6 +141,12 @@ def _by_cell(
     common = vocabulary.common_cells(facets, most)
     cells = tuple(cell for cell in common for _ in aggregates)
     return Family(aggregates * len(common), cells, facets, field, half_life=half_life)
+
+
+def _days_covered(pooler: Pooler) -> float:
+    cutoffs = pooler.bags.cutoffs
+    dated = np.empty(0) if cutoffs is None else cutoffs[cutoffs > UNDATED]
+    return float(np.ptp(dated)) / DAY if len(dated) else 0.0
 
 
 def _half_lives(pooler: Pooler) -> list[float]:

@@ -35,15 +35,15 @@ Steps = tuple[Step, ...]
 
 
 def depth_of(steps: Steps) -> int:
-    """How remote a path is. Each step down counts 1, and more if it turns into others' rows.
+    """How remote a path is. A step down counts 1, and 1 more for each turn made so far.
 
-    It turns after the second and later steps up in a row, after any step up from a bag, and when
-    it goes back down into the table that it came up from.
+    A path turns into others' rows after the second and later steps up in a row, after any step up
+    from a bag, and when it goes back down into the table that it came up from.
     """
-    depth = ups = 0
+    depth = ups = turns = 0
     for i, step in enumerate(steps):
         if step.down:
-            turns = ups - (depth == 0) + (step.child == steps[i - 1].child) if ups else 0
+            turns += ups - (depth == 0) + (step.child == steps[i - 1].child) if ups else 0
             depth += 1 + turns
         ups = 0 if step.down else ups + 1
     return depth

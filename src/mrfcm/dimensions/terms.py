@@ -7,6 +7,7 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.compiled import kernel
 
 NO_TERM = -1
+CELLS_IN_CACHE = 65_536
 
 
 class Terms(Struct, frozen=True, eq=False):
@@ -20,6 +21,13 @@ class Terms(Struct, frozen=True, eq=False):
     zeros: Floats
     ones: Floats
     if_missing: Floats
+
+    def __post_init__(self) -> None:
+        shapes = {part.shape for part in (self.measures, self.zeros, self.ones, self.if_missing)}
+        if shapes != {(self.measures.size,)}:
+            raise ValueError(
+                "each term needs a measure, two ends and a value for a missing measure"
+            )
 
     def __len__(self) -> int:
         return len(self.measures)
@@ -40,6 +48,14 @@ def concept_values(terms: Floats, concepts: Ints) -> Floats:
     out = np.empty((len(concepts), terms.shape[1]))
     _fill_concepts(terms, concepts, out)
     return out
+
+
+def weighted_sums(terms: Terms, concepts: Ints, weights: Floats, measures: Floats) -> Floats:
+    """A row for each column of `weights`: the sum of the fine concepts, each times its weight."""
+    # A few entities at a time, so that their concepts stay in the processor's cache.
+    size = max(64, CELLS_IN_CACHE // len(concepts))
+    chunks = (measures[:, i : i + size].copy() for i in range(0, measures.shape[1] or 1, size))
+    return np.hstack([weights.T @ concept_values(terms.values(each), concepts) for each in chunks])
 
 
 @kernel

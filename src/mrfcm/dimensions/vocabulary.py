@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mrfcm.arrays import Bools, Floats
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.dimensions import kernels
 from mrfcm.dimensions.measures import Facet
 from mrfcm.dimensions.pooling import Pooler, Timeline
 from mrfcm.dimensions.steps import Field
 from mrfcm.tables.encoded import Categories
 
 FEWEST_ROWS = 3
-# A number with this few values more than the ranges asked for keeps each value apart.
+RANGES = 5
+# A number with this few values more than there are ranges keeps each value apart.
 SPARE_VALUES = 3
 
 
@@ -21,29 +23,29 @@ class Vocabulary:
         self.pooler = pooler
         self._seen: dict[Timeline, Bools] = {}
         self._levels: dict[Field, tuple[str, ...]] = {}
-        self._ranked: dict[Field, Floats] = {}
+        self._edges: dict[Field, tuple[float, ...]] = {}
 
     def is_numeric(self, field: Field) -> bool:
         return not isinstance(self.pooler.read(field), Categories)
 
-    def facets(self, fields: Sequence[Field], levels: int, ranges: int) -> list[Facet]:
+    def facets(self, fields: Sequence[Field], levels: int) -> list[Facet]:
         """The facets of the fields that vary. An age has none, as it differs by entity."""
-        found = (self.facet(field, levels, ranges) for field in fields if field.part != "age")
+        found = (self.facet(field, levels) for field in fields if field.part != "age")
         return [facet for facet in found if facet]
 
-    def facet(self, field: Field, levels: int, ranges: int) -> Facet | None:
+    def facet(self, field: Field, levels: int) -> Facet | None:
         """Split a field by its commonest categories, or into ranges of about equal counts."""
         if self.is_numeric(field):
-            edges = _edges(self._ranked_values(field), ranges)
+            edges = self._range_edges(field)
             return Facet(field, edges=edges) if edges else None
         common = self._common_levels(field)
         return Facet(field, common[:levels]) if len(common) > 1 else None
 
     def common_cells(self, facets: Sequence[Facet], most: int) -> list[int]:
         """The combinations of the facets' parts that hold the most rows."""
-        cells = self.pooler.cells(facets)[self._seen_walks([facet.field for facet in facets])]
+        seen = self._seen_walks([facet.field for facet in facets])
         widths = [facet.width for facet in facets]
-        counts = np.bincount(cells + 1, minlength=math.prod(widths) + 1)[1:].reshape(widths)
+        counts = _tally(self.pooler.cells(facets), seen, math.prod(widths)).reshape(widths)
         for axis, facet in enumerate(facets):
             if facet.levels:
                 counts.swapaxes(0, axis)[-1] = 0  # "all the rest" has no name to show
@@ -66,23 +68,29 @@ class Vocabulary:
     def _common_levels(self, field: Field) -> tuple[str, ...]:
         if field not in self._levels:
             column = self.pooler.categories(field)
-            counts = np.bincount(column.codes[self._seen_walks([field])] + 1, minlength=1)[1:]
+            counts = _tally(column.codes, self._seen_walks([field]), len(column.labels))
             common = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
             self._levels[field] = tuple(column.labels[code] for code in common.tolist())
         return self._levels[field]
 
-    def _ranked_values(self, field: Field) -> Floats:
-        if field not in self._ranked:
+    def _range_edges(self, field: Field) -> tuple[float, ...]:
+        if field not in self._edges:
             values = np.sort(self.pooler.numbers(field)[self._seen_walks([field])])
-            self._ranked[field] = values[: np.searchsorted(values, np.nan)]
-        return self._ranked[field]
+            self._edges[field] = _edges(values[: np.searchsorted(values, np.nan)])
+        return self._edges[field]
 
 
-def _edges(ranked: Floats, ranges: int) -> tuple[float, ...]:
+def _tally(codes: Ints, seen: Bools, size: int) -> Ints:
+    counts = np.zeros(size, np.int64)
+    kernels.count_codes(codes, seen, counts)
+    return counts
+
+
+def _edges(ranked: Floats) -> tuple[float, ...]:
     edges = ranked[:-1][ranked[:-1] < ranked[1:]]
-    if len(edges) >= ranges + SPARE_VALUES:
+    if len(edges) >= RANGES + SPARE_VALUES:
         # An edge at the highest value would split nothing off, so it moves to the value below.
         edges = np.unique(
-            np.minimum(ranked[np.arange(1, ranges) * len(ranked) // ranges], edges[-1])
+            np.minimum(ranked[np.arange(1, RANGES) * len(ranked) // RANGES], edges[-1])
         )
     return tuple(edges.tolist())

@@ -32,7 +32,8 @@ class Link(Struct, frozen=True):
 def to_probabilities(scores: Floats) -> Floats:
     """The softmax of each row. A single column is set against a score of zero."""
     if scores.shape[1] == 1:
-        scores = np.hstack([np.zeros_like(scores), scores])
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(np.hstack([scores, -scores])))
     odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
     odds /= odds.sum(axis=1, keepdims=True)
     return odds

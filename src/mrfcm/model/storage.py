@@ -14,6 +14,7 @@ from mrfcm.maps.map import Map
 from mrfcm.maps.record import MapRecord
 from mrfcm.model.checks.drift import Profile
 from mrfcm.model.held_out import Evaluation
+from mrfcm.model.integrity import check_whole
 from mrfcm.model.learners import Learner
 from mrfcm.model.levels import Levels, LowLevelMap
 from mrfcm.model.link import Link
@@ -81,7 +82,7 @@ def load(path: str | os.PathLike[str]) -> Model:
         header = msgspec.json.decode(text, type=_Header)
         if (header.format, header.version) == (FORMAT, VERSION):
             return _restored(msgspec.json.decode(text, type=_ModelFile, dec_hook=_to_array))
-    except (ValueError, msgspec.DecodeError) as error:
+    except (ValueError, KeyError, msgspec.DecodeError) as error:
         raise FileError(f"{path} is damaged, or is not a model: {error}") from error
     if header.format != FORMAT:
         raise FileError(f"{path} is not a model. `mrfcm fit` writes one.")
@@ -92,12 +93,14 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 def _restored(stored: _ModelFile) -> Model:
     high = Map.from_record(stored.high_level)
+    levels = Levels(stored.low_level, high, stored.link, stored.steps, stored.figures)
+    check_whole(levels, stored.schema)
     return Model(
         stored.schema,
         stored.learner,
         stored.seed,
         stored.trained_on,
-        Levels(stored.low_level, high, stored.link, stored.steps, stored.figures),
+        levels,
         stored.left_out,
         stored.evaluation,
         stored.stability,

@@ -10,7 +10,7 @@ from mrfcm.dimensions.bags import Bags
 from mrfcm.dimensions.measures import Family, Measure, list_measures
 from mrfcm.dimensions.pooling import Pooler
 from mrfcm.dimensions.steps import Dimension
-from mrfcm.dimensions.terms import NO_TERM, Terms, concept_values
+from mrfcm.dimensions.terms import NO_TERM, Terms, concept_values, weighted_sums
 from mrfcm.dimensions.wording import measure_name, term_name
 
 
@@ -41,7 +41,7 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
     @property
     def width(self) -> int:
         """How many numbers are held for one entity on the way to its states."""
-        return len(self.influences) + len(self.terms) + 2 * len(self.concepts)
+        return len(self.influences)
 
     def pool(self, bags: Bags) -> Floats:
         """A row for each measure."""
@@ -53,7 +53,7 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
 
     def states(self, bags: Bags) -> Floats:
         """A row for each coarse state."""
-        sums = self.weights.T @ self.concept_values(self.pool(bags))
+        sums = weighted_sums(self.terms, self.concepts, self.weights, self.pool(bags))
         states: Floats = self.gains[:, None] * (sums - (self.means @ self.weights)[:, None])
         return states
 

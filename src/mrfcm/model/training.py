@@ -5,6 +5,7 @@ from mrfcm.errors import DataError
 from mrfcm.model.examples import Examples
 from mrfcm.model.learners import Learner
 from mrfcm.model.model import Model
+from mrfcm.parallel import serial_blas
 from mrfcm.tables.database import Database
 
 
@@ -19,7 +20,8 @@ def train(
             f"Table {db.target_table!r} has no column to learn from, and no foreign key leads to "
             "one. `mrfcm inspect` shows the roles and links that were found."
         )
-    levels = learner.learn(db, paths.kept, examples, seed)
+    with serial_blas:
+        levels = learner.learn(db, paths.kept, examples, seed)
     used = {low.dimension for low in levels.low}
     idle = (LeftOut(each.route, "no use in this fit") for each in paths.kept if each not in used)
     return Model(db.schema, learner, seed, len(examples), levels, (*idle, *paths.left_out))

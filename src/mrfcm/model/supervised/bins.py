@@ -4,48 +4,54 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrfcm.arrays import Floats, Ints
+from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.compiled import kernel
+from mrfcm.parallel import in_threads
 
 STEPS = 24
 MOST_STEPS = 64
 ENTITIES_SORTED = 4_096
 FEWEST_IN_A_BIN = 3
+CELLS_AT_ONCE = 500_000
 
 
 @dataclass(frozen=True, eq=False)
 class Bins:
     """Code 0 is a missing value. Step j of a measure lies between its codes j + 1 and j + 2."""
 
-    ranked: Floats  # measure, entity: a sample in rising order, with missing values last
     codes: Ints  # measure, entity
     counts: Ints  # of each measure's steps
     below: Floats  # measure, step: the nearest value on either side of it
     above: Floats
 
     @classmethod
-    def of(cls, measures: Floats) -> "Bins":
+    def of(cls, measures: Floats, steps: int | None = None) -> "Bins":
         """The entities must be shuffled already: the steps come from the first ones."""
         size, entities = measures.shape
-        ranked = np.sort(measures[:, :ENTITIES_SORTED], axis=1)
-        steps = STEPS if entities <= ENTITIES_SORTED else MOST_STEPS
+        steps = steps or (STEPS if entities <= ENTITIES_SORTED else MOST_STEPS)
         below, above = np.zeros((2, size, steps + 2), np.float32)
         codes, counts = np.empty(measures.shape, np.uint8), np.zeros(size, np.int64)
-        _find_steps(ranked, steps, counts, below, above)
-        _encode(measures, counts, below, codes)
-        return cls(ranked, codes, counts, below, above)
+
+        def fill(rows: slice) -> None:
+            ranked = np.sort(measures[rows, :ENTITIES_SORTED], axis=1)
+            _find_steps(ranked, steps, counts[rows], below[rows], above[rows])
+            _encode(measures[rows], counts[rows], below[rows], codes[rows])
+
+        stride = max(1, CELLS_AT_ONCE // entities)
+        in_threads(fill, [slice(first, first + stride) for first in range(0, size, stride)])
+        return cls(codes, counts, below, above)
 
     def take(self, chosen: Ints) -> "Bins":
-        parts = self.ranked, self.codes, self.counts, self.below, self.above
-        return Bins(*(part[chosen] for part in parts))  # type: ignore[arg-type]
+        return Bins(self.codes[chosen], self.counts[chosen], self.below[chosen], self.above[chosen])
 
-    def informative(self) -> Ints:
-        """The measures that split the entities, and do so unlike any earlier measure."""
+    def informative(self) -> Bools:
+        """Whether each measure splits the entities, and does so unlike any earlier measure."""
         prints = np.empty(len(self.codes), np.uint64)
         _fingerprint(self.codes, prints)
-        first = np.sort(np.unique(prints, return_index=True)[1])
-        partly_missing = np.isnan(self.ranked[:, -1]) & ~np.isnan(self.ranked[:, 0])
-        return first[((self.counts > 0) | partly_missing)[first]]
+        first = np.zeros(len(prints), np.bool_)
+        first[np.unique(prints, return_index=True)[1]] = True
+        splits: Bools = self.codes.min(axis=1) < self.codes.max(axis=1)
+        return first & splits
 
 
 @kernel
@@ -73,12 +79,14 @@ def _find_steps(ranked: Floats, steps: int, counts: Ints, below: Floats, above: 
 def _encode(measures: Floats, counts: Ints, below: Floats, codes: Ints) -> None:
     for m in range(len(measures)):
         values, out = measures[m], codes[m]
-        for i in range(len(values)):
-            out[i] = values[i] == values[i]
-        for step in range(counts[m]):
-            edge = below[m, step]
-            for i in range(len(values)):
-                out[i] += values[i] > edge
+        for first in range(0, len(values), 4_096):  # a stretch that stays in the cache
+            some, into = values[first : first + 4_096], out[first : first + 4_096]
+            for i in range(len(some)):
+                into[i] = some[i] == some[i]
+            for step in range(counts[m]):
+                edge = below[m, step]
+                for i in range(len(some)):
+                    into[i] += some[i] > edge
 
 
 @kernel

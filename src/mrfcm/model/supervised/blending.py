@@ -17,17 +17,14 @@ CAUTION = 0.05
 def blend(design: Design, fits: Sequence[Fit]) -> Fit:
     scales, offsets = calibrate(design, [fit.held_out for fit in fits])
     pairs = [(scale, fit) for scale, fit in zip(scales, fits, strict=True)]
-    held_out, fitted = (
-        offsets + sum(scale * _centred(design, scores(fit)) for scale, fit in pairs)
-        for scores in (lambda fit: fit.held_out, lambda fit: fit.fitted)
-    )
+    held_out = offsets + sum(scale * _centred(design, fit.held_out) for scale, fit in pairs)
     terms, concepts = _merged_terms(fits)
     points = np.concatenate([scale * fit.points for scale, fit in pairs])
     _, first, which = np.unique(concepts @ [len(terms) + 1, 1], True, True)
     totals = np.zeros((len(first), *points.shape[1:]))
     np.add.at(totals, which, points)
     used = totals[:, -1].any(axis=1)
-    return Fit(terms, concepts[first[used]], totals[used], held_out, fitted)
+    return Fit(terms, concepts[first[used]], totals[used], held_out)
 
 
 def calibrate(design: Design, held_out: Sequence[Floats]) -> tuple[Floats, Floats]:

@@ -8,16 +8,18 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.terms import NO_TERM, Terms
 from mrfcm.model.supervised import boosting_kernels as kernels
 from mrfcm.model.supervised.bins import Bins
-from mrfcm.model.supervised.design import Design, Fit
+from mrfcm.model.supervised.design import MANY_SCORES, Design, Fit
 from mrfcm.parallel import in_threads
 
-RATE = 0.15
-MEASURES_A_ROUND = 60
-ROWS_A_ROUND = 8_192
+# The rate and the fewest rounds. With few entities the held-out loss is too noisy to stop early on.
+WITH_FEW_SCORES = 0.15, 100
+WITH_MANY_SCORES = 0.3, 25
+# Each round tries a share of the measures on a share of the rows, within these bounds.
+MEASURE_SHARE, MEASURES_A_ROUND = 1 / 12, (16, 60)
+ROW_SHARE, ROWS_A_ROUND = 1 / 8, (3_000, 32_000)
 ROUNDS_A_CHECK = 25
-FEWEST_ROUNDS = 75
 MOST_ROUNDS = 600
-LEAST_GAIN = 1e-3  # as a share of the held-out loss
+LEAST_GAIN = 1e-3  # as a share of the held-out loss plus the loss of knowing nothing
 PATIENCE = 2  # checks without such a gain
 # In units of curvature, of which an entity in doubt has a quarter under the log loss.
 DAMPING = 1.0
@@ -39,9 +41,11 @@ class Booster:
         self._loss = kernels.SQUARED if design.is_number else of_classes
         unit = 4.0 if design.is_number else 1.0
         self._damping, self._least = unit * DAMPING, unit * LEAST_CURVATURE
-        self._slopes = np.empty((min(len(rows), ROWS_A_ROUND), width + 1), np.float32)
+        stretch = int(np.clip(len(design) * ROW_SHARE, *ROWS_A_ROUND))
+        tried = int(np.clip(len(self.priors) * MEASURE_SHARE, *MEASURES_A_ROUND))
+        self._slopes = np.empty((min(len(rows), stretch), width + 1), np.float32)
         self._sides = np.zeros((2, len(self._slopes)), np.uint8)
-        self._tried = np.empty(MEASURES_A_ROUND, np.int64)
+        self._tried = np.empty(tried, np.int64)
         self._gains = np.zeros((2, len(self.priors)))  # as a root, and beneath one
         self.survey()
 
@@ -53,7 +57,11 @@ class Booster:
 
     def survey(self) -> Floats:
         """Try every measure."""
-        self._search(self._next_rows(), np.arange(len(self.priors)), np.empty((1, 3), np.int64))
+        self._search(
+            self._next_rows(),
+            np.flatnonzero(self.design.candidates.priors),
+            np.empty((1, 3), np.int64),
+        )
         return self.gains
 
     def advance(self, rounds: int) -> None:
@@ -68,7 +76,7 @@ class Booster:
         self._search(rows, self._draw(odds, 0, len(odds)), splits[:1])
         root = splits[0, 0]
         # Beneath a split that must rise or fall, a second one could turn it round.
-        if root >= 0 and not candidates.signs[root]:
+        if root >= 0 and self.design.pairs and not candidates.signs[root]:
             kernels.mark_sides(candidates.bins.codes, splits, rows, self._sides[1])
             owner = candidates.owners[root]
             self._search(rows, self._draw(odds, *candidates.bounds[owner : owner + 2]), splits[1:])
@@ -105,22 +113,23 @@ class Booster:
 def boost(design: Design, seed: int) -> Fit:
     """Boost once without each inner fold, for as long as those folds gain, and average."""
     folds, large = range(design.fold_count), len(design) > 2_000
+    rate, fewest = WITH_MANY_SCORES if design.outputs.size > MANY_SCORES else WITH_FEW_SCORES
 
     def start(fold: int) -> Booster:
-        return Booster(design, np.flatnonzero(design.folds != fold), seed * len(folds) + fold, RATE)
+        return Booster(design, np.flatnonzero(design.folds != fold), seed * len(folds) + fold, rate)
 
     boosters = in_threads(start, folds, large)
-    best_loss, best_rounds, best = np.inf, 0, (np.empty(0), np.empty(0))
+    first_loss = design.loss(design.misses(boosters[0].scores))
+    best_loss, best_rounds, best = np.inf, 0, np.empty(0)
     for rounds in range(ROUNDS_A_CHECK, MOST_ROUNDS + 1, ROUNDS_A_CHECK):
         in_threads(lambda booster: booster.advance(ROUNDS_A_CHECK), boosters, large)
-        scores = np.array([booster.scores for booster in boosters])
-        held_out = scores[design.folds, np.arange(len(design))]
+        held_out = np.choose(design.folds[:, None], [booster.scores for booster in boosters])
         loss = design.loss(design.misses(held_out))
-        if loss < best_loss * (1 - LEAST_GAIN) or rounds <= FEWEST_ROUNDS:
-            best_loss, best_rounds, best = loss, rounds, (held_out, scores.mean(axis=0))
+        if loss < best_loss - LEAST_GAIN * (loss + first_loss) or rounds <= fewest:
+            best_loss, best_rounds, best = loss, rounds, held_out
         elif rounds >= best_rounds + PATIENCE * ROUNDS_A_CHECK:
             break
-    return Fit(*_as_concepts(design.candidates.bins, boosters, best_rounds), *best)
+    return Fit(*_as_concepts(design.candidates.bins, boosters, best_rounds), best)
 
 
 def _as_concepts(

@@ -93,7 +93,9 @@ def _best_split(
             low, high = low + damping, high + damping
             gain = under / low + over / high - whole
             if gain > best and sign * ((sums[last, 0] - pull) / high - pull / low) >= 0:
-                best, best_code, best_missing = gain, code - first, missing
+                # Where no entity lacks the measure, one that does will go with the majority.
+                best_missing = missing if sums[first, width] > 0 else int(high > low)
+                best, best_code = gain, code - first
     return best, best_code, best_missing
 
 
@@ -127,18 +129,14 @@ def find_splits(
 
 
 @kernel
-def _holds(codes: Ints, splits: Ints, which: int, row: int) -> int:
-    measure = splits[which, 0]
-    if measure < 0:
-        return 0
-    code = codes[measure, row]
-    return (code > splits[which, 1]) | ((code == 0) & (splits[which, 2] == 1))
+def _holds(code: int, above: int, missing: int) -> bool:
+    return (code > above) | ((code == 0) & (missing == 1))
 
 
 @kernel
 def mark_sides(codes: Ints, splits: Ints, rows: Ints, sides: Ints) -> None:
     for i, row in enumerate(rows):
-        sides[i] = CODES * _holds(codes, splits, 0, row)
+        sides[i] = CODES * _holds(codes[splits[0, 0], row], splits[0, 1], splits[0, 2])
 
 
 @kernel
@@ -154,11 +152,16 @@ def apply_rule(
 ) -> None:
     """Give the rule's four leaves their Newton steps from `rows`, and add them to every score."""
     width = scores.shape[1]
-    where = np.empty(len(scores), np.uint8)
-    for row in range(len(scores)):
-        root = _holds(codes, splits, 0, row)
-        left, right = _holds(codes, splits, 1, row), _holds(codes, splits, 2, row)
-        where[row] = 2 * root + (right if root else left)
+    holds = np.zeros((3, len(scores)), np.uint8)
+    for which in range(3):
+        if splits[which, 0] >= 0:
+            column, out = codes[splits[which, 0]], holds[which]
+            above, missing = splits[which, 1], splits[which, 2]
+            for row in range(len(column)):
+                out[row] = _holds(column[row], above, missing)
+    where, left, right = holds[0], holds[1], holds[2]
+    for row in range(len(where)):
+        where[row] = 2 + right[row] if where[row] else left[row]
     sums = np.zeros((4, width + 1))
     for i, row in enumerate(rows):
         for k in range(width + 1):
@@ -166,9 +169,14 @@ def apply_rule(
     for leaf in range(4):
         for k in range(width):
             leaves[leaf, k] = rate * sums[leaf, k] / (sums[leaf, width] + damping)
-    for row in range(len(scores)):
-        for k in range(width):
-            scores[row, k] += leaves[where[row], k]
+    if width == 1:
+        flat, steps = scores.reshape(-1), leaves.reshape(-1)
+        for row in range(len(flat)):
+            flat[row] += steps[where[row]]
+    else:
+        for row in range(len(scores)):
+            for k in range(width):
+                scores[row, k] += leaves[where[row], k]
 
 
 @kernel

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mrfcm.arrays import Floats, Ints
+from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.blocks import by_blocks
 from mrfcm.dimensions.graph import Graph
@@ -52,26 +52,19 @@ class Candidates:
     def proposed(
         cls, graph: Graph, dimensions: Sequence[Dimension], entities: Ints, signs: Mapping[str, int]
     ) -> "Candidates":
-        """Every measure that tells these entities apart, and in a way of its own."""
-
-        def pooled(dimension: Dimension) -> tuple[Sequence[Family], Floats]:
-            pooler = Pooler(collect_bags(graph, dimension, entities))
-            families = propose(pooler)
-            if signs:
-                allowed = ~np.isnan(signs_of(families, dimension, signs))
-                families = list(keep_measures(families, allowed.tolist()))
-            return families, pooler.pool(families)
-
-        families, parts = zip(*in_threads(pooled, dimensions, len(entities) > 1_000), strict=True)
-        values = np.vstack(parts)
+        """Every measure worth trying. One that says nothing new of these entities has prior 0."""
+        bags = [collect_bags(graph, dimension, entities) for dimension in dimensions]
+        large = len(entities) > 1_000
+        families = in_threads(lambda each: _allowed(Pooler(each), signs), bags, large)
+        sizes = [sum(map(len, each)) for each in families]
+        values = np.empty((sum(sizes), len(entities)), np.float32)
+        jobs = list(zip(bags, families, np.split(values, np.cumsum(sizes)[:-1]), strict=True))
+        in_threads(lambda job: Pooler(job[0]).pool(job[1], job[2]), jobs, large)
         bins = Bins.of(values)
-        pairs = list(zip(families, dimensions, strict=True))
-        directions = np.concatenate([signs_of(*pair, signs) for pair in pairs]).astype(np.int64)
-        every = cls(dimensions, families, values, bins, np.ones(len(values)), directions)
-        kept = every.take(bins.informative())
-        priors = [_priors(*pair) for pair in zip(kept.families, dimensions, strict=True)]
-        kept.priors[:] = np.concatenate(priors)
-        return kept
+        useful = np.split(bins.informative(), np.cumsum(sizes)[:-1])
+        priors = np.concatenate(list(map(_priors, families, dimensions, useful)))
+        found = [signs_of(*pair, signs) for pair in zip(families, dimensions, strict=True)]
+        return cls(dimensions, families, values, bins, priors, np.concatenate(found).astype(int))
 
     def take(self, chosen: Ints) -> "Candidates":
         """Keep the `chosen` measures, which are in rising order."""
@@ -93,18 +86,25 @@ class Candidates:
         for d, (dimension, families) in enumerate(zip(self.dimensions, self.families, strict=True)):
             if families:
                 rows = values[self.bounds[d] : self.bounds[d + 1]]
-                rows[:] = by_blocks(graph, dimension, entities, len(rows), Pooler.of(families))
+                by_blocks(graph, dimension, entities, len(rows), Pooler.of(families), rows)
         bins = Bins.of(values)
         return Candidates(self.dimensions, self.families, values, bins, self.priors, self.signs)
 
 
-def _priors(families: Sequence[Family], dimension: Dimension) -> Floats:
+def _allowed(pooler: Pooler, signs: Mapping[str, int]) -> Sequence[Family]:
+    families = propose(pooler)
+    unusable = np.isnan(signs_of(families, pooler.bags.dimension, signs))
+    return keep_measures(families, (~unusable).tolist()) if signs else families
+
+
+def _priors(families: Sequence[Family], dimension: Dimension, useful: Bools) -> Floats:
     """A dimension's plain measures share one allowance, and its joins another.
 
     An allowance grows more slowly than the number that share it, so that a wide table cannot
     drown a narrow one.
     """
-    joins = [len(family.fields) > 1 for family in families]
-    joined = np.repeat(joins, [len(family) for family in families]).astype(np.int64)
-    priors = np.bincount(joined)[joined] ** -CROWDING * np.where(joined, JOIN_PRIOR, 1.0)
+    joins = np.array([len(family.fields) > 1 for family in families], np.int64)
+    joined = joins.repeat([len(family) for family in families])
+    sharers = np.maximum(np.bincount(joined, useful)[joined], 1)
+    priors: Floats = useful * sharers**-CROWDING * np.where(joined, JOIN_PRIOR, 1.0)
     return priors * (REMOTE_PRIOR if depth_of(dimension.steps) > DEPTH_OF_JOINS else 1.0)

@@ -13,6 +13,7 @@ from mrfcm.model.supervised.candidates import Candidates
 
 # Up to so many entities, so many inner folds; beyond them, two.
 INNER_FOLDS = ((1_500, 5), (15_000, 3))
+MANY_SCORES = 4_000  # entities times outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Design:
     weights: Floats  # with a mean of 1
     is_number: bool
     folds: Ints  # of each entity
+    pairs: bool = True  # whether a concept may join two terms
 
     @classmethod
     def of(cls, candidates: Candidates, examples: Examples, cutoffs: Floats | None) -> "Design":
@@ -72,7 +74,6 @@ class Fit:
     concepts: Ints
     points: Floats  # concept, fit, output; the last fit is the one to keep
     held_out: Floats  # entity, output: by the fit that did not see the entity
-    fitted: Floats  # entity, output: by the last fit
 
 
 def _inner_folds(examples: Examples, cutoffs: Floats | None) -> Ints:
@@ -82,6 +83,8 @@ def _inner_folds(examples: Examples, cutoffs: Floats | None) -> Ints:
     """
     size = len(examples)
     count = min(size, next((count for most, count in INNER_FOLDS if size <= most), 2))
+    if size * examples.outputs.shape[1] > MANY_SCORES:
+        count = min(count, 3)
     folds = np.empty(size, np.int64)
     if cutoffs is not None:
         folds[np.argsort(cutoffs, kind="stable")] = np.arange(size) * count // size

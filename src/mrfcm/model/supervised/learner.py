@@ -1,6 +1,7 @@
 """The default learner's settings and its stages."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from msgspec import Struct
@@ -13,6 +14,7 @@ from mrfcm.errors import DataError, SettingError
 from mrfcm.model.examples import Examples
 from mrfcm.model.levels import Levels
 from mrfcm.model.supervised.assembly import assemble
+from mrfcm.model.supervised.bins import Bins
 from mrfcm.model.supervised.blending import blend
 from mrfcm.model.supervised.boosting import boost
 from mrfcm.model.supervised.candidates import Candidates
@@ -29,12 +31,13 @@ SAMPLE_SHARE = 1 / 16
 SAMPLE_SIZES = (2_000, 8_000)
 # With more than this, boosting finds by itself whatever the ridge would add.
 MOST_FOR_RIDGE = 15_000
+STEPS_WHEN_CAPPED = 8
 
 
 class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
     """Settings of the default learner. None needs tuning: they are for those who defend a model.
 
-    `max_measures` caps the measures that the model uses. Raising a "table.column" in `rising`
+    `max_measures` caps the measures that the model uses, and keeps each apart. Raising a "table.column" in `rising`
     never lowers a score, and raising one in `falling` never raises it.
     """
 
@@ -59,7 +62,9 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
         )
         design = self._design(db, dimensions, examples, seed)
         fits = [boost(design, seed), *([ridge(design)] if len(design) <= MOST_FOR_RIDGE else [])]
-        return assemble(*split(design, blend(design, fits)), examples)
+        fit = blend(design, fits)
+        mean_scores = design.weights @ fit.held_out / len(design) * design.unit + design.centre
+        return assemble(split(design, fit), mean_scores, examples)
 
     def _design(
         self, db: Database, dimensions: Sequence[Dimension], examples: Examples, seed: int
@@ -73,19 +78,23 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
         signs = required_signs(db, self.rising, self.falling, examples.task)
         sample = examples if len(examples) <= MOST_UNSCREENED else examples.take(_sample(examples))
         candidates = Candidates.proposed(graph, dimensions, sample.entities, signs)
-        if not len(candidates):
+        if not candidates.priors.any():
             raise DataError(
                 f"Nothing tells the entities of {graph.target.name!r} apart: every input is the "
                 "same for all of them. `mrfcm inspect` shows the roles and links that were found."
             )
-        if sample is not examples:
+        if sample is examples:
+            candidates = candidates.take(np.flatnonzero(candidates.priors))
+        else:
             candidates = candidates.take(screen(design(candidates, sample), seed))
             candidates = candidates.pooled_for(graph, examples.entities)
-        if self.max_measures is not None:
-            candidates = candidates.take(
-                choose(design(candidates, examples), self.max_measures, seed)
-            )
-        return design(candidates, examples)
+        whole = design(candidates, examples)
+        if self.max_measures is None:
+            return whole
+        # A capped model is meant to be read in full, so it gets few steps and no pairs.
+        few = candidates.take(choose(replace(whole, pairs=False), self.max_measures, seed))
+        few = replace(few, bins=Bins.of(few.values, STEPS_WHEN_CAPPED))
+        return replace(whole, candidates=few, pairs=False)
 
 
 def _sample(examples: Examples) -> Ints:

@@ -8,94 +8,77 @@ import numpy as np
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.measures import Family, keep_measures
 from mrfcm.dimensions.steps import Dimension
-from mrfcm.dimensions.terms import NO_TERM, Terms, concept_values
+from mrfcm.dimensions.terms import NO_TERM, Terms, weighted_sums
 from mrfcm.model.supervised.design import Design, Fit
+from mrfcm.parallel import in_threads
 
-# Means, spreads and associations are taken from this many entities at most.
-ENTITIES_DESCRIBED = 10_000
-# A dimension's held-out evidence, in standard errors, at which it counts for nothing and in full.
-DOUBTED, TRUSTED = 1.0, 2.5
+# A dimension counts in full from this much held-out evidence, in standard errors, or from this
+# share of the best dimension's if that is less. It counts for nothing at a share of that again.
+TRUSTED, TRUSTED_SHARE, DOUBTED_SHARE = 2.5, 1 / 3, 0.4
 # A dimension that moves the score by less than this share of the whole is left out.
 LEAST_SHARE = 0.01
-# The faintest concepts are left out while their summed variance is under this share of the rest.
-FAINT = 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """One dimension's fine concepts, with their values for the entities described."""
+    """One dimension's fine concepts, and what they do for the training entities."""
 
     dimension: Dimension
     families: Sequence[Family]
-    measures: Floats
+    measures: Floats  # measure, entity
     terms: Terms
     concepts: Ints
-    means: Floats
-    centred: Floats  # concept, entity
     points: Floats  # concept, output
+    scores: Floats  # output, entity; with a mean of zero
+    evidence: float  # that it predicts held-out labels, alone or beside the others
+
+    def times(self, factor: float) -> "Part":
+        return replace(self, points=self.points * factor, scores=self.scores * factor)
 
 
-def split(design: Design, fit: Fit) -> tuple[list[Part], Floats]:
-    """The parts, and the score of an entity whose every concept is at its mean."""
-    candidates, size = design.candidates, min(len(design), ENTITIES_DESCRIBED)
-    shares = design.weights[:size] / design.weights[:size].sum()
-    owners = candidates.owners[fit.terms.measures[fit.concepts[:, 0]]]
-    parts, held_out = [], []
-    for owner in np.unique(owners):
-        points = fit.points[owners == owner]
-        parts.append(
-            _part(design, fit, owner, fit.concepts[owners == owner], points[:, -1], shares)
-        )
-        by_fit = parts[-1].centred.T @ points.reshape(len(points), -1)
-        held_out.append(
-            by_fit.reshape(size, *points.shape[1:])[np.arange(size), design.folds[:size]]
-        )
-    trust = _trust(design, fit.held_out, held_out) if size == len(design) else np.ones(len(parts))
-    spreads = trust * [np.linalg.norm(part.points.T @ part.centred) for part in parts]
-    kept = spreads > LEAST_SHARE * np.linalg.norm(spreads)
-    return [
-        replace(part, points=part.points * factor * design.unit)
-        for part, factor, keep in zip(parts, trust, kept, strict=True)
-        if keep
-    ], shares @ fit.fitted[:size] * design.unit + design.centre
+def split(design: Design, fit: Fit) -> list[Part]:
+    """The parts, in the target's own units."""
+    owners = design.candidates.owners[fit.terms.measures[fit.concepts[:, 0]]]
+    unexplained = design.misses(np.broadcast_to(design.prior_scores, design.outputs.shape))
+    parts = in_threads(
+        lambda owner: _part(design, fit, owner, np.flatnonzero(owners == owner), unexplained),
+        np.unique(owners).tolist(),
+        len(design) > 1_000,
+    )
+    evidence = np.array([part.evidence for part in parts])
+    trusted = np.clip(TRUSTED_SHARE * evidence.max(initial=0), 1e-9, TRUSTED)
+    trust = np.clip((evidence / trusted - DOUBTED_SHARE) / (1 - DOUBTED_SHARE), 0, 1)
+    spreads = trust * [np.linalg.norm(part.scores) for part in parts]
+    kept = np.flatnonzero(spreads > LEAST_SHARE * np.linalg.norm(spreads))
+    return [parts[each].times(trust[each] * design.unit) for each in kept]
 
 
-def _part(
-    design: Design, fit: Fit, owner: int, concepts: Ints, points: Floats, shares: Floats
-) -> Part:
-    candidates = design.candidates
-    used, places = np.unique(np.append(concepts, NO_TERM), return_inverse=True)
+def _part(design: Design, fit: Fit, owner: int, own: Ints, unexplained: Floats) -> Part:
+    candidates, points = design.candidates, fit.points[own]
+    used, places = np.unique(np.append(fit.concepts[own], NO_TERM), return_inverse=True)
     concepts, terms = places[:-1].reshape(-1, 2) - 1, fit.terms.take(used[1:])
     wanted, places = np.unique(terms.measures, return_inverse=True)
     terms = Terms(places, terms.zeros, terms.ones, terms.if_missing)
     marks = np.isin(np.arange(*candidates.bounds[owner : owner + 2]), wanted)
-    families = keep_measures(candidates.families[owner], marks.tolist())
-    measures = candidates.values[wanted, : len(shares)]
-    values = concept_values(terms.values(measures), concepts)
-    means = values @ shares
-    values -= means[:, None]
+    measures = candidates.values[wanted]
+    scores = weighted_sums(terms, concepts, points.reshape(len(own), -1), measures)
+    scores -= (scores @ design.weights / len(design))[:, None]
+    scores = scores.reshape(*points.shape[1:], -1)
+    held_out = scores[design.folds, :, np.arange(len(design))]
+    beside = design.misses(fit.held_out - held_out)
     return Part(
-        candidates.dimensions[owner], families, measures, terms, concepts, means, values, points
+        candidates.dimensions[owner],
+        keep_measures(candidates.families[owner], marks.tolist()),
+        measures,
+        terms,
+        concepts,
+        points[:, -1],
+        scores[-1].copy(),
+        max(_evidence(design, held_out, misses) for misses in (unexplained, beside)),
     )
-
-
-def _trust(design: Design, whole: Floats, parts: Sequence[Floats]) -> Floats:
-    """From 0 to 1: whether a part predicts held-out labels, alone or beside the others."""
-    alone = design.misses(np.broadcast_to(design.prior_scores, whole.shape))
-    evidence = np.array(
-        [
-            max(_evidence(design, part, misses) for misses in (alone, design.misses(whole - part)))
-            for part in parts
-        ]
-    )
-    # Where even the best evidence is weak, the others are judged against it.
-    trusted = np.clip(evidence.max(initial=0), 1e-9, TRUSTED)
-    doubted = trusted * DOUBTED / TRUSTED
-    trust: Floats = np.clip((evidence - doubted) / (trusted - doubted), 0, 1)
-    return trust
 
 
 def _evidence(design: Design, part: Floats, misses: Floats) -> float:
     """The score test of a part against what is still unexplained."""
-    agreement = design.weights * (part * misses).sum(axis=1)
+    agreement = design.weights * np.einsum("eo,eo->e", part, misses)
     return float(agreement.sum() / (np.linalg.norm(agreement) + 1e-30))

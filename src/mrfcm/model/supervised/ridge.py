@@ -12,12 +12,13 @@ PENALTIES = np.logspace(-3, 2, 16)  # as shares of the terms' total prior varian
 # Terms are standardised, except that one which hardly varies is not blown up.
 LEAST_VARIANCE = 0.01
 PASSES_FOR_SIGNS = 4
-GAMMA = 0.5
+# A term's prior grows as the root of its squared correlation with the label, over the mean, plus this.
+BENEFIT_OF_DOUBT = 0.3
 
 
 def ridge(design: Design) -> Fit:
     candidates = design.candidates
-    terms, fills = _ramps(candidates.bins.ranked)
+    terms, fills = _ramps(np.sort(candidates.values, axis=1))
     values = Terms(terms.measures, terms.zeros, terms.ones, fills).values(candidates.values)
     values -= (values @ design.weights.astype(np.float32) / len(design))[:, None]
     weights = design.weights * (design.folds != np.arange(design.fold_count + 1)[:, None])
@@ -38,9 +39,8 @@ def ridge(design: Design) -> Fit:
         if not wrong.any():
             break
         priors[wrong[:, :, 0].T] = points[wrong] = 0
-    fitted = values.T @ points[:, -1].astype(np.float32) + means[-1]
     concepts = np.c_[np.arange(len(terms)), np.full(len(terms), NO_TERM)]
-    return Fit(terms, concepts, _fill_in(terms, fills, points), held_out[best], fitted)
+    return Fit(terms, concepts, _fill_in(terms, fills, points), held_out[best])
 
 
 def _priors(values: Floats, pulls: Floats, expected: Floats) -> Floats:
@@ -50,7 +50,7 @@ def _priors(values: Floats, pulls: Floats, expected: Floats) -> Floats:
     strengths = ((pulls.reshape(-1, size) @ values.T) ** 2).reshape(fits, width, -1).sum(axis=1)
     strengths /= variances
     strengths /= strengths.mean(axis=1, keepdims=True) + 1e-30
-    priors = expected / (variances + LEAST_VARIANCE) * (strengths + 0.3) ** GAMMA
+    priors = expected / (variances + LEAST_VARIANCE) * np.sqrt(strengths + BENEFIT_OF_DOUBT)
     scaled: Floats = priors / (priors @ variances)[:, None]
     return scaled.astype(np.float32)
 
@@ -65,11 +65,13 @@ def _ramps(ranked: Floats) -> tuple[Terms, Floats]:
     knots = np.take_along_axis(ranked, places, axis=1).astype(float)
     measures, steps = np.nonzero(knots[:, 1:] > knots[:, :-1])
     gappy = np.flatnonzero(known < ranked.shape[1])
+    # Where no entity lacks a measure, one that does is taken to lie near its middle.
+    as_if_middling = (known[measures] == ranked.shape[1]) & (steps < RAMPS // 2)
     terms = Terms(
         np.r_[measures, gappy],
         np.pad(knots[measures, steps], (0, len(gappy))),
         np.pad(knots[measures, steps + 1], (0, len(gappy))),
-        np.r_[np.zeros(len(measures)), np.ones(len(gappy))],
+        np.r_[as_if_middling, np.ones(len(gappy))],
     )
     fills = terms.if_missing.copy()
     theirs = np.flatnonzero(known[measures] < ranked.shape[1])
@@ -82,6 +84,6 @@ def _ramps(ranked: Floats) -> tuple[Terms, Floats]:
 def _fill_in(terms: Terms, fills: Floats, points: Floats) -> Floats:
     """Move what the ramps gave a missing value onto the term that says it is missing."""
     by_measure = np.zeros((terms.measures.max(initial=0) + 1, *points.shape[1:]))
-    filled = np.flatnonzero(fills)
+    filled = np.flatnonzero(fills * ((terms.if_missing == 0) | (terms.zeros == terms.ones)))
     np.add.at(by_measure, terms.measures[filled], points[filled] * fills[filled, None, None])
     return np.where((terms.zeros == terms.ones)[:, None, None], by_measure[terms.measures], points)

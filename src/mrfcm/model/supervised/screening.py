@@ -27,7 +27,8 @@ def screen(design: Design, seed: int) -> Ints:
         for each in (promise, booster.survey() * candidates.priors)
     ]
     cheap = np.flatnonzero(single)[np.argsort(-candidates.bins.counts[single], kind="stable")]
-    return np.unique(np.concatenate([used[used >= 0], *best, cheap[:PROMISING]]))
+    passed = np.unique(np.concatenate([used[used >= 0], *best, cheap[:PROMISING]]))
+    return passed[candidates.priors[passed] > 0]
 
 
 def choose(design: Design, most: int, seed: int) -> Ints:
