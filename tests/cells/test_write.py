@@ -51,3 +51,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(FileError, match="at most 32,767 characters"):
         write_table({"x": ["long" * 10_000]}, tmp_path / "t.xlsx")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("t.xlsx", "old")]
+
+
+def test_a_workbook_keeps_every_digit(tmp_path):
+    write_table(pa.table({"x": [0.1 + 0.2, 1 / 3]}), tmp_path / "t.xlsx")
+    (table,) = read_tables(tmp_path / "t.xlsx").values()
+    assert [float(cell) for cell in table["x"].to_pylist()] == [0.1 + 0.2, 1 / 3]

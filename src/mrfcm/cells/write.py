@@ -5,7 +5,8 @@ import gzip
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -30,21 +31,35 @@ def write_table(table: Any, path: str | os.PathLike[str]) -> None:
 
     An Arrow table's column names are written as they are, empty or repeated ones too.
     """
-    path = Path(path)
-    table = _arrow(table)
+    write_parts(iter([_arrow(table)]), path)
+
+
+def write_parts(parts: Iterator[pa.Table], path: str | os.PathLike[str]) -> int:
+    """Write one table that comes in parts, and count its rows."""
+    path, first, rows = Path(path), next(parts), 0
+
+    def counted() -> Iterator[pa.Table]:
+        nonlocal rows
+        for part in chain([first], parts):
+            yield part
+            rows += len(part)
+
     suffix = suffix_of(path)
     if suffix == ".xlsx":
-        write_workbook({stem_of(path): table}, path)
+        enough = takewhile(lambda _: rows < SHEET_ROWS, counted())
+        write_workbook({stem_of(path): pa.concat_tables(enough)}, path)
     elif suffix in PARQUET_SUFFIXES:
         from pyarrow import parquet
 
-        with replacing(path) as draft:
-            parquet.write_table(table, draft)
+        with replacing(path) as draft, parquet.ParquetWriter(draft, first.schema) as writer:
+            for part in counted():
+                writer.write_table(part)
     elif suffix in SEPARATORS:
         with replacing(path) as draft:
-            _write_text(table, draft, SEPARATORS[suffix])
+            _write_text(first.column_names, counted(), draft, SEPARATORS[suffix])
     else:
         raise FileError(f"Cannot write {path}: end its name in .csv, .tsv, .parquet or .xlsx.")
+    return rows
 
 
 def write_workbook(sheets: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
@@ -75,13 +90,13 @@ def _arrow(table: Any) -> pa.Table:
     return table if isinstance(table, pa.Table) else to_arrow(table)
 
 
-def _write_text(table: pa.Table, path: Path, separator: str) -> None:
+def _write_text(names: list[str], parts: Iterable[pa.Table], path: Path, separator: str) -> None:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "wt", encoding="utf-8", newline="") as file:
         # The other separators are quoted too, so that no reader or spreadsheet splits a cell.
-        header = _fields(pa.array(table.column_names, pa.string()))
+        header = _fields(pa.array(names, pa.string()))
         file.write(separator.join(header.to_pylist()) + "\n")
-        for batch in table.to_batches(BATCH_ROWS):
+        for batch in (batch for part in parts for batch in part.to_batches(BATCH_ROWS)):
             lines = pc.binary_join_element_wise(*map(_fields, batch.columns), separator)
             file.writelines(f"{line}\n" for line in lines.to_pylist())
 
@@ -102,6 +117,13 @@ def _fields(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(text, r'[",;|\t\r\n]|^[ `]|^sep='), quoted, text)
 
 
+class _Exact(float):
+    """XlsxWriter prints sixteen digits, and a float can need seventeen."""
+
+    def __format__(self, spec: str) -> str:
+        return float.__repr__(self)
+
+
 def _write_cell(sheet: Any, row: int, column: int, cell: object) -> None:
     if isinstance(cell, datetime.datetime) and cell.tzinfo is not None:
         cell = cell.astimezone(datetime.UTC).replace(tzinfo=None)
@@ -110,7 +132,7 @@ def _write_cell(sheet: Any, row: int, column: int, cell: object) -> None:
     elif (isinstance(cell, float) and math.isfinite(cell)) or (
         isinstance(cell, int) and abs(cell) < 10**15  # A spreadsheet keeps fifteen digits.
     ):
-        sheet.write_number(row, column, cell)
+        sheet.write_number(row, column, _Exact(cell) if isinstance(cell, float) else cell)
     elif isinstance(cell, datetime.date) and cell.year > 1900:
         sheet.write_datetime(row, column, cell)
     elif text := spell(cell):
