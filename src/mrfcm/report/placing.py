@@ -174,7 +174,7 @@ def _bends(edges: Edges, centres: Floats, width: float, heights: Floats) -> Floa
         for end in (edges.sources, edges.targets) if bend else ():
             gaps = np.abs(controls - centres[end])
             cost += 99 * ((gaps[:, 0] < width / 2 + 8) & (gaps[:, 1] < heights[end] / 2 + 8))
-    # Edges in both directions each keep to their right if they can, so that neither hides the other.
+    # Edges in both directions keep to their right if they can, so that neither hides the other.
     pairs = edges.sources * edges.size + edges.targets
     mutual = np.isin(edges.targets * edges.size + edges.sources, pairs)
     costs[np.ix_(BENDS <= 0, mutual)] += 30
