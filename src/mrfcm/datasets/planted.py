@@ -12,7 +12,7 @@ import numpy as np
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.cells.write import write_table
 from mrfcm.errors import UnknownNameError
-from mrfcm.learning.checks import check_between, check_count
+from mrfcm.limits import check_between, check_count
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Task
 from mrfcm.tables.schema import load_schema

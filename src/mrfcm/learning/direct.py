@@ -6,13 +6,13 @@ import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.errors import SettingError
-from mrfcm.learning.checks import check_count
 from mrfcm.learning.edges import Edges
 from mrfcm.learning.form import Wish
 from mrfcm.learning.learned import Outcome
 from mrfcm.learning.link import INVERTIBLE
 from mrfcm.learning.map_fit import MapFit
 from mrfcm.learning.units import Units
+from mrfcm.limits import check_count
 
 BLOCKS = 20
 # The other half keeps a little weight, so that what only its steps show is not forgotten.

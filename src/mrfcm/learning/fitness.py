@@ -6,8 +6,8 @@ import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.errors import UnknownNameError
-from mrfcm.learning.checks import check_between
 from mrfcm.learning.series import Steps
+from mrfcm.limits import check_between
 from mrfcm.maps.map import Map
 
 NORMS = ("l1", "l2", "max")

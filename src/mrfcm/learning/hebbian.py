@@ -11,12 +11,12 @@ import numpy as np
 from mrfcm.arrays import Bools, Floats
 from mrfcm.compiled import kernel
 from mrfcm.errors import SettingError
-from mrfcm.learning.checks import check_between, check_count
 from mrfcm.learning.edges import Edges
 from mrfcm.learning.fitness import one_step_fitness
 from mrfcm.learning.learned import Outcome
 from mrfcm.learning.ranges import Ranges
 from mrfcm.learning.series import Series
+from mrfcm.limits import check_between, check_count
 from mrfcm.maps.map import Map
 from mrfcm.progress import progress
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from mrfcm.errors import DataError, SettingError, UnknownNameError
 from mrfcm.learning.adjust import adjust
-from mrfcm.learning.checks import check_between, check_count
 from mrfcm.learning.direct import Direct
 from mrfcm.learning.edges import Edges, EdgeSet
 from mrfcm.learning.evolve import SERIES_PSO, SERIES_RCGA, evolve
@@ -23,6 +22,7 @@ from mrfcm.learning.search import Search
 from mrfcm.learning.series import Series
 from mrfcm.learning.timeline import Layout
 from mrfcm.learning.units import choose_units
+from mrfcm.limits import check_between, check_count
 from mrfcm.maps.edges import is_sparse
 from mrfcm.maps.map import Map
 from mrfcm.maps.rules import rule_named

@@ -6,7 +6,7 @@ import numpy as np
 
 from mrfcm.arrays import Bools, Floats
 from mrfcm.errors import DataError
-from mrfcm.learning.checks import check_count
+from mrfcm.limits import check_count
 from mrfcm.maps.map import Map
 
 

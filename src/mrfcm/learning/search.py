@@ -9,11 +9,11 @@ import numpy as np
 from mrfcm.arrays import Floats
 from mrfcm.compiled import kernel
 from mrfcm.errors import SettingError
-from mrfcm.learning.checks import check_between, check_count
 from mrfcm.learning.fitness import Fitness, mean_absolute_error
 from mrfcm.learning.genome import Genome
 from mrfcm.learning.problem import Problem
 from mrfcm.learning.scoring import Scorer
+from mrfcm.limits import check_between, check_count
 from mrfcm.maps.map import Map
 from mrfcm.progress import progress
 

@@ -15,7 +15,7 @@ from mrfcm.cells.frames import to_arrow
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import find_dimensions
 from mrfcm.errors import DataError, SettingError
-from mrfcm.learning.checks import check_count
+from mrfcm.limits import check_count
 from mrfcm.model.checks.leaks import find_leaks
 from mrfcm.model.estimator_tables import ONLY_TABLE, related_tables, single_table, stored_copies
 from mrfcm.model.examples import Examples, checked_weights

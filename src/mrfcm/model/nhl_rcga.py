@@ -12,13 +12,13 @@ from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.errors import UnknownNameError
-from mrfcm.learning.checks import check_count
 from mrfcm.learning.fitness import Fitness
 from mrfcm.learning.multi_instance import MultiInstanceNhl
 from mrfcm.learning.problem import Problem
 from mrfcm.learning.pso import Pso
 from mrfcm.learning.rcga import Rcga
 from mrfcm.learning.search import Search
+from mrfcm.limits import check_count
 from mrfcm.maps.map import Map
 from mrfcm.maps.transfer import bipolar
 from mrfcm.model.examples import Examples

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from numpy.typing import ArrayLike
 
 from mrfcm.errors import DataError
-from mrfcm.learning.checks import check_between, check_count
+from mrfcm.limits import check_between, check_count
 from mrfcm.model.examples import Examples
 from mrfcm.parallel import thread_count
 from mrfcm.progress import progress

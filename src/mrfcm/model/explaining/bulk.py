@@ -12,7 +12,7 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import Bags
 from mrfcm.dimensions.blocks import by_blocks
 from mrfcm.dimensions.graph import Graph
-from mrfcm.learning.checks import check_count
+from mrfcm.limits import check_count
 from mrfcm.model.explaining import kernels
 from mrfcm.model.explaining.outputs import Output, base_scores, output_for
 from mrfcm.model.explaining.parts import EMPTY, Part, has_terms, parts_of
@@ -42,10 +42,7 @@ class Explanations:
 
     def reason_columns(self) -> dict[str, pa.Array]:
         """`reason_1`, `contribution_1`, `reason_2` and so on."""
-        columns: dict[str, pa.Array] = {}
-        for rank, (words, points) in enumerate(zip(self.reasons, self.points.T, strict=True), 1):
-            columns |= {f"reason_{rank}": words, f"contribution_{rank}": pa.array(points)}
-        return columns
+        return _reason_columns(self.reasons, self.points)
 
     def table(self, keys: pa.Table) -> pa.Table:
         """Both the reasons with `rest`, and the `from_` columns, add up to score minus base."""
@@ -115,16 +112,39 @@ def explanation_table(
     return found.table(db.keys() if rows is None else db.keys().take(rows))
 
 
+def reasons_from_parts(
+    levels: Levels, states: Floats, parts: Sequence[Floats], count: int
+) -> dict[str, pa.Array]:
+    """As `reason_columns`, from each dimension's `reasons_of_bags` for every score in turn."""
+    size, positions = len(states), levels.scores(states).argmax(axis=1)
+    found = np.zeros((len(parts), 1 + 2 * (count if has_terms(levels) else 1), size))
+    for at in np.unique(positions):
+        some = positions == at
+        if has_terms(levels):
+            found[..., some] = [each.reshape(levels.outputs, -1, size)[at][:, some] for each in parts]
+        else:
+            label = levels.link.classes[at] if levels.outputs > 1 else None
+            found[..., some] = _from_states(levels, states[some], output_for(levels, label))
+    return _reason_columns(*_leading(levels, found, count))
+
+
+def _reason_columns(reasons: Sequence[pa.Array], points: Floats) -> dict[str, pa.Array]:
+    columns: dict[str, pa.Array] = {}
+    for rank, (words, amounts) in enumerate(zip(reasons, points.T, strict=True), 1):
+        columns |= {f"reason_{rank}": words, f"contribution_{rank}": pa.array(amounts)}
+    return columns
+
+
 def _from_terms(levels: Levels, graph: Graph, rows: Ints, output: Output, count: int) -> Floats:
     """For each dimension: its total, its largest reasons' points, then their statements."""
     found = np.zeros((len(levels.low), 1 + 2 * count, len(rows)))
     for part, out in zip(parts_of(levels), found, strict=True):
-        work = partial(_block, part, output.of(part.points), count)
+        work = partial(reasons_of_bags, part, output.of(part.points), count)
         out[:] = by_blocks(graph, part.low.dimension, rows, part.low.width, work)
     return found
 
 
-def _block(part: Part, points: Floats, count: int, bags: Bags) -> Floats:
+def reasons_of_bags(part: Part, points: Floats, count: int, bags: Bags) -> Floats:
     values, means, columns = part.low.pool(bags), part.low.means, part.column_of_measure
     degrees, entities = part.low.terms.values(values), np.arange(values.shape[1])
     by_measure = np.zeros(values.shape)

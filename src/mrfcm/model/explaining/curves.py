@@ -7,7 +7,7 @@ import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.dimensions.wording import measure_value, unit_of
-from mrfcm.learning.checks import check_count
+from mrfcm.limits import check_count
 from mrfcm.model.explaining.outputs import Output, output_for
 from mrfcm.model.explaining.parts import Part, has_terms, parts_of
 from mrfcm.model.levels import Levels

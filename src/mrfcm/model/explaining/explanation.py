@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from mrfcm.dimensions.wording import number
 from mrfcm.errors import SettingError, UnknownNameError
-from mrfcm.learning.checks import check_count
+from mrfcm.limits import check_count
 from mrfcm.model.link import Label
 
 if TYPE_CHECKING:

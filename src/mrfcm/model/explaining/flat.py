@@ -6,7 +6,7 @@ import numpy as np
 
 from mrfcm.dimensions.graph import Graph
 from mrfcm.errors import DataError
-from mrfcm.learning.checks import check_count
+from mrfcm.limits import check_count
 from mrfcm.maps.drawing import Drawing
 from mrfcm.maps.map import Map
 from mrfcm.model.explaining.leading import Leading, from_entities, from_influences, sample_of

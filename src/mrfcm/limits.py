@@ -1,4 +1,4 @@
-"""Checks on the learners' settings."""
+"""Checks that a setting is a number within its limits."""
 
 from numbers import Integral, Real
 
