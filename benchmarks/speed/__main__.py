@@ -7,6 +7,8 @@ It needs Linux, and MRFCM_DATA for the public sets.
 
 import argparse
 import os
+import signal
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -77,6 +79,8 @@ def lines(bench: Bench, sections: Sequence[str]) -> Iterator[str]:
 
 def main() -> None:
     options = parse()
+    # However the run is cut off, end the case in hand and remove the generated data.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as scratch, options.out.open("w", encoding="utf-8") as out:
         bench = Bench(
             scratch=Path(scratch),
@@ -95,4 +99,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit("Stopped before the end.")

@@ -13,9 +13,9 @@ SECONDS_EACH = 600
 
 def tables(bench: Bench) -> Iterator[str]:
     for name in SCRIPTS:
-        command = [sys.executable, "-m", f"benchmarks.{name}"]
+        command = [sys.executable, f"benchmarks/{name}.py"]
         if bench.peers is not None and name in BESIDE_FCMPY:
             command += ["--fcmpy", str(bench.peers.python("fcmpy"))]
         ended = run(command, SECONDS_EACH, threads=None)
         body = ended.cost if ended.cost.failure else ended.out.strip()
-        yield f"\n### `python -m benchmarks.{name}`\n\n{body}"
+        yield f"\n### `python benchmarks/{name}.py`\n\n{body}"

@@ -9,7 +9,7 @@ from benchmarks.speed.cost import rounded
 from benchmarks.speed.rows import Outcome, Row
 from mrfcm.compiled import COMPILING
 
-SIZES = (0.001, 0.05)  # 20,000 events and a million
+SIZES = (0.001, 0.025)  # 20,000 events and half a million
 
 
 def rows(bench: Bench) -> Iterator[Row]:
