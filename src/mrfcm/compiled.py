@@ -24,6 +24,13 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def vector_kernel(function: Function) -> Function:
+    """Like `kernel`, but sums may be reordered and products fused. NaN keeps its meaning."""
+    flags = {"reassoc", "contract", "nsz", "arcp"}
+    compile_it = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=flags)
+    return cast(Function, compile_it(function))
+
+
 class _Announcer(event.Listener):  # type: ignore[misc]
     """Explains the wait, once a process. Numba tells it only of what is not in the cache."""
 
