@@ -38,8 +38,11 @@ def read_grid(path: Path) -> Grid:
 
 
 def read_table(path: Path) -> pa.Table:
-    """Find the header in the first lines, and let Arrow read the rest."""
-    data = _utf8(path)
+    return table_in(path, _utf8(path))
+
+
+def table_in(path: Path, data: pa.Buffer) -> pa.Table:
+    """Find the header in the first lines of UTF-8 text, and let Arrow read the rest."""
     head = _head(data)
     separator = _separator(path, head)
     grid = _grid(path.name, _rows(path.name, iter(head), separator, strict=False), separator)
@@ -127,13 +130,18 @@ def _utf8(path: Path) -> pa.Buffer:
             ends = pa.array([0, len(data)], pa.int64()).buffers()[1]
             pa.LargeStringArray.from_buffers(1, ends, data).validate(full=True)
             return data.slice(3) if start.startswith(b"\xef\xbb\xbf") else data
+    text = data.to_pybytes()
+    return pa.py_buffer(text.decode(encoding_of(path, text)).removeprefix("\ufeff").encode())
+
+
+def encoding_of(path: Path, text: bytes) -> str:
+    """Name the encoding of text that is not UTF-8."""
     from charset_normalizer import from_bytes
 
-    encodings = ["utf_16", "utf_16_le", "cp1252"]
-    text = from_bytes(data.to_pybytes(), cp_isolation=encodings, threshold=0.5).best()
-    if text is None:
+    best = from_bytes(text, cp_isolation=["utf_16", "utf_16_le", "cp1252"], threshold=0.5).best()
+    if best is None:
         raise FileError(f"{path} is not text in UTF-8, UTF-16 or cp1252. Save it as CSV in UTF-8.")
-    return pa.py_buffer(str(text).encode())
+    return best.encoding
 
 
 def _lines(data: pa.Buffer) -> Iterator[str]:

@@ -22,6 +22,14 @@ Ignore = Annotated[
     list[str] | None,
     typer.Option("--ignore", metavar="TABLE[.COLUMN]", help="Leave this out. May be repeated."),
 ]
+MemoryLimit = Annotated[
+    str | None,
+    typer.Option(
+        "--memory",
+        metavar="SIZE",
+        help="Stay within this, such as 4GB. By default, half of the machine's memory.",
+    ),
+]
 
 
 def open_database(
@@ -29,7 +37,8 @@ def open_database(
     target: str | None = None,
     schema: Path | None = None,
     ignore: list[str] | None = None,
+    memory: str | None = None,
 ) -> "Database":
     from mrfcm.tables.database import Database
 
-    return Database.open(source, schema, target=target, ignore=ignore or ())
+    return Database.open(source, schema, target=target, ignore=ignore or (), memory=memory)

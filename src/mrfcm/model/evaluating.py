@@ -26,6 +26,7 @@ from mrfcm.model.validation.plans import Plan, Splitting
 from mrfcm.model.validation.splits import Split
 from mrfcm.tables.cutoffs import TimeChoice
 from mrfcm.tables.database import Database
+from mrfcm.tables.large.memory import MemoryLike
 from mrfcm.tables.spans import SpanLike
 
 FEW_OF_A_CLASS = 10
@@ -52,6 +53,7 @@ def evaluate(
     max_measures: int | None = None,
     rising: Sequence[str] = (),
     falling: Sequence[str] = (),
+    memory: MemoryLike = None,
 ) -> Evaluation:
     """Cross-validate a learner, beside the majority or mean and a model of the target table alone.
 
@@ -61,7 +63,7 @@ def evaluate(
     """
     options = Options(weights, accept, time, horizon, depth, max_measures, rising, falling)
     splitting = Splitting(split, folds, group)
-    db = Database.open(db, target=target, ignore=ignore)
+    db = Database.open(db, target=target, ignore=ignore, memory=memory)
     question = pose(db.ignoring(splitting.non_inputs(db)), learner, seed, options)
     return assess(question, splitting.plan(question.db, question.examples, seed), baselines)
 

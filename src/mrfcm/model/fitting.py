@@ -18,6 +18,7 @@ from mrfcm.model.validation.plans import Plan, Splitting, TooFewError
 from mrfcm.progress import notes
 from mrfcm.tables.cutoffs import TimeChoice
 from mrfcm.tables.database import Database
+from mrfcm.tables.large.memory import MemoryLike
 from mrfcm.tables.spans import SpanLike
 
 MOST_ROWS_EVALUATED_UNASKED = 200_000
@@ -43,6 +44,7 @@ def fit(
     split: str | None = None,
     group: str | None = None,
     bootstrap: int = 0,
+    memory: MemoryLike = None,
 ) -> Model:
     """Learn a two-level map from the entities whose target is filled in.
 
@@ -63,10 +65,12 @@ def fit(
             keep the result in `model.evaluation`. None does so where the data is small. The model
             itself is trained on every labelled entity.
         bootstrap: How many refits to make for `model.stability`.
+        memory: The most that the process may use, such as "4GB". Files that do not fit it, and
+            tables on Spark, are learned from by a seeded sample of the entities.
     """
     options = Options(weights, accept, time, horizon, depth, max_measures, rising, falling)
     splitting = Splitting(split, folds, group)
-    db = Database.open(db, target=target, ignore=ignore)
+    db = Database.open(db, target=target, ignore=ignore, memory=memory)
     question = pose(db.ignoring(splitting.non_inputs(db)), learner, seed, options)
     plan = _plan(question, splitting, evaluate)
     db, examples = question.db, question.examples

@@ -1,5 +1,8 @@
 """Predictions as a table."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +11,7 @@ import pyarrow as pa
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.graph import Graph
 from mrfcm.errors import SettingError
-from mrfcm.model.as_of import open_as_of
+from mrfcm.model.as_of import AsOf, open_as_of
 from mrfcm.model.checks.drift import drift_notes
 from mrfcm.model.explaining.bulk import beside_keys, explain_all
 from mrfcm.model.link import Link
@@ -16,6 +19,7 @@ from mrfcm.model.model import Model
 from mrfcm.progress import notes
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories
+from mrfcm.tables.large.memory import MemoryLike
 
 
 def predict(
@@ -26,10 +30,12 @@ def predict(
     unlabelled: bool = False,
     threshold: float | None = None,
     reasons: int = 0,
-) -> pa.Table:
+    memory: MemoryLike = None,
+) -> Any:
     """A row for each entity in table order: its key, `prediction`, and `p_<class>` columns.
 
-    Unseen categories and shifted inputs are reported as notes.
+    This is an Arrow table or, for a source on Spark, a Spark data frame. Unseen categories and
+    shifted inputs are reported as notes.
 
     Args:
         source: A `Database`, or anything that one can be opened from.
@@ -38,10 +44,42 @@ def predict(
         threshold: Of two classes, predict the second from this probability up. Of more, leave the
             prediction empty below it. For a number, add `decision`: whether it reaches this.
         reasons: How many of each entity's leading reasons to add, with their contributions.
+        memory: The most that the process may use, such as "4GB".
     """
+    with predictions(model, source, at, unlabelled, threshold, reasons, memory) as found:
+        return pa.concat_tables(found) if isinstance(found, Iterator) else found
+
+
+@contextmanager
+def predictions(
+    model: Model,
+    source: Any,
+    at: object,
+    unlabelled: bool,
+    threshold: float | None,
+    reasons: int,
+    memory: MemoryLike,
+) -> Iterator[Any]:
+    """As `predict`, but off Spark the table comes in parts, which need not fit the memory."""
     link = model.levels.link
     _check_threshold(link, threshold)
-    db = model.open(source) if at is None else open_as_of(model, source, at)
+    as_of = None if at is None else AsOf.of(model.schema, at)
+    db = Database.open(source, as_of.needs if as_of else model.schema, memory=memory)
+    if db.is_whole:
+        db = db if at is None else open_as_of(model, db, at)
+        yield iter([_in_memory(model, db, unlabelled, threshold, reasons)])
+        return
+    from mrfcm.model.large.predicting import in_shards
+
+    columns = partial(_columns, link, threshold=threshold)
+    with in_shards(model, db, as_of, unlabelled, columns, reasons) as found:
+        yield found
+
+
+def _in_memory(
+    model: Model, db: Database, unlabelled: bool, threshold: float | None, reasons: int
+) -> pa.Table:
+    link = model.levels.link
     graph, keys = Graph.of(db), db.keys()
     rows: Ints = np.arange(graph.target.size)
     if unlabelled:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,7 +12,7 @@ from numpy.typing import ArrayLike
 from mrfcm.dimensions.paths import Paths, find_dimensions
 from mrfcm.errors import DataError, SettingError
 from mrfcm.model.checks.leaks import refuse_leaks
-from mrfcm.model.examples import Examples
+from mrfcm.model.examples import Examples, checked_weights
 from mrfcm.model.learners import Learner, as_learner
 from mrfcm.model.supervised.learner import Supervised
 from mrfcm.progress import notes
@@ -19,6 +21,9 @@ from mrfcm.tables.cutoffs import TimeChoice, note_uncut, with_cutoffs
 from mrfcm.tables.database import Database
 from mrfcm.tables.schema import as_names
 from mrfcm.tables.spans import Span, SpanLike
+
+if TYPE_CHECKING:
+    from mrfcm.shards.sample import Sample
 
 Weights = ArrayLike | str | None
 
@@ -53,14 +58,34 @@ def pose(db: Database, learner: str | Learner, seed: int, options: Options) -> Q
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
         raise SettingError(f"A seed is a whole number from 0 to {2**32 - 1}, not {seed!r}.")
     learner = as_learner(learner)
-    db, weights = _weighted(db, options.weights)
-    db = with_cutoffs(_amended(db, options), options.time)
+    sample = None if db.is_whole else _sample(db, int(seed), options)
+    db, weights = _weighted(sample.db if sample else db, options.weights)
+    if sample:
+        weights = sample.weighted(weights, isinstance(options.weights, str))
+    db = _settled(options, db)
     examples = Examples.of(db, weights)
     examples.check()
-    learner, paths = _constrained(learner, db, options), find_dimensions(db)
+    learner, paths = constrained(learner, db, options), find_dimensions(db)
+    paths = sample.covered(db, paths) if sample else paths
     refuse_leaks(db, examples, paths.kept)
     note_uncut(db)
     return Question(db, examples, learner, paths, int(seed))
+
+
+def _settled(options: Options, db: Database) -> Database:
+    return with_cutoffs(_amended(db, options), options.time)
+
+
+def _sample(db: Database, seed: int, options: Options) -> "Sample":
+    """A database that is too large for the memory, or on Spark, is learned from by a sample."""
+    from mrfcm.shards.sample import draw_sample
+    from mrfcm.tables.large.database import LargeDatabase
+
+    assert isinstance(db, LargeDatabase)
+    if options.weights is not None and not isinstance(options.weights, str):
+        checked_weights(options.weights, db.layouts[db.target_table].size)
+    times = () if isinstance(options.time, bool) else as_names(options.time)
+    return draw_sample(db, seed, partial(_settled, options), times)
 
 
 def _weighted(db: Database, weights: Weights) -> tuple[Database, ArrayLike | None]:
@@ -75,8 +100,8 @@ def _weighted(db: Database, weights: Weights) -> tuple[Database, ArrayLike | Non
     labelled = Examples.of(db).entities
     if len(wrong := labelled[~(numbers[labelled] >= 0)]):
         raise DataError(
-            f"{name}.{column}, data row {wrong[0] + 1}: a weight is empty or negative. "
-            "Give 0 to leave an entity out."
+            f"{name}.{column}, data row {db.raw(name).data_row(wrong[0])}: a weight is empty or "
+            "negative. Give 0 to leave an entity out."
         )
     return db.ignoring([f"{name}.{column}"]), np.fmax(numbers, 0)
 
@@ -95,7 +120,7 @@ def _amended(db: Database, options: Options) -> Database:
     return db.with_schema(schema)
 
 
-def _constrained(learner: Learner, db: Database, options: Options) -> Learner:
+def constrained(learner: Learner, db: Database, options: Options) -> Learner:
     schema, most = db.schema, options.max_measures
     if not isinstance(learner, Supervised):
         if options.rising or options.falling or most is not None:

@@ -44,7 +44,7 @@ def with_questions(
     is_counter = table.format_of(time) == "days"
     cells = keys_of(parent, RawTable.of(db.frames[parent].select(columns)), columns)
     cells = cells.take(subjects).rename_columns(list(key.columns))
-    for column, values in [(time, _as_cells(cutoffs, is_counter)), *answers]:
+    for column, values in [(time, cutoff_cells(cutoffs, is_counter)), *answers]:
         cells = cells.append_column(column, values)
     table = replace(table, primary_key=(*key.columns, time))
     frames = {each: db.frames[each] for each in db.schema.tables} | {name: cells}
@@ -52,7 +52,7 @@ def with_questions(
     return Database.open(frames, replace(question, tables=tables))
 
 
-def _as_cells(seconds: Floats, is_counter: bool) -> pa.Array:
+def cutoff_cells(seconds: Floats, is_counter: bool) -> pa.Array:
     if not (seconds % DAY).any():
         return pa.array((seconds // DAY).astype(np.int64 if is_counter else "M8[D]"))
     if is_counter:

@@ -11,7 +11,7 @@ from mrfcm.tables.raw import RawTable
 
 def column_of(db: Database, table: str, name: str) -> str:
     """Resolve "column" or "table.column" within one table."""
-    names = db.frames[table].column_names
+    names = db.column_names(table)
     if match(name, names) or "." not in name:
         return find("column", name, names, f"table {table!r}")
     owner, column = db.split_name(name)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
@@ -15,6 +16,8 @@ from mrfcm.tables.binding import Tables, aligned, columns_of
 from mrfcm.tables.encoded import Categories, Link, Table, Target
 from mrfcm.tables.encoding import encode_table
 from mrfcm.tables.entities import find_rows, keys_of
+from mrfcm.tables.large.memory import Memory, MemoryLike
+from mrfcm.tables.large.sizing import is_spark, is_too_large
 from mrfcm.tables.lazy import lazy
 from mrfcm.tables.links import Joins, follow_links, report_orphans, still_valid
 from mrfcm.tables.names import find, split_name
@@ -40,6 +43,9 @@ class Database:
     [1, 1, 0]
     """
 
+    is_whole = True  # whether its rows are in this process's memory
+    is_on_spark = False
+
     def __init__(
         self,
         raw: Tables,
@@ -63,28 +69,39 @@ class Database:
         *,
         target: str | None = None,
         ignore: Sequence[str] = (),
+        memory: MemoryLike = None,
     ) -> "Database":
-        """Open a folder, a file, a server's URL or {name: frame}.
+        """Open a folder, a file, a server's URL, {name: frame} or a Spark session.
 
         `schema` is a path, a dict or a `Schema`; without it a folder's schema.toml is read. What it
         leaves out is inferred on first use. `target` ("table.column") overrules the schema's, and
         the tables and columns in `ignore` are left out.
+
+        Files too large for `memory` ("4GB"; by default half of the machine's) stay on disk, as
+        Spark data frames stay on Spark. `fit`, `evaluate` and `predict` work on them as they are.
         """
         if isinstance(source, Database):
             db = source if schema is None else source.with_schema(schema)
+            db = db if memory is None else db.with_memory(Memory.of(memory))
         elif isinstance(schema, Schema) and schema.is_resolved:
-            read = read_source(source, schema, only_named=True)
-            declared = reading_as(schema, own_schema(source))
-            db = cls(_raw_tables(read.frames), declared, read.stated, pinned=True)
+            db = cls._read(source, reading_as(schema, own_schema(source)), True, Memory.of(memory))
         else:
             declared = own_schema(source) if schema is None else load_schema(schema)
             declared = declared if target is None else with_target(declared, target)
             declared = replace(
                 declared, ignore=(*(declared.ignore or ()), *as_names(ignore)) or None
             )
-            read = read_source(source, declared, only_named=False)
-            return cls(_raw_tables(read.frames), declared, read.stated, pinned=False)
+            return cls._read(source, declared, False, Memory.of(memory))
         return (db if target is None else db.with_target(target)).ignoring(ignore)
+
+    @classmethod
+    def _read(cls, source: Any, declared: Schema, pinned: bool, memory: Memory) -> "Database":
+        if is_spark(source) or is_too_large(source, declared, pinned, memory):
+            from mrfcm.tables.large.opening import open_large
+
+            return open_large(source, declared, pinned, memory)
+        read = read_source(source, declared, only_named=pinned)
+        return cls(_raw_tables(read.frames), declared, read.stated, pinned)
 
     @lazy
     def schema(self) -> Schema:
@@ -115,10 +132,8 @@ class Database:
 
     @lazy
     def target(self) -> Target:
-        name, column = self._target_name
+        name, column = self.target_table, self.target_column
         raw, section = self._raw[name], self.schema.tables[name]
-        if column not in raw.columns:
-            raise UnknownNameError.among("column", column, raw.columns, f"table {name!r}")
         task = self.schema.task or task_of(name, column, raw, section)
         return encode_target(name, column, raw, section, task)
 
@@ -126,6 +141,13 @@ class Database:
     def target_table(self) -> str:
         """The table whose rows are the entities. Its target column may be absent."""
         return self._target_name[0]
+
+    @property
+    def target_column(self) -> str:
+        name, column = self._target_name
+        if column not in (columns := self._raw[name].columns):
+            raise UnknownNameError.among("column", column, columns, f"table {name!r}")
+        return column
 
     @lazy
     def _target_name(self) -> tuple[str, str]:
@@ -144,6 +166,17 @@ class Database:
         """Do now all the reading that is otherwise put off, so that any mistake shows."""
         _ = self.tables, self.links, self.schema.target and self.target
         return self
+
+    def raw(self, table: str) -> RawTable:
+        return self._raw[table]
+
+    def origin(self, table: str) -> Ints:
+        """Each row's place in the table that it was cut from, or else in its own."""
+        raw = self._raw[table]
+        return np.arange(raw.size) if raw.origin is None else raw.origin
+
+    def column_names(self, table: str) -> list[str]:
+        return list(self._raw[table].columns)
 
     def split_name(self, text: str) -> tuple[str, str]:
         """Resolve "table.column", where either name may hold dots."""
@@ -192,6 +225,10 @@ class Database:
         if self._pinned:
             return self._with(retargeted(self.schema, name, column, self._raw[name]), pinned=True)
         return self._with(with_target(self._declared, f"{name}.{column}"), pinned=False)
+
+    def with_memory(self, memory: Memory) -> "Database":
+        """Work within another limit. Tables that are in memory already stay there."""
+        return self
 
     def ignoring(self, names: Iterable[str]) -> "Database":
         """Leave out some columns ("table.column") or whole tables."""

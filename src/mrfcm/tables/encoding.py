@@ -38,7 +38,7 @@ def read_numbers(name: str, column: str, raw: RawTable, schema: TableSchema) -> 
             f"is not a number. Correct it or, under [tables.{name}] in schema.toml, list the "
             "value in `missing` or the column in `categorical`."
         )
-        refuse_failed(cells.plain, parsed, _where(name, column), problem)
+        refuse_failed(cells.plain, parsed, _where(name, column, raw), problem)
     values = parsed.values
     if cells.kind != "integer" and (endless := np.isinf(values)).any():
         notes.warning("%s.%s: %d infinite values count as missing.", name, column, endless.sum())
@@ -53,13 +53,13 @@ def read_times(name: str, column: str, raw: RawTable, schema: TableSchema) -> Ti
     if parsed.failed is not None:
         style = f" in the format {schema.format_of(column)}" if schema.format_of(column) else ""
         problem = f"is not a date{style}. Correct it, or set `missing` or `date_format` {section}."
-        refuse_failed(cells.plain, parsed, _where(name, column), problem)
+        refuse_failed(cells.plain, parsed, _where(name, column, raw), problem)
     if parsed.doubt is not None:
         problem = (
             "may have the day or the month first. "
             f'Set date_format = "dmy" or "mdy" (or "ymd") {section}.'
         )
-        raise CellError.at(cells.plain, parsed.doubt, _where(name, column), problem)
+        raise CellError.at(cells.plain, parsed.doubt, _where(name, column, raw), problem)
     return Times(parsed.values)
 
 
@@ -80,9 +80,9 @@ def _decimal_mark(
             "may have a decimal mark or a thousands mark. "
             f'Set decimal = "." or "," under [tables.{name}] in schema.toml.'
         )
-        raise CellError.at(cells.plain, row, _where(name, column), problem)
+        raise CellError.at(cells.plain, row, _where(name, column, raw), problem)
     return mark or "."
 
 
-def _where(name: str, column: str) -> Callable[[int], str]:
-    return lambda row: f"{name}.{column}, data row {row + 1}"
+def _where(name: str, column: str, raw: RawTable) -> Callable[[int], str]:
+    return lambda row: f"{name}.{column}, data row {raw.data_row(row)}"

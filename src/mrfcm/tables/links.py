@@ -1,6 +1,7 @@
 """Follow foreign keys, and refuse keys that cannot be right."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,15 @@ Joins = dict[tuple[Cells, ...], Ints]
 
 # With fewer keys than this, it may be chance that none of them has a parent.
 FEWEST_TO_JUDGE = 5
+
+
+@dataclass(frozen=True)
+class Orphans:
+    child: str
+    columns: Names
+    count: int
+    rows: int  # of the whole child table
+    example: str
 
 
 def follow_links(schema: Schema, tables: Tables, joins: Joins) -> list[Link]:
@@ -51,25 +61,31 @@ def count_orphans(link: Link) -> int:
 def report_orphans(links: Iterable[Link], schema: Schema, tables: Tables, strict: bool) -> None:
     """Note rows whose parent is absent. If `strict`, refuse a link on which all of them are."""
     for link in links:
-        orphans = count_orphans(link)
-        if not orphans:
+        child, parent, count = tables[link.child], tables[link.parent], count_orphans(link)
+        # Rows that were cut from a larger table lack the parents that were not needed.
+        if not count or child.origin is not None:
             continue
-        child, parent = tables[link.child], tables[link.parent]
-        label = f"{link.child}.{', '.join(link.columns)}"
         example = child.show(link.columns, int(np.argmax(link.parent_rows == ORPHAN)))
         keys = schema.tables[link.child].foreign_keys or ()
         _, to = parent_of(next(k for k in keys if k.columns == link.columns), columns_of(tables))
-        none_match = orphans == np.count_nonzero(link.parent_rows != NO_KEY) and parent.size
-        if strict and none_match and orphans >= FEWEST_TO_JUDGE:
-            raise SchemaError(
-                f"{label}: none of its {orphans:,} values is in {link.parent}.{', '.join(to)} "
-                f"(such as {example}, against {parent.show(to, 0)}). "
-                f"Name the right column under [tables.{link.child}] foreign_keys in schema.toml."
-            )
-        notes.warning(
-            f"{label}: {orphans:,} of {child.size:,} rows match no row of {link.parent} "
-            f"(such as {example}) and join nothing."
+        none_match = strict and count == np.count_nonzero(link.parent_rows != NO_KEY)
+        orphans = Orphans(link.child, link.columns, count, child.size, example)
+        note_orphans(orphans, link.parent, to, parent if none_match else None)
+
+
+def note_orphans(orphans: Orphans, parent: str, to: Names, unmatched: RawTable | None) -> None:
+    """`unmatched` holds the parent's first rows, if the link is to be refused for finding none."""
+    label = f"{orphans.child}.{', '.join(orphans.columns)}"
+    if unmatched is not None and unmatched.size and orphans.count >= FEWEST_TO_JUDGE:
+        raise SchemaError(
+            f"{label}: none of its {orphans.count:,} values is in {parent}.{', '.join(to)} "
+            f"(such as {orphans.example}, against {unmatched.show(to, 0)}). "
+            f"Name the right column under [tables.{orphans.child}] foreign_keys in schema.toml."
         )
+    notes.warning(
+        f"{label}: {orphans.count:,} of {orphans.rows:,} rows match no row of {parent} "
+        f"(such as {orphans.example}) and join nothing."
+    )
 
 
 def check_unique(name: str, columns: Names, raw: RawTable) -> None:
@@ -80,11 +96,12 @@ def check_unique(name: str, columns: Names, raw: RawTable) -> None:
     if len(repeated):
         found = join(key, key)
         first, second = np.flatnonzero(found == found[repeated[0]])[:2]
+        count = f" ({len(repeated):,} of {raw.size:,} rows repeat another's key)"
+        count = count if raw.origin is None else ""
         raise DataError(
             f"{name}.{', '.join(columns)} is a key, but {raw.show(columns, first)} is in data "
-            f"rows {first + 1} and {second + 1} ({len(repeated):,} of {raw.size:,} rows repeat "
-            f"another's key). Remove the repeats, or set primary_key under [tables.{name}] in "
-            "schema.toml."
+            f"rows {raw.data_row(first)} and {raw.data_row(second)}{count}. Remove the repeats, "
+            f"or set primary_key under [tables.{name}] in schema.toml."
         )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mrfcm.arrays import Ints
 from mrfcm.cells.numbers import parse_numbers
 from mrfcm.cells.parsed import Parsed
 from mrfcm.cells.text import MISSING, NEVER_A_VALUE, as_text, is_text, spell, tidy_label, whole
@@ -208,10 +209,17 @@ def _one_spelling(labels: list[str]) -> list[str]:
 class RawTable:
     """A table's cells. Columns that it shares with another keep what was worked out for them."""
 
-    def __init__(self, columns: Mapping[str, Cells], size: int, separator: str = "") -> None:
+    def __init__(
+        self,
+        columns: Mapping[str, Cells],
+        size: int,
+        separator: str = "",
+        origin: Ints | None = None,
+    ) -> None:
         self.columns = columns
         self.size = size
         self.separator = separator  # of the text file that it came from
+        self.origin = origin  # if it was cut from a larger table, each row's place in that
 
     @classmethod
     def of(cls, frame: pa.Table, like: "RawTable | None" = None) -> "RawTable":
@@ -230,7 +238,11 @@ class RawTable:
 
     def renamed(self, names: Mapping[str, str]) -> "RawTable":
         columns = {names.get(name, name): cells for name, cells in self.columns.items()}
-        return RawTable(columns, self.size, self.separator)
+        return RawTable(columns, self.size, self.separator, self.origin)
+
+    def data_row(self, row: int) -> int:
+        """Count a row as the user would, from 1 and in the whole table."""
+        return int(row if self.origin is None else self.origin[row]) + 1
 
     def keys(self, names: Sequence[str]) -> list[Key]:
         return [self.columns[name].key for name in names]

@@ -9,7 +9,7 @@ from mrfcm.cli import model_options as shared
 from mrfcm.cli.model_output import print_evaluation, print_model
 from mrfcm.cli.output import AsJson, Seed, print_json
 from mrfcm.cli.overwriting import check_apart
-from mrfcm.cli.source import Ignore, SchemaFile, Source, Target, open_database
+from mrfcm.cli.source import Ignore, MemoryLimit, SchemaFile, Source, Target, open_database
 from mrfcm.progress import notes
 
 app = typer.Typer()
@@ -54,6 +54,7 @@ def fit(
         ),
     ] = 0,
     seed: Seed = 0,
+    memory: MemoryLimit = None,
 ) -> None:
     """Learn a two-level map from related tables, evaluate it and save it."""
     from mrfcm.model import fitting
@@ -61,7 +62,7 @@ def fit(
     if out is not None:
         check_apart(out, source, schema)
     model = fitting.fit(
-        open_database(source, target, schema, ignore),
+        open_database(source, target, schema, ignore, memory),
         learner=learner,
         seed=seed,
         weights=weights,
@@ -105,13 +106,14 @@ def evaluate(
     group: shared.Group = None,
     horizon: shared.Horizon = None,
     seed: Seed = 0,
+    memory: MemoryLimit = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a learner on held-out entities, beside simple baselines."""
     from mrfcm.model import evaluating
 
     evaluation = evaluating.evaluate(
-        open_database(source, target, schema, ignore),
+        open_database(source, target, schema, ignore, memory),
         learner=learner,
         seed=seed,
         weights=weights,

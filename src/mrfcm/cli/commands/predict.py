@@ -7,7 +7,7 @@ import typer
 
 from mrfcm.cli.output import print_table
 from mrfcm.cli.overwriting import check_apart
-from mrfcm.cli.source import Source
+from mrfcm.cli.source import MemoryLimit, Source
 from mrfcm.progress import notes
 
 ROWS_SHOWN = 20
@@ -37,24 +37,25 @@ def predict(
     reasons: Annotated[
         int, typer.Option(min=0, max=100, metavar="N", help="Add each entity's leading reasons.")
     ] = 0,
+    memory: MemoryLimit = None,
 ) -> None:
     """Score entities with a saved model. Without --out, show the first few."""
-    from mrfcm.cells.write import write_table
+    from mrfcm.cells.write import write_parts
     from mrfcm.model import predicting
     from mrfcm.model.storage import load
 
     if out is not None:
         check_apart(out, source, model)
-    table = predicting.predict(
-        load(model), source, at=at, unlabelled=unlabelled, threshold=threshold, reasons=reasons
-    )
-    if out is not None:
-        write_table(table, out)
-        notes.info(f"Wrote {len(table):,} predictions to {out}.")
-        return
-    rows = table.slice(0, ROWS_SHOWN).to_pylist()
-    print_table(table.column_names, (["" if c is None else c for c in r.values()] for r in rows))
-    if len(table) > ROWS_SHOWN:
-        notes.info(
-            f"These are the first {ROWS_SHOWN} of {len(table):,}. --out FILE saves them all."
-        )
+    options = at, unlabelled, threshold, reasons, memory
+    with predicting.predictions(load(model), source, *options) as parts:
+        if out is not None:
+            notes.info(f"Wrote {write_parts(parts, out):,} predictions to {out}.")
+            return
+        first = next(parts)
+        rows, count = first.slice(0, ROWS_SHOWN).to_pylist(), len(first)
+        for part in parts:
+            rows += part.slice(0, ROWS_SHOWN - len(rows)).to_pylist()
+            count += len(part)
+    print_table(first.column_names, (["" if c is None else c for c in r.values()] for r in rows))
+    if count > ROWS_SHOWN:
+        notes.info(f"These are the first {ROWS_SHOWN} of {count:,}. --out FILE saves them all.")

@@ -121,7 +121,9 @@ def reasons_from_parts(
     for at in np.unique(positions):
         some = positions == at
         if has_terms(levels):
-            found[..., some] = [each.reshape(levels.outputs, -1, size)[at][:, some] for each in parts]
+            found[..., some] = [
+                each.reshape(levels.outputs, -1, size)[at][:, some] for each in parts
+            ]
         else:
             label = levels.link.classes[at] if levels.outputs > 1 else None
             found[..., some] = _from_states(levels, states[some], output_for(levels, label))
@@ -140,7 +142,7 @@ def _from_terms(levels: Levels, graph: Graph, rows: Ints, output: Output, count:
     found = np.zeros((len(levels.low), 1 + 2 * count, len(rows)))
     for part, out in zip(parts_of(levels), found, strict=True):
         work = partial(reasons_of_bags, part, output.of(part.points), count)
-        out[:] = by_blocks(graph, part.low.dimension, rows, part.low.width, work)
+        out[:] = by_blocks(graph, part.low.dimension, rows, part.low.concept_width, work)
     return found
 
 

@@ -49,7 +49,7 @@ class Splitting:
         try:
             return column_of(db, db.target_table, self.by)
         except UnknownNameError:
-            choices = [*KINDS, *db.frames[db.target_table].column_names]
+            choices = [*KINDS, *db.column_names(db.target_table)]
             raise UnknownNameError.among("split or column", self.by, choices) from None
 
     def non_inputs(self, db: Database) -> list[str]:

@@ -1,7 +1,7 @@
 """A folder of files, or one file."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -11,11 +11,10 @@ from mrfcm.cells.grid import Grid
 from mrfcm.cells.header import HEAD_ROWS
 from mrfcm.cells.layout import table_of
 from mrfcm.cells.read import (
-    PARQUET_SUFFIXES,
     TEXT_SUFFIXES,
     WORKBOOK_SUFFIXES,
+    is_parquet,
     read_grids,
-    read_tables,
     stem_of,
     suffix_of,
 )
@@ -27,19 +26,21 @@ from mrfcm.tables.names import find, match
 from mrfcm.tables.schema import Schema, TableSchema
 from mrfcm.tables.sources.source import MOST_TABLES, Source, refuse_above
 
+Reader = Callable[[Path], dict[str, pa.Table]]  # of a file that is no workbook
+
 LONGEST_NOTE = 100_000  # bytes
 
 _DEFAULT_SHEET = re.compile(r"(sheet|tabelle|feuil|hoja|foglio|blad|лист) ?\d*", re.I)
 _NOT_TABLES = ("readme", "license", "licence", "notes", "requirements", "changelog", "source")
 
 
-def read_folder(folder: Path, schema: Schema, only_named: bool) -> Source:
+def read_folder(folder: Path, schema: Schema, only_named: bool, read: Reader) -> Source:
     """Read the files that the schema names and, unless `only_named`, every other table too."""
-    paths = _table_files(folder)
+    paths = table_files(folder)
     refuse_above(MOST_TABLES, len(paths), f"tables in {folder}")
     stems = {stem_of(path): path.name for path in paths}
     files = _named_files(folder, schema, stems, only_named)
-    frames = _read_named(folder, files)
+    frames = _read_named(folder, files, read)
     taken = {folder / file for file in files.values()}
     # A named file stands for its table, so a copy in another format is not read as well.
     done = [*files, *ignored_tables(schema, stems)]
@@ -48,7 +49,7 @@ def read_folder(folder: Path, schema: Schema, only_named: bool) -> Source:
         is_wanted = not only_named or is_book or match(stem_of(path), schema.tables)
         if path in taken or match(stem_of(path), done) or not is_wanted:
             continue
-        for name, frame in _found_in(path, schema).items():
+        for name, frame in _found_in(path, schema, read).items():
             if name in frames:
                 raise FileError(
                     f"{files[name]} and {path.name} both hold a table {name!r}. Move one away, or "
@@ -61,10 +62,10 @@ def read_folder(folder: Path, schema: Schema, only_named: bool) -> Source:
     return Source(frames, Schema(tables=stated))
 
 
-def read_file(path: Path, schema: Schema) -> Source:
+def read_file(path: Path, schema: Schema, read: Reader) -> Source:
     """Read one table, or a workbook with a table on each sheet."""
     if suffix_of(path) not in WORKBOOK_SUFFIXES:
-        return Source(read_tables(path))
+        return Source(read(path))
     grids = read_grids(path)
     frames = _sheet_tables(grids, schema)
     if len(frames) == 1 and _DEFAULT_SHEET.fullmatch(name := next(iter(frames))):
@@ -85,7 +86,7 @@ def _named_files(
     }
 
 
-def _read_named(folder: Path, files: Mapping[str, str]) -> dict[str, pa.Table]:
+def _read_named(folder: Path, files: Mapping[str, str], read: Reader) -> dict[str, pa.Table]:
     frames = {}
     sheets_of = cache(read_grids)
     for name, file in files.items():
@@ -96,11 +97,11 @@ def _read_named(folder: Path, files: Mapping[str, str]) -> dict[str, pa.Table]:
             sheet = sheets[0] if len(sheets) == 1 else find("sheet", name, grids, path.name)
             frames[name] = table_of(grids[sheet])
         else:
-            (frames[name],) = read_tables(path).values()
+            (frames[name],) = read(path).values()
     return frames
 
 
-def _found_in(path: Path, schema: Schema) -> dict[str, pa.Table]:
+def _found_in(path: Path, schema: Schema, read: Reader) -> dict[str, pa.Table]:
     """Read a file that no schema names, and leave out what is no table of the data."""
     stem = stem_of(path)
     if suffix_of(path) in WORKBOOK_SUFFIXES:
@@ -111,7 +112,7 @@ def _found_in(path: Path, schema: Schema) -> dict[str, pa.Table]:
         notes.warning("%s holds no table, so it is left out.", path.name)
         return {}
     else:
-        frames = read_tables(path)
+        frames = read(path)
     for name in [n for n, f in frames.items() if n not in schema.tables and _holds_predictions(f)]:
         notes.warning("%s holds a model's predictions, so it is left out.", path.name)
         del frames[name]
@@ -140,7 +141,7 @@ def _is_text_note(path: Path) -> bool:
     )
 
 
-def _table_files(folder: Path) -> list[Path]:
+def table_files(folder: Path) -> list[Path]:
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:
@@ -148,9 +149,11 @@ def _table_files(folder: Path) -> list[Path]:
     return [
         path
         for path in paths
-        if suffix_of(path) in (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)
-        and (path.is_file() or suffix_of(path) in PARQUET_SUFFIXES)
-        and not path.name.startswith((".", "~$"))
+        if not path.name.startswith((".", "~$"))
+        and (
+            (suffix_of(path) in (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES) and path.is_file())
+            or is_parquet(path)
+        )
     ]
 
 
@@ -158,4 +161,4 @@ def _holds_predictions(frame: pa.Table) -> bool:
     """Predictions saved beside the data would join their entities and give the answer away."""
     names = frame.column_names
     rest = names[names.index("prediction") + 1 :] if "prediction" in names[1:4] else ["no"]
-    return all(name.startswith(("p_", "reason", "decision")) for name in rest)
+    return all(name.startswith(("p_", "reason", "contribution_", "decision")) for name in rest)

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from mrfcm.cells.frames import is_frame, to_arrow
-from mrfcm.cells.read import PARQUET_SUFFIXES, suffix_of
+from mrfcm.cells.read import is_parquet, read_tables
 from mrfcm.errors import FileError, SettingError
 from mrfcm.tables.schema import Schema, load_schema
-from mrfcm.tables.sources.files import read_file, read_folder
+from mrfcm.tables.sources.files import Reader, read_file, read_folder
 from mrfcm.tables.sources.source import MOST_TABLES, Source, refuse_above
 
 SCHEMA_FILE = "schema.toml"
@@ -46,14 +46,14 @@ def read_source(source: Any, schema: Schema, only_named: bool) -> Source:
         from mrfcm.tables.sources.servers import read_url
 
         return read_url(str(source), schema, only_named)
-    return _read_path(Path(source).expanduser(), schema, only_named)
+    return read_path(Path(source).expanduser(), schema, only_named, read_tables)
 
 
 def _is_url(source: object) -> bool:
     return isinstance(source, str) and "://" in source
 
 
-def _read_path(path: Path, schema: Schema, only_named: bool) -> Source:
+def read_path(path: Path, schema: Schema, only_named: bool, read: Reader) -> Source:
     if not os.path.exists(path):  # noqa: PTH110
         if "@" in str(path) or "password" in str(path).lower():
             raise FileError(
@@ -61,9 +61,9 @@ def _read_path(path: Path, schema: Schema, only_named: bool) -> Source:
             )
         raise FileError(f"No folder or file {path}.")
     if path.is_dir():
-        if suffix_of(path) in PARQUET_SUFFIXES:
-            return read_file(path, schema)
-        return read_folder(path, schema, only_named)
+        if is_parquet(path):
+            return read_file(path, schema, read)
+        return read_folder(path, schema, only_named, read)
     from mrfcm.tables.sources.embedded import read_database_file
 
-    return read_database_file(path, schema, only_named) or read_file(path, schema)
+    return read_database_file(path, schema, only_named) or read_file(path, schema, read)

@@ -1,0 +1,142 @@
+"""The joins that cut shards out of the tables, as SQL for any engine."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from mrfcm.dimensions.paths import MOST_STEPS_UP
+from mrfcm.dimensions.steps import Step
+from mrfcm.shards.reach import Tree, keys_of
+from mrfcm.tables.database import Database
+from mrfcm.tables.large.engine import equal, listing, values
+from mrfcm.tables.large.keyed import Join, Keyed
+from mrfcm.tables.large.layout import Layout
+from mrfcm.tables.schema import Schema
+
+# A table that takes less than this share of a shard goes to every shard whole, with no join.
+SMALL_SHARE = 1 / 50
+
+
+@dataclass(frozen=True)
+class Blank:
+    """All that is needed to make a database of the rows that a shard receives."""
+
+    schema: Schema
+    layouts: Mapping[str, Layout]
+
+    def filled(self, parts: Sequence[pa.Table]) -> Database:
+        pairs = zip(self.layouts.items(), parts, strict=True)
+        raw = {name: layout.table(rows) for (name, layout), rows in pairs}
+        return Database(raw, self.schema, Schema(), pinned=True)
+
+
+class Cut:
+    """Gathers the rows of each shard. Its queries give `shard`, then a table's columns and keys.
+
+    A spare row does no harm, because pooling follows the keys again.
+    """
+
+    def __init__(self, keyed: Keyed, shards: int, size: int, is_small: bool = False) -> None:
+        """Shards take `size` bytes each. If `is_small`, each join's result is worth keeping."""
+        self.keyed, self.shards, self.size, self.is_small = keyed, shards, size, is_small
+        self._rows: dict[str, list[str]] = defaultdict(list)
+        self._unclosed: dict[str, list[str]] = defaultdict(list)
+        self._whole: set[str] = set()
+
+    def add(self, table: str, query: str) -> str:
+        query = f"SELECT * FROM {self.keyed.engine.keep(query)}" if self.is_small else query
+        if table not in self._whole and query not in self._rows[table]:
+            self._rows[table].append(query)
+            self._unclosed[table].append(query)
+        return query
+
+    def add_whole(self, table: str) -> None:
+        if table not in self._whole:
+            shards = values(([shard] for shard in range(self.shards)), "shard")
+            query = (
+                f"SELECT s.shard, t.* FROM {self.keyed.view(table)} AS t CROSS JOIN ({shards}) AS s"
+            )
+            self._rows[table], self._unclosed[table] = [query], [query]
+            self._whole.add(table)
+
+    def fits_whole(self, table: str) -> bool:
+        return self.keyed.layouts[table].bytes <= self.size * SMALL_SHARE
+
+    def rows(self, table: str) -> str | None:
+        """All that has been gathered of a table, with repeats."""
+        return " UNION ALL ".join(self._rows[table]) or None
+
+    def joined(self, source: str, join: Join, down: bool) -> str:
+        """The children of some rows, or their parents."""
+        near, far = self.keyed.ends(join, down)
+        wanted = self.keyed.engine.keep(
+            f"SELECT DISTINCT shard, {listing(near)} FROM ({source}) AS s"
+        )
+        return (
+            f"SELECT s.shard, t.* FROM {self.keyed.view(join.child if down else join.parent)} AS t "
+            f"JOIN {wanted} AS s ON {equal('s', near, 't', far)}"
+        )
+
+    def step(self, source: str, step: Step, previous: Step | None, condition: str = "") -> str:
+        """Add the rows that one step reaches, and give them."""
+        joins = (self.keyed.join(step.child, key) for key in keys_of(step, previous))
+        found = (self.joined(source, join, step.down) + condition for join in joins)
+        return " UNION ALL ".join(self.add(step.table, query) for query in found)
+
+    def follow(self, source: str, tree: Tree, previous: Step | None = None) -> None:
+        """Add the rows along every path of a tree."""
+        for step, rest in tree.items():
+            if all(map(self.fits_whole, tables := _tables({step: rest}))):
+                for table in tables:
+                    self.add_whole(table)
+            else:
+                self.follow(self.step(source, step, previous), rest, step)
+
+    def close(self, joins: Collection[Join]) -> None:
+        """Add the parents of all the rows so far, their parents, and so on."""
+        ordered = [each for each in self.keyed.joins if each in joins]
+        for table in _children_first(ordered) * MOST_STEPS_UP:
+            source = " UNION ALL ".join(self._unclosed.pop(table, []))
+            for join in ordered if source else ():
+                if join.child == table and self.fits_whole(join.parent):
+                    self.add_whole(join.parent)
+                elif join.child == table and join.parent not in self._whole:
+                    self.add(join.parent, self.joined(source, join, down=False))
+
+    def queries(self) -> list[str]:
+        """For each table in turn, each shard's rows once."""
+        found = []
+        for table, layout in self.keyed.layouts.items():
+            cells = listing(self.keyed.cells(table))
+            none = f"SELECT CAST(0 AS BIGINT) AS shard, * FROM {layout.view} AS t WHERE false"
+            parts = (
+                f"SELECT shard, {cells} FROM ({each}) AS p" for each in self._rows[table] or [none]
+            )
+            found.append(" UNION ".join(parts))
+        return found
+
+    def fetch(self, schema: Schema) -> Database:
+        """Bring the one shard into this process."""
+        parts = [self.keyed.engine.fetch(query).drop_columns("shard") for query in self.queries()]
+        return Blank(schema, self.keyed.layouts).filled(parts)
+
+
+def _tables(tree: Tree) -> set[str]:
+    return {table for step, rest in tree.items() for table in (step.table, *_tables(rest))}
+
+
+def _children_first(joins: Sequence[Join]) -> list[str]:
+    """Order the tables so that one pass closes every chain of keys that is no circle."""
+    order: dict[str, None] = {}
+
+    def visit(table: str, below: set[str]) -> None:
+        for each in joins:
+            if each.parent == table and each.child not in order and each.child not in below:
+                visit(each.child, below | {each.child})
+        order[table] = None
+
+    for each in joins:
+        visit(each.child, {each.child})
+    return list(order)

@@ -1,0 +1,196 @@
+"""Share the entities out among shards that fit the memory, and run jobs on each.
+
+Dimensions that climb to the same anchor share shards. Light anchors are dealt out by a hash. An
+anchor with many entities is copied to several shards, and one with too many rows is cut in pieces.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from mrfcm.dimensions.steps import Steps
+from mrfcm.errors import SettingError
+from mrfcm.shards.cut import Blank, Cut
+from mrfcm.shards.jobs import Batch, Hooks, Job
+from mrfcm.shards.loads import anchored, loaded
+from mrfcm.shards.reach import Reach, keys_of, tree_of
+from mrfcm.tables.large.engine import equal, listing, mix, values
+from mrfcm.tables.large.keyed import Keyed
+from mrfcm.tables.large.memory import INTERPRETER, in_words
+
+# An anchor that would fill more than this share of a shard is not left to chance.
+HEAVY_SHARE = 1 / 4
+ALWAYS_FITS = 200 * 10**6  # bytes, whatever the limit
+# With fewer anchors than this in a shard, its entities are no fair sample of them all.
+FEWEST_REVIEWED = 500
+_LIGHT = -2
+
+
+@dataclass(frozen=True)
+class _Anchor:
+    row: int
+    entities: int
+    load: float
+    anchors: int = 1
+
+
+def run_jobs(keyed: Keyed, table: str, jobs: Sequence[Job], hooks: Hooks) -> tuple[str, list[str]]:
+    """Give a query of `r` and the jobs' columns for each row of `table`, and the reviews' notes."""
+    by_climb: dict[Steps, list[Job]] = {}
+    for job in jobs:
+        by_climb.setdefault(job.dimension.climb if job.dimension.descent else (), []).append(job)
+    groups = [_Group(keyed, table, *each, hooks) for each in by_climb.items()]
+    joins = [f"JOIN ({each.run()}) AS g{at} ON g{at}.r = e.r" for at, each in enumerate(groups)]
+    columns = ["e.r", *(name for job in jobs for name in job.columns)]
+    query = f"SELECT {listing(columns)} FROM {keyed.view(table)} AS e {' '.join(joins)}"
+    return query, list(dict.fromkeys(note for each in groups for note in each.notes))
+
+
+class _Group:
+    def __init__(
+        self, keyed: Keyed, table: str, climb: Steps, jobs: Sequence[Job], hooks: Hooks
+    ) -> None:
+        self.table, self.climb, self.engine = table, climb, keyed.engine
+        self.reach = Reach(keyed.schema, keyed.joins, table)
+        for job in jobs:
+            self.reach.add(job.dimension, job.fields)
+        self.keyed = keyed.narrowed(self.reach.narrowed(), self.reach.columns())
+        self.batch = Batch(jobs, Blank(self.keyed.schema, self.keyed.layouts), hooks)
+        self.notes: list[str] = []
+        self.below = tree_of(path[len(climb) :] for path in self.reach.paths)
+        self.anchor = climb[-1].parent if climb else table
+        self.entities, self.times = anchored(self.keyed, self.keyed.view(table), table, climb)
+        self.size = self.engine.shard_bytes
+        self.entity_bytes = self.keyed.layouts[table].row_bytes + 16 * len(self.batch.gives)
+
+    def run(self) -> str:
+        light, *heavy = self._anchors()
+        hubs = [each for each in heavy if each.load > self.size]
+        found = self._run_whole(light, heavy)
+        noted = self.engine.fetch(f"SELECT notes FROM {found} WHERE notes IS NOT NULL")
+        self.notes = [note for each in noted["notes"].to_pylist() for note in each.split("\n")]
+        results = [f"SELECT {listing(['r', *self.batch.columns])} FROM {found}"]
+        return " UNION ALL ".join(results + ([self._run_hubs(hubs)] if hubs else []))
+
+    def _anchors(self) -> list[_Anchor]:
+        """The light anchors as one, and then each heavy one."""
+        anchors = loaded(self.keyed, self.anchor, self.below, self._climb_bytes)
+        if self.climb:
+            counts = f"SELECT a, count(*) AS n FROM ({self.entities}) AS e GROUP BY a"
+            each = (
+                f"SELECT a, n, coalesce(load, 0) AS load FROM ({counts}) AS c "
+                f"LEFT JOIN ({anchors}) AS l ON l.r = c.a"
+            )
+        else:
+            each = f"SELECT r AS a, 1 AS n, load FROM ({anchors}) AS l"
+        is_heavy = (
+            f"CAST(n AS DOUBLE) * {self.entity_bytes} + load > {int(self.size * HEAVY_SHARE)}"
+        )
+        found = self.engine.fetch(
+            f"SELECT CASE WHEN {is_heavy} THEN a ELSE {_LIGHT} END, CAST(sum(n) AS BIGINT), "
+            f"sum(load), count(*) FROM ({each}) AS x GROUP BY 1 ORDER BY 1"
+        )
+        listed = [_Anchor(*row) for row in zip(*(c.to_pylist() for c in found), strict=True)]
+        return listed if listed and listed[0].row == _LIGHT else [_Anchor(_LIGHT, 0, 0), *listed]
+
+    @property
+    def _climb_bytes(self) -> int:
+        return sum(self.keyed.layouts[step.parent].row_bytes for step in self.climb)
+
+    def _shards_for(self, anchor: _Anchor) -> int:
+        total = anchor.entities * self.entity_bytes + anchor.load
+        return max(1, math.ceil(total / self.size))
+
+    def _run_whole(self, light: _Anchor, heavy: Sequence[_Anchor]) -> str:
+        total = dealt = self._shards_for(light)
+        places = [(_LIGHT, 0, 1)]
+        for each in heavy:
+            is_hub = each.load > self.size
+            count = 1 if is_hub else min(each.entities, self._shards_for(each))
+            places.append((each.row, -1 if is_hub else total, count))
+            total += 0 if is_hub else count
+        shard = f"coalesce(h.base + {mix('e.r', 1)} % h.n, {mix('e.a', 2)} % {dealt})"
+        entities = (
+            f"SELECT {shard} AS shard, {listing(self.keyed.columns(self.table), 'e')} "
+            f"FROM ({self.entities}) AS e LEFT JOIN ({values(places, 'a', 'base', 'n')}) AS h "
+            "ON h.a = e.a WHERE h.a IS NULL OR h.base >= 0"
+        )
+        cut = Cut(self.keyed, total, self.size)
+        entities = cut.add(self.table, f"SELECT * FROM {self.engine.keep(entities)}")
+        cut.follow(entities, tree_of(self.reach.paths))
+        cut.close(self.reach.ups)
+        is_fair = total == 1 or light.anchors >= FEWEST_REVIEWED * dealt
+        listed = f"SELECT shard, r, shard = 0 AND {is_fair} AS is_reviewed FROM ({entities}) AS e"
+        queries = [listed, *cut.queries()]
+        return self.engine.by_shard(queries, self.batch.whole, self.batch.gives, total, 1)
+
+    def _run_hubs(self, hubs: Sequence[_Anchor]) -> str:
+        """Pool for one entity of each hub and cut-off, and give its results to the others."""
+        self._check_divisible(hubs)
+        alike = ["a", *self.times]
+        everyone = f"SELECT * FROM ({self.entities}) AS e WHERE a IN ({_rows(hubs)})"
+        asked = self.engine.keep(
+            f"SELECT min(r) AS r, {listing(alike)} FROM ({everyone}) AS e GROUP BY {listing(alike)}"
+        )
+        counts = self.engine.fetch(f"SELECT a, count(*) AS n FROM {asked} GROUP BY a ORDER BY a")
+        found = self._run_pieces(asked, dict(zip(*counts.to_pydict().values(), strict=True)), hubs)
+        same = " AND ".join(
+            ["e.a = q.a", *(f"e.{w} IS NOT DISTINCT FROM q.{w}" for w in self.times)]
+        )
+        return (
+            f"SELECT e.r, {listing(self.batch.columns, 'f')} FROM ({everyone}) AS e "
+            f"JOIN {asked} AS q ON {same} JOIN {found} AS f ON f.r = q.r"
+        )
+
+    def _run_pieces(self, asked: str, counts: Mapping[int, int], hubs: Sequence[_Anchor]) -> str:
+        pieces = math.ceil(max(each.load for each in hubs) / self.size)
+        held = self.entity_bytes + sum(job.held for job in self.batch.jobs)
+        places, tasks = [], 0
+        for row, count in counts.items():
+            places.append((row, tasks, math.ceil(count * held / self.size)))
+            tasks += places[-1][2]
+        entities = self.engine.keep(
+            f"SELECT (h.base + {mix('e.r', 1)} % h.n) * {pieces} + p.piece AS shard, e.* "
+            f"FROM {self.keyed.view(self.table)} AS e JOIN {asked} AS q ON q.r = e.r "
+            f"JOIN ({values(places, 'a', 'base', 'n')}) AS h ON h.a = q.a "
+            f"CROSS JOIN ({values(([each] for each in range(pieces)), 'piece')}) AS p"
+        )
+        cut = Cut(self.keyed, tasks * pieces, self.size)
+        anchors = cut.add(self.table, f"SELECT * FROM {entities}")
+        for step in self.climb:
+            anchors = cut.step(anchors, step, None)
+        marks = []
+        for step in self.batch.first_steps:
+            # A row and its mirror image must meet, so they are dealt by their two ends.
+            ends = [k for key in keys_of(step, None) for k in self.keyed.keys(step.child, key)]
+            by = " + ".join(
+                mix(f"coalesce(t.{each}, 0)", 3) for each in (ends if step.twin else ["r"])
+            )
+            rows = cut.step(anchors, step, None, f" AND ({by}) % {pieces} = s.shard % {pieces}")
+            cut.follow(rows, self.below[step], step)
+            marks.append(f"SELECT shard, r FROM ({rows}) AS m")
+        cut.close(self.reach.ups)
+        queries = [f"SELECT shard, r FROM {entities}", *cut.queries(), *marks]
+        return self.engine.by_shard(queries, self.batch.pieced, self.batch.gives, tasks, pieces)
+
+    def _check_divisible(self, hubs: Sequence[_Anchor]) -> None:
+        """A hub is cut between its own children. What lies under one of them must fit."""
+        rows = f"SELECT * FROM {self.keyed.view(self.anchor)} AS p WHERE r IN ({_rows(hubs)})"
+        room = max(self.engine.memory.for_data, ALWAYS_FITS)
+        for step, rest in self.below.items() if max(hub.load for hub in hubs) > room else ():
+            near, far = self.keyed.ends(self.keyed.join(step.child, step.key), down=True)
+            under = loaded(self.keyed, step.child, rest, 0, step)
+            most = self.engine.fetch(
+                f"SELECT coalesce(max(load), 0) FROM ({under}) AS l "
+                f"JOIN ({rows}) AS p ON {equal('p', near, 'l', far)}"
+            )[0][0].as_py()
+            if most > room:
+                raise SettingError(
+                    f"One row of {step.child} leads to about {in_words(most)} of rows, which "
+                    f"cannot be split. Raise --memory above {in_words(most + INTERPRETER)}, or "
+                    "fit with a lower --depth."
+                )
+
+
+def _rows(anchors: Sequence[_Anchor]) -> str:
+    return listing(str(each.row) for each in anchors)

@@ -1,0 +1,102 @@
+"""The largest sample that the memory can hold, and the dimensions that it can hold them with."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mrfcm.arrays import Floats
+from mrfcm.dimensions.steps import Dimension, Steps
+from mrfcm.shards.drawing import LEVELS, Draw
+from mrfcm.shards.loads import anchored, loaded
+from mrfcm.shards.reach import tree_of
+from mrfcm.tables.large.keyed import Keyed
+
+# The sample shrinks so many levels, to a quarter, before any dimension is given up for it.
+FREE_LEVELS = 6
+FEWEST_ENTITIES = 100
+# A hub's rows are needed by however few entities: halving the sample leaves more than this share.
+STUBBORN, HALVING = 0.8, 3
+# An entity that alone takes this share of the memory is passed over, if so few do.
+GIANT_SHARE, MOST_GIANTS = 0.05, 0.02
+
+Needs = Mapping[Dimension, Sequence[Steps]]
+
+
+def without_giants(draw: Draw, needs: Needs, budget: int) -> tuple[Draw, int]:
+    """A few entities with a great many rows must not cost the sample a dimension. Count them."""
+    if _all_fits(draw.keyed, budget):
+        return draw, 0
+    giants = []
+    for path in _paths(needs):
+        query = f"SELECT r FROM {_loads(draw, path)} WHERE load > {int(budget * GIANT_SHARE)}"
+        count = draw.keyed.engine.fetch(f"SELECT count(*) FROM ({query}) AS g")[0][0].as_py()
+        if 0 < count <= MOST_GIANTS * draw.size(0):
+            giants.append(query)
+    if not giants:
+        return draw, 0
+    gone = draw.keyed.engine.keep(f"SELECT DISTINCT r FROM ({' UNION ALL '.join(giants)}) AS g")
+    count = draw.keyed.engine.fetch(f"SELECT count(*) FROM {gone}")[0][0].as_py()
+    return replace(draw, wanted=f"r NOT IN (SELECT r FROM {gone})"), count
+
+
+def affordable(draw: Draw, needs: Needs, budget: int) -> tuple[int, list[Dimension]]:
+    """Give a level of the draw, and the dimensions to keep."""
+    kept, layouts = list(needs), draw.keyed.layouts
+    if _all_fits(draw.keyed, budget):
+        return 0, kept
+    costs = {path: _by_level(draw, path) for path in _paths(needs)}
+    last = max([0, *(at for at in range(LEVELS - HALVING) if draw.size(at) >= FEWEST_ENTITIES)])
+    start = min(FREE_LEVELS, last)
+
+    def cost(dimensions: Sequence[Dimension]) -> Floats:
+        by_table: dict[str, Floats] = defaultdict(lambda: np.zeros(LEVELS))
+        for path in _paths({each: needs[each] for each in dimensions}):
+            by_table[path[-1].table] += costs[path]
+        capped = (np.minimum(each, layouts[name].bytes) for name, each in by_table.items())
+        return sum(capped, np.zeros(LEVELS))
+
+    while True:
+        fitting = np.flatnonzero(cost(kept)[: last + 1] <= budget)
+        alone = {each: cost([each]) for each in kept if needs[each]}
+        hubs = [
+            d for d, c in alone.items() if c[start + HALVING] > STUBBORN * c[start] > budget / 10
+        ]
+        if len(fitting) and (fitting[0] <= start or not hubs):
+            break
+        # Of two that cost the same, the remoter goes.
+        kept.remove(max(reversed(hubs or list(alone)), key=lambda each: alone[each][start]))
+    level = int(fitting[0])
+    for each in needs:
+        if each not in kept and cost([*kept, each])[level] <= budget:
+            kept.append(each)
+    return level, kept
+
+
+def _all_fits(keyed: Keyed, budget: int) -> bool:
+    return sum(each.bytes for each in keyed.layouts.values()) <= budget
+
+
+def _paths(needs: Needs) -> list[Steps]:
+    return list(dict.fromkeys(path for paths in needs.values() for path in paths))
+
+
+def _loads(draw: Draw, path: Steps) -> str:
+    """A view of the entities, with the bytes of the rows at which their anchors' walks end."""
+    climb = path[: next(at for at, step in enumerate(path) if step.down)]
+    entities, _ = anchored(draw.keyed, draw.view, draw.table, climb)
+    table = climb[-1].parent if climb else draw.table
+    loads = loaded(draw.keyed, table, tree_of([path[len(climb) :]]), ends_only=True)
+    return draw.keyed.engine.keep(
+        f"SELECT e.r, e.a, e.level, l.load FROM ({entities}) AS e JOIN ({loads}) AS l ON l.r = e.a"
+    )
+
+
+def _by_level(draw: Draw, path: Steps) -> Floats:
+    anchors = (
+        f"SELECT max(level) AS level, max(load) AS load FROM {_loads(draw, path)} "
+        f"WHERE {draw.wanted} GROUP BY a"
+    )
+    found = draw.keyed.engine.fetch(f"SELECT level, sum(load) FROM ({anchors}) AS x GROUP BY 1")
+    return np.bincount(found[0].to_numpy(), found[1].to_numpy(), LEVELS)[::-1].cumsum()[::-1]
