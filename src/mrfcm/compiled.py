@@ -1,4 +1,4 @@
-"""The one way that hot loops are compiled."""
+"""How hot loops are compiled."""
 
 import logging
 import sys
@@ -29,6 +29,11 @@ def vector_kernel(function: Function) -> Function:
     flags = {"reassoc", "contract", "nsz", "arcp"}
     compile_it = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=flags)
     return cast(Function, compile_it(function))
+
+
+def inlined(function: Function) -> Function:
+    """A part of a kernel that is pasted into its caller, and compiled with the caller's options."""
+    return cast(Function, numba.njit(inline="always")(function))
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
