@@ -1,0 +1,113 @@
+"""Small databases with the shapes that make sharding hard."""
+
+import numpy as np
+import pandas as pd
+
+START = np.datetime64("2024-01-01", "s")
+HOUR = np.timedelta64(1, "h")
+
+
+def link(column, to):
+    return {"from": column, "to": to}
+
+
+def flights(size=3000, seed=0):
+    """Three airports reach every flight. Keys are text, and some point nowhere or are empty."""
+    random = np.random.default_rng(seed)
+    airports, planes = np.array(["EWR", "JFK", "LGA"]), np.char.add("N", np.arange(60).astype(str))
+    hours, origin = random.integers(600, size=size), random.choice(3, size, p=[0.6, 0.3, 0.1])
+    wind = random.gamma(2, 5, (3, 600))
+    at, hour = (each.ravel() for each in np.indices(wind.shape))
+    plane = random.integers(60, size=size)
+    seats = random.integers(50, 300, 60)
+    distance = random.uniform(100, 3000, size).round()
+    repaired = random.integers(60, size=400)
+    risk = wind[origin, np.maximum(hours - 1, 0)] / 6 + seats[plane] / 100 + random.normal(size=size)
+    tables = {
+        "airports": {"faa": airports, "height": [18, 13, 22], "opened": START + np.array([0, 0, 50]) * HOUR},
+        "planes": {"tail": planes, "seats": seats},
+        "flights": {
+            "flight_id": random.permutation(size) * 7,
+            "origin": np.where(random.random(size) < 0.01, None, airports[origin]),
+            "tail": np.where(random.random(size) < 0.01, "N?", planes[plane]),
+            "time": START + hours * HOUR,
+            "landed": START + (hours + random.integers(1, 30, size)) * HOUR,
+            "distance": np.where(random.random(size) < 0.05, np.nan, distance),
+            "gate": random.choice(list("ABCDEFG"), size),
+            "late": np.where(risk > np.median(risk), "yes", "no"),
+        },
+        "weather": {
+            "faa": airports[at],
+            "time": START + hour * HOUR,
+            "wind": wind.ravel().round(1),
+            "sky": random.choice(["clear", "fog", "rain", None], wind.size),
+        },
+        "repairs": {
+            "repair_id": np.arange(400),
+            "tail": planes[repaired],
+            "time": START + random.integers(600, size=400) * HOUR,
+        },
+        "parts": {"repair_id": random.integers(400, size=900), "cost": random.normal(size=900)},
+    }
+    schema = {
+        "target": "flights.late",
+        "tables": {
+            "airports": {"primary_key": "faa", "time": "opened"},
+            "planes": {"primary_key": "tail"},
+            "flights": {
+                "primary_key": "flight_id",
+                "time": "time",
+                "foreign_keys": [link("origin", "airports.faa"), link("tail", "planes.tail")],
+            },
+            "weather": {"time": "time", "foreign_keys": [link("faa", "airports.faa")]},
+            "repairs": {"time": "time", "foreign_keys": [link("tail", "planes.tail")]},
+            "parts": {"foreign_keys": [link("repair_id", "repairs.repair_id")]},
+        },
+    }
+    return {name: pd.DataFrame(each) for name, each in tables.items()}, schema
+
+
+def ratings(size=800, seed=0):
+    """Users rate films and befriend each other. Half of the friendships are stored both ways."""
+    random = np.random.default_rng(seed)
+    films, count = 150, 8 * size
+    user = np.where(random.random(count) < 0.25, 0, random.integers(size, size=count))
+    film = (films * random.random(count) ** 2).astype(int)
+    length, age = random.normal(100, 20, films).round(), random.integers(18, 80, size)
+    one, other = random.integers(size, size=(2, 2 * size))
+    years = random.integers(1, 9, 2 * size)
+    taste = np.bincount(user, length[film] - 100, size) / (np.bincount(user, minlength=size) + 1)
+    circle = np.bincount(one, age[other] - 50, size) + np.bincount(other, age[one] - 50, size)
+    score = taste / 6 + circle / 40 + random.normal(0, 0.5, size)
+    tables = {
+        "users": {
+            "user_id": np.arange(size) + 1,
+            "age": age,
+            "plan": np.array(["basic", "family", "premium"])[np.digitize(score, [-0.7, 0.7])],
+        },
+        "films": {"film_id": np.arange(films) + 1, "length": length},
+        "ratings": {"user_id": user + 1, "film_id": film + 1, "stars": random.integers(5, size=count)},
+        "tags": {"film_id": random.integers(films, size=300) + 1, "tag": random.choice(list("xyz"), 300)},
+        "friends": {
+            "one": np.r_[one, other[:size]] + 1,
+            "other": np.r_[other, one[:size]] + 1,
+            "years": np.r_[years, years[:size]],
+        },
+    }
+    schema = {
+        "target": "users.plan",
+        "tables": {
+            "friends": {
+                "undirected": True,
+                "foreign_keys": [link("one", "users.user_id"), link("other", "users.user_id")],
+            }
+        },
+    }
+    return {name: pd.DataFrame(each) for name, each in tables.items()}, schema
+
+
+def write(folder, frames, suffix="parquet"):
+    folder.mkdir(exist_ok=True)
+    for name, frame in frames.items():
+        getattr(frame, f"to_{suffix}")(folder / f"{name}.{suffix}", index=False)
+    return folder

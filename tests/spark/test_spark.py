@@ -1,0 +1,113 @@
+import os
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import mrfcm
+from mrfcm.datasets.planted import make_planted
+from mrfcm.model.large import predicting
+from tests.shards import shapes
+
+pytestmark = pytest.mark.spark
+
+
+def on_spark(spark, folder):
+    return {path.stem: spark.read.parquet(str(path)) for path in folder.glob("*.parquet")}
+
+
+def assert_same(found, expected):
+    pd.testing.assert_frame_equal(found.toPandas(), expected, check_dtype=False, rtol=0, atol=1e-5)
+
+
+def test_a_saved_model_predicts_alike_through_hubs_though_a_task_fails(
+    spark, tmp_path, monkeypatch
+):
+    frames, schema = shapes.flights()
+    mrfcm.fit(mrfcm.Database.open(frames, schema)).save(tmp_path / "model.json")
+    model = mrfcm.load(tmp_path / "model.json")
+    failed, processes = tmp_path / "failed", tmp_path / "processes"
+    processes.mkdir()
+
+    def failing_once(work, bags):
+        (processes / str(os.getppid())).touch()
+        try:
+            failed.mkdir()
+        except FileExistsError:
+            return work(bags)
+        raise OSError("This attempt fails.")
+
+    jobs_of = predicting.jobs_of
+    monkeypatch.setattr(
+        predicting,
+        "jobs_of",
+        lambda *given: [replace(j, work=partial(failing_once, j.work)) for j in jobs_of(*given)],
+    )
+    tables = on_spark(spark, shapes.write(tmp_path / "flights", frames))
+    found = model.predict(tables, memory="2MB")
+    assert type(found).__module__.startswith("pyspark")
+    assert_same(found, model.predict(frames))
+    assert failed.exists()
+    assert len({each.name for each in processes.iterdir()} - {str(os.getpid())}) >= 2
+
+
+def test_catalog_tables_of_many_to_many_links_predict_alike(spark, tmp_path):
+    frames, schema = shapes.ratings()
+    model = mrfcm.fit(mrfcm.Database.open(frames, schema), depth=2)
+    for name, frame in on_spark(spark, shapes.write(tmp_path, frames)).items():
+        frame.createTempView(name)
+    assert_same(model.predict(spark, reasons=1, memory="8MB"), model.predict(frames, reasons=1))
+    assert {table.name for table in spark.catalog.listTables()} == set(frames)
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    planted = make_planted(20_000, timed=True)
+    frames = {name: planted.frames[name] for name in ("customers", "orders", "tickets")}
+    return shapes.write(tmp_path_factory.mktemp("shop"), frames)
+
+
+def test_a_sample_gives_the_model_of_one_machine_and_no_whole_table_is_collected(
+    spark, shop, tmp_path, monkeypatch
+):
+    tables, collected = on_spark(spark, shop), []
+    kind = type(tables["orders"])
+    to_arrow = kind.toArrow
+    schema = mrfcm.Database.open(shop, target="customers.churned").schema
+
+    def counted(frame):
+        collected.append(len(table := to_arrow(frame)))
+        return table
+
+    monkeypatch.setattr(kind, "toArrow", counted)
+    model = mrfcm.fit(mrfcm.Database.open(tables, schema, memory="100MB"))
+    assert model.trained_on < 5_000
+    assert max(collected) < 20_000
+
+    on_disk = mrfcm.fit(mrfcm.Database.open(shop, schema, memory="100MB"))
+    model.save(tmp_path / "spark.json")
+    on_disk.save(tmp_path / "disk.json")
+    assert (tmp_path / "spark.json").read_bytes() == (tmp_path / "disk.json").read_bytes()
+
+
+def test_a_fit_and_an_evaluation_with_no_schema_score_as_local_ones(spark, tmp_path):
+    frames = make_planted(1_000).frames
+    db = mrfcm.Database.open(on_spark(spark, shapes.write(tmp_path, frames)), target="customers.churned")
+    local = mrfcm.Database.open(frames, target="customers.churned")
+    assert db.schema == local.schema
+    unseen = make_planted(2_000, seed=1).frames
+    truth = unseen["customers"]["churned"] == "yes"
+    scores = [roc_auc_score(truth, mrfcm.fit(each).predict(unseen)["p_yes"]) for each in (db, local)]
+    assert scores[0] == pytest.approx(scores[1], abs=0.005)
+    assert scores[0] > 0.9
+    assert mrfcm.evaluate(db, folds=2).metrics == mrfcm.evaluate(local, folds=2).metrics
+
+
+def test_a_bad_cell_on_an_executor_is_an_input_error(spark):
+    table = pd.DataFrame({"id": range(40), "x": [str(each) for each in range(40)]})
+    model = mrfcm.fit({"t": table.assign(y=table["id"] % 7 + table["id"] / 3)}, "t.y")
+    table.loc[30, "x"] = "oops"
+    with pytest.raises(mrfcm.InputError, match=r"t\.x, data row 31: 'oops' is not a number"):
+        model.predict({"t": spark.createDataFrame(table)})
