@@ -91,12 +91,12 @@ def reproduced(model: mrfcm.Model, db: mrfcm.Database, flat: mrfcm.Map) -> float
 
 
 def flat_maps() -> None:
-    print("| data | concepts in the model | without the tables | with them |\n|---|---|---|---|")
+    print("| data | concepts in the model | variance reproduced |\n|---|---|---|")
     for name in SETS:
         db = mrfcm.Database.open(Path(os.environ["MRFCM_DATA"], "relational", name))
         model = mrfcm.fit(db)
-        shares = (f"{reproduced(model, db, model.to_map(source=each)):.0%}" for each in (None, db))
-        print(f"| {name} | {len(model.concepts()):,} | {' | '.join(shares)} |")
+        share = reproduced(model, db, model.to_map())
+        print(f"| {name} | {len(model.concepts()):,} | {share:.0%} |")
 
 
 def stable_edges() -> None:

@@ -20,7 +20,7 @@ START = pd.Timestamp("2020-01-01")
 
 
 def random_database(seed, timed):
-    """Two to four tables. Keys may repeat a parent, point to their own table, be empty or orphans."""
+    """Two to four tables, with diamonds, self-references, empty keys and orphans."""
     random = np.random.default_rng(seed)
     sizes = random.integers(8, 30, random.integers(2, 5))
     frames, tables = {}, {}

@@ -99,13 +99,10 @@ def test_each_version_of_a_repeated_entity_keeps_its_bags(fitted, X):
         clone(fitted).fit(versions, [0, 1, 0, 1])
 
 
-def test_training_reads_the_values_in_x_and_notes_a_leak(db, X, caplog):
+def test_training_reads_the_values_in_x_and_refuses_a_leak(db, X):
     edited = X.assign(height=np.where(X.churned == "yes", 190.0, 150.0))
-    assert (
-        MapClassifier(db).fit(edited[:100], X.churned[:100]).score(edited[100:], X.churned[100:])
-        == 1
-    )
-    assert "customers.height alone explains" in caplog.text
+    with pytest.raises(InputError, match=r"customers\.height"):
+        MapClassifier(db).fit(edited[:100], X.churned[:100])
 
 
 def test_the_stored_target_is_neither_label_nor_input(shop, fitted, X):

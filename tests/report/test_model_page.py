@@ -81,9 +81,11 @@ def test_every_kind_of_model_fits_the_screen_and_adds_up(show, others, kind, wid
     assert sum(steps) == pytest.approx(total, abs=0.05 * max(map(abs, steps)))
 
 
-def test_shares_without_tables_are_called_rough(show, model, db):
-    assert "The shares are rough" in show(model).inner_text("#map")
-    assert "The shares are rough" not in show(model, db).inner_text("#map")
+def test_shares_are_each_columns_covariance_with_the_score(model, db):
+    scores = model.scores(db)[:, 0]
+    by_dimension = model.states(db).T * model.map.weights[:-1, -1:] * model.map.gain[-1]
+    expected = [np.cov(part, scores)[0, 1] / scores.var(ddof=1) for part in by_dimension]
+    assert [low.shares.sum() for low in model.levels.low] == pytest.approx(expected, abs=1e-6)
 
 
 def test_each_class_has_its_matrix(show, others, hostile):

@@ -91,7 +91,7 @@ def collect_bags(graph: Graph, dimension: Dimension, entities: Ints) -> Bags:
     """List the walks of `entities`, which are rows of the target table."""
     found, anchors = np.unique(find_anchors(graph, dimension.climb, entities), return_inverse=True)
     starts = np.concatenate([[0], np.cumsum(found >= 0)])
-    rows = found[found >= 0].astype(np.int32)
+    rows: Ints = found[found >= 0].astype(np.int32)
     times: Floats | None = None
     for i, step in enumerate(dimension.descent, len(dimension.climb)):
         if step.down:

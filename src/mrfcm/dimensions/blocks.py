@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,10 +44,10 @@ def by_blocks(
         parts = in_threads(run, blocks)
     if out is not None or len(parts) == 1:
         return parts[0]
-    joined = np.empty((len(parts[0]), len(entities)), parts[0].dtype)
+    joined: Any = np.empty((len(parts[0]), len(entities)), parts[0].dtype)
     for block, part in zip(blocks, parts, strict=True):
         joined[:, block] = part
-    return joined
+    return cast(Result, joined)
 
 
 def _blocks(

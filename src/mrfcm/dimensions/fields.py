@@ -165,5 +165,5 @@ def _date_part(seconds: Floats, field: Field) -> Floats:
     if field.part == "weekday":
         return (np.floor(days) + 3) % 7 + 1  # 1970 began on a Thursday; Monday is 1
     if field.part == "hour":
-        return np.floor(seconds % DAY / 3600)
+        return np.floor_divide(seconds % DAY, 3600.0)
     return -days if field.part == "age" else days

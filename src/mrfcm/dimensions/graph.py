@@ -67,7 +67,7 @@ def take_floats(values: Floats, rows: Ints) -> Floats:
 
 def _read_only(array: Floats | Ints, kind: type) -> Any:
     """Arrays from Arrow are read-only. Making all of them so spares a second compilation."""
-    view = np.ascontiguousarray(array, kind).view()
+    view: Any = np.ascontiguousarray(array, kind).view()
     view.setflags(write=False)
     return view
 

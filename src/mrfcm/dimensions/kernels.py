@@ -109,6 +109,7 @@ def pool_family(
     sizes: Ints,
     cells: Ints,
     slot_of_cell: Ints,
+    width: int,
     values: Floats,
     fades: Floats,
     last_fades: Floats,
@@ -125,7 +126,6 @@ def pool_family(
     entity's values. Walks with a missing cell or value take no part.
     """
     split, valued, fading = len(cells) > 0, len(values) > 0, len(fades) > 0
-    width = slot_of_cell.max() + 1
     count, total = np.empty(width), np.empty(width)
     lowest, highest = np.empty(width), np.empty(width)
     first, position = -1, 0

@@ -63,7 +63,7 @@ class Measure:
 
 
 class Family(Struct, frozen=True, omit_defaults=True, dict=True):
-    """Measure m is `aggregates[m]` of the rows in `cells[m]`, a combination of the facets' parts."""
+    """Measure m is `aggregates[m]` of the rows in `cells[m]`: one part of each facet."""
 
     aggregates: tuple[Aggregate, ...]
     cells: tuple[int, ...]

@@ -175,14 +175,14 @@ def _advance(graph: Graph, reach: _Reach, step: Step) -> _Reach | None:
     if step.down:
         parents, walks = graph.view(step).parents[step.key], reach.walks
         if view.source is not None:  # a row that is reached from both ends has two owners
-            walks, owners = np.bincount(view.source, walks, view.table.size), None
+            walks, owners = _add_up(view.source, walks, view.table.size), None
         walks = np.pad(walks, (0, 2))[parents]  # the two negative row numbers get none
         owners = None if owners is None else take(owners, parents)
         return _Reach(steps, walks, reach.anchor, owners)
     parents = view.parents[step.key]
     moving = np.flatnonzero((parents >= 0) & (reach.walks > 0))
     size = graph.tables[step.parent].size
-    walks = np.bincount(parents[moving], reach.walks[moving], size)
+    walks = _add_up(parents[moving], reach.walks[moving], size)
     if not reach.has_descended:
         return _Reach(steps, np.minimum(walks, 1), step.parent, _each(size))
     if owners is None:
@@ -193,6 +193,10 @@ def _advance(graph: Graph, reach: _Reach, step: Step) -> _Reach | None:
     above[parents[moving]] = owners[moving]
     unshared = np.array_equal(above[parents[moving]], owners[moving])
     return _Reach(steps, walks, reach.anchor, above if unshared else None)
+
+
+def _add_up(rows: Ints, walks: Floats, size: int) -> Floats:
+    return np.bincount(rows, walks, size).astype(np.float32)
 
 
 def _each(size: int) -> Ints:

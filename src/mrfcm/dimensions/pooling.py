@@ -13,7 +13,8 @@ from mrfcm.dimensions.graph import take
 from mrfcm.dimensions.measures import Facet, Family
 from mrfcm.dimensions.steps import Field
 
-NO_CODES, NO_VALUES = np.empty(0, np.int32), np.empty(0)
+NO_CODES: Ints = np.empty(0, np.int32)
+NO_VALUES: Floats = np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,8 @@ class Pooler(Rows):
         if family.times:
             values = values * self.numbers(family.times)
         if order is not None:
-            cells, values = (each[order] if len(each) else each for each in (cells, values))
+            cells = cells[order] if family.facets else cells
+            values = values[order] if family.field else values
         slot_of_cell, slots, aggregates = family.layout
         origins = NO_VALUES
         if family.field and family.field.part == "age" and self.bags.cutoffs is not None:
@@ -107,6 +109,7 @@ class Pooler(Rows):
             self.bags.slices.sizes,
             cells,
             slot_of_cell,
+            min(len(family), len(slot_of_cell)) + 1,
             values,
             *self._fading(timeline, family.half_life),
             origins,
@@ -129,4 +132,5 @@ class Pooler(Rows):
 
 
 def _remaining(seconds: Floats, half_life: float) -> Floats:
-    return np.exp2(-seconds / (half_life * DAY)) if half_life else (seconds == 0).astype(float)
+    left: Floats = np.exp2(-seconds / (half_life * DAY)) if half_life else 1.0 * (seconds == 0)
+    return left

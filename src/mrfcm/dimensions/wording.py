@@ -214,12 +214,13 @@ def _rows_needed(measure: Measure, dimension: Dimension) -> str:
     return f"{_rows(dimension)} with {' and '.join(needs)}"
 
 
-def term_name(terms: Terms, term: int, measure: Measure, dimension: Dimension) -> str:
+def term_name(
+    terms: Terms, term: int, measure: Measure, dimension: Dimension, can_be_missing: bool
+) -> str:
     """Such as "lowest balance in trans is under 300", by the point where the term is a half."""
     zero, one, if_missing = terms.zeros[term], terms.ones[term], terms.if_missing[term]
     cut = float(cut_point(zero, one, np.array(0.5), np.array(unit_of(measure) == "share")))
     if zero == one:
         return claim(measure, dimension, cut, MISSING if if_missing >= 0.5 else ABOVE)
     name = claim(measure, dimension, cut, ABOVE if one > zero else BELOW)
-    can_be_missing = measure.aggregate not in _NEVER_MISSING
     return f"{name} or missing" if if_missing >= 0.5 and can_be_missing else name

@@ -6,7 +6,7 @@
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.learning.vectorised import inlined, vector_kernel
+from mrfcm.compiled import inlined, vector_kernel
 
 # A concept's unit is a row of these. KNEE is a smooth curve's steepness, or a step's threshold.
 MEMORY, GAIN, BIAS, REACH, SHAPE, LOW, HIGH, KNEE, UNIT_FIELDS = range(9)

@@ -12,19 +12,17 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.cells.frames import to_arrow
-from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import find_dimensions
 from mrfcm.errors import DataError, SettingError
 from mrfcm.limits import check_count
-from mrfcm.model.checks.leaks import find_leaks
+from mrfcm.model.checks.leaks import refuse_leaks
 from mrfcm.model.estimator_tables import ONLY_TABLE, related_tables, single_table, stored_copies
 from mrfcm.model.examples import Examples, checked_weights
 from mrfcm.model.given_rows import GivenRows, is_table
 from mrfcm.model.learners import Learner, as_learner
 from mrfcm.model.link import Label
-from mrfcm.model.question import Options, _constrained
+from mrfcm.model.question import Options, constrained
 from mrfcm.model.training import train
-from mrfcm.progress import notes
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Task
 from mrfcm.tables.schema import as_names
@@ -65,14 +63,8 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         examples = every.take(np.flatnonzero(~np.isnan(labels) & (weights > 0)))
         examples.check()
         paths = find_dimensions(db)
-        for leak in (
-            find_leaks(Graph.of(db), examples, paths.kept) if self.database is not None else ()
-        ):
-            if leak.name not in (db.schema.accept or ()):
-                notes.warning(
-                    f"{leak.name} alone explains {leak.skill:.0%} of {name}. "
-                    "If it is not known when a prediction is due, list it in `ignore`."
-                )
+        if self.database is not None:
+            refuse_leaks(db, examples, paths.kept)
         self.model_ = train(db, examples, self._learner(db), int(self.seed), paths)
         return self
 
@@ -110,7 +102,7 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if most is not None:
             check_count("max_measures", most, 1)
         options = Options(max_measures=most and int(most), rising=self.rising, falling=self.falling)
-        return _constrained(as_learner(self.learner), db, options)
+        return constrained(as_learner(self.learner), db, options)
 
     def _single(self, X: Any, reset: bool) -> Any:
         """X with named columns. Unless both it and the training X have names, order decides."""

@@ -52,7 +52,7 @@ class Examples:
     def outputs(self) -> Floats:
         """A column for each of the target's concepts: the number, or 1 for an entity's class."""
         if self.task == "multiclass":
-            return (self.labels[:, None] == np.arange(len(self.classes))).astype(float)
+            return np.eye(len(self.classes)).take(self.labels.astype(np.intp), axis=0)
         return self.labels[:, None].astype(float)
 
     @property

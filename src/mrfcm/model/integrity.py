@@ -1,4 +1,4 @@
-"""Whether the parts of a stored model fit together. Kernels trust their indexes, so check them here."""
+"""Whether the parts of a stored model fit together. Kernels trust the indexes they are given."""
 
 import math
 
@@ -52,6 +52,7 @@ def _fits(low: TermMap, outputs: int) -> bool:
         (low.means, (concepts,)),
         (low.spreads, (concepts,)),
         (low.influences, (measures,)),
+        (low.shares, (measures,)),
         (low.missing, (measures,)),
         (low.quantiles, (measures, 11)),
     ]

@@ -9,6 +9,7 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.blocks import by_blocks
 from mrfcm.dimensions.graph import Graph
 from mrfcm.maps.map import Map
+from mrfcm.model.digest import Digest
 from mrfcm.model.hebbian_unit import HebbianUnit
 from mrfcm.model.link import Link
 from mrfcm.model.term_map import TermMap
@@ -29,6 +30,7 @@ class Levels:
     figures: Mapping[str, float] = field(
         default_factory=dict
     )  # what the learner reports of its fit
+    digest: Digest | None = None
 
     @property
     def outputs(self) -> int:

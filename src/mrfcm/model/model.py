@@ -11,6 +11,7 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import LeftOut
 from mrfcm.dimensions.steps import Dimension
+from mrfcm.errors import SettingError
 from mrfcm.maps.map import Map
 from mrfcm.model import summary
 from mrfcm.model.checks.drift import Profile
@@ -21,6 +22,8 @@ from mrfcm.model.link import Label
 from mrfcm.model.stability import Stability
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Task
+from mrfcm.tables.large.memory import MemoryLike
+from mrfcm.tables.large.sizing import is_spark
 from mrfcm.tables.schema import Schema
 
 if TYPE_CHECKING:
@@ -90,16 +93,45 @@ class Model:
         unlabelled: bool = False,
         threshold: float | None = None,
         reasons: int = 0,
+        memory: MemoryLike = None,
     ) -> "pd.DataFrame":
         """A row for each entity in table order: its key, `prediction`, and `p_<class>` columns.
 
-        `mrfcm.model.predicting.predict` describes the options.
+        Tables on Spark give a Spark data frame. `mrfcm.model.predicting.predict` describes the
+        options.
         """
         from mrfcm.model.predicting import predict
 
-        return predict(
-            self, source, at=at, unlabelled=unlabelled, threshold=threshold, reasons=reasons
-        ).to_pandas()
+        found = predict(
+            self,
+            source,
+            at=at,
+            unlabelled=unlabelled,
+            threshold=threshold,
+            reasons=reasons,
+            memory=memory,
+        )
+        return found if is_spark(found) else found.to_pandas()
+
+    def write_predictions(
+        self,
+        source: Any,
+        path: str | os.PathLike[str],
+        *,
+        at: object = None,
+        unlabelled: bool = False,
+        threshold: float | None = None,
+        reasons: int = 0,
+        memory: MemoryLike = None,
+    ) -> int:
+        """Stream what `predict` gives to a file, which appears whole or not at all."""
+        from mrfcm.cells.write import write_parts
+        from mrfcm.model.predicting import predictions
+
+        if is_spark(source) or (isinstance(source, Database) and source.is_on_spark):
+            raise SettingError("On Spark, use model.predict(...).write to save the predictions.")
+        with predictions(self, source, at, unlabelled, threshold, reasons, memory) as parts:
+            return write_parts(parts, path)
 
     def explain(self, source: Any, key: object, *, label: Label | None = None) -> "Explanation":
         """Split one entity's score exactly into its dimensions and fine concepts.
@@ -137,14 +169,11 @@ class Model:
 
         return what_if(self, self.open(source), key, changes, label)
 
-    def to_map(self, concepts: int = 12, *, source: Any = None) -> "ModelMap":
-        """A flat map of the leading fine concepts and the target. `kept` is its share of the model.
-
-        With a `source`, its concepts and weights are fitted to the model's scores there.
-        """
+    def to_map(self, concepts: int = 12) -> "ModelMap":
+        """A flat map of the leading fine concepts and the target. `kept` says how close it is."""
         from mrfcm.model.explaining.flat import to_map
 
-        return to_map(self, concepts, None if source is None else self.open(source))
+        return to_map(self.levels, concepts)
 
     def scorecard(
         self, path: str | os.PathLike[str] | None = None, source: Any = None, key: object = None

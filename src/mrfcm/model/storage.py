@@ -13,6 +13,7 @@ from mrfcm.errors import FileError
 from mrfcm.maps.map import Map
 from mrfcm.maps.record import MapRecord
 from mrfcm.model.checks.drift import Profile
+from mrfcm.model.digest import Digest
 from mrfcm.model.held_out import Evaluation
 from mrfcm.model.integrity import check_whole
 from mrfcm.model.learners import Learner
@@ -43,6 +44,7 @@ class _ModelFile(msgspec.Struct, forbid_unknown_fields=True):
     figures: dict[str, float]
     high_level: MapRecord
     low_level: tuple[LowLevelMap, ...]
+    digest: Digest | None
     left_out: tuple[LeftOut, ...]
     evaluation: Evaluation | None
     stability: Stability | None
@@ -63,6 +65,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         figures=dict(levels.figures),
         high_level=levels.high.to_record(),
         low_level=levels.low,
+        digest=levels.digest,
         left_out=model.left_out,
         evaluation=model.evaluation,
         stability=model.stability,
@@ -93,7 +96,9 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 def _restored(stored: _ModelFile) -> Model:
     high = Map.from_record(stored.high_level)
-    levels = Levels(stored.low_level, high, stored.link, stored.steps, stored.figures)
+    levels = Levels(
+        stored.low_level, high, stored.link, stored.steps, stored.figures, stored.digest
+    )
     check_whole(levels, stored.schema)
     return Model(
         stored.schema,

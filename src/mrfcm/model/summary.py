@@ -1,5 +1,6 @@
 """What a model rests on, strongest first. Influence is the spread of a part of the score."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -68,7 +69,7 @@ def concept_table(levels: Levels) -> "pd.DataFrame":
     return _ranked(rows, ["dimension", "concept", "target", "points", "influence"])
 
 
-def _ranked(rows: list[tuple[object, ...]], columns: list[str]) -> "pd.DataFrame":
+def _ranked(rows: Sequence[tuple[object, ...]], columns: list[str]) -> "pd.DataFrame":
     import pandas as pd
 
     table = pd.DataFrame(rows, columns=columns)

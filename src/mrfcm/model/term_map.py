@@ -2,7 +2,6 @@
 
 from functools import cached_property
 
-import numpy as np
 from msgspec import Struct
 
 from mrfcm.arrays import Floats, Ints
@@ -31,6 +30,8 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
     # For each measure, the standard deviation of the score that its concepts give. A concept of
     # two measures counts half for each.
     influences: Floats
+    # Likewise, their covariance with the whole score over its variance. A model's add up to 1.
+    shares: Floats
     quantiles: Floats  # a row for each measure: its training values at 0, 10, ..., 100 %
     missing: Floats  # for each measure, the share of training entities without it
 
@@ -42,6 +43,11 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
     def width(self) -> int:
         """How many numbers are held for one entity on the way to its states."""
         return len(self.influences)
+
+    @property
+    def concept_width(self) -> int:
+        """The same where every fine concept is held at once."""
+        return self.width + len(self.terms) + 2 * len(self.concepts)
 
     def pool(self, bags: Bags) -> Floats:
         """A row for each measure."""
@@ -62,6 +68,8 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
 
     def concept_name(self, concept: int) -> str:
         terms = [term for term in self.concepts[concept].tolist() if term != NO_TERM]
-        measures = (self.measures[m] for m in np.take(self.terms.measures, terms))
-        pairs = zip(terms, measures, strict=True)
-        return ", and ".join(term_name(self.terms, t, m, self.dimension) for t, m in pairs)
+        pairs = zip(terms, self.terms.measures[terms].tolist(), strict=True)
+        return ", and ".join(
+            term_name(self.terms, term, self.measures[m], self.dimension, self.missing[m] > 0)
+            for term, m in pairs
+        )

@@ -54,7 +54,7 @@ class ModelView:
 
     @cached_property
     def outline(self) -> Outline:
-        return Outline.of(self.model, self.db)
+        return Outline.of(self.model)
 
     @cached_property
     def matrices(self) -> list[Associations]:

@@ -11,9 +11,8 @@ from mrfcm.model.link import Label
 from mrfcm.model.model import Model
 from mrfcm.model.stability import Interval
 from mrfcm.model.summary import state_points
-from mrfcm.report.shares import ColumnShare, can_measure, column_shares
+from mrfcm.report.shares import ColumnShare, column_shares
 from mrfcm.report.text import counted, percent, signed
-from mrfcm.tables.database import Database
 
 DRIVERS, SIGNS_OF_A_CLASS = 3, 2
 MOST_DIMENSIONS, MOST_CONCEPTS, FEWEST_CONCEPTS = 8, 5, 3
@@ -49,20 +48,18 @@ class Outline:
     dimensions: list[Node]  # all of them, strongest first, each with all its parts
     drivers: list[Node]
     columns: list[ColumnShare]
-    estimated: bool  # whether shares were worked out without tables
 
     @classmethod
-    def of(cls, model: Model, db: Database | None = None) -> "Outline":
+    def of(cls, model: Model) -> "Outline":
         additive = has_terms(model.levels)
-        shares = column_shares(model, db) if additive else []
+        shares = column_shares(model.levels) if additive else []
         nodes = _by_terms(model, shares) if additive else _by_units(model)
         nodes.sort(key=lambda node: -node.size)
         if not additive:
             nodes = [replace(node, rank=_rank(at)) for at, node in enumerate(nodes)]
         ranked = (each for node in nodes for each in (node, *node.parts) if each.rank)
         drivers = sorted(ranked, key=lambda node: node.rank)
-        estimated = additive and not can_measure(model, db)
-        return cls(_target_name(model), additive, nodes, drivers, shares, estimated)
+        return cls(_target_name(model), additive, nodes, drivers, shares)
 
     def shortened(
         self,

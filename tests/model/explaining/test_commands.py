@@ -49,7 +49,7 @@ def test_what_if_reads_its_options_as_python_reads_dicts(cli, files, fitted):
 def test_scorecard_and_flat_map_are_written(cli, files, tmp_path):
     assert cli("scorecard", files[0], "--out", tmp_path / "card.csv").status == 0
     assert pd.read_csv(tmp_path / "card.csv")["line"][0] == 0
-    run = cli("to-map", *files, "--concepts", 3, "--out", tmp_path / "map.json")
+    run = cli("to-map", files[0], "--concepts", 3, "--out", tmp_path / "map.json")
     assert "It reproduces" in run.out
     assert len(mrfcm.Map.read(tmp_path / "map.json").concepts) == 4
 

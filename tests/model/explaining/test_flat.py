@@ -6,10 +6,9 @@ from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.graph import Graph
 
 
-@pytest.mark.parametrize("with_tables", [False, True])
-def test_the_flat_map_has_the_planted_signs_and_rests_at_the_average_entity(fitted, with_tables):
+def test_the_flat_map_has_the_planted_signs_and_rests_at_the_average_entity(fitted):
     planted, model = fitted()
-    flat = model.to_map(6, source=planted.database if with_tables else None)
+    flat = model.to_map(6)
     assert len(flat.concepts) <= 7
     assert 0.3 < flat.kept <= 1
     assert f"{flat.kept:.0%}" in flat.note
@@ -23,7 +22,7 @@ def test_the_flat_map_has_the_planted_signs_and_rests_at_the_average_entity(fitt
 def test_kept_is_the_share_of_variance_that_the_map_reproduces(fitted):
     planted, model = fitted("regression")
     db = planted.database
-    flat = model.to_map(4, source=db)
+    flat = model.to_map(4)
     degrees = {}
     for low in model.levels.low:
         bags = collect_bags(Graph.of(db), low.dimension, np.arange(200))
@@ -33,7 +32,7 @@ def test_kept_is_the_share_of_variance_that_the_map_reproduces(fitted):
     scores = model.scores(db)[:, 0]
     missed = ((flat.step(start)[:, -1] - scores) ** 2).mean() / scores.var()
     assert flat.kept == pytest.approx(1 - missed, abs=0.01)
-    assert model.to_map(1, source=db).kept < flat.kept < model.to_map(12, source=db).kept
+    assert model.to_map(1).kept < flat.kept < model.to_map(12).kept
 
 
 @pytest.mark.parametrize("paper", [False, True])

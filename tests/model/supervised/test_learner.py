@@ -138,7 +138,7 @@ def test_two_columns_that_only_matter_together_are_found():
 
 
 def test_two_fields_of_one_row_are_joined():
-    """Every bag has two red, two blue, two round and two square things. Only the pairing differs."""
+    """Every bag has two things of each colour and of each shape. Only the pairing differs."""
     labels = np.random.default_rng(0).integers(2, size=80)
     shapes = np.array(
         [["round", "round", "square", "square"], ["round", "square", "round", "square"]]

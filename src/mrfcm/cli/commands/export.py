@@ -35,14 +35,13 @@ def scorecard(
 def to_map(
     model_file: ModelFile,
     out: Annotated[Path, typer.Option(metavar="MAP", help="Such as map.json, .mmp or .csv.")],
-    source: OptionalSource = None,
     concepts: Annotated[int, typer.Option(min=1, help="How many fine concepts to keep.")] = 12,
 ) -> None:
-    """Write a flat map of the leading concepts. With SOURCE, fit it to the model's scores."""
+    """Write a flat map of the leading concepts."""
     from mrfcm.model.storage import load
 
-    check_apart(out, source or "", model_file)
-    flat = load(model_file).to_map(concepts, source=source)
+    check_apart(out, "", model_file)
+    flat = load(model_file).to_map(concepts)
     flat.write(out)
     strongest = {
         name: (target, weight)

@@ -58,7 +58,7 @@ def leading_measures(levels: Levels) -> list[tuple[Part, int]]:
     ranked = []
     for part in parts_of(levels):
         influences, columns = part.low.influences, part.column_of_measure
-        for column, total in enumerate(np.bincount(columns, influences)):
+        for column, total in enumerate(np.bincount(columns, part.low.shares)):
             ranked.append((total, part, int(np.where(columns == column, influences, -1).argmax())))
     return [(part, m) for _, part, m in sorted(ranked, key=lambda each: -each[0])]
 

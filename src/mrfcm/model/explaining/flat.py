@@ -1,22 +1,14 @@
 """A model as a small flat map, for the tools that work on those."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from mrfcm.dimensions.graph import Graph
-from mrfcm.errors import DataError
 from mrfcm.limits import check_count
 from mrfcm.maps.drawing import Drawing
 from mrfcm.maps.map import Map
-from mrfcm.model.explaining.leading import Leading, from_entities, from_influences, sample_of
+from mrfcm.model.explaining.leading import Leading
 from mrfcm.model.explaining.parts import has_terms
 from mrfcm.model.hebbian_unit import HebbianUnit
 from mrfcm.model.levels import Levels, concept_names
-from mrfcm.tables.database import Database
-
-if TYPE_CHECKING:
-    from mrfcm.model.model import Model
 
 
 class ModelMap(Map):
@@ -29,27 +21,12 @@ class ModelMap(Map):
         return f"{super().__repr__()}\n{self.note}"
 
 
-def to_map(model: "Model", concepts: int, db: Database | None) -> ModelMap:
+def to_map(levels: Levels, concepts: int) -> ModelMap:
     check_count("concepts", concepts, 1)
-    levels = model.levels
     if not has_terms(levels):
         return _from_units(levels, concepts)
-    if db is None:
-        leading = from_influences(levels, concepts)
-        note = (
-            f"Its concepts stand for measures that hold {leading.kept:.0%} of the model's "
-            "influence. Give the tables too, for a map that is fitted to the model's scores."
-        )
-    else:
-        graph = Graph.of(db)
-        if graph.target.size < 2:
-            raise DataError("Fitting a flat map needs several entities. Give the training tables.")
-        entities = sample_of(graph.target.size)
-        leading = from_entities(levels, graph, entities, concepts)
-        note = (
-            f"It reproduces {leading.kept:.0%} of the variance of the model's scores "
-            f"over {len(entities):,} entities."
-        )
+    leading = Leading.of(levels, concepts)
+    note = f"It reproduces {leading.kept:.0%} of the variance of the model's scores in training."
     return _stating(_star(levels, leading), leading.kept, note)
 
 

@@ -10,7 +10,7 @@ from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import Paths, find_dimensions
 from mrfcm.errors import DataError
 from mrfcm.model.examples import Examples
-from mrfcm.model.explaining.leading import Leading, fitted_points, from_entities, sample_of
+from mrfcm.model.explaining.leading import Leading
 from mrfcm.model.explaining.parts import has_terms
 from mrfcm.model.levels import Levels
 from mrfcm.model.link import to_probabilities
@@ -26,6 +26,7 @@ Weights = dict[tuple[str, str], float]
 
 LEADING_CONCEPTS = 12
 FEWEST_GROUPS = 10
+MOST_ENTITIES_READ = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,17 +39,24 @@ class Refitter:
     sample: Ints  # the examples on which a refit is read
     spreads: dict[str, float]  # of each coarse concept's part of the score
     leading: Leading | None
+    degrees: Floats  # of the leading concepts in the sample, centred
 
     @classmethod
     def of(cls, model: "Model", db: Database, examples: Examples, group: str | None) -> "Refitter":
-        graph, levels, sample = Graph.of(db), model.levels, sample_of(len(examples))
+        graph, levels = Graph.of(db), model.levels
+        sample = np.linspace(
+            0, len(examples) - 1, min(len(examples), MOST_ENTITIES_READ), dtype=int
+        )
         entities, spreads, leading = examples.entities[sample], {}, None
+        degrees: Floats = np.empty((len(sample), 0))
         if has_terms(levels):
             parts = levels.states(graph, entities) * state_points(levels).ravel()
             spreads = dict(zip(levels.high.concepts, parts.std(axis=0).tolist(), strict=False))
-            leading = from_entities(levels, graph, entities, LEADING_CONCEPTS)
+            leading = Leading.of(levels, LEADING_CONCEPTS)
+            degrees = leading.degrees(graph, entities)
         groups = _groups(db, examples.entities, group)
-        return cls(model, db, examples, groups, find_dimensions(db), sample, spreads, leading)
+        paths, degrees = find_dimensions(db), degrees - degrees.mean(axis=0)
+        return cls(model, db, examples, groups, paths, sample, spreads, leading, degrees)
 
     def concept_weights(self, points: Floats) -> Weights:
         """Among several classes, each concept is followed for the one that it moves most."""
@@ -70,12 +78,14 @@ class Refitter:
             levels = train(self.db, drawn, self.model.learner, seed, self.paths).levels
         except DataError:
             return None
-        if self.leading is None or self.leading.degrees is None:
+        if self.leading is None:
             return levels.high.edges, {}
         states = levels.states(Graph.of(self.db), self.examples.entities[self.sample])
         scores = levels.scores(states)
         into_target = self._into_target(levels, states, scores, counts[self.sample] == 0)
-        concepts = self.concept_weights(fitted_points(self.leading.degrees, scores))
+        concepts = self.concept_weights(
+            np.linalg.lstsq(self.degrees, scores - scores.mean(axis=0))[0]
+        )
         return levels.high.edges | into_target, concepts
 
     def _into_target(

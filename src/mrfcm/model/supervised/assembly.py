@@ -10,7 +10,7 @@ from mrfcm.model.examples import Examples
 from mrfcm.model.levels import Levels, concept_names
 from mrfcm.model.link import Link
 from mrfcm.model.supervised.associations import associations
-from mrfcm.model.supervised.describing import low_level_map, mean_shift
+from mrfcm.model.supervised.describing import describe
 from mrfcm.model.supervised.parts import Part
 
 # A state of 1 is this many times the largest seen in training, which leaves room for new entities.
@@ -22,8 +22,7 @@ def assemble(parts: Sequence[Part], mean_scores: Floats, examples: Examples) -> 
     outputs, shares = len(mean_scores), examples.weights / examples.weights.sum()
     bounds = HEADROOM * np.array([np.abs(part.scores).max(axis=1) for part in parts])
     bounds = bounds.reshape(-1, outputs)
-    lows = tuple(low_level_map(*pair, shares) for pair in zip(parts, bounds, strict=True))
-    mean_scores = mean_scores + sum(mean_shift(part, shares) for part in parts)
+    described = describe(parts, bounds, shares)
     coarse = bounds.size
     gain = float(bounds.max(initial=0)) or 1.0
     weights = np.zeros((coarse + outputs, coarse + outputs))
@@ -32,14 +31,14 @@ def assemble(parts: Sequence[Part], mean_scores: Floats, examples: Examples) -> 
         weights[own, coarse + k] = bounds[:, k] / gain
         weights[np.ix_(own, own)] = associations(np.array([p.scores[k] for p in parts]), shares)
     suffixes = [f": {label}" for label in examples.classes] if outputs > 1 else [""]
-    names = (low.dimension.name + suffix for low in lows for suffix in suffixes)
+    names = (low.dimension.name + suffix for low in described.lows for suffix in suffixes)
     high = Map(
         weights,
         concept_names(names, examples.output_names),
         rule="kosko",
         transfer="identity",
         gain=np.r_[np.ones(coarse), np.full(outputs, gain)],
-        bias=np.r_[np.zeros(coarse), mean_scores],
+        bias=np.r_[np.zeros(coarse), mean_scores + described.shift],
     )
     link = Link(examples.task, examples.classes, (1.0,) * outputs, (0.0,) * outputs)
-    return Levels(lows, high, link)
+    return Levels(described.lows, high, link, digest=described.digest)

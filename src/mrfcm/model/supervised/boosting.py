@@ -106,7 +106,8 @@ class Booster:
         candidates, level = self.design.candidates, len(splits) - 1
         kernels.find_splits(
             candidates.bins.codes, candidates.bins.counts, candidates.signs, tried, rows,
-            self._sides[level], self._slopes, self._damping, self._least, self._gains[level], splits,
+            self._sides[level], self._slopes, self._damping, self._least, self._gains[level],
+            splits,
         )  # fmt: skip
 
 
@@ -120,7 +121,7 @@ def boost(design: Design, seed: int) -> Fit:
 
     boosters = in_threads(start, folds, large)
     first_loss = design.loss(design.misses(boosters[0].scores))
-    best_loss, best_rounds, best = np.inf, 0, np.empty(0)
+    best_loss, best_rounds, best = np.inf, 0, boosters[0].scores
     for rounds in range(ROUNDS_A_CHECK, MOST_ROUNDS + 1, ROUNDS_A_CHECK):
         in_threads(lambda booster: booster.advance(ROUNDS_A_CHECK), boosters, large)
         held_out = np.choose(design.folds[:, None], [booster.scores for booster in boosters])
@@ -154,4 +155,4 @@ def _as_concepts(
     shares = np.c_[np.eye(len(boosters)), np.full(len(boosters), 1 / len(boosters))]
     points = np.tile(shares.repeat(rounds, axis=0), (3, 1))[:, :, None] * steps[:, None]
     real = measures[: 3 * rules] >= 0
-    return Terms(measures, *ends, missing.astype(float)), concepts[real], points[real]
+    return Terms(measures, ends[0], ends[1], missing.astype(float)), concepts[real], points[real]

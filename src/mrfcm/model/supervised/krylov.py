@@ -5,7 +5,7 @@ The cost grows in line with both sides of the matrix, where a factorisation's wo
 
 import numpy as np
 
-from mrfcm.arrays import Floats
+from mrfcm.arrays import Floats, Ints
 
 DIRECTIONS = 24
 
@@ -41,7 +41,7 @@ class RidgePaths:
         # fit, output, penalty, direction
         self._mixes = (np.linalg.inv(systems)[..., 0] * lengths[..., None, None]).astype(np.float32)
 
-    def predictions(self, fit: int, entities: Floats) -> Floats:
+    def predictions(self, fit: int, entities: Ints) -> Floats:
         """By (penalty, entity, output)."""
         found: Floats = self._mixes[fit] @ self._images[fit][:, :, entities]
         return found.transpose(1, 2, 0)

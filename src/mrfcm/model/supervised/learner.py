@@ -37,8 +37,9 @@ STEPS_WHEN_CAPPED = 8
 class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
     """Settings of the default learner. None needs tuning: they are for those who defend a model.
 
-    `max_measures` caps the measures that the model uses, and keeps each apart. Raising a "table.column" in `rising`
-    never lowers a score, and raising one in `falling` never raises it.
+    `max_measures` caps the measures that the model uses, and gives each a curve of its own, with
+    no pairs. Raising a "table.column" in `rising` never lowers a score, and raising one in
+    `falling` never raises it.
     """
 
     max_measures: int | None = None

@@ -12,7 +12,7 @@ PENALTIES = np.logspace(-3, 2, 16)  # as shares of the terms' total prior varian
 # Terms are standardised, except that one which hardly varies is not blown up.
 LEAST_VARIANCE = 0.01
 PASSES_FOR_SIGNS = 4
-# A term's prior grows as the root of its squared correlation with the label, over the mean, plus this.
+# Added to each term's strength, in units of the mean one, so that none is ruled out beforehand.
 BENEFIT_OF_DOUBT = 0.3
 
 

@@ -28,7 +28,7 @@ def screen(design: Design, seed: int) -> Ints:
     ]
     cheap = np.flatnonzero(single)[np.argsort(-candidates.bins.counts[single], kind="stable")]
     passed = np.unique(np.concatenate([used[used >= 0], *best, cheap[:PROMISING]]))
-    return passed[candidates.priors[passed] > 0]
+    return passed.compress(candidates.priors[passed] > 0)
 
 
 def choose(design: Design, most: int, seed: int) -> Ints:

@@ -1,7 +1,6 @@
 """A two-level model as a figure, in the manner of the paper's Figures 3 to 5."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,17 +24,13 @@ def plot_model(
     model: Model,
     ax: Axes | None = None,
     *,
-    source: Any = None,
     dimensions: int = MOST_DIMENSIONS,
     concepts: int = 4,
 ) -> Figure:
-    """Draw the strongest `dimensions`, each fed by its leading fine `concepts`, and the target.
-
-    The default learner's shares of influence are measured on `source`, and estimated without it.
-    """
+    """Draw the strongest `dimensions`, each fed by its leading fine `concepts`, and the target."""
     if dimensions < 1 or concepts < 1:
         raise SettingError("A figure needs at least one dimension and one concept.")
-    outline = Outline.of(model, None if source is None else model.open(source))
+    outline = Outline.of(model)
     nodes = outline.shortened(dimensions, concepts, fewest=1)
     several = model.task == "multiclass"
     parts = [() if node.is_rest else node.parts for node in nodes]
@@ -64,7 +59,7 @@ def plot_model(
     keys = [Key("raises", POSITIVE), Key("lowers", NEGATIVE)]
     keys += [Key("unstable", MUTED, "dashed")] * any(node.unstable for node in (*nodes, *leaves))
     canvas.legend(keys + [Key("association", MUTED, "dotted")] * bool(pairs), bottom + 22)
-    shares = "estimated " * outline.estimated + "share of all influence, by column and dimension"
+    shares = "share of all influence, by column and dimension"
     sizes = shares if outline.additive else "weight"
     canvas.text(canvas.width / 2, bottom + 42, f"Width and figure: {sizes}.", size=11, colour=MUTED)
     return canvas.figure
