@@ -73,3 +73,11 @@ def test_the_series_are_never_overwritten(cli, files):
     before = files[0].read_text()
     assert cli("learn", files[0], "--out", files[0]).status == 2
     assert files[0].read_text() == before
+
+
+def test_a_saved_map_forecasts_from_the_latest_year_in_raw_units(cli, economy, tmp_path):
+    series, saved = tmp_path / "newest-first.csv", tmp_path / "map.json"
+    economy[::-1].to_csv(series, index=False)
+    cli("learn", series, "--out", saved, "--no-held-out")
+    first, _ = json.loads(cli("forecast", saved, series, "--steps", 2, "--json").out)
+    assert first["harvest"] == pytest.approx(5e6 + 4000 * (economy.rain.iloc[-1] - 800), rel=0.02)

@@ -76,7 +76,7 @@ def test_ranges_are_in_the_units_of_the_series():
         ({"expert": EXPERT, "targets": {"cc": (0, 1)}}, "No concept 'cc'"),
         ({"expert": EXPERT, "targets": {"c": (1, 0)}}, "low to high"),
         ({"expert": EXPERT, "targets": {"c": 0.5}}, "must give ranges"),
-        ({"expert": EXPERT, "targets": UNREACHABLE, "start": [1]}, "3 numbers"),
+        ({"expert": EXPERT, "targets": UNREACHABLE, "start": [1]}, "has 3 concepts"),
         ({"expert": EXPERT, "learner": "dd-nhl"}, "needs series"),
     ],
 )

@@ -144,3 +144,16 @@ def test_a_learned_map_is_saved_whole(economy, tmp_path):
 def test_bad_settings_are_named(economy, options, message):
     with pytest.raises(InputError, match=message):
         learn_map(economy, **options)
+
+
+@pytest.mark.parametrize("options", [{"scale": "no"}, {"learner": "rcga", "by_target": "no"}])
+def test_a_word_does_not_pass_for_true(economy, options):
+    with pytest.raises(InputError, match="true or false"):
+        learn_map(economy, **options)
+
+
+def test_an_experts_bare_matrix_takes_the_names_of_the_series(planted):
+    series, weights = planted()
+    learned = learn_map(series, expert=np.sign(weights))
+    assert learned.concepts == list(series[0])
+    assert learned.weights == pytest.approx(weights, abs=1e-6)

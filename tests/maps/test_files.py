@@ -268,3 +268,34 @@ def test_real_matrices_match_a_plain_reading(data):
         )
     with pytest.raises(InputError, match=r"cell A11.*No column 'Corals'"):
         Map.read(data / "maps" / "norw_trench.xlsx", "Original data")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "from,to,sign,weight\na,b,-,0.5\nb,c,+,0.2\n",
+        "from,to,polarity,strength\na,b,Negative,0.5\nb,c,positive,0.2\n",
+        "From,To,Type,Weight\na,b,negative,0.5\nb,c,Directed,0.2\n",
+        "target concept,source concept,edge_weight\nb,a,-0.5\nc,b,0.2\n",
+    ],
+)
+def test_an_edge_lists_headings_give_direction_and_sign(tmp_path, text):
+    (tmp_path / "edges.csv").write_text(text)
+    assert Map.read(tmp_path / "edges.csv").edges == {("a", "b"): -0.5, ("b", "c"): 0.2}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("from,to,sign,weight\na,b,+,-0.5\n", "line 2, column 3: the sign is"),
+        ("from,to,sign,weight\na,b,down,0.5\n", "'down' is not a sign"),
+        ("Source,Target,Type,Weight\na,b,Undirected,0.5\n", "needs a direction"),
+        ("from,to,weight\na,#REF!,0.5\n", "line 2, column 2: #REF! is not a concept"),
+        (",a,#REF!\na,0,0.5\n#REF!,0,0\n", "#REF! is not a concept"),
+        ("a,b\n#DIV/0!,0.5\n#DIV/0!,0\n", "line 2, column 1 .*'#DIV/0!' is not a number"),
+    ],
+)
+def test_cells_that_would_give_a_wrong_edge_are_named(tmp_path, text, message):
+    (tmp_path / "map.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        Map.read(tmp_path / "map.csv")

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from mrfcm import InputError, Map
+from mrfcm.maps.conventions import Conventions
 from mrfcm.maps.rules import RULES
 from mrfcm.maps.scaling import Scaling
 from mrfcm.maps.transfer import TRANSFERS
@@ -152,11 +153,82 @@ def test_labelled_inputs_are_matched_by_name():
     assert THREE.step(start).tolist() == THREE.step([1, 0.5, 0.2]).tolist()
 
 
+YEARS = pd.DataFrame({"year": [2003, 2001, 2002], "y": [0.2, 0, 0], "x": [0.8, 0, 0], "by": "me"})
+
+
+@pytest.mark.parametrize(
+    "start",
+    [YEARS, [YEARS], YEARS.set_index("year"), YEARS.iloc[0], {"y": 0.2, "x": 0.8}, [0.8, 0.2]],
+)
+def test_a_forecast_starts_from_the_latest_row(start):
+    m = Map([[0, 0.5], [-1, 0]], ["x", "y"], "kosko", "identity")
+    assert m.forecast(start, 2).to_numpy().tolist() == [[-0.2, 0.4], [-0.4, -0.1]]
+
+
+def test_labelled_values_go_by_label_and_never_by_position():
+    sure = pd.DataFrame([[0, 0], [0.9, 0]], ["y", "x"], ["y", "x"])
+    bias, rule = pd.Series({"y": 1, "x": 2}), pd.Series({"y": "kosko", "x": "rescaled"})
+    m = Map([[0, 0.5], [0, 0]], ["x", "y"], rule, gain={"y": 3}, bias=bias, confidence=sure)
+    assert (m.rule, m.gain.tolist(), m.bias.tolist()) == (("rescaled", "kosko"), [1, 3], [2, 1])
+    assert m.confidence.tolist() == [[0, 0.9], [0, 0]]
+    assert m.simulate([bias], steps=0).final.tolist() == [[2, 1]]
+    group = Map.combine({"x": m, "y": m.with_edges({("x", "y"): -1})}, credibility=bias * 2)
+    assert group.edges == {}
+
+
+@pytest.mark.parametrize(
+    ("frame", "concepts"),
+    [
+        (pd.DataFrame([[0, 0], [0, 0.5]], ["2 ", "1"], ["1", "2"]), None),
+        (
+            pd.DataFrame({"": ["2", "1"], "1": [0, 0], "2": [0, 0.5]}).rename(columns={"": "-"}),
+            None,
+        ),
+        (pd.DataFrame([[0, 0.5], [0, 0]]), [1, 2]),
+    ],
+)
+def test_a_frame_of_weights_is_taken_as_pandas_reads_it(frame, concepts):
+    assert Map(frame, concepts).edges == {("1", "2"): 0.5}
+
+
+def test_other_tools_words_need_no_preset():
+    m = Map([[0]], rule="mKosko", transfer="Sigmoid").with_inference("FCMpy")
+    assert (m.rule, m.transfer, m.conventions.steps) == ("modified", "logistic", 50)
+
+
+def test_numpy_settings_survive_a_file(tmp_path):
+    m = Map([[0]]).with_inference(steps=np.float64(5), tolerance=np.float32(0.5), hold_drivers=1)
+    m.write(tmp_path / "map.json")
+    assert Map.read(tmp_path / "map.json").conventions == Conventions(5, 0.5, hold_drivers=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda m: Map(m.weights, {"x", "y"}),
+        lambda m: Map.from_edges([("x", "y")]),
+        lambda m: Map.combine(m),
+        lambda m: Map.combine([m], credibility=["high"]),
+        lambda m: m.compare("other.csv"),
+        lambda m: m.simulate(steps="5"),
+        lambda m: m.scenario(effectiveness="full"),
+        lambda m: m.seek({"y": 1}, levers={"x": 0.5}),
+        lambda m: m.loops(None),
+        lambda m: m.with_margin(0.1).uncertainty(draws=10.5),
+        lambda m: m.with_margin(0.1).uncertainty(seed=-1),
+        lambda m: m.with_intervals(m.weights / 4, m.weights / 2),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_an_input_error(call):
+    with pytest.raises(InputError):
+        call(Map([[0, 0.5], [0, 0]], ["x", "y"]))
+
+
 def test_a_forecast_is_in_raw_units():
     m = Map([[0, 1], [0, 0]], ["x", "y"], "kosko", "identity", scaling=Scaling((10, 0), (20, 4)))
     series = pd.DataFrame({"year": [1, 2], "y": [0, 1], "x": [10, 15]})
     assert m.forecast(series, 2).to_numpy().tolist() == [[10, 2], [10, 0]]
-    with pytest.raises(InputError, match="start of 'y'"):
+    with pytest.raises(InputError, match="No column 'y'"):
         m.forecast({"x": 15}, 2)
 
 
@@ -227,7 +299,7 @@ def test_under_the_guarantee_every_start_ends_alike(seed, rule):
         (lambda: Map([[0, 1]]), "square"),
         (lambda: Map([[0]], [" "]), "blank name"),
         (lambda: Map.from_edges([("a", "b", "high")]), "needs a number"),
-        (lambda: Map.combine(["ann.csv"]), "at least one Map"),
+        (lambda: Map.combine(["ann.csv"]), "No file ann.csv"),
         (lambda: THREE.simulate(clamp=[{"a": [0, 1]}, {"a": 1}]), "one scenario"),
         (lambda: Map(np.zeros((2, 2)), ["a", "a"]), "Two concepts"),
         (lambda: Map(THREE.to_frame().rename({"a": "x"})), "No row 'a'"),

@@ -71,6 +71,12 @@ def number(text: str) -> float:
     return value
 
 
+def interval(text: str) -> tuple[float, float]:
+    """Read LOW:HIGH."""
+    low, high = text.split(":")
+    return number(low), number(high)
+
+
 def named(
     option: str, given: list[str] | None, convert: Callable[[str], Value], shape: str = "NUMBER"
 ) -> dict[str, Value]:

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from mrfcm.arrays import Floats
-from mrfcm.errors import DataError, InputError, SettingError
-from mrfcm.learning.edges import Edges
+from mrfcm.errors import SettingError
+from mrfcm.learning.bounds import Bounds
 from mrfcm.learning.hebbian import DdNhl, Hebbian, Task
-from mrfcm.learning.learned import Outcome
+from mrfcm.learning.learned import Fit
 from mrfcm.learning.ranges import Ranges
-from mrfcm.learning.series import Series
 from mrfcm.learning.units import fits_as_states, stretched
 from mrfcm.maps.map import Map
-from mrfcm.maps.names import Positions
 from mrfcm.maps.scaling import Scaling
+from mrfcm.maps.series.series import Series
+from mrfcm.maps.states import partial_states
 from mrfcm.maps.transfer import transfer_named
 
 NEUTRAL = 0.5
@@ -27,9 +27,9 @@ def adjust(
     series: Series | None,
     targets: Mapping[str, Sequence[float]] | None,
     start: Any,
-    edges: Edges,
+    edges: Bounds,
     scale: bool | None,
-) -> tuple[Outcome, Scaling | None]:
+) -> tuple[Fit, Scaling | None]:
     """Adjust the expert's weights. `series`, `targets` and `start` are in raw units."""
     if isinstance(learner, DdNhl) and series is None:
         raise SettingError("The learner dd-nhl needs series. Give some, or use nhl or ahl.")
@@ -42,7 +42,7 @@ def adjust(
     states = None if series is None else series.scaled(scaling)
     ranges = Ranges.of(targets, expert.concepts, scaling) if targets else None
     first = np.full(len(expert.concepts), NEUTRAL) if states is None else states.filled[0]
-    task = Task(expert, _start(start, first, expert.concepts, scaling), ranges, states, edges)
+    task = Task(expert, _start(start, first, expert, scaling), ranges, states, edges)
     return learner.learn(task), scaling
 
 
@@ -55,19 +55,12 @@ def _scaling(series: Series | None, expert: Map, scale: bool | None) -> Scaling 
     return stretched(series, max(-1, *(transfer_named(name).low for name in names)), 1)
 
 
-def _start(start: Any, default: Floats, concepts: Sequence[str], scaling: Scaling | None) -> Floats:
+def _start(start: Any, default: Floats, expert: Map, scaling: Scaling | None) -> Floats:
     """Concepts that `start` leaves out keep their default."""
-    raw = np.full(len(concepts), np.nan)
-    try:
-        if hasattr(start, "items"):
-            for name, value in start.items():
-                raw[Positions(concepts)(name)] = float(value)
-        elif start is not None:
-            raw[:] = np.reshape(start, raw.shape)
-    except InputError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise DataError(f"start must give {len(raw)} numbers, or numbers by name.") from error
-    if np.isinf(raw).any():
-        raise DataError("start must hold finite numbers.")
-    return np.where(np.isnan(raw), default, raw if scaling is None else scaling.to_states(raw))
+    raw = partial_states(start, expert.position, "start")
+    if raw is None:
+        return default
+    if raw.size != len(default):
+        raise SettingError(f"Give one start, not {len(raw)}.")
+    states = raw.ravel() if scaling is None else scaling.to_states(raw.ravel())
+    return np.where(np.isnan(states), default, states)

@@ -6,9 +6,9 @@ import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.errors import SettingError
-from mrfcm.learning.edges import Edges
+from mrfcm.learning.bounds import Bounds
 from mrfcm.learning.form import Wish
-from mrfcm.learning.learned import Outcome
+from mrfcm.learning.learned import Fit
 from mrfcm.learning.link import INVERTIBLE
 from mrfcm.learning.map_fit import MapFit
 from mrfcm.learning.units import Units
@@ -28,7 +28,7 @@ class Direct:
     def __post_init__(self) -> None:
         check_count("refits", self.refits, 2)
 
-    def learn(self, units: Units, edges: Edges, wish: Wish, seed: int) -> Outcome:
+    def learn(self, units: Units, edges: Bounds, wish: Wish, seed: int) -> Fit:
         if units.link.name not in INVERTIBLE:
             raise SettingError(
                 f"The direct learner cannot invert the {units.link.name} transfer function. "
@@ -38,8 +38,8 @@ class Direct:
         try:
             fit.run(_halves(self.refits, np.random.default_rng(seed)))
         except KeyboardInterrupt:
-            return fit.outcome("interrupted")
-        return fit.outcome("finished")
+            return fit.result("interrupted")
+        return fit.result("finished")
 
 
 def _halves(refits: int, random: np.random.Generator) -> Floats:

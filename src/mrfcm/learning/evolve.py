@@ -4,18 +4,18 @@ import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.errors import UnknownNameError
-from mrfcm.learning.edges import Edges
+from mrfcm.learning.bounds import Bounds
 from mrfcm.learning.fitness import Fitness
 from mrfcm.learning.form import CLEAR, Form, Wish, identify
-from mrfcm.learning.learned import Outcome
+from mrfcm.learning.learned import Fit
 from mrfcm.learning.link import INVERTIBLE, SMOOTH
 from mrfcm.learning.problem import Problem
 from mrfcm.learning.pso import Pso
 from mrfcm.learning.rcga import Rcga
 from mrfcm.learning.search import Search
-from mrfcm.learning.series import Series
 from mrfcm.learning.units import Units
 from mrfcm.maps.map import Map
+from mrfcm.maps.series.series import Series
 
 ERRORS = ("one-step", "free-running")
 # Series seldom pin down every weight. One that starts near zero stays there unless it is needed.
@@ -34,9 +34,7 @@ SERIES_RCGA = Rcga(
 SERIES_PSO = Pso(population=100, generations=2000, max_fitness=1, fitness=SERIES_FITNESS)
 
 
-def evolve(
-    search: Search, error: str, units: Units, edges: Edges, wish: Wish, seed: int
-) -> Outcome:
+def evolve(search: Search, error: str, units: Units, edges: Bounds, wish: Wish, seed: int) -> Fit:
     """Search for the weights, under the rule and gain that the survey of the series suggests."""
     if error not in ERRORS:
         raise UnknownNameError.among("error", error, ERRORS)
@@ -54,7 +52,7 @@ def evolve(
     reach = biased * (max(form.slope, 2) if link.name in SMOOTH else form.slope)
     problem = Problem(template, starts, actual, edges.lower, edges.upper, reach, FIRST_SPREAD)
     found = search.learn(problem, seed, keep_on_interrupt=True)
-    return Outcome(found.map, found.history, found.stopped, found.fitness)
+    return Fit(found.map, found.history, found.stopped, found.fitness)
 
 
 def _form(units: Units, wish: Wish) -> tuple[Form, bool, bool]:

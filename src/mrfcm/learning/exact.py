@@ -5,7 +5,7 @@ import numpy as np
 from mrfcm.arrays import Floats, Ints
 from mrfcm.learning.form import Estimate
 from mrfcm.learning.link import Link
-from mrfcm.learning.series import Steps
+from mrfcm.maps.series.series import Steps
 
 PROBES, SPARE_ROWS, MOST_ITERATIONS = 8, 3, 150
 # Standard errors that a slope must exceed. Among a million zeros none does by chance.

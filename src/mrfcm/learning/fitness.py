@@ -6,9 +6,7 @@ import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.errors import UnknownNameError
-from mrfcm.learning.series import Steps
 from mrfcm.limits import check_between
-from mrfcm.maps.map import Map
 
 NORMS = ("l1", "l2", "max")
 
@@ -47,8 +45,7 @@ def mean_absolute_error(differences: Floats) -> float:
     return Fitness("l1", mean=True).error(differences)
 
 
-def one_step_fitness(candidate: Map, steps: Steps) -> float:
-    """Equation 6 on the mean squared one-step error, for learners without a fitness."""
-    misses = candidate.step(steps.before) - steps.after
+def one_step_fitness(predicted: Floats, actual: Floats) -> float:
+    """Equation 6 on the mean squared error of known states, for learners without a fitness."""
     fitness = Fitness(mean=True)
-    return fitness.of(fitness.error(misses[~np.isnan(misses)]))
+    return fitness.of(fitness.error((predicted - actual)[~np.isnan(actual)]))

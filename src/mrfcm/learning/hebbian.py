@@ -1,7 +1,7 @@
 """NHL, AHL and DD-NHL: small Hebbian changes to an expert's map."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from math import exp
@@ -11,13 +11,13 @@ import numpy as np
 from mrfcm.arrays import Bools, Floats
 from mrfcm.compiled import kernel
 from mrfcm.errors import SettingError
-from mrfcm.learning.edges import Edges
+from mrfcm.learning.bounds import Bounds
 from mrfcm.learning.fitness import one_step_fitness
-from mrfcm.learning.learned import Outcome
+from mrfcm.learning.learned import Fit
 from mrfcm.learning.ranges import Ranges
-from mrfcm.learning.series import Series
 from mrfcm.limits import check_between, check_count
 from mrfcm.maps.map import Map
+from mrfcm.maps.series.series import Series
 from mrfcm.progress import progress
 
 # An edge that keeps its sign shrinks no further than this, since at zero it would have none.
@@ -32,7 +32,7 @@ class Task:
     start: Floats
     ranges: Ranges | None
     states: Series | None
-    edges: Edges
+    edges: Bounds
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,10 @@ class Hebbian(ABC):
         check_count("iterations", self.iterations, 1)
 
     @abstractmethod
-    def moves(self, task: Task, edges: Edges) -> Iterator[Iterator[Move]]:
+    def moves(self, task: Task, edges: Bounds) -> Iterator[Iterator[Move]]:
         """Give each iteration's updates."""
 
-    def learn(self, task: Task) -> Outcome:
+    def learn(self, task: Task) -> Fit:
         edges = self._bounds(task)
         best = task.expert.replace(weights=np.clip(task.expert.weights, edges.lower, edges.upper))
         history, stopped = [_score(best, task)], "iterations"
@@ -90,7 +90,7 @@ class Hebbian(ABC):
         except KeyboardInterrupt:
             stopped = "interrupted"
         missed = None if task.ranges is None else task.ranges.missed(_settle(best, task.start))
-        return Outcome(best, np.array(history), stopped, best_fitness, missed)
+        return Fit(best, np.array(history), stopped, best_fitness, missed)
 
     def _until_arrival(self, moves: Iterator[Move], task: Task) -> tuple[Move, bool]:
         ranges = task.ranges
@@ -107,13 +107,13 @@ class Hebbian(ABC):
         still = np.abs(move.after - move.before)[ranges.places].max() < self.tolerance
         return bool(nearer and still and not ranges.missed(move.after))
 
-    def _bounds(self, task: Task) -> Edges:
+    def _bounds(self, task: Task) -> Bounds:
         weights = task.expert.weights
         edges = task.edges.within((weights != 0) | self._new_edges(len(weights)))
         if self.fcmpy or not self.keep_signs:
             return edges
         faintest = np.clip(weights, -FAINTEST, FAINTEST)
-        return Edges(
+        return Bounds(
             np.where((weights > 0) & (edges.upper > 0), faintest, edges.lower),
             np.where((weights < 0) & (edges.lower < 0), faintest, edges.upper),
         )
@@ -126,14 +126,14 @@ class Hebbian(ABC):
 class Nhl(Hebbian):
     """Nonlinear Hebbian learning: update every edge from the current state, then take a step."""
 
-    def moves(self, task: Task, edges: Edges) -> Iterator[Iterator[Move]]:
+    def moves(self, task: Task, edges: Bounds) -> Iterator[Iterator[Move]]:
         current, state = task.expert, task.start
         while True:
             current = self._updated(current, state[None], edges)
             before, state = state, current.step(state)
             yield iter([Move(current, before, state)])
 
-    def _updated(self, current: Map, states: Floats, edges: Edges) -> Map:
+    def _updated(self, current: Map, states: Floats, edges: Bounds) -> Map:
         weights, rates = np.array(current.weights), (float(self.rate), float(self.decay))
         update_weights(weights, states, edges.lower, edges.upper, *rates)
         return current.replace(weights=weights)
@@ -145,7 +145,7 @@ class DdNhl(Nhl):
 
     iterations: int = 100
 
-    def moves(self, task: Task, edges: Edges) -> Iterator[Iterator[Move]]:
+    def moves(self, task: Task, edges: Bounds) -> Iterator[Iterator[Move]]:
         assert task.states is not None
         current, observed = task.expert, task.states.filled
         while True:
@@ -173,12 +173,12 @@ class Ahl(Hebbian):
         super().__post_init__()
         check_between("rate_fading", self.rate_fading, 0, 100)
         check_between("decay_fading", self.decay_fading, 0, 100)
-        if self.order is not None and (isinstance(self.order, str | Mapping) or not self.order):
+        if self.order is not None and not (isinstance(self.order, list | tuple) and self.order):
             raise SettingError("order must list groups of concepts, like [['a'], ['b', 'c']].")
 
-    def moves(self, task: Task, edges: Edges) -> Iterator[Iterator[Move]]:
+    def moves(self, task: Task, edges: Bounds) -> Iterator[Iterator[Move]]:
         concepts, position = task.expert.concepts, task.expert.position
-        named = [[each] if isinstance(each, str) else each for each in self.order or concepts]
+        named = [[each] if np.isscalar(each) else each for each in self.order or concepts]
         groups = [[position(name) for name in group] for group in named]
         latest = Move(task.expert, task.start, task.start)
 
@@ -190,7 +190,7 @@ class Ahl(Hebbian):
 
         return map(sweep, count(1))
 
-    def _turn(self, latest: Move, group: list[int], age: int, edges: Edges) -> Move:
+    def _turn(self, latest: Move, group: list[int], age: int, edges: Bounds) -> Move:
         state, weights = latest.after.copy(), np.array(latest.map.weights)
         for source in group:
             state[source] = latest.map.step(state)[source]
@@ -212,7 +212,8 @@ def _score(candidate: Map, task: Task) -> float:
     if task.ranges is not None:
         return 1 / (task.ranges.shortfall(_settle(candidate, task.start)) + 1)
     assert task.states is not None
-    return one_step_fitness(candidate, task.states.steps)
+    steps = task.states.steps
+    return one_step_fitness(candidate.step(steps.before), steps.after)
 
 
 def _settle(candidate: Map, start: Floats) -> Floats:

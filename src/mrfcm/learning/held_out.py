@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrfcm.arrays import Bools
-from mrfcm.learning.series import Series
 from mrfcm.maps.map import Map
+from mrfcm.maps.series.series import Series
 
 ONE_IN = 5
 

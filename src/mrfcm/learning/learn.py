@@ -10,24 +10,25 @@ import numpy as np
 
 from mrfcm.errors import DataError, SettingError, UnknownNameError
 from mrfcm.learning.adjust import adjust
+from mrfcm.learning.bounds import Bounds, EdgeSet
 from mrfcm.learning.direct import Direct
-from mrfcm.learning.edges import Edges, EdgeSet
 from mrfcm.learning.evolve import SERIES_PSO, SERIES_RCGA, evolve
 from mrfcm.learning.form import Wish
 from mrfcm.learning.hebbian import Ahl, DdNhl, Hebbian, Nhl
 from mrfcm.learning.held_out import hold_out
-from mrfcm.learning.learned import LearnedMap, Outcome
-from mrfcm.learning.reading import read_series
+from mrfcm.learning.learned import Fit, LearnedMap
 from mrfcm.learning.search import Search
-from mrfcm.learning.series import Series
-from mrfcm.learning.timeline import Layout
 from mrfcm.learning.units import choose_units
 from mrfcm.limits import check_between, check_count
 from mrfcm.maps.edges import is_sparse
 from mrfcm.maps.map import Map
-from mrfcm.maps.rules import rule_named
+from mrfcm.maps.names import chosen_word
+from mrfcm.maps.rules import rule_name
 from mrfcm.maps.scaling import Scaling
-from mrfcm.maps.transfer import transfer_named
+from mrfcm.maps.series.reading import read_series
+from mrfcm.maps.series.series import Series
+from mrfcm.maps.series.timeline import Layout
+from mrfcm.maps.transfer import transfer_name
 from mrfcm.progress import notes
 
 Learner = Direct | Search | Hebbian
@@ -81,12 +82,21 @@ def learn_map(
     [[0.0, 0.5], [-0.8, 0.0]]
     """
     check_count("seed", seed, 0)
+    learner = chosen_word("learner", learner, LEARNERS)
     chosen = _configured(learner, settings)
     _refuse_unused(learner, chosen, error, targets, start)
-    _check_form(rule, transfer, gain)
+    _check_flag("scale", scale)
+    rule, transfer = rule and rule_name(rule), transfer and transfer_name(transfer)
+    if gain is not None:
+        check_between("gain", gain, 1e-6, 1e6)
     known = _expert_map(expert)
-    layout = Layout(time, by, (ignore,) if isinstance(ignore, str) else tuple(ignore))
-    observed = _observed(series, layout, known, chosen)
+    ignored = (ignore,) if isinstance(ignore, str) else tuple(ignore or ())
+    # A bare matrix names no concepts, and takes the series' names.
+    is_named = known is not None and not isinstance(expert, np.ndarray | list | tuple)
+    layout = Layout(time, by, ignored, known.concepts if known and is_named else ())
+    observed = _observed(series, layout, chosen)
+    if known and observed and not is_named:
+        known = known.replace(concepts=observed.concepts)
     if isinstance(chosen, Hebbian):
         if known is None:
             raise SettingError(
@@ -95,7 +105,7 @@ def learn_map(
             )
         known = known.with_inference(rule=rule, transfer=transfer, gain=gain)
     concepts = observed.concepts if observed else known.concepts if known else ()
-    edges = Edges.of(concepts, allowed, forbidden, signs)
+    edges = Bounds.of(concepts, allowed, forbidden, signs)
     if known is not None and not isinstance(chosen, Hebbian):
         edges = edges.agreeing_with(known.weights)
     wish = Wish(rule, gain, edges.permits_self_loops)
@@ -113,16 +123,16 @@ class _Plan:
     wish: Wish
     transfer: str | None
     scale: bool | None
-    edges: Edges
+    edges: Bounds
     error: str | None
     expert: Map | None
     targets: Mapping[str, Sequence[float]] | None
     start: Any
 
     def learn(self, series: Series | None) -> LearnedMap:
-        outcome, scaling = self._fit(series)
+        fit, scaling = self._fit(series)
         check = None if series is None else partial(hold_out, series, self._refit)
-        return LearnedMap(self.name, outcome, scaling, check)
+        return LearnedMap(self.name, fit, scaling, check)
 
     def _refit(self, series: Series) -> Map:
         learned = self.learn(series)
@@ -130,7 +140,7 @@ class _Plan:
             raise KeyboardInterrupt
         return learned
 
-    def _fit(self, series: Series | None) -> tuple[Outcome, Scaling | None]:
+    def _fit(self, series: Series | None) -> tuple[Fit, Scaling | None]:
         learner = self.learner
         if isinstance(learner, Hebbian):
             assert self.expert is not None
@@ -147,17 +157,24 @@ class _Plan:
 
 
 def _configured(name: str, settings: dict[str, Any]) -> Learner:
-    if name not in LEARNERS:
-        raise UnknownNameError.among("learner", name, LEARNERS)
     learner = LEARNERS[name]
-    if isinstance(learner, Search) and "norm" in settings:
-        fitness = replace(settings.get("fitness", learner.fitness), norm=settings.pop("norm"))
-        settings["fitness"] = fitness
-    names = [field.name for field in fields(learner)]
-    for setting in settings:
-        if setting not in names:
-            raise UnknownNameError.among("setting", setting, names, f"the learner {name}")
-    return replace(learner, **settings)
+    norm = settings.pop("norm", None) if isinstance(learner, Search) else None
+    kinds = {field.name: field.type for field in fields(learner)}
+    for setting, value in settings.items():
+        if setting not in kinds:
+            raise UnknownNameError.among("setting", setting, kinds, f"the learner {name}")
+        if kinds[setting] in (bool, bool | None):
+            _check_flag(setting, value)
+    learner = replace(learner, **settings)
+    if isinstance(learner, Search) and norm is not None:
+        return replace(learner, fitness=replace(learner.fitness, norm=norm))
+    return learner
+
+
+def _check_flag(name: str, value: object) -> None:
+    """A word such as "no" must not pass for true."""
+    if value not in (True, False, None):
+        raise SettingError(f"{name} must be true or false, not {value!r}.")
 
 
 def _refuse_unused(
@@ -169,15 +186,6 @@ def _refuse_unused(
         raise SettingError(f"The learner {name} takes no targets or start. Use nhl, ahl or dd-nhl.")
 
 
-def _check_form(rule: str | None, transfer: str | None, gain: float | None) -> None:
-    if rule is not None:
-        rule_named(rule)
-    if transfer is not None:
-        transfer_named(transfer)
-    if gain is not None:
-        check_between("gain", gain, 1e-6, 1e6)
-
-
 def _expert_map(expert: Any) -> Map | None:
     if isinstance(expert, str | os.PathLike):
         expert = Map.read(expert)
@@ -186,12 +194,10 @@ def _expert_map(expert: Any) -> Map | None:
     return expert if expert is None or isinstance(expert, Map) else _expert_map(Map(expert))
 
 
-def _observed(series: Any, layout: Layout, expert: Map | None, learner: Learner) -> Series | None:
+def _observed(series: Any, layout: Layout, learner: Learner) -> Series | None:
     if series is None and isinstance(learner, Hebbian):
         return None
-    observed = read_series(
-        [] if series is None else series, layout, expert.concepts if expert else None
-    )
+    observed = read_series([] if series is None else series, layout)
     if isinstance(learner, Nhl | Ahl) and not isinstance(learner, DdNhl):
         return observed
     steps = observed.is_step.sum()

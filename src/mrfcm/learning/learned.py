@@ -13,7 +13,7 @@ from mrfcm.maps.scaling import Scaling
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Fit:
     """What any learner hands back."""
 
     map: Map
@@ -35,18 +35,18 @@ class LearnedMap(Map):
     def __init__(
         self,
         learner: str,
-        outcome: Outcome,
+        fit: Fit,
         scaling: Scaling | None,
         hold_out: Callable[[], HeldOut | None] | None,
     ) -> None:
-        fields = {name: getattr(outcome.map, name) for name in FIELDS}
+        fields = {name: getattr(fit.map, name) for name in FIELDS}
         fields["scaling"] = scaling
         super().__init__(**fields)
         self.learner = learner
-        self.history = outcome.history
-        self.fitness = outcome.fitness
-        self.stopped = outcome.stopped
-        self.missed = outcome.missed
+        self.history = fit.history
+        self.fitness = fit.fitness
+        self.stopped = fit.stopped
+        self.missed = fit.missed
         self._hold_out = hold_out
 
     @property

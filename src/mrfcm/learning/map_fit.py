@@ -8,11 +8,11 @@ from contextlib import ExitStack
 import numpy as np
 
 from mrfcm.arrays import Floats
-from mrfcm.learning.edges import Edges
+from mrfcm.learning.bounds import Bounds
 from mrfcm.learning.exact import SIGNIFICANT, solve_exactly
-from mrfcm.learning.fitness import Fitness, one_step_fitness
+from mrfcm.learning.fitness import one_step_fitness
 from mrfcm.learning.form import USUAL_GAINS, Estimate, Form, Wish, identify
-from mrfcm.learning.learned import Outcome
+from mrfcm.learning.learned import Fit
 from mrfcm.learning.link import SMOOTH
 from mrfcm.learning.stepwise import CERTAIN
 from mrfcm.learning.target_fit import ALL_TRIED, Line, Prior, Sources, TargetFit
@@ -49,7 +49,7 @@ def _form_of_few_steps(units: Units, wish: Wish) -> Form | None:
 class MapFit:
     """All targets' fits, and what they teach each other: the form, and the prior on edges."""
 
-    def __init__(self, units: Units, edges: Edges, wish: Wish) -> None:
+    def __init__(self, units: Units, edges: Bounds, wish: Wish) -> None:
         self.units, self.edges, self.wish = units, edges, wish
         self.steps = steps = units.states.steps
         values = np.ascontiguousarray(steps.before.T)
@@ -166,9 +166,7 @@ class MapFit:
     def _fitness(self) -> float:
         inputs = self.steps.before @ self._table("slopes")[:, self.varying]
         fitted = self.units.link.transfer(inputs + [fit.intercept for fit in self.fits])
-        misses = fitted - self.steps.after[:, self.varying]
-        fitness = Fitness(mean=True)
-        return fitness.of(fitness.error(misses[~np.isnan(misses)]))
+        return one_step_fitness(fitted, self.steps.after[:, self.varying])
 
     def _weights(self, form: Form) -> tuple[Floats, Floats]:
         """The weights that are worth keeping, and the confidence in each."""
@@ -184,7 +182,7 @@ class MapFit:
         weights[(refuted | (np.abs(weights) < NEGLIGIBLE)) & (confidence < 0.5)] = 0
         return weights + 0.0, np.where(weights == 0, 0, confidence)
 
-    def outcome(self, stopped: str) -> Outcome:
+    def result(self, stopped: str) -> Fit:
         states, link = self.units.states, self.units.link
         form = self.form or identify(self._estimate(), self.wish, link)
         weights, confidence = self._weights(form)
@@ -198,6 +196,5 @@ class MapFit:
         learned = Map(
             weights, states.concepts, form.rule, link.name, form.gain, bias, confidence=confidence
         )
-        return Outcome(
-            learned, np.array(self.history), stopped, one_step_fitness(learned, self.steps)
-        )
+        fitness = one_step_fitness(learned.step(self.steps.before), self.steps.after)
+        return Fit(learned, np.array(self.history), stopped, fitness)

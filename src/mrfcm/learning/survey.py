@@ -8,7 +8,7 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.learning.exact import evenly, solve_exactly
 from mrfcm.learning.form import Estimate
 from mrfcm.learning.link import SMOOTH, Link
-from mrfcm.learning.series import Steps
+from mrfcm.maps.series.series import Steps
 
 BLUR = 0.3
 PENALTIES = np.logspace(-13, 3, 33)

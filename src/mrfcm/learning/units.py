@@ -8,9 +8,9 @@ import numpy as np
 from mrfcm.arrays import Floats
 from mrfcm.learning.form import Form
 from mrfcm.learning.link import INVERTIBLE, Link
-from mrfcm.learning.series import Series
 from mrfcm.learning.survey import Survey, survey
 from mrfcm.maps.scaling import Scaling
+from mrfcm.maps.series.series import Series
 from mrfcm.maps.transfer import transfer_named
 
 # Noise may push a measured state this far past its bounds, in this share of the cells.

@@ -30,6 +30,10 @@ def align(maps: Sequence["Map"], aliases: Mapping[str, str] | None) -> list[Alig
     known = {key(name): name for m in reversed(maps) for name in m.concepts}
     renames = {}
     for old, new in (aliases or {}).items():
+        if not isinstance(new, str):
+            raise SettingError(
+                f"aliases must be {{a name: the shared name}}, but {old!r} has {new}."
+            )
         if key(old) not in known:
             raise UnknownNameError.among("concept", old, known.values(), "any of the maps")
         renames[key(old)] = new

@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, get_args
 
 import numpy as np
 
 from mrfcm.errors import DataError, SettingError, UnknownNameError
+from mrfcm.limits import check_between
 from mrfcm.maps.aligning import Aligned, align
 from mrfcm.maps.conventions import SETTINGS
 from mrfcm.maps.edges import Pair
+from mrfcm.maps.names import chosen_word, is_labelled
 from mrfcm.maps.spread import Average, Group, Opinions
 
 if TYPE_CHECKING:
@@ -28,7 +31,7 @@ MEANINGS: dict[str, str] = {
 
 
 def combine(
-    maps: "Mapping[str, Map] | Iterable[Map] | str | os.PathLike[str]",
+    maps: "Mapping[str, Map] | Iterable[Map | str | os.PathLike[str]] | str | os.PathLike[str]",
     *,
     aliases: Mapping[str, str] | None = None,
     credibility: Credibility = None,
@@ -43,10 +46,8 @@ def combine(
     """
     from mrfcm.maps.map import Map
 
-    if missing not in MEANINGS:
-        raise UnknownNameError.among("meaning for a missing edge", missing, MEANINGS)
-    if average not in get_args(Average):
-        raise UnknownNameError.among("average", average, get_args(Average))
+    missing = chosen_word("meaning for a missing edge", missing, MEANINGS)
+    average = chosen_word("average", average, get_args(Average))
     maps = _by_participant(maps)
     members = list(maps.values())
     aligned = align(members, aliases)
@@ -88,13 +89,19 @@ def agreement(m: "Map") -> "pd.DataFrame":
 
 def credibilities(given: Credibility, participants: list[str]) -> list[float]:
     """One credibility for each participant."""
-    if given is None or isinstance(given, Mapping):
-        for name in (given or {}).keys() - set(participants):
+    values: Any = [1.0] * len(participants) if given is None else given
+    if is_labelled(values, participants):
+        named = {str(name): value for name, value in values.items()}
+        for name in named.keys() - set(participants):
             raise UnknownNameError.among("participant", name, participants)
-        return [float((given or {}).get(name, 1.0)) for name in participants]
-    if len(given) != len(participants):
-        raise SettingError(f"There are {len(given)} credibilities for {len(participants)} maps.")
-    return [float(each) for each in given]
+        values = [named.get(name, 1.0) for name in participants]
+    if np.shape(values) != (len(participants),):
+        raise SettingError(
+            f"There are {np.size(values)} credibilities for {len(participants)} maps."
+        )
+    for value in values:
+        check_between("Each credibility", value, 0, 1e12)
+    return [float(each) for each in values]
 
 
 def _by_participant(maps: Any) -> Mapping[str, "Map"]:
@@ -102,10 +109,16 @@ def _by_participant(maps: Any) -> Mapping[str, "Map"]:
 
     if isinstance(maps, str | os.PathLike):
         return Map.read_all(maps)
-    named = maps if isinstance(maps, Mapping) else {f"map {n}": m for n, m in enumerate(maps, 1)}
-    if not named or not all(isinstance(m, Map) for m in named.values()):
-        raise DataError("Give at least one Map to combine, or the path of a workbook or folder.")
-    return named
+    if not isinstance(maps, Mapping):
+        listed = list(maps) if isinstance(maps, Iterable) else []
+        if listed and all(isinstance(each, str | os.PathLike) for each in listed):
+            from mrfcm.maps.files.reading import read_many
+
+            return read_many(map(Path, listed))
+        maps = {f"map {number}": m for number, m in enumerate(listed, 1)}
+    if not maps or not all(isinstance(m, Map) for m in maps.values()):
+        raise DataError("Give a list of maps or of files to combine, or a workbook or folder.")
+    return cast(Mapping[str, Map], maps)
 
 
 def _opinions(member: Aligned, pairs: list[Pair], missing: str) -> list[float | None]:

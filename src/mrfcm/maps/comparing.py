@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from math import nan
 from typing import TYPE_CHECKING
 
+from mrfcm.errors import DataError
 from mrfcm.maps.aligning import align
 
 if TYPE_CHECKING:
@@ -48,6 +49,8 @@ class Comparison:
 
 def compare(m: "Map", other: "Map", aliases: Mapping[str, str] | None = None) -> Comparison:
     """Match the concepts of two maps by name, or by `aliases`, and compare their edges."""
+    if not hasattr(other, "edge_arrays"):
+        raise DataError("A map is compared with another Map. Open a file with Map.read first.")
     first, second = align([m, other], aliases)
     ours, theirs = dict.fromkeys(first.names), dict.fromkeys(second.names)
     edges = []

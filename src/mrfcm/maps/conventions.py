@@ -6,6 +6,8 @@ from typing import Any, Literal
 import msgspec
 
 from mrfcm.errors import SettingError, UnknownNameError
+from mrfcm.limits import check_between
+from mrfcm.maps.names import chosen_word
 
 MOST_STEPS = 10_000_000
 # What a map says of each concept.
@@ -34,12 +36,13 @@ class Conventions(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     """Whether the rescaled rule stretches a push's effectiveness as if it were a state."""
 
     def __post_init__(self) -> None:
-        if not 0 <= self.steps <= MOST_STEPS or self.steps != int(self.steps):
-            raise SettingError(
-                f"steps must be a whole number from 0 to {MOST_STEPS:,}, not {self.steps}."
-            )
-        if not 0 <= self.tolerance < float("inf"):
-            raise SettingError(f"tolerance must be 0 or more, not {self.tolerance}.")
+        check_between("steps", self.steps, 0, MOST_STEPS)
+        check_between("tolerance", self.tolerance, 0, 1e6)
+        if self.steps != int(self.steps):
+            raise SettingError(f"steps must be a whole number, not {self.steps}.")
+        # Plain types, as a file must hold them.
+        for name, kind in (("steps", int), ("tolerance", float), ("hold_drivers", bool)):
+            msgspec.structs.force_setattr(self, name, kind(getattr(self, name)))
         if self.stop not in STOPS:
             raise UnknownNameError.among("stop", self.stop, STOPS)
 
@@ -68,10 +71,9 @@ class Preset:
     words: dict[str, str] = field(default_factory=dict)
 
     def our_word(self, word: str) -> str:
-        return (_SHARED_WORDS | self.words).get(word, word)
+        # What these tools call trivalent has no dead zone.
+        return (self.words | {"trivalent": "sign"}).get(str(word).casefold(), word)
 
-
-_SHARED_WORDS = {"sigmoid": "logistic", "trivalent": "sign"}
 
 PRESETS = {
     "fcmpy": Preset(
@@ -79,7 +81,6 @@ PRESETS = {
         Conventions(
             50, 1e-3, "fixed point", hold_drivers=True, nudge_baseline=False, rescale_pushes=True
         ),
-        {"mKosko": "modified"},
     ),
     "r-fcm": Preset(
         "kosko",
@@ -88,16 +89,10 @@ PRESETS = {
         | {"s": "logistic", "t": "tanh", "b": "bivalent", "tr": "sign"},
     ),
     "fcmapper": Preset("modified", Conventions(99, stop="never", resume=False)),
-    "mental-modeler": Preset(
-        "kosko",
-        Conventions(3000, 1e-5, clamp_start=False, resume=False),
-        {"hyperbolic tangent": "tanh"},
-    ),
+    "mental-modeler": Preset("kosko", Conventions(3000, 1e-5, clamp_start=False, resume=False)),
 }
 
 
 def preset_named(name: str) -> Preset:
     """Look up a preset, or say which there are."""
-    if name not in PRESETS:
-        raise UnknownNameError.among("preset", name, PRESETS)
-    return PRESETS[name]
+    return PRESETS[chosen_word("preset", name, PRESETS)]

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.errors import DataError, UnknownNameError
-from mrfcm.maps.names import Positions, checked_names
+from mrfcm.maps.names import Positions, checked_names, is_labelled, matching_key
 from mrfcm.maps.rules import Matrix
 
 # A map built from edges gets a sparse matrix once it has more concepts than this.
@@ -75,6 +75,28 @@ def matrix_from(values: Mapping[Pair, float], positions: Positions) -> Matrix:
     return Edges.sorted(len(positions.concepts), sources, targets, numbers).matrix()
 
 
+def checked_edges(edges: Any) -> dict[Pair, float]:
+    """Read {(source, target): weight}, (source, target, weight) triples, or a frame of those."""
+    if hasattr(edges, "columns"):
+        roles = ["source", "target", "weight"]
+        for role in roles:
+            if role not in edges.columns:
+                raise UnknownNameError.among("column", role, map(str, edges.columns), "the edges")
+        edges = zip(*(edges[role] for role in roles), strict=True)
+    weights: dict[Pair, float] = {}
+    try:
+        is_mapping = isinstance(edges, Mapping)
+        triples = ((*pair, weight) for pair, weight in edges.items()) if is_mapping else edges
+        listed = [((source, target), weight) for source, target, weight in triples]
+    except (TypeError, ValueError) as error:
+        raise DataError("Each edge needs a source, a target and a weight.") from error
+    for pair, weight in listed:
+        if pair in weights:
+            raise DataError(f"The edge from {pair[0]!r} to {pair[1]!r} is given twice.")
+        weights[pair] = weight
+    return weights
+
+
 def is_sparse(matrix: Matrix) -> bool:
     # Asked of the object, so that dense maps never import SciPy.
     return hasattr(matrix, "tocsr")
@@ -83,7 +105,7 @@ def is_sparse(matrix: Matrix) -> bool:
 def labelled_matrix(weights: Any, concepts: Iterable[object] | None) -> tuple[Matrix, list[str]]:
     """A checked weight matrix and its concepts. A data frame's rows are matched by label."""
     if hasattr(weights, "columns"):
-        weights, concepts = _frame_in_order(weights, concepts)
+        weights, concepts = frame_in_order(weights, concepts)
     matrix = square_matrix(weights, "weights")
     names = checked_names(concepts, matrix.shape[0])
     if not (np.abs(matrix.data if is_sparse(matrix) else matrix) <= 1).all():
@@ -119,20 +141,28 @@ def square_matrix(values: Any, what: str) -> Matrix:
     return matrix
 
 
-def _frame_in_order(frame: Any, concepts: Iterable[object] | None) -> tuple[Any, list[str]]:
+def frame_in_order(frame: Any, concepts: Iterable[object] | None) -> tuple[Any, list[str]]:
+    """A frame's values, with its rows and its columns in the order of the names that it gives."""
     columns = checked_names(frame.columns, len(frame.columns))
     values = np.asarray(frame)
     rows = [str(label) for label in getattr(frame, "index", range(len(values)))]
     if set(rows) != set(columns) and rows == [str(row) for row in range(len(values))]:
         rows = columns  # Rows that were never labelled can only be in the columns' order.
+    if len(values) == len(columns) - 1 and all(isinstance(cell, str) for cell in values[:, 0]):
+        # Read without `index_col`, a file has its rows' labels in the first column.
+        rows, columns, values = list(values[:, 0]), columns[1:], values[:, 1:]
     if len(values) != len(columns):
         return values, columns
     names = columns if concepts is None else checked_names(concepts, len(columns))
     # Names that are the frame's own choose an order; wholly new ones rename its concepts.
-    order = columns if set(names).isdisjoint(columns) else names
-    row_at, column_at = ({name: at for at, name in enumerate(each)} for each in (rows, columns))
-    for name in order:
-        for kind, labels in (("column", column_at), ("row", row_at)):
-            if name not in labels:
+    renames = set(names).isdisjoint(columns) or not is_labelled(frame, names)
+    order = columns if renames else names
+    key, places = matching_key(rows, columns, order), []
+    for kind, labels in (("row", rows), ("column", columns)):
+        found = {key(label): at for at, label in enumerate(labels)}
+        exact = {label: at for at, label in enumerate(labels)}
+        for name in order:
+            if key(name) not in found:
                 raise UnknownNameError.among(kind, name, labels, "the weights")
-    return values[np.ix_([row_at[n] for n in order], [column_at[n] for n in order])], names
+        places.append([exact.get(name, found[key(name)]) for name in order])
+    return values[np.ix_(*places)], names

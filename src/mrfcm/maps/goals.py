@@ -146,7 +146,7 @@ def seek(
     default any concept but the outcomes may take any value in its range.
     """
     if k not in range(1, MOST_CHOSEN + 1):
-        raise SettingError(f"k must be a whole number from 1 to {MOST_CHOSEN}, not {k}.")
+        raise SettingError(f"k must be a whole number from 1 to {MOST_CHOSEN}, not {k!r}.")
     wanted = partial_states(targets, m.position, "target")
     if wanted is None or wanted.ndim != 1 or np.isnan(wanted).all():
         raise SettingError("Give at least one outcome and its target, as {name: value}.")
@@ -194,7 +194,7 @@ def _levers(m: "Map", levers: Levers | None, outcomes: Ints) -> tuple[list[int],
     if isinstance(levers, Mapping):
         for name, bounds in levers.items():
             if bounds is not None:
-                if len(bounds) != 2 or not -np.inf < bounds[0] <= bounds[1] < np.inf:
+                if np.shape(bounds) != (2,) or not -np.inf < bounds[0] <= bounds[1] < np.inf:
                     raise SettingError(f"The range of {name!r} must run from low to high.")
                 ranges[m.position(name)] = bounds
     edges = m.edge_arrays

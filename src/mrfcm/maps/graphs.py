@@ -32,7 +32,7 @@ def from_networkx(graph: Any, weight: str = "weight") -> "Map":
     """A map from a directed graph whose edges all have the attribute `weight`."""
     from mrfcm.maps.map import Map
 
-    if not graph.is_directed():
+    if not (hasattr(graph, "is_directed") and graph.is_directed()):
         raise DataError("A map needs a directed graph. Use graph.to_directed() for two-way edges.")
     triples = list(graph.edges(data=weight))
     for source, target, value in triples:

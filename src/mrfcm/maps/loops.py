@@ -6,7 +6,7 @@ from itertools import pairwise
 from math import prod
 from typing import TYPE_CHECKING
 
-from mrfcm.errors import SettingError
+from mrfcm.limits import check_count
 
 if TYPE_CHECKING:
     from mrfcm.maps.map import Map
@@ -51,8 +51,8 @@ class Loops:
 
 def loops(m: "Map", longest: int = 6, most: int = 1000) -> Loops:
     """Find up to `most` feedback loops of up to `longest` concepts, searching short ones first."""
-    if longest < 1 or most < 1:
-        raise SettingError("The length and the number of loops must each be at least 1.")
+    check_count("longest", longest, 1)
+    check_count("most", most, 1)
     following = _edges_within_components(m)
     found: list[Loop] = []
     complete = True

@@ -25,13 +25,22 @@ from mrfcm.maps import (
 )
 from mrfcm.maps.conventions import SETTINGS, Conventions, preset_named
 from mrfcm.maps.drawing import Drawing
-from mrfcm.maps.edges import Edges, Pair, labelled_matrix, matrix_from, square_matrix
+from mrfcm.maps.edges import (
+    Edges,
+    Pair,
+    checked_edges,
+    frame_in_order,
+    labelled_matrix,
+    matrix_from,
+    square_matrix,
+)
 from mrfcm.maps.engine import Engine
-from mrfcm.maps.names import Positions
-from mrfcm.maps.rules import Matrix, rule_named
+from mrfcm.maps.names import Positions, is_labelled
+from mrfcm.maps.rules import Matrix, rule_name
 from mrfcm.maps.scaling import Scaling
 from mrfcm.maps.spread import Spread
-from mrfcm.maps.transfer import transfer_named
+from mrfcm.maps.transfer import transfer_name
+from mrfcm.progress import notes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,8 +55,8 @@ class Map:
     """Concepts joined by weights from -1 to 1 (row = source; an array, frame or sparse matrix).
 
     A step gives each concept the state `transfer(gain * input + bias)`, where its rule says what
-    the input is. Each of those four is one value, or one a concept. A map never changes:
-    `replace` and the `with_` methods give changed copies.
+    the input is. Each of those four is one value, or one a concept: a list, or {name: value}.
+    A map never changes: `replace` and the `with_` methods give changed copies.
 
     >>> m = Map([[0, 0.8], [0, 0]], ["rain", "harvest"])
     >>> m.simulate(clamp={"rain": 0})["harvest"].round(3).item()
@@ -71,11 +80,14 @@ class Map:
     ) -> None:
         self.weights, self.concepts = labelled_matrix(weights, concepts)
         size = len(self.concepts)
-        self.rule = _names("rule", rule, size, rule_named)
-        self.transfer = _names("transfer", transfer, size, transfer_named)
-        self.gain, self.bias = _numbers("gain", gain, size), _numbers("bias", bias, size)
+        self.rule = _names(self._in_order("rule", rule, "modified"), rule_name)
+        self.transfer = _names(self._in_order("transfer", transfer, "logistic"), transfer_name)
+        self.gain = _numbers("gain", self._in_order("gain", gain, 1.0))
+        self.bias = _numbers("bias", self._in_order("bias", bias, 0.0))
         self.conventions = conventions or Conventions()
         self.scaling, self.spread, self.drawing = scaling, spread, drawing
+        if hasattr(confidence, "columns"):
+            confidence, _ = frame_in_order(confidence, self.concepts)
         self.confidence = None if confidence is None else square_matrix(confidence, "confidence")
         if scaling is not None:
             _one_each("scaling", scaling.low, size)
@@ -85,6 +97,18 @@ class Map:
                 raise DataError("Each edge's confidence must be a finite number.")
         for edge in spread.edges if spread else ():
             self.position(edge.source), self.position(edge.target)
+
+    def _in_order(self, what: str, given: Any, default: object) -> Any:
+        """One value, or a list of one a concept. Concepts that labels leave out get `default`."""
+        if np.isscalar(given):
+            return given
+        if not is_labelled(given, self.concepts):
+            is_many = isinstance(given, list | tuple) or np.ndim(given)
+            return _one_each(what, given, len(self.concepts)) if is_many else given
+        values = [default] * len(self.concepts)
+        for name, value in given.items():
+            values[self.position(name)] = value
+        return values
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in FIELDS and name in vars(self):
@@ -136,7 +160,9 @@ class Map:
     def with_edges(self, edges: Mapping[Pair, float]) -> "Map":
         """A copy with these weights for some (source, target). A weight of 0 removes an edge."""
         names, at = self.concepts, self.position
-        changed = {(names[at(a)], names[at(b)]): weight for (a, b), weight in edges.items()}
+        changed = {
+            (names[at(a)], names[at(b)]): weight for (a, b), weight in checked_edges(edges).items()
+        }
         return self.replace(weights=matrix_from(self.edges | changed, at))
 
     def with_inference(
@@ -162,6 +188,10 @@ class Map:
             conventions = tool.conventions
             changes["rule"] = tool.our_word(rule or tool.rule)
             changes["transfer"] = transfer and tool.our_word(transfer)
+            if rule is None and self.rule not in ("modified", tool.rule):
+                notes.warning(
+                    "The preset sets the rule to %s. To use another, name it too.", tool.rule
+                )
         given = {name: value for name, value in changes.items() if value is not None}
         return self.replace(conventions=conventions.but(steps, tolerance, hold_drivers), **given)
 
@@ -171,12 +201,7 @@ class Map:
         concepts: Iterable[str] | None = None,
     ) -> "Map":
         """A map from {(source, target): weight}, or from (source, target, weight) triples."""
-        if not isinstance(edges, Mapping):
-            triples, edges = edges, dict[Pair, float]()
-            for source, target, weight in triples:
-                if (source, target) in edges:
-                    raise DataError(f"The edge from {source!r} to {target!r} is given twice.")
-                edges[source, target] = weight
+        edges = checked_edges(edges)
         ends = (end for pair in edges for end in pair)
         names = [str(name) for name in (dict.fromkeys(ends) if concepts is None else concepts)]
         return Map(matrix_from(edges, Positions(names)), names)
@@ -254,19 +279,14 @@ class Map:
     from_record = staticmethod(record.from_record)
 
 
-def _names(
-    what: str, given: str | Sequence[str], size: int, check: Callable[[str], object]
-) -> str | tuple[str, ...]:
+def _names(given: Any, our_name: Callable[[object], str]) -> str | tuple[str, ...]:
     if np.ndim(given) == 0:
-        check(str(given))
-        return str(given)
-    names = tuple(map(str, _one_each(what, given, size)))
-    for name in set(names):
-        check(name)
-    return names
+        return our_name(given)
+    names = {word: our_name(word) for word in set(map(str, given))}
+    return tuple(names[str(word)] for word in given)
 
 
-def _numbers(what: str, given: ArrayLike, size: int) -> Any:
+def _numbers(what: str, given: ArrayLike) -> Any:
     """A float, or a read-only array of one a concept."""
     try:
         numbers = np.array(given, dtype=float)
@@ -275,7 +295,7 @@ def _numbers(what: str, given: ArrayLike, size: int) -> Any:
     if numbers.ndim > 1 or not np.isfinite(numbers).all():
         raise SettingError(f"The {what} must be a finite number, or one a concept, not {given!r}.")
     numbers.flags.writeable = False
-    return _one_each(what, numbers, size) if numbers.ndim else float(numbers)
+    return numbers if numbers.ndim else float(numbers)
 
 
 def _one_each(what: str, values: Any, size: int) -> Any:

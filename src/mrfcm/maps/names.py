@@ -2,8 +2,9 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 from mrfcm.errors import DataError, UnknownNameError
 
@@ -24,9 +25,28 @@ def matching_key(*lists: Iterable[str]) -> Callable[[str], str]:
     return folded if all(len(set(map(folded, each))) == len(each) for each in distinct) else plain
 
 
+def chosen_word(
+    kind: str, given: object, known: Iterable[str], synonyms: Mapping[str, str] | None = None
+) -> str:
+    """One of the `known` words for a setting, from any letter case or a synonym."""
+    word = "-".join(str(given).casefold().replace("_", " ").split())
+    word = (synonyms or {}).get(word, word)
+    if word not in known:
+        raise UnknownNameError.among(kind, given, known)
+    return word
+
+
 def numbered(count: int) -> list[str]:
     """Names for concepts that have none."""
     return [f"C{number}" for number in range(1, count + 1)]
+
+
+def is_labelled(values: Any, names: Sequence[str]) -> bool:
+    """Whether values go by name: those of a mapping do, and those that pandas has not numbered."""
+    if isinstance(values, Mapping) or not (hasattr(values, "columns") or hasattr(values, "items")):
+        return isinstance(values, Mapping)
+    labels = list(values.columns if hasattr(values, "columns") else values.keys())
+    return labels != list(range(len(labels))) or set(map(str, labels)) == set(names)
 
 
 def repeated(names: Iterable[str]) -> str | None:
@@ -38,6 +58,8 @@ def checked_names(concepts: Iterable[object] | None, count: int) -> list[str]:
     """One distinct name for each of `count` concepts."""
     if concepts is None:
         return numbered(count)
+    if not isinstance(concepts, Iterable) or isinstance(concepts, set | frozenset):
+        raise DataError("The concepts must be a list of names, in the order of the weights.")
     names = [concepts] if isinstance(concepts, str) else [str(name) for name in concepts]
     if len(names) != count:
         raise DataError(f"There are {len(names)} names for {count} concepts.")

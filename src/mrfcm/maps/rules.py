@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mrfcm.arrays import Floats
-from mrfcm.errors import UnknownNameError
+from mrfcm.maps.names import chosen_word
 
 # A square NumPy array or SciPy sparse array, row = source.
 Matrix = Any
@@ -27,10 +27,13 @@ def rescaled(states: Floats, weights: Matrix) -> Floats:
 
 
 RULES = {"kosko": kosko, "modified": modified, "rescaled": rescaled}
+SYNONYMS = {"mkosko": "modified", "modified-kosko": "modified", "rescale": "rescaled"}
 
 
-def rule_named(name: str) -> Callable[[Floats, Matrix], Floats]:
-    """Look up a rule, or say which there are."""
-    if name not in RULES:
-        raise UnknownNameError.among("rule", name, RULES)
-    return RULES[name]
+def rule_name(word: object) -> str:
+    """Our name for a rule, or an error that says which there are."""
+    return chosen_word("rule", word, RULES, SYNONYMS)
+
+
+def rule_named(word: str) -> Callable[[Floats, Matrix], Floats]:
+    return RULES[rule_name(word)]

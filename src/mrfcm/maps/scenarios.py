@@ -7,6 +7,7 @@ import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.errors import SettingError
+from mrfcm.limits import check_between
 from mrfcm.maps.simulation import Simulation, run
 from mrfcm.maps.states import Values, partial_states, scenario_count, start_states
 from mrfcm.maps.transfer import TRANSFERS
@@ -33,8 +34,7 @@ class Intervention:
     def of(
         cls, m: "Map", clamp: Values, push: Values, nudge: Values, effectiveness: float = 1.0
     ) -> "Intervention":
-        if not 0 <= effectiveness <= 1:
-            raise SettingError(f"effectiveness must be from 0 to 1, not {effectiveness}.")
+        check_between("effectiveness", effectiveness, 0, 1)
         pushes = partial_states(push, m.position, "push")
         if pushes is not None:
             stretched = m.engine.rescaled & m.conventions.rescale_pushes

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mrfcm.arrays import Floats
-from mrfcm.errors import DataError, SettingError
+from mrfcm.errors import SettingError
 from mrfcm.maps.conventions import Conventions
 from mrfcm.maps.names import Positions
 from mrfcm.maps.rules import RULES
+from mrfcm.maps.series.reading import latest_row
 from mrfcm.maps.states import Values, partial_states, scenario_count, start_states
 from mrfcm.maps.transfer import TRANSFERS
+from mrfcm.progress import notes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -122,6 +124,11 @@ def run(
 ) -> Simulation:
     """Simulate from arrays that have been checked."""
     single = scenario_count(start, clamps, pushes) is None
+    if m.scaling is not None and _look_raw(start, clamps):
+        notes.warning(
+            "Starts and clamps are states, from -1 to 1, and some of these look like raw values. "
+            "A forecast takes raw values."
+        )
     runs = m.engine.run(conventions, start, clamps, pushes)
     # Copied, because the caller may change its arrays before it asks for the trajectory.
     given = [None if array is None else array.copy() for array in (start, clamps, pushes)]
@@ -132,27 +139,27 @@ def run(
     return Simulation(runs.final, runs.steps, runs.periods, m.position, replay)
 
 
-def forecast(m: "Map", start: Values, steps: int) -> "pd.DataFrame":
+def forecast(
+    m: "Map", start: Values, steps: int = 1, *, time: str | bool | None = None
+) -> "pd.DataFrame":
     """The next `steps` states in raw units, as a frame with a column a concept.
 
-    `start` gives every concept's raw value. Of a series, the last row is used.
+    `start` gives every concept's raw value. Of a series, the latest row is used: `time` is as in
+    `learn_map`.
     """
     import pandas as pd
 
-    count = int(m.conventions.but(steps).steps)
-    if hasattr(start, "columns"):
-        start = start[[name for name in start.columns if str(name) in m.concepts] or start.columns]
-    if np.ndim(start) == 2:
-        start = start[-1:]
-    raw = start_states(start, m.position, unnamed=np.nan).reshape(-1, len(m.concepts))
-    if not len(raw):
-        raise DataError("The start has no rows. Give a value for each concept.")
-    state = raw[-1] if m.scaling is None else m.scaling.to_states(raw[-1])
+    count, raw = Conventions(steps).steps, latest_row(start, m.concepts, time)
+    state = raw if m.scaling is None else m.scaling.to_states(raw)
     path = np.empty((count, len(state)))
     for row in path:
         row[:] = state = step(m, state)
     values = path if m.scaling is None else m.scaling.to_raw(path)
     return pd.DataFrame(values, pd.RangeIndex(1, count + 1, name="step"), m.concepts)
+
+
+def _look_raw(*arrays: Floats | None) -> bool:
+    return any(array is not None and (np.abs(array) > 2).any() for array in arrays)
 
 
 def _groups(names: str | tuple[str, ...]) -> Iterator[tuple[str, Any]]:

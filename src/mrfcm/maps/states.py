@@ -1,13 +1,13 @@
 """Values for concepts, as users give them, turned into arrays with a row a scenario."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, ValuesView
 from typing import Any
 
 import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.errors import DataError
-from mrfcm.maps.names import Positions
+from mrfcm.maps.names import Positions, is_labelled
 
 # An array in the concepts' order, {name: value}, {name: a value a scenario}, a list of
 # {name: value}, a pandas Series, or a data frame with a column a concept.
@@ -25,7 +25,7 @@ def start_states(values: Values, positions: Positions, unnamed: float = 0.0) -> 
 
 def partial_states(values: Values, positions: Positions, what: str) -> Floats | None:
     """Values for some concepts, and NaN for the rest."""
-    if values is None or (isinstance(values, dict) and not values):
+    if values is None or (isinstance(values, dict | list | tuple) and not values):
         return None
     states = _as_array(values, positions, np.nan, what)
     _refuse(np.isinf(states), states, positions, what)
@@ -43,11 +43,11 @@ def scenario_count(*arrays: Floats | None) -> int | None:
 
 def _as_array(values: Values, positions: Positions, unnamed: float, what: str) -> Floats:
     size = len(positions.concepts)
-    if hasattr(values, "columns") or hasattr(values, "items"):
-        names = list(values.columns if hasattr(values, "columns") else values.keys())
-        if isinstance(values, Mapping) or not _unlabelled(names, positions):
-            return _from_names(names, values, positions, unnamed, what)
-    elif isinstance(values, Sequence) and values and isinstance(values[0], Mapping):
+    if is_labelled(values, positions.concepts):
+        return _from_names(values, positions, unnamed, what)
+    if isinstance(values, ValuesView | Iterator):
+        values = list(values)
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "items"):
         rows = [_as_array(row, positions, unnamed, what) for row in values]
         if any(row.ndim != 1 for row in rows):
             raise DataError(f"Each {what} in a list is one scenario: give one number a concept.")
@@ -63,16 +63,9 @@ def _as_array(values: Values, positions: Positions, unnamed: float, what: str) -
     return states
 
 
-def _unlabelled(names: list[Any], positions: Positions) -> bool:
-    """Whether these are the labels that pandas gives to what has none."""
-    return names == list(range(len(names))) and set(map(str, names)) != set(positions.concepts)
-
-
-def _from_names(
-    names: list[Any], values: Values, positions: Positions, unnamed: float, what: str
-) -> Floats:
+def _from_names(values: Values, positions: Positions, unnamed: float, what: str) -> Floats:
     columns = {}
-    for name in names:
+    for name in values.columns if hasattr(values, "columns") else values.keys():
         at, column = positions(name), _numbers(values[name], f"The {what} of {name!r}")
         if column.ndim > 1 or at in columns:
             raise DataError(f"The {what} of {name!r} must be one number, or one a scenario.")
@@ -89,7 +82,7 @@ def _numbers(values: Any, subject: str) -> Floats:
     try:
         return np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
-        raise DataError(f"{subject} must be given in numbers: {error}.") from error
+        raise DataError(f"{subject} must be numbers, or {{name: number}}: {error}.") from error
 
 
 def _refuse(bad: Any, states: Floats, positions: Positions, what: str) -> None:

@@ -7,7 +7,7 @@ from math import inf
 import numpy as np
 
 from mrfcm.arrays import Floats
-from mrfcm.errors import UnknownNameError
+from mrfcm.maps.names import chosen_word
 
 # Inputs this near a threshold are on it: 0.1 + 0.2 - 0.3 must not switch a concept on.
 ROUNDING = 1e-12
@@ -72,10 +72,13 @@ TRANSFERS = {
     "linear": Transfer(linear, -1.0, 1.0, 1.0),
     "identity": Transfer(identity, -inf, inf, 1.0),
 }
+SYNONYMS = {"sigmoid": "logistic", "hyperbolic-tangent": "tanh"}
 
 
-def transfer_named(name: str) -> Transfer:
-    """Look up a transfer function, or say which there are."""
-    if name not in TRANSFERS:
-        raise UnknownNameError.among("transfer function", name, TRANSFERS)
-    return TRANSFERS[name]
+def transfer_name(word: object) -> str:
+    """Our name for a transfer function, or an error that says which there are."""
+    return chosen_word("transfer function", word, TRANSFERS, SYNONYMS)
+
+
+def transfer_named(word: str) -> Transfer:
+    return TRANSFERS.get(word) or TRANSFERS[transfer_name(word)]

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mrfcm.arrays import Bools, Floats
-from mrfcm.errors import SettingError
+from mrfcm.errors import DataError, SettingError
+from mrfcm.limits import check_between, check_count
 from mrfcm.maps.edges import Edges, labelled_matrix
 from mrfcm.maps.engine import batches
 from mrfcm.maps.scenarios import Intervention, Scenario, scenario, single_start
@@ -66,13 +67,20 @@ def with_intervals(m: "Map", low: Any, high: Any) -> "Map":
     """A copy whose weights lie between two matrices."""
     lows, highs = (_bounds(m, matrix) for matrix in (low, high))
     edges = [Interval(*pair, lows.get(pair, 0.0), highs.get(pair, 0.0)) for pair in lows | highs]
+    weights = m.edges
+    for edge in edges:
+        weight = weights.get((edge.source, edge.target), 0.0)
+        if not edge.low <= weight <= edge.high:
+            raise DataError(
+                f"The weight from {edge.source!r} to {edge.target!r} is {weight}, outside its "
+                f"interval of {edge.low} to {edge.high}. Make the map from weights inside them."
+            )
     return m.replace(spread=Intervals(edges))
 
 
 def with_margin(m: "Map", margin: float) -> "Map":
     """A copy in which each edge's weight may be off by `margin` either way, within -1 and 1."""
-    if not 0 <= margin <= 2:
-        raise SettingError(f"The margin must be from 0 to 2, not {margin}.")
+    check_between("margin", margin, 0, 2)
     edges = [
         Interval(*pair, max(weight - margin, -1.0), min(weight + margin, 1.0))
         for pair, weight in m.edges.items()
@@ -104,10 +112,10 @@ def uncertainty(
         raise SettingError(
             "This map has no spread. Combine maps, or give it intervals or a margin."
         )
-    if not 1 <= draws <= MOST_DRAWN_STATES // size:
-        raise SettingError(f"draws must be from 1 to {MOST_DRAWN_STATES // size:,}, not {draws}.")
-    if not 0 < level <= 1:
-        raise SettingError(f"level must be above 0 and at most 1, such as 0.9, not {level}.")
+    check_count("draws", draws, 1)
+    check_between("draws", draws, 1, MOST_DRAWN_STATES // size)
+    check_between("level", level, 0.01, 1)
+    check_count("seed", seed, 0)
     states, action = single_start(m, start), Intervention.of(m, clamp, push, nudge, effectiveness)
     if scenario_count(action.clamps, action.pushes, action.nudges) is not None:
         raise SettingError("Intervals are for one scenario at a time: give one value a concept.")

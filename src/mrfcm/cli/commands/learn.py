@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mrfcm.cli.map_options import named, number, refuse_overwriting
+from mrfcm.cli.map_options import interval, named, number, refuse_overwriting
 from mrfcm.cli.output import AsJson, Seed, print_json, print_table
-from mrfcm.errors import FileError, SettingError
+from mrfcm.errors import SettingError
 
 if TYPE_CHECKING:
     from mrfcm.learning.held_out import HeldOut
@@ -72,9 +72,10 @@ def learn(
 ) -> None:
     """Learn a flat map from time series, or adjust an expert's map."""
     from mrfcm.learning.learn import learn_map
+    from mrfcm.maps.files.writing import checked_suffix
 
     refuse_overwriting(out, expert, *series or ())
-    _check_suffix(out)
+    checked_suffix(out)  # Writing would refuse it too, but only after the learning.
     given = {"population": population, "generations": generations}
     settings = {name: value for name, value in given.items() if value is not None}
     learned = learn_map(
@@ -93,7 +94,7 @@ def learn(
         signs=_signs(_edges(positive), _edges(negative)),
         error=error,
         expert=expert,
-        targets=named("--target", target, _range, "LOW:HIGH") or None,
+        targets=named("--target", target, interval, "LOW:HIGH") or None,
         start=named("--start", start, number) or None,
         **settings | _settings(setting),
     )
@@ -124,21 +125,6 @@ def _signs(
     for source, target in set(positive) & set(negative):
         raise SettingError(f"The edge {source} -> {target} cannot be both positive and negative.")
     return dict.fromkeys(positive, 1) | dict.fromkeys(negative, -1)
-
-
-def _range(text: str) -> tuple[float, float]:
-    low, high = text.split(":")
-    return number(low), number(high)
-
-
-def _check_suffix(out: Path) -> None:
-    """Writing would refuse it too, but only after the learning."""
-    from mrfcm.cells.read import suffix_of
-    from mrfcm.maps.files.writing import TABLE_SUFFIXES, TEXTS
-
-    known = (*TEXTS, *TABLE_SUFFIXES)
-    if suffix_of(out) not in known:
-        raise FileError(f"Cannot write {out}: end its name in one of {', '.join(known)}.")
 
 
 def _settings(texts: Texts) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from mrfcm.cli import map_options as options
-from mrfcm.cli.map_options import named, number
+from mrfcm.cli.map_options import interval, named, number
 from mrfcm.cli.map_output import print_columns, records
 from mrfcm.cli.output import AsJson, print_json
 
@@ -73,7 +73,7 @@ def seek(
         preset, rule=rule, transfer=transfer, gain=gain, hold_drivers=hold_drivers
     )
     targets = named("--target", target, number)
-    levers = dict.fromkeys(lever or ()) | named("--within", within, _range, "LOW:HIGH")
+    levers = dict.fromkeys(lever or ()) | named("--within", within, interval, "LOW:HIGH")
     plan = m.seek(targets, k, levers=levers or None, start=named("--start", start, number) or None)
     if as_json:
         print_json({"clamp": plan.clamp, "reached": plan.reached, "distance": plan.distance})
@@ -93,8 +93,3 @@ def seek(
             "reached": [float(result[name]) for name in targets],
         }
     )
-
-
-def _range(text: str) -> tuple[float, float]:
-    low, high = text.split(":")
-    return number(low), number(high)

@@ -140,6 +140,8 @@ def _one(
     if asked.intervenes:
         lines.append(f"Scenario: {result.ending}.")
         facts |= {"baseline": ending(baseline), "change": result.final - baseline.final}
+    if m.scaling is not None:
+        columns = {**columns, "final_in_units": m.scaling.to_raw(result.final)}
     return _Answer([*lines, str(guarantee)], facts, {"concept": m.concepts, **columns})
 
 

@@ -17,6 +17,9 @@ from mrfcm.maps.record import edge_records
 from mrfcm.maps.spread import Interval, Intervals
 
 Numbers = dict[str, Floats]  # by role: weight, and perhaps low, high and confidence
+SIGNS = dict.fromkeys(["+", "1", "+1", "pos", "positive"], 1) | dict.fromkeys(
+    ["-", "\u2212", "\u2013", "-1", "neg", "negative"], -1
+)
 
 
 def read_maps(edges: EdgeRows, name: str) -> dict[str, Map]:
@@ -41,6 +44,8 @@ def _numbers(edges: EdgeRows) -> Numbers:
             if bool(cell) != bool(target):
                 absent = "target" if cell else role
                 raise DataError(f"{edges.where(absent, at)}: this edge has no {absent}.")
+    if "weight" in numbers:
+        numbers["weight"] = _signed(edges, numbers["weight"])
     if "low" in numbers:
         low, high = numbers["low"], numbers["high"]
         weights = numbers.setdefault("weight", (low + high) / 2)
@@ -50,6 +55,24 @@ def _numbers(edges: EdgeRows) -> Numbers:
     if "confidence" in edges.columns and any(cells := edges.cells("confidence")):
         numbers["confidence"] = np.nan_to_num(to_values(cells, partial(edges.where, "confidence")))
     return numbers
+
+
+def _signed(edges: EdgeRows, weights: Floats) -> Floats:
+    """A column of signs, or of types, may say what a column of strengths leaves out."""
+    weights = weights.copy()
+    for role in edges.columns.keys() & {"sign", "type"}:
+        for at, cell in enumerate(edges.cells(role)):
+            sign, where = SIGNS.get(folded(cell)), partial(edges.where, role, at)
+            if folded(cell) == "undirected":
+                raise DataError(f"{where()}: an edge needs a direction. Give a row for each way.")
+            if role == "sign" and sign is None and weights[at] > 0 and cell:
+                raise DataError(f"{where()}: {cell!r} is not a sign. Write + or -.")
+            # Among types, a number or a dash may be a code for anything.
+            if sign is not None and (role == "sign" or cell.isalpha()):
+                if sign > 0 > weights[at]:
+                    raise DataError(f"{where()}: the sign is {cell}, but the weight is negative.")
+                weights[at] = sign * abs(weights[at])
+    return weights
 
 
 def _map(edges: EdgeRows, rows: list[int], numbers: Numbers) -> Map:

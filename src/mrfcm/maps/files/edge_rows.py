@@ -1,5 +1,6 @@
 """Finding the columns of a table that has a row an edge."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +8,7 @@ from functools import cached_property
 from mrfcm.cells.grid import Grid
 from mrfcm.errors import DataError, FileError
 from mrfcm.maps.edges import Pair
-from mrfcm.maps.files.weights import MOST_TITLE_ROWS, is_number_like, is_text
+from mrfcm.maps.files.weights import MOST_TITLE_ROWS, SHEET_ERRORS, is_number_like, is_text
 from mrfcm.maps.names import folded
 from mrfcm.progress import notes
 
@@ -15,12 +16,21 @@ HEADINGS = {
     "source": ("source", "from", "cause", "origin", "src"),
     "target": ("target", "to", "effect", "destination", "dst"),
     "weight": ("weight", "value", "influence", "strength", "rating", "term"),
+    "sign": ("sign", "polarity"),
+    "type": ("type",),
     "low": ("low", "lower", "min"),
     "high": ("high", "upper", "max"),
     "confidence": ("confidence",),
     "participant": ("participant", "expert", "respondent"),
 }
 _ROLES = {word: role for role, words in HEADINGS.items() for word in words}
+# "source concept" and "edge_weight" are headings too.
+_FILLERS = frozenset(["concept", "node", "component", "variable", "factor", "edge", "link"])
+
+
+def _role(heading: str) -> str | None:
+    words = re.split(r"[ _.]+", folded(heading))
+    return _ROLES.get(" ".join(word for word in words if word not in _FILLERS))
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,7 @@ class EdgeRows:
         """Look for a source and a target heading, or for bare rows of name, name, number."""
         filled = [at for at, row in enumerate(grid.rows) if any(row)]
         for index, top in enumerate(filled[:MOST_TITLE_ROWS]):
-            roles = [_ROLES.get(folded(cell)) for cell in grid.rows[top]]
+            roles = [_role(cell) for cell in grid.rows[top]]
             if "source" in roles and "target" in roles:
                 return cls._under_headings(grid, top, roles, filled[index + 1 :])
         return cls._without_headings(grid, filled)
@@ -55,7 +65,7 @@ class EdgeRows:
         if labelled and not any(map(is_text, found.cells("target"))):
             return None
         for role in columns:
-            if roles.count(role) > 1:
+            if roles.count(role) > 1 and role != "type":
                 raise FileError(f"{grid.address(top)} has two columns for the {role}.")
         return found
 
@@ -84,6 +94,9 @@ class EdgeRows:
     def pairs(self) -> list[Pair]:
         """Each row's source and target. A row with no target only names a concept."""
         sources, targets = self._complete("source"), self.cells("target")
+        for role, names in (("source", sources), ("target", targets)):
+            for name in SHEET_ERRORS.intersection(names):
+                raise DataError(f"{self.where(role, names.index(name))}: {name} is not a concept.")
         # Concepts that differ only in case stay apart if each has a row to itself.
         declared = {name for name, target in zip(sources, targets, strict=True) if not target}
         spelling = self._spellings([*sources, *targets], declared)

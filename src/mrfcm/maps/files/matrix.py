@@ -9,7 +9,13 @@ import pyarrow as pa
 
 from mrfcm.cells.grid import Grid
 from mrfcm.errors import DataError, FileError, UnknownNameError
-from mrfcm.maps.files.weights import MOST_TITLE_ROWS, is_number_like, is_text, to_weights
+from mrfcm.maps.files.weights import (
+    MOST_TITLE_ROWS,
+    SHEET_ERRORS,
+    is_number_like,
+    is_text,
+    to_weights,
+)
 from mrfcm.maps.map import Map
 from mrfcm.maps.names import folded, matching_key
 from mrfcm.progress import notes
@@ -23,7 +29,7 @@ LAYOUTS = (
 Place = tuple[int, int]  # row, column
 
 
-class Matrix:
+class MatrixCells:
     """Where a grid's labels and weights are."""
 
     def __init__(self, grid: Grid) -> None:
@@ -119,6 +125,8 @@ class Matrix:
     def _labels(self, texts: dict[Place, str], key: Callable[[str], str]) -> dict[str, Place]:
         labels: dict[str, Place] = {}
         for place, text in texts.items():
+            if text in SHEET_ERRORS:
+                raise DataError(f"{self.grid.address(*place)}: {text} is not a concept.")
             if text and labels.setdefault(key(text), place) != place:
                 raise DataError(
                     f"{self.grid.address(*place)}: {text!r} is there twice. "

@@ -17,7 +17,7 @@ from mrfcm.errors import DataError, FileError, UnknownNameError
 from mrfcm.maps.files.documents import read_document
 from mrfcm.maps.files.edge_list import read_maps
 from mrfcm.maps.files.edge_rows import EdgeRows
-from mrfcm.maps.files.matrix import Matrix
+from mrfcm.maps.files.matrix import MatrixCells
 from mrfcm.maps.files.votes import Votes, holds_ratings, read_votes
 from mrfcm.maps.fuzzy import TERMS, Shape
 from mrfcm.maps.map import Map
@@ -27,7 +27,7 @@ from mrfcm.progress import notes
 DOCUMENT_SUFFIXES = (".json", ".mmp", ".xml", ".graphml")
 GRID_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)
 
-Layouts = dict[str, EdgeRows | Matrix]
+Layouts = dict[str, EdgeRows | MatrixCells]
 
 
 def read(source: str | os.PathLike[str], sheet: str | None = None) -> Map:
@@ -119,11 +119,15 @@ def _layouts(path: Path, sheet: str | None = None) -> Layouts:
         grids = {sheet: grids[sheet]}
     elif sheet is not None and len(grids) > 1:
         raise UnknownNameError.among("sheet", sheet, grids, path.name)
-    layouts: Layouts = {name: EdgeRows.find(grid) or Matrix(grid) for name, grid in grids.items()}
+    layouts: Layouts = {
+        name: EdgeRows.find(grid) or MatrixCells(grid) for name, grid in grids.items()
+    }
     if len(layouts) == 1:
         return layouts
     others = [
-        n for n, each in layouts.items() if isinstance(each, Matrix) and not each.is_plausible()
+        n
+        for n, each in layouts.items()
+        if isinstance(each, MatrixCells) and not each.is_plausible()
     ]
     if len(others) == len(layouts):
         raise FileError(f"No sheet of {path} holds a matrix or an edge list.")
@@ -160,7 +164,7 @@ def _maps(layouts: Layouts) -> dict[str, Map]:
     return maps
 
 
-def _add(found: dict[str, Any], more: Mapping[str, Any], layout: EdgeRows | Matrix) -> None:
+def _add(found: dict[str, Any], more: Mapping[str, Any], layout: EdgeRows | MatrixCells) -> None:
     for name in found.keys() & more.keys():
         raise DataError(f"{layout.grid.place}: the participant {name!r} is on another sheet too.")
     found.update(more)

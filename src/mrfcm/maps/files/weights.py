@@ -10,6 +10,7 @@ from mrfcm.errors import DataError
 
 MOST_TITLE_ROWS = 20
 NO_EDGE = frozenset(["", "-", "\u2013", "\u2014"])
+SHEET_ERRORS = frozenset(["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"])
 
 
 def is_number_like(cell: str) -> bool:
@@ -18,7 +19,7 @@ def is_number_like(cell: str) -> bool:
 
 
 def is_text(cell: str) -> bool:
-    return cell not in NO_EDGE and not is_number_like(cell)
+    return cell not in NO_EDGE and cell not in SHEET_ERRORS and not is_number_like(cell)
 
 
 def to_values(cells: Sequence[str], where: Callable[[int], str]) -> Floats:

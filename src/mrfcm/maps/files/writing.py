@@ -55,17 +55,23 @@ TEXTS: dict[str, Callable[[Map], str]] = {
 }
 
 
+def checked_suffix(path: Path, edge_list: bool = False) -> str:
+    """The format that a file's name asks for."""
+    suffix = suffix_of(path) if suffix_of(path) in TABLE_SUFFIXES else path.suffix.lower()
+    known = TABLE_SUFFIXES if edge_list else (*TEXTS, *TABLE_SUFFIXES)
+    if suffix not in known:
+        raise FileError(f"Cannot write {path}: end its name in one of {', '.join(known)}.")
+    return suffix
+
+
 def write(m: Map, destination: str | os.PathLike[str], edge_list: bool = False) -> None:
     path = Path(destination)
-    suffix = suffix_of(path) if suffix_of(path) in TABLE_SUFFIXES else path.suffix.lower()
+    suffix = checked_suffix(path, edge_list)
     if suffix in TABLE_SUFFIXES:
         write_table(edge_table(m) if edge_list else matrix_table(m), path)
-    elif suffix in TEXTS and not edge_list:
+    else:
         with replacing(path) as draft:
             draft.write_text(TEXTS[suffix](m) + "\n", encoding="utf-8")
-    else:
-        known = ", ".join(TABLE_SUFFIXES if edge_list else [*TEXTS, *TABLE_SUFFIXES])
-        raise FileError(f"Cannot write {path}: end its name in one of {known}.")
     if suffix not in (".json", ".dot", ".gv"):
         _note_losses([m], path, edge_list)
 

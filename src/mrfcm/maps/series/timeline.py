@@ -19,6 +19,8 @@ class Layout:
     time: str | bool | None = None
     by: str | None = None
     ignore: Sequence[str] = ()
+    concepts: Sequence[str] = ()  # if they are known beforehand
+    only_concepts: bool = False  # whether any other column is left out
 
 
 @dataclass(frozen=True)

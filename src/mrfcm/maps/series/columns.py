@@ -18,8 +18,16 @@ from mrfcm.cells.read import PARQUET_SUFFIXES, read_grids, read_tables, suffix_o
 from mrfcm.cells.text import as_text, is_text
 from mrfcm.cells.values import CellError
 from mrfcm.errors import DataError, UnknownNameError
-from mrfcm.learning.clock import check_even, may_be_time, read_numbers, read_times, time_columns
-from mrfcm.learning.timeline import Block, Layout
+from mrfcm.maps.names import matching_key
+from mrfcm.maps.series.clock import (
+    index_is_time,
+    may_be_time,
+    may_be_years,
+    read_numbers,
+    read_times,
+    time_columns,
+)
+from mrfcm.maps.series.timeline import Block, Layout
 from mrfcm.progress import notes
 
 _SERIES = re.compile(
@@ -34,6 +42,9 @@ def blocks_of_file(path: Path, layout: Layout) -> Iterator[Block]:
     tables = read_tables(path)
     for name, table in tables.items():
         place = path.name if len(tables) == 1 else f"{path.name}, sheet {name!r}"
+        if len(tables) > 1 and not _holds_numbers(table):
+            notes.warning("%s holds no numbers and is left out.", place)
+            continue
         block = _block(table, place, layout)
         if block.times is None and suffix_of(path) not in PARQUET_SUFFIXES:
             grid = read_grids(path)[name]
@@ -56,7 +67,9 @@ def block_of_frame(frame: Any, place: str, layout: Layout) -> Block:
     if hasattr(index, "to_timestamp"):
         frame = frame.to_timestamp()
         index = frame.index
-    if index.nlevels == 1 and index.name is None and index.dtype.kind not in "iufmM":
+    kind = index.dtype.kind
+    is_time = kind in "fmM" or (kind in "iu" and len(index) > 1 and index_is_time(index.to_numpy()))
+    if index.nlevels == 1 and index.name is None and not is_time:
         return _block(to_arrow(frame, place), place, layout)
     names = [f"the index {at + 1}" if name is None else name for at, name in enumerate(index.names)]
     table = to_arrow(frame.rename_axis(index=names), place)
@@ -68,10 +81,10 @@ def _plain_block(frame: Any, place: str, layout: Layout) -> Block | None:
     """Take a frame of nothing but numbers whole: there may be a thousand, of a thousand columns."""
     index, names = frame.index, tuple(str(name).strip() for name in frame.columns.tolist())
     counted = type(index).__name__ == "RangeIndex" and index.step == 1
-    if layout != Layout() or not counted or not _are_concepts(names):
+    if layout != Layout(concepts=layout.concepts) or not counted or not _are_concepts(names):
         return None
     values = frame.to_numpy()
-    if values.dtype.kind not in "fiub":
+    if values.dtype.kind not in "fiub" or may_be_years(values[:1].astype(float)).any():
         return None
     return Block(place, names, values.astype(float), np.zeros(len(values), int))
 
@@ -82,6 +95,10 @@ def _are_concepts(names: tuple[str, ...]) -> bool:
     return all(names) and len(set(names)) == len(names) and not any(special)
 
 
+def _holds_numbers(table: pa.Table) -> bool:
+    return any(np.isfinite(parse_numbers(as_text(each)).values).any() for each in table.columns)
+
+
 def _block(table: pa.Table, place: str, layout: Layout, index: Sequence[str] = ()) -> Block:
     time = [layout.time] if isinstance(layout.time, str) else []
     by = [] if layout.by is None else [layout.by]
@@ -89,20 +106,22 @@ def _block(table: pa.Table, place: str, layout: Layout, index: Sequence[str] = (
         if name not in table.column_names:
             raise UnknownNameError.among("column", name, table.column_names, place)
     rest = [name for name in table.column_names if name not in (*time, *by, *layout.ignore)]
+    key = matching_key(rest, layout.concepts)
+    known = set(map(key, layout.concepts))
     if layout.time is None or layout.time is True:
-        time = time_columns(table, rest, index, place)
+        time = time_columns(table, [name for name in rest if key(name) not in known], index, place)
     rest = [name for name in rest if name not in time]
     by += [name for name in rest if name in index and len(index) > 1 and layout.time is not False]
     rest = [name for name in rest if name not in index]
     times = read_times(table, time, place) if time and len(table) else None
     if layout.by is None:
-        by += [name for name in rest if _tells_series_apart(table, name, times)]
+        by += [n for n in rest if key(n) not in known and _tells_series_apart(table, n, times)]
+    if layout.only_concepts:
+        rest = [name for name in rest if key(name) in known] or rest
     concepts = tuple(name for name in rest if name not in by)
     values = np.empty((len(table), len(concepts)))
     for at, name in enumerate(concepts):
         values[:, at] = _concept(table, name, place)
-    if layout.time is None and times is not None:
-        check_even(times, time[0], place)
     if by and layout.by is None:
         notes.info("%s: %s tells the series apart.", place, " with ".join(map(repr, by)))
     return Block(place, concepts, values, _groups(table, by), times, time[0] if time else "")
@@ -134,7 +153,14 @@ def _groups(table: pa.Table, names: list[str]) -> Ints:
 
 def _concept(table: pa.Table, name: str, place: str) -> Floats:
     try:
-        return read_numbers(table, name, place)
+        values = read_numbers(table, name, place)
     except CellError as error:
         advice = "Correct it, or leave the column out with --ignore (ignore= in Python)."
+        if error.row == 0 and name == table.column_names[0]:
+            advice += " If each row is a concept, transpose the table: a row must be a time."
         raise DataError(f"{error} {advice}") from error
+    if is_text(table[name].type):
+        texts = table[name].filter(np.isnan(values)).drop_null().unique().to_pylist()
+        for text in (each for each in texts if each.startswith("#")):
+            notes.warning("%s, column %r: %s is read as an empty cell.", place, name, text)
+    return values

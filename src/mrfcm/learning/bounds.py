@@ -17,7 +17,7 @@ EVERY = "*"
 
 
 @dataclass(frozen=True)
-class Edges:
+class Bounds:
     """Bounds on each weight, row = source. Both are 0 for an edge that may not exist."""
 
     lower: Floats
@@ -30,7 +30,7 @@ class Edges:
         allowed: EdgeSet = None,
         forbidden: EdgeSet = None,
         signs: EdgeSet = None,
-    ) -> "Edges":
+    ) -> "Bounds":
         """`signs` maps pairs to 1 or -1, or is a matrix. An edge with a sign is allowed too."""
         sign = np.sign(_matrix("signs", signs, concepts))
         banned = _matrix("forbidden", forbidden, concepts) != 0
@@ -43,14 +43,14 @@ class Edges:
         possible = (free | (sign != 0)) & ~banned
         return cls(0.0 - (possible & (sign <= 0)), 0.0 + (possible & (sign >= 0)))
 
-    def within(self, mask: Bools) -> "Edges":
+    def within(self, mask: Bools) -> "Bounds":
         """Forbid every edge that `mask` does not mark."""
-        return Edges(np.where(mask, self.lower, 0), np.where(mask, self.upper, 0))
+        return Bounds(np.where(mask, self.lower, 0), np.where(mask, self.upper, 0))
 
-    def agreeing_with(self, weights: Floats) -> "Edges":
+    def agreeing_with(self, weights: Floats) -> "Bounds":
         """Keep the signs and absent edges of `weights`. A concept may still follow itself."""
         open_loops = np.eye(len(weights), dtype=bool) & (weights == 0)
-        return Edges(
+        return Bounds(
             np.where((weights < 0) | open_loops, self.lower, 0),
             np.where((weights > 0) | open_loops, self.upper, 0),
         )

@@ -1,0 +1,1 @@
+"""Time series: from files, frames and arrays to runs of even steps."""
