@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mrfcm import Map
+from mrfcm import Map, learn_map
 from mrfcm.learning.search import Population
 
 
@@ -81,3 +81,15 @@ def test_a_saved_map_forecasts_from_the_latest_year_in_raw_units(cli, economy, t
     cli("learn", series, "--out", saved, "--no-held-out")
     first, _ = json.loads(cli("forecast", saved, series, "--steps", 2, "--json").out)
     assert first["harvest"] == pytest.approx(5e6 + 4000 * (economy.rain.iloc[-1] - 800), rel=0.02)
+
+
+def test_a_scenario_on_a_learned_map_takes_and_gives_raw_units(cli, economy, tmp_path):
+    saved, plans = tmp_path / "map.json", tmp_path / "plans.csv"
+    learn_map(economy).write(saved)
+    one = json.loads(cli("simulate", saved, "--clamp", "rain=600", "--raw", "--json").out)
+    rain, harvest, _ = (row["final_in_units"] for row in one["table"])
+    assert (rain, harvest) == (pytest.approx(600), pytest.approx(5e6 - 4000 * 200, rel=0.03))
+    plans.write_text("rain,price\n600,\n,20\n")
+    many = json.loads(cli("simulate", saved, "--scenarios", plans, "--raw", "--json").out)
+    assert [row["final"] for row in many["table"][:3]] == pytest.approx(one["final"])
+    assert "look like raw values" in cli("simulate", saved, "--clamp", "rain=600").err

@@ -1,14 +1,14 @@
 """A flat fuzzy cognitive map. Each of its methods is written in the module named for that job."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfcm.errors import DataError, SettingError, UnknownNameError
+from mrfcm.errors import DataError, UnknownNameError
 from mrfcm.maps import (
     combining,
     comparing,
@@ -18,6 +18,7 @@ from mrfcm.maps import (
     record,
     scenarios,
     sensitivity,
+    settings,
     simulation,
     stability,
     structure,
@@ -35,7 +36,7 @@ from mrfcm.maps.edges import (
     square_matrix,
 )
 from mrfcm.maps.engine import Engine
-from mrfcm.maps.names import Positions, is_labelled
+from mrfcm.maps.names import Positions
 from mrfcm.maps.rules import Matrix, rule_name
 from mrfcm.maps.scaling import Scaling
 from mrfcm.maps.spread import Spread
@@ -79,36 +80,24 @@ class Map:
         drawing: Drawing | None = None,
     ) -> None:
         self.weights, self.concepts = labelled_matrix(weights, concepts)
-        size = len(self.concepts)
-        self.rule = _names(self._in_order("rule", rule, "modified"), rule_name)
-        self.transfer = _names(self._in_order("transfer", transfer, "logistic"), transfer_name)
-        self.gain = _numbers("gain", self._in_order("gain", gain, 1.0))
-        self.bias = _numbers("bias", self._in_order("bias", bias, 0.0))
+        size, at = len(self.concepts), self.position
+        self.rule = settings.words("rule", rule, at, "modified", rule_name)
+        self.transfer = settings.words("transfer", transfer, at, "logistic", transfer_name)
+        self.gain = settings.numbers("gain", gain, at, 1.0)
+        self.bias = settings.numbers("bias", bias, at, 0.0)
         self.conventions = conventions or Conventions()
         self.scaling, self.spread, self.drawing = scaling, spread, drawing
         if hasattr(confidence, "columns"):
             confidence, _ = frame_in_order(confidence, self.concepts)
         self.confidence = None if confidence is None else square_matrix(confidence, "confidence")
         if scaling is not None:
-            _one_each("scaling", scaling.low, size)
+            settings.check_length("scaling", scaling.low, size)
         if self.confidence is not None:
-            _one_each("confidence", range(self.confidence.shape[0]), size)
+            settings.check_length("confidence", range(self.confidence.shape[0]), size)
             if not np.isfinite(self.confidence.sum()):
                 raise DataError("Each edge's confidence must be a finite number.")
         for edge in spread.edges if spread else ():
             self.position(edge.source), self.position(edge.target)
-
-    def _in_order(self, what: str, given: Any, default: object) -> Any:
-        """One value, or a list of one a concept. Concepts that labels leave out get `default`."""
-        if np.isscalar(given):
-            return given
-        if not is_labelled(given, self.concepts):
-            is_many = isinstance(given, list | tuple) or np.ndim(given)
-            return _one_each(what, given, len(self.concepts)) if is_many else given
-        values = [default] * len(self.concepts)
-        for name, value in given.items():
-            values[self.position(name)] = value
-        return values
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in FIELDS and name in vars(self):
@@ -255,6 +244,7 @@ class Map:
     step = simulation.step
     simulate = simulation.simulate
     forecast = simulation.forecast
+    to_states = simulation.to_states
     guarantee = stability.guarantee
 
     scenario = scenarios.scenario
@@ -277,28 +267,3 @@ class Map:
     from_networkx = staticmethod(graphs.from_networkx)
     to_record = record.to_record
     from_record = staticmethod(record.from_record)
-
-
-def _names(given: Any, our_name: Callable[[object], str]) -> str | tuple[str, ...]:
-    if np.ndim(given) == 0:
-        return our_name(given)
-    names = {word: our_name(word) for word in set(map(str, given))}
-    return tuple(names[str(word)] for word in given)
-
-
-def _numbers(what: str, given: ArrayLike) -> Any:
-    """A float, or a read-only array of one a concept."""
-    try:
-        numbers = np.array(given, dtype=float)
-    except (TypeError, ValueError):
-        numbers = np.array(np.nan)
-    if numbers.ndim > 1 or not np.isfinite(numbers).all():
-        raise SettingError(f"The {what} must be a finite number, or one a concept, not {given!r}.")
-    numbers.flags.writeable = False
-    return numbers if numbers.ndim else float(numbers)
-
-
-def _one_each(what: str, values: Any, size: int) -> Any:
-    if len(values) != size:
-        raise SettingError(f"The {what} has {len(values)} values, but there are {size} concepts.")
-    return values

@@ -127,7 +127,7 @@ def run(
     if m.scaling is not None and _look_raw(start, clamps):
         notes.warning(
             "Starts and clamps are states, from -1 to 1, and some of these look like raw values. "
-            "A forecast takes raw values."
+            "Convert those with --raw (m.to_states in Python)."
         )
     runs = m.engine.run(conventions, start, clamps, pushes)
     # Copied, because the caller may change its arrays before it asks for the trajectory.
@@ -156,6 +156,17 @@ def forecast(
         row[:] = state = step(m, state)
     values = path if m.scaling is None else m.scaling.to_raw(path)
     return pd.DataFrame(values, pd.RangeIndex(1, count + 1, name="step"), m.concepts)
+
+
+def to_states(m: "Map", raw: Values) -> dict[str, Any]:
+    """Values in the units that the map was learned from, as {name: state} for a start or clamp."""
+    values = partial_states(raw, m.position, "value")
+    if values is None:
+        return {}
+    states = values if m.scaling is None else m.scaling.to_states(values)
+    columns = zip(m.concepts, np.where(np.isnan(values), np.nan, states).T, strict=True)
+    named = raw if isinstance(raw, dict) else ()
+    return {name: each for name, each in columns if name in named or not np.isnan(each).all()}
 
 
 def _look_raw(*arrays: Floats | None) -> bool:

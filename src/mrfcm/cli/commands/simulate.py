@@ -1,6 +1,7 @@
 """`mrfcm simulate`: a flat map's baseline, a scenario with its intervals, or many scenarios."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -57,6 +58,9 @@ def simulate(
         Path | None, typer.Option(help="A table: a row a scenario, a column a clamped concept.")
     ] = None,
     start: options.Start = None,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="Starts, clamps and nudges are in a learned map's units.")
+    ] = False,
     sheet: options.Sheet = None,
     out: Annotated[Path | None, typer.Option(help="Write the table to .csv or .xlsx.")] = None,
     as_json: AsJson = False,
@@ -100,16 +104,17 @@ def simulate(
     )
     m = m if margin is None else m.with_margin(margin)
     saved_clamps = {} if saved is None else (m.drawing or Drawing()).clamp_of(saved)
+    as_states: Callable[[Any], dict[str, Any]] = m.to_states if raw else dict
     asked = _Asked(
-        named("--start", start, number) or None,
-        saved_clamps | named("--clamp", clamp, number),
+        as_states(named("--start", start, number)) or None,
+        saved_clamps | as_states(named("--clamp", clamp, number)),
         named("--push", push, number),
-        named("--nudge", nudge, number),
+        as_states(named("--nudge", nudge, number)),
     )
     if scenarios is not None:
         if margin is not None or bootstrap:
             raise SettingError("Intervals are for one scenario at a time, not for --scenarios.")
-        answer = _many(m, asked, scenarios)
+        answer = _many(m, asked, scenarios, raw)
     elif draws and (m.spread is not None or bootstrap):
         drawn = m.uncertainty(
             asked.clamp,
@@ -156,10 +161,11 @@ def _with_intervals(m: "Map", asked: _Asked, drawn: "Uncertainty", brief: bool) 
     return answer
 
 
-def _many(m: "Map", asked: _Asked, path: Path) -> _Answer:
+def _many(m: "Map", asked: _Asked, path: Path, raw: bool) -> _Answer:
     from mrfcm.maps.files.scenario_table import ScenarioTable
 
     table = ScenarioTable.read(path, m)
+    table = replace(table, clamp=m.to_states(table.clamp)) if raw else table
     clamps = table.clamps_with(asked.clamp)
     many = m.scenario(clamps, push=asked.push, nudge=asked.nudge, start=asked.start)
     lines = [f"Baseline: {many.baseline.ending}.", f"Scenarios: {many.result.ending}."]
