@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 
 from mrfcm import Database
 from mrfcm.dimensions.bags import collect_bags
@@ -68,9 +69,27 @@ def test_a_later_date_in_an_earlier_row_is_hidden_until_it_comes():
         "shops": table("id"),
         "orders": table([], "day", shop="shops"),
     }
-    family = Family(("filled", "lowest"), (0, 0), field=Field("shipped", part="age"))
-    pooled = Pooler(bags_of(frames, tables, "orders")).pool([family])
-    np.testing.assert_array_equal(pooled, [[0, 0.5, 1], [np.nan, 2, 1]])
+    ages = Family(("filled", "lowest"), (0, 0), field=Field("shipped", part="age"))
+    lags = Family(("mean",), (0,), field=Field("shipped", part="lag", since="day"))
+    pooled = Pooler(bags_of(frames, tables, "orders")).pool([ages, lags])
+    np.testing.assert_array_equal(pooled, [[0, 0.5, 1], [np.nan, 2, 1], [np.nan, 2, 4.5]])
+
+
+@pytest.mark.parametrize(
+    "dates, seen",
+    [
+        (["2020-03-13", "2020-03-14", "2020-03-15"], 2),
+        (["2019-12-01", "2020-01-01", "2020-02-01", "2020-03-01"], 3),
+        (["2020-03-13 00:00", "2020-03-15 00:00", "2020-03-15 08:00"], 3),
+    ],
+)
+def test_a_row_dated_by_its_day_or_month_counts_once_that_is_over(dates, seen):
+    frames = {
+        "loans": PEOPLE | {"day": pd.to_datetime(["2020-03-15 09:00"] * 3)},
+        "payments": {"loan": [1] * len(dates), "day": pd.to_datetime(dates)},
+    }
+    tables = {"loans": table("id", "day"), "payments": table([], "day", loan="loans")}
+    assert bags_of(frames, tables, "payments").slices.sizes.tolist() == [seen, 0, 0]
 
 
 def test_a_hub_is_listed_once_however_many_entities_reach_it():

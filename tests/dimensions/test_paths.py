@@ -65,6 +65,12 @@ def test_a_self_reference_leads_both_up_and_down():
     assert {"a (its boss)", "a (by boss)"} <= set(names(database({"a.boss": "a"})))
 
 
+def test_entities_that_only_share_a_parent_are_no_inputs_to_each_other():
+    paths = find_dimensions(database({"a.k": "b"}, {"b": 3}))
+    assert [each.name for each in paths.kept] == ["a", "b"]
+    assert [each.route for each in paths.left_out] == ["a > b > a"]
+
+
 def test_a_path_through_a_hub_is_left_out_for_its_cost():
     db = database({"b.k": "a", "b.hub": "h", "c.hub": "h"}, {"b": 2000, "c": 2000, "h": 1})
     reasons = {each.route: each.reason for each in find_dimensions(db).left_out}

@@ -7,6 +7,7 @@ import numpy as np
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions import kernels
+from mrfcm.dimensions.grain import round_down
 from mrfcm.dimensions.graph import Graph, Groups, View, own_times, take, take_floats
 from mrfcm.dimensions.steps import Dimension, Steps
 
@@ -59,7 +60,9 @@ class Bags:
     def horizons(self) -> Floats:
         """The earliest time that each entity cannot see. Its own row and its parents may tie."""
         assert self.cutoffs is not None
-        return self.cutoffs if self.dimension.descent else np.nextafter(self.cutoffs, np.inf)
+        if not self.dimension.descent:
+            return np.nextafter(self.cutoffs, np.inf)
+        return round_down(self.cutoffs, self.dimension.grain)
 
     def walks_of(self, entity: int) -> slice:
         return slice(self.slices.firsts[entity], self.slices.ends[entity])

@@ -7,11 +7,12 @@ import numpy as np
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import Bags
 from mrfcm.dimensions.graph import Graph, View, own_times, take, take_floats
-from mrfcm.dimensions.steps import Dimension, Field, Step, Steps
+from mrfcm.dimensions.steps import Dimension, Field, Part, Step, Steps
 from mrfcm.errors import DataError
 from mrfcm.tables.encoded import Categories, Numbers, Times
 
 DAY = 86_400.0
+CALENDAR: tuple[Part, ...] = ("month", "weekday", "hour")
 MOST_WIDENING_STEPS = 3
 MOST_WIDENING_TABLES = 12
 
@@ -59,7 +60,8 @@ def _fields_of(graph: Graph, dimension: Dimension, via: Steps) -> Iterator[Field
         elif graph.cutoffs is None:
             yield Field(name, via, "days")
         elif not dimension.steps and name == table.time:
-            yield from (Field(name, via, part) for part in ("days", "month", "weekday", "hour"))
+            yield Field(name, via, "days")
+            yield from (Field(name, via, part) for part in CALENDAR)
         else:
             yield Field(name, via, "age")
 
@@ -83,9 +85,22 @@ def _counts_of(graph: Graph, dimension: Dimension, via: Steps) -> Iterator[Field
             yield Field(via=via, counted=step)
 
 
+def date_fields(graph: Graph, dimension: Dimension) -> list[Field]:
+    """What else the dates of a bag's own rows tell: the calendar, and the days between them."""
+    table, timed = graph.tables[dimension.table], graph.cutoffs is not None
+    dates = {name: each.values for name, each in table.columns.items() if isinstance(each, Times)}
+    if not dates or (timed and not dimension.steps):  # the entity's own are among its fields
+        return []
+    first = table.time or min(dates, key=lambda name: np.nanmin(dates[name], initial=np.inf))
+    lags = [Field(name, part="lag", since=first) for name in dates if name != first]
+    on_calendar = [] if timed and not table.time else [first]
+    parts = CALENDAR if dimension.single else CALENDAR[1:]
+    return lags + [Field(name, part=part) for name in on_calendar for part in parts]
+
+
 def may_be_late(graph: Graph, field: Field) -> bool:
     """Whether a field's value can become known after its row does."""
-    dated = field.part == "age" or any(graph.tables[step.table].time for step in field.via)
+    dated = field.part in ("age", "lag") or any(graph.tables[step.table].time for step in field.via)
     return graph.cutoffs is not None and dated
 
 
@@ -134,12 +149,15 @@ class Rows:
             if (times := own_times(view.table)) is not None:
                 known = np.fmax(known, take_floats(times, rows))
         if field.part == "age":
-            known = np.fmax(known, self._stored(field))
+            known = np.fmax(known, self._stored(field.via, field.column))
+        elif field.part == "lag":
+            both = (self._stored(field.via, name) for name in (field.column, field.since))
+            known = np.fmax(known, np.maximum(*both))
         return None if base is not None and np.array_equal(known, base) else known
 
-    def _stored(self, field: Field) -> Floats:
-        view, rows = self.reach(field.via)
-        column = view.table.columns[field.column]
+    def _stored(self, via: Steps, name: str) -> Floats:
+        view, rows = self.reach(via)
+        column = view.table.columns[name]
         assert not isinstance(column, Categories)
         return take_floats(column.values, view.table_rows(rows))
 
@@ -151,9 +169,10 @@ class Rows:
         column = view.table.columns[field.column]
         if isinstance(column, Categories):
             return Categories(take(column.codes, view.table_rows(rows)), column.labels)
-        return Numbers(
-            _date_part(self._stored(field), field) if field.part else self._stored(field)
-        )
+        values = self._stored(field.via, field.column)
+        if field.since:
+            values -= self._stored(field.via, field.since)
+        return Numbers(_date_part(values, field) if field.part else values)
 
 
 def _date_part(seconds: Floats, field: Field) -> Floats:

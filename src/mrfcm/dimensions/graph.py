@@ -18,7 +18,7 @@ from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import ORPHAN, Table, Times
 
 MOST_INHERITING_STEPS = 3
-UNDATED = -1e18  # the cut-off of an entity without a time: before any date
+UNDATED = -1e15  # the cut-off of an entity without a time: before any date
 
 
 @dataclass(frozen=True, eq=False)

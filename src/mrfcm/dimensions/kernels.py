@@ -12,6 +12,7 @@ from mrfcm.compiled import kernel
 
 COUNT, SHARE, FILLED, SUM, MEAN, LOWEST, HIGHEST, SPREAD = range(8)
 SMALLEST_SCALE = 1e-100
+LARGEST = 1e38  # that a measure can be, so that it is finite in single precision too
 # A sum this small beside its largest term is rounding, whose sign would depend on row order.
 ROUNDING = 1e-11
 
@@ -195,4 +196,4 @@ def pool_family(
                 if lowest[slot] < 0 < highest[slot] and abs(mean) < ROUNDING * highest[slot]:
                     mean = 0.0
                 result = mean * count[slot] * left if aggregate == SUM else mean
-            out[m, entity] = result
+            out[m, entity] = LARGEST * np.sign(result) if abs(result) > LARGEST else result

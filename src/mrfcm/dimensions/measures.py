@@ -1,11 +1,11 @@
 """What is measured of a bag. Measures that one pass over the walks can give form a family."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from msgspec import Struct, structs
@@ -71,6 +71,7 @@ class Family(Struct, frozen=True, omit_defaults=True, dict=True):
     field: Field | None = None
     times: Field | None = None
     half_life: float | None = None
+    precise: bool = False  # whether single precision would blur or overflow its values
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -101,6 +102,11 @@ class Family(Struct, frozen=True, omit_defaults=True, dict=True):
                 where.append(Condition(facet.field, None, bounds[part], bounds[part + 1]))
         field = self.field or (None if where or not self.facets else self.facets[0].field)
         return Measure(self.aggregates[m], field, tuple(where[::-1]), self.half_life, self.times)
+
+
+def measure_type(families: Iterable[Family]) -> type[np.floating[Any]]:
+    """Single precision halves the memory, and hides the rounding that row order brings to sums."""
+    return np.float64 if any(family.precise for family in families) else np.float32
 
 
 def list_measures(families: Sequence[Family]) -> list[Measure]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from mrfcm.dimensions.grain import grain_of
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.steps import Dimension, Steps, depth_of
 
@@ -27,6 +28,7 @@ def name_dimensions(graph: Graph, paths: Sequence[Steps]) -> tuple[Dimension, ..
                 steps[-1].table if steps else graph.target.name,
                 steps,
                 single=all(graph.is_one_to_one(step) for step in steps if step.down),
+                grain=grain_of(graph, steps),
             )
         )
     return tuple(dimensions)

@@ -94,6 +94,8 @@ class _Search:
                 if onward.child not in passed and step.table != reach.anchor:
                     self._queue_step(replace(reach, steps=(*reach.steps, step)), onward)
             return ""
+        if not self.named and _finds_peers(self.graph, reach, step):
+            return "without a cut-off, it would depend on which other entities are given"
         further = _advance(self.graph, reach, step)
         if further is None:
             return ""
@@ -161,6 +163,12 @@ def _has_siblings(graph: Graph, step: Step, reach: _Reach) -> bool:
     if len(reach.steps) == 1 and table.time and len(table.columns) == 1:
         return False
     return bool(graph.children(step).sizes.max(initial=0) > 1)
+
+
+def _finds_peers(graph: Graph, reach: _Reach, step: Step) -> bool:
+    """Whether a step comes back down to the entities that merely share a parent with this one."""
+    back = step.down and step.child == graph.target.name and step.parent != step.child
+    return back and graph.cutoffs is None and not reach.has_descended
 
 
 def _budget(graph: Graph, steps: Steps) -> int:

@@ -10,7 +10,7 @@ from mrfcm.dimensions import kernels
 from mrfcm.dimensions.bags import Bags, Slices
 from mrfcm.dimensions.fields import DAY, Rows
 from mrfcm.dimensions.graph import take
-from mrfcm.dimensions.measures import Facet, Family
+from mrfcm.dimensions.measures import Facet, Family, measure_type
 from mrfcm.dimensions.steps import Field
 
 NO_CODES: Ints = np.empty(0, np.int32)
@@ -44,7 +44,9 @@ class Pooler(Rows):
     def pool(self, families: Sequence[Family], out: Floats | None = None) -> Floats:
         """A row for each measure and a column for each entity; NaN where there is no value."""
         if out is None:
-            out = np.empty((sum(map(len, families)), len(self.bags.anchors)), np.float32)
+            out = np.empty(
+                (sum(map(len, families)), len(self.bags.anchors)), measure_type(families)
+            )
         first = 0
         for family in families:
             self._pool_family(family, out[first : first + len(family)])
@@ -96,7 +98,8 @@ class Pooler(Rows):
         cells = self.cells(family.facets) if family.facets else NO_CODES
         values = self.numbers(family.field) if family.field else NO_VALUES
         if family.times:
-            values = values * self.numbers(family.times)
+            with np.errstate(over="ignore"):
+                values = values * self.numbers(family.times)
         if order is not None:
             cells = cells[order] if family.facets else cells
             values = values[order] if family.field else values

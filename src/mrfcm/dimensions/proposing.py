@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
 import numpy as np
+from msgspec import structs
 
-from mrfcm.dimensions.fields import DAY, counted_fields, list_fields, near_fields
+from mrfcm.dimensions.fields import DAY, counted_fields, date_fields, list_fields, near_fields
 from mrfcm.dimensions.graph import UNDATED
 from mrfcm.dimensions.measures import Aggregate, Facet, Family
 from mrfcm.dimensions.pooling import Pooler
@@ -39,22 +40,27 @@ def propose(pooler: Pooler) -> list[Family]:
     fields = list_fields(graph, dimension)
     families = [Family(("count",), (0,))] if dimension.steps else []
     if dimension.single:
-        families += _of_one_row(vocabulary, fields)
+        families += _of_one_row(vocabulary, fields + date_fields(graph, dimension))
     elif depth_of(dimension.steps) > DEPTH_OF_JOINS:
         families += _plain(vocabulary, fields)
     else:
         fields += counted_fields(graph, dimension)
-        families += _plain(vocabulary, fields)
+        families += _plain(vocabulary, fields + date_fields(graph, dimension))
         families += _fading(vocabulary, fields)
         if not graph.is_one_way(dimension.steps[-1]):
             families += _joined(vocabulary, fields, near_fields(graph, dimension))
-    return [family for family in families if len(family)]
+    exact = {field for field in fields if vocabulary.needs_precision(field)}
+    return [
+        structs.replace(family, precise=True) if exact & {family.field, family.times} else family
+        for family in families
+        if len(family)
+    ]
 
 
 def _of_one_row(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]:
     levels = _levels_each(vocabulary, fields)
     for field in fields:
-        if field.part == "month" and _days_covered(vocabulary.pooler) < 2 * 365:
+        if field.part == "month" and 0 < _days_covered(vocabulary.pooler) < 2 * 365:
             continue  # a month that came only once is a date, not a season
         # The entity's own date gets broad ranges only. Fine steps would learn single days, and
         # then hold the last day's level for all the future.

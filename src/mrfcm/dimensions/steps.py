@@ -32,6 +32,8 @@ class Step(Struct, frozen=True, omit_defaults=True, cache_hash=True):
 
 
 Steps = tuple[Step, ...]
+Part = Literal["", "days", "age", "lag", "month", "weekday", "hour"]
+Grain = Literal["", "D", "M", "Y"]  # none, day, month or year, as NumPy spells them
 
 
 def depth_of(steps: Steps) -> int:
@@ -54,13 +56,15 @@ class Field(Struct, frozen=True, omit_defaults=True, cache_hash=True):
 
     column: str = ""
     via: Steps = ()
-    # What is taken from a date: days since 1970, days before the cut-off, or a calendar part.
-    part: Literal["", "days", "age", "month", "weekday", "hour"] = ""
+    # What is taken from a date: days since 1970, days before the cut-off, days after the row's
+    # date `since`, or a calendar part.
+    part: Part = ""
+    since: str = ""
     # Instead of a column, the number of rows that this step reaches.
     counted: Step | None = None
 
 
-class Dimension(Struct, frozen=True):
+class Dimension(Struct, frozen=True, omit_defaults=True):
     """A path from the target table. Without steps, it is the entity's own row."""
 
     name: str
@@ -68,6 +72,8 @@ class Dimension(Struct, frozen=True):
     table: str
     steps: Steps
     single: bool  # whether its bags are of one row at most, as with a parent
+    # The coarsest unit in which the path's rows are dated. Such a row counts once its unit is over.
+    grain: Grain = ""
 
     @property
     def climb(self) -> Steps:

@@ -14,6 +14,7 @@ from mrfcm.tables.encoded import Categories
 
 FEWEST_ROWS = 3
 RANGES = 5
+LEAST_RELATIVE_SPREAD, LEAST_SPREAD = 1e-4, 1e-15
 # A number with this few values more than there are ranges keeps each value apart.
 SPARE_VALUES = 3
 
@@ -27,6 +28,13 @@ class Vocabulary:
 
     def is_numeric(self, field: Field) -> bool:
         return not isinstance(self.pooler.read(field), Categories)
+
+    def needs_precision(self, field: Field) -> bool:
+        """Whether a number's values are tiny, or lie close together far from zero."""
+        edges = self._range_edges(field) if self.is_numeric(field) and field.part != "age" else ()
+        if len(edges) < 2:
+            return False
+        return edges[-1] - edges[0] < max(LEAST_RELATIVE_SPREAD * abs(edges[0]), LEAST_SPREAD)
 
     def facets(self, fields: Sequence[Field], levels: int) -> list[Facet]:
         """The facets of the fields that vary. An age has none, as it differs by entity."""

@@ -25,6 +25,8 @@ def field_name(field: Field, dimension: Dimension) -> str:
     name = _count_name(field.counted) if field.counted else field.column
     if field.part == "age":
         name = f"days since {name}"
+    elif field.part == "lag":
+        name = f"days from {field.since} to {name}"
     elif field.part not in ("", "days"):
         name = f"{field.part} of {name}"
     if not field.via:
@@ -53,6 +55,7 @@ def source_column(field: Field, dimension: Dimension) -> str:
 def source_columns(measure: Measure, dimension: Dimension) -> tuple[str, ...]:
     """Every column that a measure reads. The size of a bag reads its table."""
     found = dict.fromkeys(source_column(field, dimension) for field in measure.fields)
+    found |= dict.fromkeys(f"{dimension.table}.{f.since}" for f in measure.fields if f.since)
     return tuple(found) or (dimension.table,)
 
 

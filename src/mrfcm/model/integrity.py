@@ -75,7 +75,7 @@ def _can_pool(family: Family, dimension: Dimension, schema: Schema) -> bool:
         len(family.aggregates) == len(family.cells)
         and all(0 <= cell < cells for cell in family.cells)
         and all(
-            field.counted or field.column in schema.tables[table].inputs
+            {field.column, field.since} <= {"", *schema.tables[table].inputs}
             for field, table in zip(family.fields, tables, strict=True)
         )
     )

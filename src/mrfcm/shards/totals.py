@@ -13,7 +13,7 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import Bags
 from mrfcm.dimensions.fields import DAY
 from mrfcm.dimensions.kernels import ROUNDING
-from mrfcm.dimensions.measures import Family
+from mrfcm.dimensions.measures import Family, measure_type
 from mrfcm.dimensions.pooling import Pooler
 
 _BEFORE_ALL = -np.finfo(float).max
@@ -95,7 +95,9 @@ class Totals:
         """A row for each measure and a column for each entity."""
         cutoffs = self._cutoffs[self._order] if self._is_timed else None
         rows = [row for part in self._parts for row in part.rows(self.sizes[self._order], cutoffs)]
-        out = np.empty((len(rows), len(self._order)), np.float32)
+        out = np.empty(
+            (len(rows), len(self._order)), measure_type(each.family for each in self._parts)
+        )
         out[:, self._order] = np.reshape(rows, out.shape)
         return out
 

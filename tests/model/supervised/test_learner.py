@@ -5,7 +5,7 @@ from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
 import mrfcm
 from mrfcm.datasets.planted import make_planted
-from mrfcm.model.supervised import learner
+from mrfcm.model.supervised import ridge
 
 TASKS = ["binary", "multiclass", "regression"]
 
@@ -153,6 +153,26 @@ def test_two_fields_of_one_row_are_joined():
     assert set(model.measures()["columns"][0]) == {"things.colour", "things.shape"}
 
 
+@pytest.mark.parametrize("offset, unit, stray", [(1.7e9, 20, 0), (0, 1e-50, 0), (0, 1, 1e308)])
+def test_the_size_of_a_columns_values_does_not_matter(offset, unit, stray):
+    rows = one_table(300)
+    rows["y"] = rows["a"] + rows["b"]
+    rows["a"] = offset + unit * rows["a"] + stray * (rows.index == 0)
+    model = mrfcm.fit({"t": rows}, "t.y")
+    assert r2_score(rows["y"], model.predict({"t": rows})["prediction"]) > 0.95
+
+
+def test_many_entities_lose_no_category_to_the_screen():
+    random = np.random.default_rng(0)
+    effects, words = random.normal(size=300), random.integers(300, size=(5000, 4))
+    frames = {
+        "page": {"page_id": np.arange(5000), "y": effects[words].sum(axis=1)},
+        "words": {"page_id": np.arange(5000).repeat(4), "word": [f"w{n}" for n in words.flat]},
+    }
+    predicted = mrfcm.fit(frames, "page.y").predict(frames)["prediction"]
+    assert r2_score(frames["page"]["y"], predicted) > 0.97
+
+
 def test_being_missing_is_information():
     rows = one_table()
     rows["y"] = rows["b"] + 2 * (rows["a"] > 0.5)
@@ -222,7 +242,8 @@ def test_wrong_settings_are_named(settings, message):
 
 
 def test_screening_on_a_sample_keeps_the_signal_and_any_thread_count_agrees(monkeypatch):
-    monkeypatch.setattr(learner, "MOST_FOR_RIDGE", 4000)
+    monkeypatch.setattr(ridge, "MOST_CELLS", 0)
+    monkeypatch.setattr(ridge, "FEWEST_ENTITIES", 3000)
     planted = make_planted(6000, "regression")
     scores = []
     for threads in "1", "2":

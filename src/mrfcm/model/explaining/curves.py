@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mrfcm.arrays import Floats
+from mrfcm.dimensions.measures import measure_type
 from mrfcm.dimensions.wording import measure_value, unit_of
 from mrfcm.limits import check_count
 from mrfcm.model.explaining.outputs import Output, output_for
@@ -93,7 +94,7 @@ def _points_at(part: Part, m: int, values: Floats) -> Floats:
     low = part.low
     mine = part.measures == m
     concepts = np.flatnonzero(mine.any(axis=1))
-    measures = np.tile(values.astype(np.float32), (len(low.measures), 1))
+    measures = np.tile(values.astype(measure_type(low.families)), (len(low.measures), 1))
     degrees = low.terms.values(measures)[part.terms[concepts]]
     averages = _average_degrees(part)[part.terms[concepts]]
     held = np.where(mine[concepts, :, None], degrees, averages[..., None])
@@ -107,7 +108,7 @@ def _points_at(part: Part, m: int, values: Floats) -> Floats:
 def _average_degrees(part: Part) -> Floats:
     """Each term's mean over the training entities, as far as the quantiles tell it."""
     low = part.low
-    quantiles = np.asarray(low.quantiles, np.float32)
+    quantiles = np.asarray(low.quantiles, measure_type(low.families))
     known = np.trapezoid(low.terms.values(quantiles), axis=1) / (quantiles.shape[1] - 1)
     missing = low.missing[low.terms.measures]
     averages: Floats = (1 - missing) * known + missing * low.terms.if_missing

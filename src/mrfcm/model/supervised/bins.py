@@ -29,7 +29,7 @@ class Bins:
         """The entities must be shuffled already: the steps come from the first ones."""
         size, entities = measures.shape
         steps = steps or (STEPS if entities <= ENTITIES_SORTED else MOST_STEPS)
-        below, above = np.zeros((2, size, steps + 2), np.float32)
+        below, above = np.zeros((2, size, steps + 2), measures.dtype)
         codes, counts = np.empty(measures.shape, np.uint8), np.zeros(size, np.int64)
 
         def fill(rows: slice) -> None:

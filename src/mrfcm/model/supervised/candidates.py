@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.blocks import by_blocks
 from mrfcm.dimensions.graph import Graph
-from mrfcm.dimensions.measures import Family, keep_measures
+from mrfcm.dimensions.measures import Family, keep_measures, measure_type
 from mrfcm.dimensions.pooling import Pooler
 from mrfcm.dimensions.proposing import DEPTH_OF_JOINS, propose
 from mrfcm.dimensions.steps import Dimension, depth_of
@@ -57,7 +58,7 @@ class Candidates:
         large = len(entities) > 1_000
         families = in_threads(lambda each: _allowed(Pooler(each), signs), bags, large)
         sizes = [sum(map(len, each)) for each in families]
-        values = np.empty((sum(sizes), len(entities)), np.float32)
+        values = np.empty((sum(sizes), len(entities)), measure_type(chain(*families)))
         jobs = list(zip(bags, families, np.split(values, np.cumsum(sizes)[:-1]), strict=True))
         in_threads(lambda job: Pooler(job[0]).pool(job[1], job[2]), jobs, large)
         bins = Bins.of(values)
@@ -82,7 +83,7 @@ class Candidates:
 
     def pooled_for(self, graph: Graph, entities: Ints) -> "Candidates":
         """The same measures for other entities."""
-        values = np.empty((len(self), len(entities)), np.float32)
+        values = np.empty((len(self), len(entities)), self.values.dtype)
         for d, (dimension, families) in enumerate(zip(self.dimensions, self.families, strict=True)):
             if families:
                 rows = values[self.bounds[d] : self.bounds[d + 1]]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.dimensions.terms import Terms
+from mrfcm.dimensions.terms import Terms, weighted_sums
 from mrfcm.model.examples import Examples
 from mrfcm.model.link import to_probabilities
 from mrfcm.model.supervised.candidates import Candidates
@@ -52,6 +52,16 @@ class Design:
             return totals / len(self)
         shares = (totals + 0.05) / (len(self) + 0.1)  # so that an absent class has a finite score
         return np.log(shares / (1 - shares) if len(shares) == 1 else shares)
+
+    def scores_of(self, terms: Terms, concepts: Ints, points: Floats, measures: Floats) -> Floats:
+        """What some concepts give by each fit, centred: by (fit, output, entity)."""
+        scores = weighted_sums(terms, concepts, points.reshape(len(points), -1), measures)
+        scores -= (scores @ self.weights / len(self))[:, None]
+        return scores.reshape(*points.shape[1:], -1)
+
+    def held_out(self, scores: Floats) -> Floats:
+        """Of such scores, each entity's by the fit that did not see it."""
+        return scores[self.folds, :, np.arange(len(self))]
 
     def misses(self, scores: Floats) -> Floats:
         """Actual minus expected outputs, which is the downward slope of the loss."""

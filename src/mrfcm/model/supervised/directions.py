@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from mrfcm.arrays import Floats
+from mrfcm.dimensions.fields import CALENDAR
 from mrfcm.dimensions.measures import Aggregate, Family
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.dimensions.wording import source_column
@@ -54,6 +55,9 @@ def _sign(
     family: Family, aggregate: Aggregate, dimension: Dimension, signs: Mapping[str, int]
 ) -> float:
     bound = [field for field in family.fields if source_column(field, dimension) in signs]
+    since = {f"{dimension.table}.{field.since}" for field in family.fields if field.since}
+    if since & signs.keys() or any(field.part in CALENDAR for field in bound):
+        return np.nan
     if not bound:
         return 0
     # A spread, a range or a product can move either way when the column rises.

@@ -29,8 +29,6 @@ from mrfcm.tables.database import Database
 MOST_UNSCREENED = 4_000
 SAMPLE_SHARE = 1 / 16
 SAMPLE_SIZES = (2_000, 8_000)
-# With more than this, boosting finds by itself whatever the ridge would add.
-MOST_FOR_RIDGE = 15_000
 STEPS_WHEN_CAPPED = 8
 
 
@@ -62,8 +60,7 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
             shuffle_by_content(graph, dimensions, examples.entities, extras, seed)
         )
         design = self._design(db, dimensions, examples, seed)
-        fits = [boost(design, seed), *([ridge(design)] if len(design) <= MOST_FOR_RIDGE else [])]
-        fit = blend(design, fits)
+        fit = blend(design, [boost(design, seed), ridge(design)])
         mean_scores = design.weights @ fit.held_out / len(design) * design.unit + design.centre
         return assemble(split(design, fit), mean_scores, examples)
 
@@ -87,7 +84,7 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
         if sample is examples:
             candidates = candidates.take(np.flatnonzero(candidates.priors))
         else:
-            candidates = candidates.take(screen(design(candidates, sample), seed))
+            candidates = candidates.take(screen(design(candidates, sample), len(examples), seed))
             candidates = candidates.pooled_for(graph, examples.entities)
         whole = design(candidates, examples)
         if self.max_measures is None:

@@ -8,7 +8,7 @@ import numpy as np
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.measures import Family, keep_measures
 from mrfcm.dimensions.steps import Dimension
-from mrfcm.dimensions.terms import NO_TERM, Terms, weighted_sums
+from mrfcm.dimensions.terms import NO_TERM, Terms
 from mrfcm.model.supervised.design import Design, Fit
 from mrfcm.parallel import in_threads
 
@@ -61,10 +61,8 @@ def _part(design: Design, fit: Fit, owner: int, own: Ints, unexplained: Floats) 
     terms = Terms(places, terms.zeros, terms.ones, terms.if_missing)
     marks = np.isin(np.arange(*candidates.bounds[owner : owner + 2]), wanted)
     measures = candidates.values[wanted]
-    scores = weighted_sums(terms, concepts, points.reshape(len(own), -1), measures)
-    scores -= (scores @ design.weights / len(design))[:, None]
-    scores = scores.reshape(*points.shape[1:], -1)
-    held_out = scores[design.folds, :, np.arange(len(design))]
+    scores = design.scores_of(terms, concepts, points, measures)
+    held_out = design.held_out(scores)
     beside = design.misses(fit.held_out - held_out)
     return Part(
         candidates.dimensions[owner],

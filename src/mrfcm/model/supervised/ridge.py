@@ -12,35 +12,52 @@ PENALTIES = np.logspace(-3, 2, 16)  # as shares of the terms' total prior varian
 # Terms are standardised, except that one which hardly varies is not blown up.
 LEAST_VARIANCE = 0.01
 PASSES_FOR_SIGNS = 4
+# It is fitted on as many entities as this allows, where an output costs as much as 50 measures.
+MOST_CELLS, FEWEST_ENTITIES = 30_000_000, 10_000
 # Added to each term's strength, in units of the mean one, so that none is ruled out beforehand.
 BENEFIT_OF_DOUBT = 0.3
 
 
 def ridge(design: Design) -> Fit:
+    """Where entities are very many, the first of them are enough to settle these weights."""
     candidates = design.candidates
-    terms, fills = _ramps(np.sort(candidates.values, axis=1))
-    values = Terms(terms.measures, terms.zeros, terms.ones, fills).values(candidates.values)
-    values -= (values @ design.weights.astype(np.float32) / len(design))[:, None]
-    weights = design.weights * (design.folds != np.arange(design.fold_count + 1)[:, None])
-    means = weights @ design.outputs / weights.sum(axis=1, keepdims=True)
-    wanted = (design.outputs.T - means[:, :, None]).astype(np.float32)
-    weights = weights.astype(np.float32)
-    priors = _priors(values, weights[:, None] * wanted, candidates.priors[terms.measures])
-    signs = (candidates.signs[terms.measures] * (terms.ones > terms.zeros))[:, None, None]
+    size = max(FEWEST_ENTITIES, MOST_CELLS // (len(candidates) + 50 * design.outputs.shape[1]))
+    terms, fills = _ramps(np.sort(candidates.values[:, :size], axis=1))
+    values = Terms(terms.measures, terms.zeros, terms.ones, fills).values(
+        np.ascontiguousarray(candidates.values[:, :size])
+    )
+    signs = candidates.signs[terms.measures] * (terms.ones > terms.zeros)
+    points, held_out = _solve(design, values, candidates.priors[terms.measures], signs)
+    concepts = np.c_[np.arange(len(terms)), np.full(len(terms), NO_TERM)]
+    points = _fill_in(terms, fills, points)
+    if size < len(design):
+        scores = design.scores_of(terms, concepts, points, candidates.values)
+        held_out = design.held_out(scores) + held_out.mean(axis=0)
+    return Fit(terms, concepts, points, held_out)
+
+
+def _solve(design: Design, values: Floats, expected: Floats, signs: Ints) -> tuple[Floats, Floats]:
+    """The points and held-out scores at the best penalty, for the entities that `values` has."""
+    size = values.shape[1]
+    outputs, folds, shares = design.outputs[:size], design.folds[:size], design.weights[:size]
+    values -= (values @ (shares / shares.sum()).astype(np.float32))[:, None]
+    weights = shares * (folds != np.arange(design.fold_count + 1)[:, None])
+    means = weights @ outputs / weights.sum(axis=1, keepdims=True)
+    wanted, weights = (outputs.T - means[:, :, None]).astype(np.float32), weights.astype(np.float32)
+    priors = _priors(values, weights[:, None] * wanted, expected)
     for _ in range(PASSES_FOR_SIGNS):
         paths = RidgePaths(values, priors, np.sqrt(weights), wanted, PENALTIES)
-        held_out = np.empty((len(PENALTIES), *design.outputs.shape))
+        held_out = np.empty((len(PENALTIES), *outputs.shape), np.float32)
         for fold in range(design.fold_count):
-            rows = np.flatnonzero(design.folds == fold)
+            rows = np.flatnonzero(folds == fold)
             held_out[:, rows] = paths.predictions(fold, rows) + means[fold]
-        best = int(np.argmin(((held_out - design.outputs) ** 2).sum(axis=2) @ design.weights))
+        best = int(np.argmin([shares @ ((each - outputs) ** 2).sum(axis=1) for each in held_out]))
         points = paths.points(best)
-        wrong = points * signs < 0
+        wrong = points * signs[:, None, None] < 0
         if not wrong.any():
             break
         priors[wrong[:, :, 0].T] = points[wrong] = 0
-    concepts = np.c_[np.arange(len(terms)), np.full(len(terms), NO_TERM)]
-    return Fit(terms, concepts, _fill_in(terms, fills, points), held_out[best])
+    return points, held_out[best].astype(float)
 
 
 def _priors(values: Floats, pulls: Floats, expected: Floats) -> Floats:

@@ -2,33 +2,57 @@
 
 import numpy as np
 
-from mrfcm.arrays import Ints
+from mrfcm.arrays import Bools, Ints
+from mrfcm.dimensions.proposing import TALLIES
 from mrfcm.model.supervised.boosting import Booster
+from mrfcm.model.supervised.candidates import Candidates
 from mrfcm.model.supervised.design import Design
 
 SCREENING_ROUNDS = 100
 SCREENING_RATE = 0.3
-# Besides those that boosting uses, so many of the most promising measures pass the screen.
-PROMISING = 100
+# Besides those that boosting uses, so many of the most promising pass, before it and after it.
+PROMISING = 50
+MOST_UNJUDGED = 2_000
+MOST_CELLS = 100_000_000  # such measures times entities
+MANY_CATEGORIES = 16
 ROUNDS_A_CHOICE = 6
 
 
-def screen(design: Design, seed: int) -> Ints:
-    """The measures worth pooling for every entity, judged on a sample."""
+def screen(design: Design, entities: int, seed: int) -> Ints:
+    """The measures worth pooling for so many `entities`, judged on a sample."""
     candidates = design.candidates
     booster = Booster(design, np.arange(len(design)), seed, SCREENING_RATE)
     promise = booster.gains * candidates.priors
     booster.advance(SCREENING_ROUNDS)
-    used = np.array(booster.splits)[:, :, 0].ravel()
-    # Of what the sample cannot judge, the fields of the entity and its parents cost least to keep.
-    single = np.array([dimension.single for dimension in candidates.dimensions])[candidates.owners]
-    best = [
-        np.argsort(-each, kind="stable")[: PROMISING // 2]
-        for each in (promise, booster.survey() * candidates.priors)
-    ]
-    cheap = np.flatnonzero(single)[np.argsort(-candidates.bins.counts[single], kind="stable")]
-    passed = np.unique(np.concatenate([used[used >= 0], *best, cheap[:PROMISING]]))
-    return passed.compress(candidates.priors[passed] > 0)
+    passed = np.isin(np.arange(len(candidates)), np.array(booster.splits)[:, :, 0])
+    passed[_beyond_judging(candidates, passed)[: min(MOST_UNJUDGED, MOST_CELLS // entities)]] = True
+    for merits in promise, booster.survey() * candidates.priors:
+        passed[np.argsort(-merits, kind="stable")[:PROMISING]] = True
+    return np.flatnonzero(passed & (candidates.priors > 0))
+
+
+def _beyond_judging(candidates: Candidates, used: Bools) -> Ints:
+    """Measures that may each matter too little to show in a sample, the commonest first.
+
+    They are the fields of the entity and its parents, and the shares of every category of a column
+    of which boosting used many.
+    """
+    found, first = [], 0
+    for dimension, families in zip(candidates.dimensions, candidates.families, strict=True):
+        for family in families:
+            own = np.arange(first, first := first + len(family))
+            if dimension.single:
+                found.append(own)
+            elif (
+                family.aggregates[:2] == TALLIES
+                and len(family.fields) == 1
+                and used[own].sum() >= MANY_CATEGORIES
+            ):
+                counts, shares = own.reshape(-1, 2).T
+                # Where all bags are of one size, a share says the same as its count and has gone.
+                found.append(np.where(candidates.priors[shares] > 0, shares, counts))
+    ranks = np.concatenate([np.arange(0), *(np.arange(len(each)) for each in found)])
+    return np.concatenate([np.arange(0), *found])[np.argsort(ranks, kind="stable")]
 
 
 def choose(design: Design, most: int, seed: int) -> Ints:
