@@ -36,6 +36,10 @@ Depth = Annotated[
 MaxMeasures = Annotated[
     int | None, _option("--max-measures", "N", CONTROL, "Use at most this many measures.")
 ]
+Event = Annotated[
+    str | None,
+    _option("--event", "CLASS", CONTROL, "Of two classes, the one that the score is for."),
+]
 Rising = Annotated[
     list[str] | None,
     _option("--rising", "TABLE.COLUMN", CONTROL, "More of this may only raise the score."),

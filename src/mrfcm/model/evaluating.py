@@ -18,6 +18,7 @@ from mrfcm.model.held_out import (
     Fold,
 )
 from mrfcm.model.learners import Learner, name_of
+from mrfcm.model.link import Label
 from mrfcm.model.question import Options, Question, Weights, pose
 from mrfcm.model.validation.folds import constant_scores, held_out_scores
 from mrfcm.model.validation.intervals import calibration, estimate, estimates, resample
@@ -53,6 +54,7 @@ def evaluate(
     max_measures: int | None = None,
     rising: Sequence[str] = (),
     falling: Sequence[str] = (),
+    event: Label | None = None,
     memory: MemoryLike = None,
 ) -> Evaluation:
     """Cross-validate a learner, beside the majority or mean and a model of the target table alone.
@@ -61,7 +63,7 @@ def evaluate(
     It is "time" by default where entities have a time, and "random" otherwise. The settings from
     `weights` on are those of `mrfcm.fit`.
     """
-    options = Options(weights, accept, time, horizon, depth, max_measures, rising, falling)
+    options = Options(weights, accept, time, horizon, depth, max_measures, rising, falling, event)
     splitting = Splitting(split, folds, group)
     db = Database.open(db, target=target, ignore=ignore, memory=memory)
     question = pose(db.ignoring(splitting.non_inputs(db)), learner, seed, options)

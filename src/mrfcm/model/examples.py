@@ -1,6 +1,6 @@
 """What a learner is given: some entities, their labels and their weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.errors import DataError, SettingError
+from mrfcm.model.classes import as_written, event_last
 from mrfcm.model.link import Label
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories, Task
@@ -20,7 +21,7 @@ FEWEST_ENTITIES = 4
 class Examples:
     name: str  # of the target column
     task: Task
-    classes: tuple[Label, ...]  # none for numbers
+    classes: tuple[Label, ...]  # none for numbers; of two, the second is the event
     entities: Ints  # rows of the target table
     labels: Floats  # numbers, or positions in `classes`
     weights: Floats
@@ -29,19 +30,40 @@ class Examples:
         return len(self.entities)
 
     @classmethod
-    def of(cls, db: Database, weights: ArrayLike | None = None) -> "Examples":
-        """The entities that have a label. `weights` has a number for each row of their table."""
+    def of(
+        cls,
+        db: Database,
+        weights: ArrayLike | None = None,
+        event: Label | None = None,
+        stands_for: Floats | None = None,
+    ) -> "Examples":
+        """The entities that have a label. `weights` has a number for each row of their table.
+
+        So has `stands_for`, where they are a sample. Weights have no say in choosing the event.
+        """
         target = db.target
         classes: tuple[Label, ...] = ()
         if isinstance(target.values, Categories):
             labels = np.where(target.values.codes < 0, np.nan, target.values.codes)
             is_truth = pa.types.is_boolean(db.frames[target.table].schema.field(target.column).type)
-            classes = _as_written(tuple(target.values.labels), is_truth)
+            classes = as_written(target.values.labels, is_truth)
         else:
             labels = target.values.values
         weights = checked_weights(weights, len(labels))
         every = cls(target.column, target.task, classes, np.arange(len(labels)), labels, weights)
-        return every.take(np.flatnonzero(~np.isnan(labels) & (weights > 0)))
+        known, sizes = ~np.isnan(labels), None
+        if len(classes) == 2:
+            counts = None if stands_for is None else stands_for[known]
+            sizes = np.bincount(labels[known].astype(int), counts, 2).astype(float)
+        ordered = event_last(classes, db.schema.event if event is None else event, sizes)
+        return every.take(np.flatnonzero(known & (weights > 0))).in_order(ordered)
+
+    def in_order(self, classes: tuple[Label, ...]) -> "Examples":
+        """The same examples, with their classes in another order."""
+        if classes == self.classes:
+            return self
+        places = np.array([classes.index(each) for each in self.classes], float)
+        return replace(self, classes=classes, labels=places[self.labels.astype(int)])
 
     def take(self, positions: Ints) -> "Examples":
         """Some of these examples. The classes stay, even those that none of them has."""
@@ -91,14 +113,3 @@ def checked_weights(weights: ArrayLike | None, size: int) -> Floats:
     if not (np.isfinite(checked) & (checked >= 0)).all():
         raise SettingError("Weights must be finite and not negative.")
     return checked
-
-
-def _as_written(labels: tuple[str, ...], is_truth: bool) -> tuple[Label, ...]:
-    """Whole numbers and truth values come back as such, so that they equal the user's own."""
-    if is_truth:
-        return tuple(label.lower() == "true" for label in labels)
-    digits = (label.removeprefix("-") for label in labels)
-    if all(each.isascii() and each.isdigit() and len(each) < 19 for each in digits):
-        numbers = tuple(map(int, labels))
-        return numbers if tuple(map(str, numbers)) == labels else labels
-    return labels

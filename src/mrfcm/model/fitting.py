@@ -10,6 +10,7 @@ from mrfcm.dimensions.graph import Graph
 from mrfcm.model.checks.drift import profile
 from mrfcm.model.evaluating import assess
 from mrfcm.model.learners import Learner
+from mrfcm.model.link import Label
 from mrfcm.model.model import Model
 from mrfcm.model.question import Options, Question, Weights, pose
 from mrfcm.model.training import train
@@ -39,6 +40,7 @@ def fit(
     max_measures: int | None = None,
     rising: Sequence[str] = (),
     falling: Sequence[str] = (),
+    event: Label | None = None,
     evaluate: bool | None = False,
     folds: int = 5,
     split: str | None = None,
@@ -61,6 +63,8 @@ def fit(
         depth: How many steps down a path may take.
         max_measures: The most measures that the model may use.
         rising, falling: Columns whose effect may go only that way.
+        event: Of two classes, the one that scores, thresholds, `rising` and `falling` refer to.
+            By default it is the one that reads as yes, or else the clearly rarer.
         evaluate: Also cross-validate, by `folds`, `split` and `group` as in `mrfcm.evaluate`, and
             keep the result in `model.evaluation`. None does so where the data is small. The model
             itself is trained on every labelled entity.
@@ -68,7 +72,7 @@ def fit(
         memory: The most that the process may use, such as "4GB". Files that do not fit it, and
             tables on Spark, are learned from by a seeded sample of the entities.
     """
-    options = Options(weights, accept, time, horizon, depth, max_measures, rising, falling)
+    options = Options(weights, accept, time, horizon, depth, max_measures, rising, falling, event)
     splitting = Splitting(split, folds, group)
     db = Database.open(db, target=target, ignore=ignore, memory=memory)
     question = pose(db.ignoring(splitting.non_inputs(db)), learner, seed, options)

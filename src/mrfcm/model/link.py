@@ -6,14 +6,15 @@ from msgspec import Struct
 from mrfcm.arrays import Floats
 from mrfcm.tables.encoded import Task
 
-Label = str | int | bool
+Label = str | int | float | bool
 
 
 class Link(Struct, frozen=True):
     """A score is `offset + slope * state`, for each of the target's concepts.
 
-    A number is its score. Two classes have one score, the log-odds of the second. More have one
-    each, under a softmax. The default learner's states are scores already: slope 1, offset 0.
+    A number is its score. Two classes have one score, the log-odds of the event, which comes
+    second. More have one each, under a softmax. The default learner's states are scores already:
+    slope 1, offset 0.
     """
 
     task: Task

@@ -70,7 +70,13 @@ class Model:
 
     @property
     def classes(self) -> tuple[Label, ...]:
+        """In sorted order, except that the event is the second of two."""
         return self.levels.link.classes
+
+    @property
+    def event(self) -> Label | None:
+        """Of two classes, the one whose log-odds is the score."""
+        return self.classes[1] if self.task == "binary" else None
 
     def open(self, source: Any) -> Database:
         """Read tables as the training tables were read. The target column may be absent."""
@@ -136,7 +142,7 @@ class Model:
     def explain(self, source: Any, key: object, *, label: Label | None = None) -> "Explanation":
         """Split one entity's score exactly into its dimensions and fine concepts.
 
-        With two classes the score is the log-odds of the second, and with more it is the
+        With two classes the score is the log-odds of the event, and with more it is the
         predicted class's. `label` names another class.
         """
         from mrfcm.model.explaining.single import explain

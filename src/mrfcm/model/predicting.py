@@ -41,7 +41,7 @@ def predict(
         source: A `Database`, or anything that one can be opened from.
         at: A date to use as every entity's cut-off.
         unlabelled: Keep only the entities whose target is empty.
-        threshold: Of two classes, predict the second from this probability up. Of more, leave the
+        threshold: Of two classes, predict the event from this probability up. Of more, leave the
             prediction empty below it. For a number, add `decision`: whether it reaches this.
         reasons: How many of each entity's leading reasons to add, with their contributions.
         memory: The most that the process may use, such as "4GB".
@@ -125,6 +125,6 @@ def _columns(link: Link, scores: Floats, threshold: float | None) -> dict[str, o
         chosen = (chances[:, 1] >= threshold).astype(int)
     elif threshold is not None:
         unsure = chances.max(axis=1) < threshold
-    columns = zip(link.classes, np.ascontiguousarray(chances.T), strict=True)
+    columns = sorted(zip(link.classes, np.ascontiguousarray(chances.T), strict=True))
     prediction = pa.array(link.classes).take(pa.array(chosen, mask=unsure))
     return {"prediction": prediction, **{f"p_{label}": column for label, column in columns}}

@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 
 from mrfcm.dimensions.paths import Paths, find_dimensions
 from mrfcm.errors import DataError, SettingError
+from mrfcm.model.checks.labels import note_wild_labels
 from mrfcm.model.checks.leaks import refuse_leaks
 from mrfcm.model.examples import Examples, checked_weights
 from mrfcm.model.learners import Learner, as_learner
+from mrfcm.model.link import Label
 from mrfcm.model.supervised.learner import Supervised
 from mrfcm.progress import notes
 from mrfcm.tables.columns import column_of, numbers_of
@@ -40,6 +42,7 @@ class Options:
     max_measures: int | None = None
     rising: Sequence[str] = ()
     falling: Sequence[str] = ()
+    event: Label | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +66,9 @@ def pose(db: Database, learner: str | Learner, seed: int, options: Options) -> Q
     if sample:
         weights = sample.weighted(weights, isinstance(options.weights, str))
     db = _settled(options, db)
-    examples = Examples.of(db, weights)
+    examples = Examples.of(db, weights, options.event, sample.weights if sample else None)
     examples.check()
+    note_wild_labels(db, examples)
     learner, paths = constrained(learner, db, options), find_dimensions(db)
     paths = sample.covered(db, paths) if sample else paths
     refuse_leaks(db, examples, paths.kept)

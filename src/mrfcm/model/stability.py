@@ -81,7 +81,7 @@ def bootstrap(
     check_count("rounds", rounds, FEWEST_ROUNDS)
     check_between("level", level, 0.5, 1)
     db = model.open(db)
-    examples = Examples.of(db, weights)
+    examples = Examples.of(db, weights, model.event)
     examples.check()
     if examples.classes != model.classes:
         raise DataError("These tables have other classes than the model. Give its training tables.")

@@ -19,7 +19,7 @@ def with_target(schema: Schema, target: str) -> Schema:
         return replace(schema, target=target)
     if fold(schema.target).endswith(f".{fold(target)}"):
         return schema
-    return replace(schema, target=target, task=None)
+    return replace(schema, target=target, task=None, event=None)
 
 
 def retargeted(schema: Schema, name: str, column: str, raw: RawTable) -> Schema:
@@ -28,7 +28,7 @@ def retargeted(schema: Schema, name: str, column: str, raw: RawTable) -> Schema:
     # A number among the inputs was never declared to be one, so its task is still open.
     task = task_of(name, column, raw, replace(table, numeric=()))
     schema = schema.with_table(name, without_columns(name, table, [column]))
-    return replace(schema, target=f"{name}.{column}", task=task)
+    return replace(schema, target=f"{name}.{column}", task=task, event=None)
 
 
 def ignoring(schema: Schema, names: Names, tables: Tables) -> Schema:

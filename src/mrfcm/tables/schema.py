@@ -76,6 +76,7 @@ class TableSchema(_Section, frozen=True):
 class Schema(_Section, frozen=True):
     target: str | None = None
     task: Task | None = None
+    event: str | int | float | bool | None = None  # of two classes, the one to look out for
     horizon: str | None = None
     ignore: Names | None = None  # whole tables, or "table.column"
     accept: Names | None = None

@@ -32,6 +32,7 @@ def fit(
     max_measures: shared.MaxMeasures = None,
     rising: shared.Rising = None,
     falling: shared.Falling = None,
+    event: shared.Event = None,
     evaluate: Annotated[
         bool | None,
         typer.Option(
@@ -73,6 +74,7 @@ def fit(
         max_measures=max_measures,
         rising=rising or (),
         falling=falling or (),
+        event=event,
         evaluate=evaluate,
         folds=folds,
         split=split,
@@ -101,6 +103,7 @@ def evaluate(
     max_measures: shared.MaxMeasures = None,
     rising: shared.Rising = None,
     falling: shared.Falling = None,
+    event: shared.Event = None,
     folds: shared.Folds = 10,
     split: shared.SplitBy = None,
     group: shared.Group = None,
@@ -124,6 +127,7 @@ def evaluate(
         max_measures=max_measures,
         rising=rising or (),
         falling=falling or (),
+        event=event,
         folds=folds,
         split=split,
         group=group,

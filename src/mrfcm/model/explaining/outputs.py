@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrfcm.arrays import Floats
-from mrfcm.errors import SettingError, UnknownNameError
+from mrfcm.errors import SettingError
+from mrfcm.model.classes import position_of
 from mrfcm.model.levels import Levels
 from mrfcm.model.link import Label
 
@@ -31,7 +32,7 @@ def output_for(levels: Levels, label: Label | None = None) -> Output:
         if label is not None:
             raise SettingError(f"This model predicts a number, so it has no class {label!r}.")
         return Output(0, None, names[0])
-    at = len(link.classes) - 1 if label is None else _position(link.classes, label)
+    at = len(link.classes) - 1 if label is None else position_of(link.classes, label)
     if link.task == "multiclass":
         return Output(at, link.classes[at], f"score of {names[at]}")
     target = names[0].rpartition(f" = {link.classes[1]}")[0]
@@ -50,14 +51,3 @@ def base_scores(levels: Levels) -> Floats:
     """The scores of the average training entity, whose coarse states are all zero."""
     scores: Floats = levels.scores(np.zeros((1, len(levels.high.concepts) - levels.outputs)))[0]
     return scores
-
-
-def _position(classes: tuple[Label, ...], label: Label) -> int:
-    """A class may be given as text, as it is on the command line."""
-    names = [str(each) for each in classes]
-    if label in classes:
-        return classes.index(label)
-    for spelled in (names, [name.casefold() for name in names]):
-        if str(label) in spelled:
-            return spelled.index(str(label))
-    raise UnknownNameError.among("class", label, names)
