@@ -3,6 +3,7 @@
 The default sizes take about a minute. The figures in docs/large-data.md come from
 
     python benchmarks/large.py --millions 25 50 100
+    python benchmarks/large.py --millions 100 --hard
     python benchmarks/large.py --accuracy
 """
 
@@ -14,6 +15,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -42,7 +44,8 @@ def write_shop(folder: Path, orders: int, customers: int, seed: int = 0) -> Path
                 ({uniform("who", 5)} < 1 / (1 + exp({odds})))::INT AS churned
             FROM range({customers}) t(who)""",
         "products.parquet": f"""
-            SELECT i AS product_id, round(100 * {uniform("i", 6)}, 2) AS price FROM range(5000) t(i)""",
+            SELECT i AS product_id, round(100 * {uniform("i", 6)}, 2) AS price
+            FROM range(5000) t(i)""",
     }
     (folder / "orders").mkdir(parents=True)
     for first in range(0, orders, ROWS_A_FILE):
@@ -68,28 +71,30 @@ class Cost:
     disk: float  # the most temporary bytes seen
 
 
-def run(cap: str, scratch: Path, *arguments: object) -> Cost:
-    """Run `mrfcm` where the kernel refuses it more than `cap` of writable memory."""
+def run(cap: str, is_hard: bool, scratch: Path, *arguments: object) -> Cost:
+    """Run `mrfcm` and fail if it ever held more than `cap`. If `is_hard`, the kernel sees to it."""
     limit = Memory.of(cap).total
     started, disk = time.perf_counter(), 0
     process = subprocess.Popen(
         [sys.executable, "-m", "mrfcm", *map(str, arguments), "--memory", cap],
         stdout=subprocess.DEVNULL,
         env={**os.environ, "TMPDIR": str(scratch)},
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (limit, limit)),
+        preexec_fn=partial(resource.setrlimit, resource.RLIMIT_AS, (limit, limit))
+        if is_hard
+        else None,
     )
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         counted = subprocess.run(["du", "-sk", scratch], capture_output=True, check=False)
         disk = max(disk, 1024 * int(counted.stdout.split()[0]))
         time.sleep(SECONDS_BETWEEN_LOOKS)
     _, status, usage = ended
-    if status:
+    if status or usage.ru_maxrss * 1024 > limit:
         sys.exit(f"mrfcm {arguments[0]} failed under a cap of {cap}.")
     cpu = usage.ru_utime + usage.ru_stime
     return Cost(time.perf_counter() - started, cpu, usage.ru_maxrss * 1024, disk)
 
 
-def scaling(millions: list[float], cap: str) -> None:
+def scaling(millions: list[float], cap: str, is_hard: bool) -> None:
     print("| child rows | step | seconds | CPU seconds | CPU µs a row | peak GB | disk GB |")
     print("|---|---|---|---|---|---|---|")
     for size in (int(each * 1e6) for each in millions):
@@ -103,10 +108,11 @@ def scaling(millions: list[float], cap: str) -> None:
                 "predict": (model, shop, "--out", out),
             }
             for step, arguments in steps.items():
-                cost = run(cap, scratch, step, *arguments)
+                cost = run(cap, is_hard, scratch, step, *arguments)
                 print(
                     f"| {size:,} | {step} | {cost.seconds:.0f} | {cost.cpu:.0f} | "
-                    f"{1e6 * cost.cpu / size:.2f} | {cost.peak / 1e9:.2f} | {cost.disk / 1e9:.1f} |",
+                    f"{1e6 * cost.cpu / size:.2f} | {cost.peak / 1e9:.2f} | "
+                    f"{cost.disk / 1e9:.1f} |",
                     flush=True,
                 )
             assert len(duckdb.read_parquet(str(out))) == size // ORDERS_A_CUSTOMER
@@ -166,6 +172,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--millions", type=float, nargs="+", default=[20])
     parser.add_argument("--cap", default="4GB")
+    parser.add_argument("--hard", action="store_true", help="cap addresses too, as ulimit -v does")
     parser.add_argument("--accuracy", action="store_true", help="compare samples with whole fits")
     options = parser.parse_args()
-    accuracy() if options.accuracy else scaling(options.millions, options.cap)
+    accuracy() if options.accuracy else scaling(options.millions, options.cap, options.hard)

@@ -22,9 +22,15 @@ def flights(size=3000, seed=0):
     seats = random.integers(50, 300, 60)
     distance = random.uniform(100, 3000, size).round()
     repaired = random.integers(60, size=400)
-    risk = wind[origin, np.maximum(hours - 1, 0)] / 6 + seats[plane] / 100 + random.normal(size=size)
+    risk = (
+        wind[origin, np.maximum(hours - 1, 0)] / 6 + seats[plane] / 100 + random.normal(size=size)
+    )
     tables = {
-        "airports": {"faa": airports, "height": [18, 13, 22], "opened": START + np.array([0, 0, 50]) * HOUR},
+        "airports": {
+            "faa": airports,
+            "height": [18, 13, 22],
+            "opened": START + np.array([0, 0, 50]) * HOUR,
+        },
         "planes": {"tail": planes, "seats": seats},
         "flights": {
             "flight_id": random.permutation(size) * 7,
@@ -86,8 +92,15 @@ def ratings(size=800, seed=0):
             "plan": np.array(["basic", "family", "premium"])[np.digitize(score, [-0.7, 0.7])],
         },
         "films": {"film_id": np.arange(films) + 1, "length": length},
-        "ratings": {"user_id": user + 1, "film_id": film + 1, "stars": random.integers(5, size=count)},
-        "tags": {"film_id": random.integers(films, size=300) + 1, "tag": random.choice(list("xyz"), 300)},
+        "ratings": {
+            "user_id": user + 1,
+            "film_id": film + 1,
+            "stars": random.integers(5, size=count),
+        },
+        "tags": {
+            "film_id": random.integers(films, size=300) + 1,
+            "tag": random.choice(list("xyz"), 300),
+        },
         "friends": {
             "one": np.r_[one, other[:size]] + 1,
             "other": np.r_[other, one[:size]] + 1,

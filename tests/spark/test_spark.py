@@ -9,13 +9,18 @@ from sklearn.metrics import roc_auc_score
 import mrfcm
 from mrfcm.datasets.planted import make_planted
 from mrfcm.model.large import predicting
+from mrfcm.shards import sample, sharding
 from tests.shards import shapes
 
-pytestmark = pytest.mark.spark
+pytestmark = [pytest.mark.spark, pytest.mark.filterwarnings("ignore:::pyspark")]
 
 
 def on_spark(spark, folder):
     return {path.stem: spark.read.parquet(str(path)) for path in folder.glob("*.parquet")}
+
+
+def counted(function, results):
+    return lambda *given: results.append(function(*given)) or results[-1]
 
 
 def assert_same(found, expected):
@@ -26,7 +31,8 @@ def test_a_saved_model_predicts_alike_through_hubs_though_a_task_fails(
     spark, tmp_path, monkeypatch
 ):
     frames, schema = shapes.flights()
-    mrfcm.fit(mrfcm.Database.open(frames, schema)).save(tmp_path / "model.json")
+    db = mrfcm.Database.open(frames, schema, ignore=["repairs", "parts", "planes"])
+    mrfcm.fit(db).save(tmp_path / "model.json")
     model = mrfcm.load(tmp_path / "model.json")
     failed, processes = tmp_path / "failed", tmp_path / "processes"
     processes.mkdir()
@@ -45,20 +51,25 @@ def test_a_saved_model_predicts_alike_through_hubs_though_a_task_fails(
         "jobs_of",
         lambda *given: [replace(j, work=partial(failing_once, j.work)) for j in jobs_of(*given)],
     )
+    monkeypatch.setattr(
+        sharding._Group, "_run_hubs", counted(sharding._Group._run_hubs, hubs := [])
+    )
+    frames = {name: frames[name] for name in model.schema.tables}
     tables = on_spark(spark, shapes.write(tmp_path / "flights", frames))
-    found = model.predict(tables, memory="2MB")
+    found = model.predict(tables, memory="4MB")
     assert type(found).__module__.startswith("pyspark")
     assert_same(found, model.predict(frames))
     assert failed.exists()
+    assert hubs
     assert len({each.name for each in processes.iterdir()} - {str(os.getpid())}) >= 2
 
 
 def test_catalog_tables_of_many_to_many_links_predict_alike(spark, tmp_path):
-    frames, schema = shapes.ratings()
+    frames, schema = shapes.ratings(300)
     model = mrfcm.fit(mrfcm.Database.open(frames, schema), depth=2)
     for name, frame in on_spark(spark, shapes.write(tmp_path, frames)).items():
         frame.createTempView(name)
-    assert_same(model.predict(spark, reasons=1, memory="8MB"), model.predict(frames, reasons=1))
+    assert_same(model.predict(spark, reasons=1, memory="4MB"), model.predict(frames, reasons=1))
     assert {table.name for table in spark.catalog.listTables()} == set(frames)
 
 
@@ -74,17 +85,13 @@ def test_a_sample_gives_the_model_of_one_machine_and_no_whole_table_is_collected
 ):
     tables, collected = on_spark(spark, shop), []
     kind = type(tables["orders"])
-    to_arrow = kind.toArrow
     schema = mrfcm.Database.open(shop, target="customers.churned").schema
 
-    def counted(frame):
-        collected.append(len(table := to_arrow(frame)))
-        return table
-
-    monkeypatch.setattr(kind, "toArrow", counted)
+    monkeypatch.setattr(sample, "LEAST_ROOM", 0)
+    monkeypatch.setattr(kind, "toArrow", counted(kind.toArrow, collected))
     model = mrfcm.fit(mrfcm.Database.open(tables, schema, memory="100MB"))
     assert model.trained_on < 5_000
-    assert max(collected) < 20_000
+    assert max(map(len, collected)) < 20_000
 
     on_disk = mrfcm.fit(mrfcm.Database.open(shop, schema, memory="100MB"))
     model.save(tmp_path / "spark.json")
@@ -94,12 +101,16 @@ def test_a_sample_gives_the_model_of_one_machine_and_no_whole_table_is_collected
 
 def test_a_fit_and_an_evaluation_with_no_schema_score_as_local_ones(spark, tmp_path):
     frames = make_planted(1_000).frames
-    db = mrfcm.Database.open(on_spark(spark, shapes.write(tmp_path, frames)), target="customers.churned")
+    db = mrfcm.Database.open(
+        on_spark(spark, shapes.write(tmp_path, frames)), target="customers.churned"
+    )
     local = mrfcm.Database.open(frames, target="customers.churned")
     assert db.schema == local.schema
     unseen = make_planted(2_000, seed=1).frames
     truth = unseen["customers"]["churned"] == "yes"
-    scores = [roc_auc_score(truth, mrfcm.fit(each).predict(unseen)["p_yes"]) for each in (db, local)]
+    scores = [
+        roc_auc_score(truth, mrfcm.fit(each).predict(unseen)["p_yes"]) for each in (db, local)
+    ]
     assert scores[0] == pytest.approx(scores[1], abs=0.005)
     assert scores[0] > 0.9
     assert mrfcm.evaluate(db, folds=2).metrics == mrfcm.evaluate(local, folds=2).metrics

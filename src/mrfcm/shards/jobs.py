@@ -1,6 +1,6 @@
 """What is to be worked out in each shard. These objects travel to Spark's executors."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -64,7 +64,7 @@ class Batch:
 
     @property
     def first_steps(self) -> list[Step]:
-        return list(dict.fromkeys(job.dimension.descent[0] for job in self.jobs))
+        return list(dict.fromkeys(step for job in self.jobs for step in job.dimension.descent[:1]))
 
     def whole(self, shards: Iterator[Sequence[pa.Table]]) -> pa.Table:
         """Run on one shard, which holds its entities' whole bags."""
@@ -78,7 +78,7 @@ class Batch:
 
     def pieced(self, shards: Iterator[Sequence[pa.Table]]) -> pa.Table:
         """Run on shards that hold the same entities of one hub, and each a piece of its rows."""
-        gatherings = [job.gathering() for job in self.jobs]
+        gatherings = [job.gathering() if job.dimension.descent else _Once(job) for job in self.jobs]
         places = [self._gather(parts, gatherings) for parts in shards][-1]
         return self._table(places, [each.result() for each in gatherings])
 
@@ -97,8 +97,7 @@ class Batch:
             for step, piece in zip(self.first_steps, parts[1 + count :], strict=True)
         }
         for job, gathering in zip(self.jobs, gatherings, strict=True):
-            first = job.dimension.descent[0]
-            gathering.add(_bags_in_piece(Graph.of(db), job.dimension, rows, marks[first]))
+            gathering.add(_bags_in_piece(Graph.of(db), job.dimension, rows, marks))
         return places
 
     def _table(self, places: Ints, found: Sequence[Floats], notes: str | None = None) -> pa.Table:
@@ -106,6 +105,19 @@ class Batch:
         rest = pa.nulls(len(places) - 1, pa.string())
         on_first_row = pa.concat_arrays([pa.array([notes], pa.string()), rest])
         return pa.table([places, *columns, on_first_row], schema=self.gives)
+
+
+class _Once:
+    """An entity's own row and its parents are whole in every piece."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def add(self, bags: Bags) -> None:
+        self.found = self.job.work(bags)
+
+    def result(self) -> Floats:
+        return self.found
 
 
 class _FirstStep(Step, frozen=True):
@@ -126,7 +138,11 @@ class _Piece(Graph):
         return self._inside if isinstance(step, _FirstStep) else super().children(step)
 
 
-def _bags_in_piece(graph: Graph, dimension: Dimension, entities: Ints, marks: Bools) -> Bags:
+def _bags_in_piece(
+    graph: Graph, dimension: Dimension, entities: Ints, marks: Mapping[Step, Bools]
+) -> Bags:
+    if not dimension.descent:
+        return collect_bags(graph, dimension, entities)
     first, *rest = dimension.descent
     marked = replace(dimension, steps=(*dimension.climb, _FirstStep(*astuple(first)), *rest))
-    return collect_bags(_Piece(graph, first, marks), marked, entities)
+    return collect_bags(_Piece(graph, first, marks[first]), marked, entities)

@@ -20,7 +20,8 @@ def loaded(
 
     With `ends_only`, rows on the way count for nothing.
     """
-    terms, joins = [f"CAST({own} AS DOUBLE)"], []
+    terms = [f"CAST({own} AS DOUBLE)"]
+    joins: list[str] = []
     for step, rest in tree.items():
         for key in keys_of(step, previous):
             join = keyed.join(step.child, key)

@@ -13,6 +13,7 @@ from mrfcm.dimensions.fields import counted_fields, list_fields, near_fields
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import LeftOut, Paths, find_dimensions
 from mrfcm.dimensions.steps import Dimension, Steps
+from mrfcm.errors import SettingError
 from mrfcm.progress import notes
 from mrfcm.shards.cut import Cut
 from mrfcm.shards.drawing import Draw
@@ -29,10 +30,12 @@ from mrfcm.tables.names import fold
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.schema import Schema
 
+TOO_LARGE = "too large for the memory"
 MOST_ENTITIES = 250_000
 FEWEST_ENTITIES = 1_000  # that are asked for, whatever the memory
 ENTITY_BYTES = 6_000  # in the learner
 SHARE_FOR_ROWS = 0.55  # of the memory for data; the learner has the rest
+LEAST_ROOM = 200 * 10**6  # Less would cost accuracy, and save little beside the interpreter.
 MOST_PILOT_ROWS = 200_000  # for each link
 
 
@@ -43,13 +46,15 @@ class Sample:
     db: Database
     weights: Floats  # for each row of their table: under 1 where a rare class was favoured
     whole_paths: Collection[Steps] | None  # None if nothing was left behind
+    given_up: Sequence[Dimension] = ()
 
     def weighted(self, weights: ArrayLike | None, are_own: bool) -> Floats:
         """Combine the user's weights, for the sample's own rows or the whole table's, with its."""
         if weights is None:
             return self.weights
         rows = slice(None) if are_own else self.db.origin(self.db.target_table)
-        return np.asarray(weights, float)[rows] * self.weights
+        combined: Floats = np.asarray(weights, float)[rows] * self.weights
+        return combined
 
     def covered(self, db: Database, paths: Paths) -> Paths:
         """Leave out the dimensions whose bags the sample does not hold whole."""
@@ -57,8 +62,13 @@ class Sample:
             return paths
         graph = Graph.of(db)
         kept = [d for d in paths.kept if all(p in self.whole_paths for p in _paths(graph, d))]
-        gone = [LeftOut(d.route, "too large for the memory") for d in paths.kept if d not in kept]
-        return Paths(tuple(kept), (*gone, *paths.left_out))
+        gone = dict.fromkeys(d.route for d in (*self.given_up, *paths.kept))
+        for each in kept:
+            del gone[each.route]
+        if gone and not kept:
+            raise SettingError("No sample's related rows fit the memory limit. Raise --memory.")
+        others = (each for each in paths.left_out if each.route not in gone)
+        return Paths(tuple(kept), (*(LeftOut(route, TOO_LARGE) for route in gone), *others))
 
 
 def draw_sample(
@@ -67,13 +77,12 @@ def draw_sample(
     """`settle` applies the settings that bear on the paths. They may name columns in `times`."""
     name, schema = db.target_table, db.schema
     column = db.target_column
-    budget = int(db.memory.for_data * SHARE_FOR_ROWS)
-    most = int(
-        np.clip((db.memory.for_data - budget) // ENTITY_BYTES, FEWEST_ENTITIES, MOST_ENTITIES)
-    )
+    room = max(db.memory.for_data, LEAST_ROOM)
+    budget = int(room * SHARE_FOR_ROWS)
+    most = int(np.clip((room - budget) // ENTITY_BYTES, FEWEST_ENTITIES, MOST_ENTITIES))
     keyless = {n: t if n == name else replace(t, primary_key=()) for n, t in schema.tables.items()}
     with db.keyed(replace(schema, tables=keyless), _layouts(db, times)) as keyed:
-        keyed.check(name, strict=not db.is_pinned)
+        keyed.check(strict=not db.is_pinned)
         cut = Cut(keyed, 1, budget, is_small=True)
         if (
             sum(each.bytes for each in keyed.layouts.values()) <= budget
@@ -91,12 +100,13 @@ def draw_sample(
         cut.follow(cut.add(name, draw.entities(level)), tree_of(p for d in kept for p in needs[d]))
         cut.close(keyed.joins)
         sample, drawn = cut.fetch(pilot.schema), draw.weights(level)
-    _note(db, draw, len(drawn), seed, [each for each in needs if each not in kept])
+    gone = [each for each in needs if each not in kept]
+    _note(db, draw, len(drawn), seed, gone)
     if giants:
         notes.warning(
             f"Rows of {name} that are passed over for having too many relatives: {giants}."
         )
-    return _labelled_alone(_checked(sample), column, drawn, whole_paths)
+    return Sample(*_labelled_alone(_checked(sample), column, drawn), whole_paths, gone)
 
 
 def _layouts(db: LargeDatabase, times: Sequence[str]) -> Mapping[str, Layout]:
@@ -151,7 +161,7 @@ def _checked(db: Database) -> Database:
     return db
 
 
-def _labelled_alone(db: Database, column: str, drawn: pa.Table, paths: Collection[Steps]) -> Sample:
+def _labelled_alone(db: Database, column: str, drawn: pa.Table) -> tuple[Database, Floats]:
     """Other rows of the entities' table are there as relatives, and lack their own bags."""
     name = db.target_table
     weights = np.zeros(db.raw(name).size)
@@ -162,7 +172,7 @@ def _labelled_alone(db: Database, column: str, drawn: pa.Table, paths: Collectio
     tables[name] = RawTable(
         {**raw.columns, column: Cells(labels)}, raw.size, raw.separator, raw.origin
     )
-    return Sample(Database(tables, db.schema, Schema(), pinned=True), weights, paths)
+    return Database(tables, db.schema, Schema(), pinned=True), weights
 
 
 def _note(db: LargeDatabase, draw: Draw, size: int, seed: int, gone: Sequence[Dimension]) -> None:

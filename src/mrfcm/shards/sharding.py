@@ -119,7 +119,7 @@ class _Group:
         entities = cut.add(self.table, f"SELECT * FROM {self.engine.keep(entities)}")
         cut.follow(entities, tree_of(self.reach.paths))
         cut.close(self.reach.ups)
-        is_fair = total == 1 or light.anchors >= FEWEST_REVIEWED * dealt
+        is_fair = total == 1 or not self.climb or light.anchors >= FEWEST_REVIEWED * dealt
         listed = f"SELECT shard, r, shard = 0 AND {is_fair} AS is_reviewed FROM ({entities}) AS e"
         queries = [listed, *cut.queries()]
         return self.engine.by_shard(queries, self.batch.whole, self.batch.gives, total, 1)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from mrfcm.arrays import Floats
-from mrfcm.dimensions.steps import Dimension, Steps
+from mrfcm.dimensions.steps import Dimension, Steps, depth_of
 from mrfcm.shards.drawing import LEVELS, Draw
 from mrfcm.shards.loads import anchored, loaded
 from mrfcm.shards.reach import tree_of
@@ -15,7 +15,7 @@ from mrfcm.tables.large.keyed import Keyed
 
 # The sample shrinks so many levels, to a quarter, before any dimension is given up for it.
 FREE_LEVELS = 6
-FEWEST_ENTITIES = 100
+SLIM, FEWEST_ENTITIES = 5_000, 100
 # A hub's rows are needed by however few entities: halving the sample leaves more than this share.
 STUBBORN, HALVING = 0.8, 3
 # An entity that alone takes this share of the memory is passed over, if so few do.
@@ -59,19 +59,26 @@ def affordable(draw: Draw, needs: Needs, budget: int) -> tuple[int, list[Dimensi
 
     while True:
         fitting = np.flatnonzero(cost(kept)[: last + 1] <= budget)
-        alone = {each: cost([each]) for each in kept if needs[each]}
-        hubs = [
-            d for d, c in alone.items() if c[start + HALVING] > STUBBORN * c[start] > budget / 10
-        ]
-        if len(fitting) and (fitting[0] <= start or not hubs):
+        if len(fitting) and fitting[0] <= start:
+            break
+        alone = {each: cost([each])[start:] for each in kept if needs[each]}
+        is_slim = not len(fitting) or draw.size(fitting[0]) < SLIM
+        spare = [d for d, c in alone.items() if c[0] > budget / 10 and _is_spare(d, c, is_slim)]
+        if len(fitting) and not spare:
             break
         # Of two that cost the same, the remoter goes.
-        kept.remove(max(reversed(hubs or list(alone)), key=lambda each: alone[each][start]))
+        kept.remove(max(reversed(spare or list(alone)), key=lambda each: alone[each][0]))
     level = int(fitting[0])
     for each in needs:
         if each not in kept and cost([*kept, each])[level] <= budget:
             kept.append(each)
     return level, kept
+
+
+def _is_spare(dimension: Dimension, costs: Floats, is_slim: bool) -> bool:
+    """Whether to give up a costly dimension sooner than more of the sample."""
+    is_hub = bool(costs[HALVING] > STUBBORN * costs[0])
+    return is_hub or (is_slim and depth_of(dimension.steps) > 1)
 
 
 def _all_fits(keyed: Keyed, budget: int) -> bool:

@@ -89,7 +89,8 @@ class Totals:
                     places if timeline.order is None else timeline.order[places],
                     first_seers,
                 )
-            part.add(pooler, *seers[timeline], timeline.slices.times)
+            walks, first_seers = seers[timeline]
+            part.add(pooler, walks, first_seers, timeline.slices.times)
 
     def measures(self) -> Floats:
         """A row for each measure and a column for each entity."""
@@ -173,8 +174,17 @@ class _Running:
         lowest, highest = np.full(size, np.inf), np.full(size, -np.inf)
         np.minimum.at(lowest, places, values)
         np.maximum.at(highest, places, values)
-        totals = map(summed, (weights, weights * values, offsets, offsets**2))
-        return _Sums(latest[:, None], *totals, lowest.reshape(shape), highest.reshape(shape))
+        terms = weights, weights * values, offsets, offsets**2
+        count, total, moved, squares = map(summed, terms)
+        return _Sums(
+            latest[:, None],
+            count,
+            total,
+            moved,
+            squares,
+            lowest.reshape(shape),
+            highest.reshape(shape),
+        )
 
     def rows(self, sizes: Ints, cutoffs: Floats | None) -> list[Floats]:
         sums, family, step = self._sums, self.family, 1
@@ -195,7 +205,8 @@ def _aggregate(
 ) -> Floats:
     count, present = sums.count[:, slot], sums.count.sum(axis=1)
     if name in ("count", "share", "filled"):
-        return {"count": count * left, "share": count / present, "filled": present / sizes}[name]
+        counts = {"count": count * left, "share": count / present, "filled": present / sizes}
+        return np.asarray(counts[name])
     lowest, highest = sums.lowest[:, slot], sums.highest[:, slot]
     mean = sums.total[:, slot] / count + origin
     mean[(lowest < 0) & (np.abs(mean) < ROUNDING * highest)] = 0.0

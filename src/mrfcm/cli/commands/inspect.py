@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mrfcm.cli.output import AsJson, print_json, print_table
-from mrfcm.cli.source import Ignore, SchemaFile, Source, Target, open_database
+from mrfcm.cli.source import Ignore, MemoryLimit, SchemaFile, Source, Target, open_database
 from mrfcm.progress import notes
 
 if TYPE_CHECKING:
@@ -27,14 +27,18 @@ def inspect(
         Path | None, typer.Option(metavar="FILE", help="Save the schema as TOML, to edit.")
     ] = None,
     as_json: AsJson = False,
+    memory: MemoryLimit = None,
 ) -> None:
     """Show the tables, the role of each column, the links and the dimensions."""
-    db = open_database(source, target, schema, ignore)
+    db = open_database(source, target, schema, ignore, memory)
     if write is not None:
         db.schema.write(write)
         notes.info("Wrote %s.", write)
     if as_json:
         print_json(db.checked().schema)
+        return
+    if not db.is_whole:
+        _print_large(db.checked())
         return
     _print_tables(db.checked())
     if db.schema.target is None:
@@ -43,17 +47,34 @@ def inspect(
         _print_dimensions(db)
 
 
+def _print_large(db: "Database") -> None:
+    from mrfcm.tables.large.database import LargeDatabase
+    from mrfcm.tables.overview import summarise_links
+
+    assert isinstance(db, LargeDatabase)
+    part = db.preview()
+    for name, table in part.tables.items():
+        shown = f"{name}: {db.layouts[name].size:,} rows, of which {table.size:,} are summarised"
+        _print_columns(part, name, shown)
+    print_table(("from", "to"), [(link.source, link.to) for link in summarise_links(part)], "Links")
+    typer.echo("The dimensions are chosen by `fit`, which knows how many rows they reach.")
+
+
+def _print_columns(db: "Database", name: str, title: str) -> None:
+    from mrfcm.tables.overview import summarise_columns
+
+    columns = [
+        (each.name, each.role, f"{each.missing:,}" if each.missing else "", each.values)
+        for each in summarise_columns(db, name)
+    ]
+    print_table(("column", "role", "missing", "values"), columns, title)
+
+
 def _print_tables(db: "Database") -> None:
-    from mrfcm.tables.overview import summarise_columns, summarise_links
+    from mrfcm.tables.overview import summarise_links
 
     for name, table in db.tables.items():
-        columns = [
-            (each.name, each.role, f"{each.missing:,}" if each.missing else "", each.values)
-            for each in summarise_columns(db, name)
-        ]
-        print_table(
-            ("column", "role", "missing", "values"), columns, f"{name}: {table.size:,} rows"
-        )
+        _print_columns(db, name, f"{name}: {table.size:,} rows")
     links = [
         (link.source, link.to, *(f"{count:,}" for count in (link.rows, link.empty, link.orphans)))
         for link in summarise_links(db)

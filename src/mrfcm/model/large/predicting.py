@@ -55,7 +55,7 @@ def in_shards(
         None if model.profile is None else partial(_drift, model.dimensions, model.profile),
     )
     with _keyed(db, asked, jobs) as keyed:
-        keyed.check(name, strict=False)
+        keyed.check(strict=False)
         states, remarks = run_jobs(keyed, name, jobs, hooks)
         for remark in remarks:
             notes.warning("%s", remark)
@@ -87,7 +87,7 @@ def _keyed(db: LargeDatabase, asked: Asked, jobs: Sequence[Job]) -> Any:
 
 def _whole_keys(keyed: Keyed, asked: Asked) -> dict[str, str]:
     """Keys that are text or floats come back as whole numbers, if every one of them is."""
-    found = {}
+    found: dict[str, str] = {}
     for column, key in zip(asked.key, keyed.keys(asked.table, asked.key), strict=True):
         kind = keyed.layouts[asked.table].columns[column][1]
         if not (

@@ -98,7 +98,9 @@ def _links(
     links: dict[str, list[ForeignKey]] = {name: [] for name in sections}
     for match in find_matches(every, candidates, own, weakest, entities):
         key = foreign_key((match.child.name,), match.parent.table, [match.parent.name])
-        links[match.child.table].append(key)
+        back = foreign_key((match.parent.name,), match.child.table, [match.child.name])
+        if back not in (sections[match.parent.table].foreign_keys or ()):  # declared the other way
+            links[match.child.table].append(key)
     for name in open_tables if weakest == Hint.NONE else ():
         links[name].extend(_composite_links(name, children[name], candidates, own))
     return {name: tuple(sorted(keys, key=lambda k: k.columns)) for name, keys in links.items()}

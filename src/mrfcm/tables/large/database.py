@@ -11,7 +11,7 @@ from mrfcm.errors import SettingError
 from mrfcm.tables.binding import Tables
 from mrfcm.tables.database import Database
 from mrfcm.tables.large.engine import Store, Stored
-from mrfcm.tables.large.inference import infer
+from mrfcm.tables.large.inference import infer, sample_of
 from mrfcm.tables.large.keyed import Keyed
 from mrfcm.tables.large.layout import Layout
 from mrfcm.tables.large.memory import VARIABLE, Memory
@@ -67,6 +67,18 @@ class LargeDatabase(Database):
         with self.store.engine(self.memory) as engine:
             yield Keyed(engine, schema, layouts)
 
+    def checked(self) -> "LargeDatabase":
+        """Check the keys in all the rows. A bad cell shows when its shard is read."""
+        with self.keyed(self.schema, self.layouts) as keyed:
+            keyed.check(strict=not self._pinned)
+        return self
+
+    def preview(self) -> Database:
+        """Some rows of each table, which need not point at each other."""
+        with self.store.engine(self.memory) as engine:
+            raw = {name: sample_of(engine, self.layouts[name]) for name in self.schema.tables}
+        return Database(raw, self.schema, self._stated, pinned=True)
+
     @property
     def is_pinned(self) -> bool:
         return self._pinned
@@ -98,8 +110,8 @@ class LargeDatabase(Database):
             f"Give a part of them, or allow more memory with {VARIABLE}."
         )
 
-    tables = links = target = frames = property(_refuse)  # type: ignore[assignment]
-    categories = raw = keys = find = with_frames = __reduce__ = _refuse
+    tables = links = target = frames = property(_refuse)
+    categories = raw = keys = find = with_frames = __reduce__ = _refuse  # type: ignore[assignment]
 
     def __repr__(self) -> str:
         tables = ", ".join(f"{name} ({each.size:,} rows)" for name, each in self.layouts.items())

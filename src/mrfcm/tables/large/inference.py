@@ -59,6 +59,10 @@ def infer(
     return resolve(declared, samples, stated)
 
 
+def sample_of(engine: Engine, layout: Layout) -> RawTable:
+    return layout.table(engine.fetch(_sample(layout)))
+
+
 def _all(layout: Layout) -> str:
     return f"SELECT {listing(['r', *map(layout.sql, layout.readable)])} FROM {layout.view}"
 

@@ -98,10 +98,10 @@ class Keyed:
         query = f"SELECT {listing(self.cells(table))} FROM {layout.view} AS v WHERE {where}"
         return layout.table(self.engine.fetch(query))
 
-    def check(self, entities: str, strict: bool) -> None:
-        """In all the rows, refuse a repeated key of an entity or a parent, and note orphans."""
+    def check(self, strict: bool) -> None:
+        """In all the rows, refuse a repeated key of any table, and note orphans."""
         unique = {(each.parent, each.to) for each in self.joins}
-        unique |= {(entities, key) for key in [self.schema.tables[entities].key] if key}
+        unique |= {(name, table.key) for name, table in self.schema.tables.items() if table.key}
         for table, columns in sorted(unique):
             self._check_unique(table, columns)
         for join in self.joins:
@@ -186,4 +186,5 @@ def as_numbers(cells: Cells, as_time: bool = False) -> pa.Array:
     texts = key.labels.fill_null("").to_numpy(zero_copy_only=False)
     hashes = HASHES_UNDER - 1 - (hash_array(texts, categorize=False) >> 3).astype(np.int64)
     whole = key.as_integers
+    assert whole.null is not None
     return pa.array(np.where(whole.null, hashes[key.values], whole.values), mask=key.null)

@@ -1,6 +1,7 @@
 """One machine: DuckDB reads Parquet files where they lie, and spills to a temporary folder."""
 
 import errno
+import gc
 import glob
 import shutil
 import tempfile
@@ -21,10 +22,12 @@ from mrfcm.parallel import thread_count
 from mrfcm.progress import progress
 from mrfcm.tables.large.engine import Engine, Stored, Task, Work
 from mrfcm.tables.large.memory import Memory
+from mrfcm.tables.large.runs import Runs
 
 BATCH_ROWS = 250_000
 JOIN_BYTES_A_THREAD = 200 * 10**6
-_PARQUET = "FORMAT parquet, COMPRESSION lz4"
+WORTH_COLLECTING = 20 * 10**6
+_PARQUET = "FORMAT parquet, COMPRESSION lz4, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false"
 
 
 @dataclass(frozen=True)
@@ -136,28 +139,31 @@ class _Duck:
     def by_shard(
         self, queries: Sequence[str], task: Task, gives: pa.Schema, tasks: int, together: int
     ) -> str:
-        folder = self.folder / next(self._names)
-        folder.mkdir()
-        empty = [self.fetch(f"SELECT * EXCLUDE (shard) FROM ({each}) LIMIT 0") for each in queries]
-        for at, query in enumerate(queries):
-            options = f"{_PARQUET}, PARTITION_BY (shard), ROW_GROUP_SIZE 65536"
-            self.connection.execute(f"COPY ({query}) TO ? ({options})", [str(folder / str(at))])
-        # The first query decides which shards there are.
-        shards = sorted(int(each.name.partition("=")[2]) for each in folder.glob("0/shard=*"))
+        paths = [self.folder / next(self._names) for _ in queries]
+        parts = [
+            Runs(
+                self.connection.sql(query).to_arrow_reader(BATCH_ROWS), path, self.shard_bytes // 8
+            )
+            for query, path in zip(queries, paths, strict=True)
+        ]
+        shards = parts[0].shards  # The first query decides which there are.
 
         def read(shard: int) -> list[pa.Table]:
-            homes = [folder / str(at) / f"shard={shard}" for at in range(len(queries))]
-            return [_taken(*pair) for pair in zip(homes, empty, strict=True)]
+            return [each.read(shard) for each in parts]
 
         def results() -> Iterator[pa.Table]:
             with progress("Shards", tasks) as report:
                 for number, own in groupby(shards, lambda shard: shard // together):
                     yield task(map(read, own))
-                    pa.default_memory_pool().release_unused()
+                    if self.shard_bytes > WORTH_COLLECTING:
+                        gc.collect()
+                        pa.default_memory_pool().release_unused()
                     report(number + 1)
 
         path = self.folder / next(self._names)
         _write(path, gives, results())
+        for each in paths:
+            each.unlink()
         return self._view(path)
 
     def deliver(self, query: str, work: Work, gives: pa.Schema) -> Iterator[pa.Table]:
@@ -173,13 +179,6 @@ class _Duck:
         return path.name
 
 
-def _taken(home: Path, empty: pa.Table) -> pa.Table:
-    """Read one shard's files, and free their space."""
-    parts = [parquet.ParquetFile(path).read() for path in sorted(home.glob("*"))]
-    shutil.rmtree(home, ignore_errors=True)
-    return pa.concat_tables(parts) if parts else empty
-
-
 def _write(path: Path, schema: pa.Schema, *runs: Iterable[pa.Table]) -> None:
     with parquet.ParquetWriter(path, schema, compression="lz4") as writer:
         for run in runs:
@@ -191,6 +190,10 @@ def _write(path: Path, schema: pa.Schema, *runs: Iterable[pa.Table]) -> None:
 def _explained() -> Iterator[None]:
     try:
         yield
+    except MemoryError as error:
+        raise SettingError(
+            "The memory ran out. Give a lower --memory, to work in smaller parts."
+        ) from error
     except (duckdb.Error, OSError, RuntimeError) as error:
         said = " ".join(str(error).partition("\n")[0].split())
         if "Query interrupted" in said or isinstance(error, duckdb.InterruptException):

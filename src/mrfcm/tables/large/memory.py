@@ -14,6 +14,7 @@ VARIABLE = "MRFCM_MEMORY"
 SHARE_OF_MACHINE = 0.5
 UNKNOWN_MACHINE = 8 * 10**9
 INTERPRETER = 600 * 10**6  # with its libraries and compiled code
+RESERVED = 2_500 * 10**6  # of addresses, by Arrow, DuckDB and their threads
 LEAST_FOR_JOINS = 400 * 10**6
 LARGEST_SHARD = 10**9
 # What a row and a cell take once they are read, encoded, linked and pooled.
@@ -38,14 +39,14 @@ class Memory:
         """
         given = os.environ.get(VARIABLE) or None if given is None else given
         if given is None:
-            return cls(_default())
+            return cls(_within_address_limit(_default()))
         size = given if isinstance(given, int) else 0
         if found := _SIZE.fullmatch(str(given).strip()):
             power = "kmgt".index(found[2].lower()) + 1
             size = int(float(found[1]) * (1024 if found[3] else 1000) ** power)
         if size < 100_000:
             raise SettingError(f"Cannot use {given!r} as a memory limit. Write it like 4GB.")
-        return cls(size)
+        return cls(_within_address_limit(size))
 
     @property
     def for_data(self) -> int:
@@ -68,18 +69,23 @@ def in_words(size: float) -> str:
 
 
 def _default() -> int:
-    """A container's limit and the process's own count as the machine's."""
+    """A container's limit counts as the machine's."""
     limits = []
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
     for path in _GROUP_LIMITS:
         with suppress(ValueError, OSError):
             limits.append(int(Path(path).read_bytes()))
+    machine = min((limit for limit in limits if limit > 0), default=UNKNOWN_MACHINE)
+    return int(machine * SHARE_OF_MACHINE)
+
+
+def _within_address_limit(size: int) -> int:
+    """`ulimit -v` and `ulimit -d` also count what allocators reserve and never touch."""
     with suppress(ImportError):
         import resource
 
-        limits += [
-            resource.getrlimit(each)[0] for each in (resource.RLIMIT_AS, resource.RLIMIT_DATA)
-        ]
-    machine = min((limit for limit in limits if limit > 0), default=UNKNOWN_MACHINE)
-    return int(machine * SHARE_OF_MACHINE)
+        for kind in resource.RLIMIT_AS, resource.RLIMIT_DATA:
+            if (limit := resource.getrlimit(kind)[0]) > 0:
+                size = min(size, max(limit - RESERVED, limit // 4))
+    return size

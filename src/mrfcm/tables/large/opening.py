@@ -16,6 +16,7 @@ from mrfcm.tables.large.database import LargeDatabase, large_database
 from mrfcm.tables.large.engine import Stored
 from mrfcm.tables.large.memory import Memory
 from mrfcm.tables.large.sizing import is_spark
+from mrfcm.tables.names import match
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.sources.opening import read_path
 
@@ -65,7 +66,8 @@ def _open_spark(source: Any, schema: Schema, pinned: bool, memory: Memory) -> La
         raise SettingError("Give Spark data frames, or the session whose catalog holds the tables.")
     store, tables = SparkStore(session), {}
     for name, frame in frames.items():
-        if not ignored_tables(schema, [name]):
+        is_wanted = not pinned or len(frames) == 1 or match(str(name), schema.tables)
+        if is_wanted and not ignored_tables(schema, [name]):
             stored = store.add(_as_frame(session, name, frame))
             tables[str(name)] = stored, named_tidily(stored.schema.empty_table(), f"Table {name!r}")
     return large_database(store, tables, schema, Schema(), pinned, memory)
