@@ -1,12 +1,13 @@
 """Changes to a schema that infer nothing new."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, cast, get_args
 
 from msgspec.structs import replace
 
-from mrfcm.errors import SchemaError
+from mrfcm.errors import SchemaError, UnknownNameError
 from mrfcm.tables.binding import Tables, check_target_kept, columns_of, parent_of
+from mrfcm.tables.encoded import Task
 from mrfcm.tables.names import fold, match, split_name
 from mrfcm.tables.raw import RawTable
 from mrfcm.tables.schema import ROLES, Names, Schema, TableSchema
@@ -20,6 +21,12 @@ def with_target(schema: Schema, target: str) -> Schema:
     if fold(schema.target).endswith(f".{fold(target)}"):
         return schema
     return replace(schema, target=target, task=None, event=None)
+
+
+def with_task(schema: Schema, task: str) -> Schema:
+    if task not in get_args(Task):
+        raise UnknownNameError.among("task", task, get_args(Task))
+    return replace(schema, task=cast(Task, task))
 
 
 def retargeted(schema: Schema, name: str, column: str, raw: RawTable) -> Schema:
@@ -57,7 +64,9 @@ def without_columns(name: str, table: TableSchema, columns: Collection[str]) -> 
             f"predicted. To do without it, set time = false under [tables.{name}] in schema.toml."
         )
     lists: dict[str, Any] = {
-        role: tuple(c for c in getattr(table, role) or () if c not in columns) for role in ROLES
+        role: tuple(c for c in names if c not in columns)
+        for role in ROLES
+        if (names := getattr(table, role)) is not None  # What is not stated stays open.
     }
     keys = tuple(k for k in table.foreign_keys or () if not set(k.columns).intersection(columns))
     return replace(table, foreign_keys=keys, **lists)

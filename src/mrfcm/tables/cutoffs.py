@@ -1,43 +1,22 @@
 """Which dates say when a row became known, where the schema does not."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from mrfcm.arrays import Floats
 from mrfcm.errors import SchemaError
 from mrfcm.progress import notes
-from mrfcm.tables.columns import column_of
+from mrfcm.tables import date_names as names
+from mrfcm.tables.columns import column_of, times_of
 from mrfcm.tables.database import Database
-from mrfcm.tables.date_names import dates_the_row, is_beginning, is_birth, is_cutoff
-from mrfcm.tables.encoded import Link, Times
 from mrfcm.tables.needs import connected
 from mrfcm.tables.schema import ROLES, as_names
-
-# A smaller share of related rows before a date is taken for slips in the data.
-LEAST_SHARE_BEFORE = 0.05
-# A parent with more entities than this, on average, has rows that are no one entity's own.
-MOST_SHARING = 3
+from mrfcm.tables.sides import Sides, dates_of, likely_time, of_parents, sides_of
 
 TimeChoice = Sequence[str] | bool
-
-
-@dataclass(frozen=True)
-class _Sides:
-    """How one related table's rows lie around their entities' dates."""
-
-    table: str
-    before: int
-    after: int
-    is_own: bool
-
-    @property
-    def straddles(self) -> bool:
-        return self.after > 0 and self.before >= LEAST_SHARE_BEFORE * (self.before + self.after)
 
 
 def with_cutoffs(db: Database, chosen: TimeChoice = ()) -> Database:
@@ -48,9 +27,15 @@ def with_cutoffs(db: Database, chosen: TimeChoice = ()) -> Database:
     """
     name = db.target_table
     db = with_chosen_times(db, name, chosen)
-    if db.schema.tables[name].time is None and (column := _cutoff(db, name)):
-        db = _with_times(db, {name: column})
-    return with_related_times(db, name) if db.schema.tables[name].time else db
+    if db.schema.tables[name].time is None and (found := _cutoff(db, name)):
+        column, reason = found
+        db = _with_inferred(db, {name: column})
+        notes.warning(f"{name}.{column} is the cut-off, {reason}; --time none turns this off.")
+    if not db.schema.tables[name].time:
+        return db
+    db = with_related_times(db, name)
+    _refuse_later_parents(db, name)
+    return db
 
 
 def with_chosen_times(db: Database, home: str, chosen: TimeChoice) -> Database:
@@ -77,10 +62,11 @@ def with_related_times(db: Database, name: str) -> Database:
         is_open = db.schema.tables[table].time is None
         if is_open and (column := _row_time(db, table, is_parent=table not in below)):
             found[table] = column
+    db = _with_inferred(db, found)
     if found:
         listed = _and(f"{table}.{column}" for table, column in found.items())
         notes.warning("Rows are taken as known from %s.", listed)
-    return _with_times(db, found)
+    return db
 
 
 def note_uncut(db: Database) -> None:
@@ -93,41 +79,105 @@ def note_uncut(db: Database) -> None:
         )
 
 
-def _cutoff(db: Database, name: str) -> str | None:
-    dates = _dates(db, name)
+def _cutoff(db: Database, name: str) -> tuple[str, str] | None:
+    """The entities' cut-off column, and the reason for taking it."""
+    dates = dates_of(db, name)
     if not dates:
+        _refuse_calendar_cutoff(db, name)
         return None
-    column = next(iter(dates))
-    sides = list(_sides(db, name, dates[column]))
-    others = [each for each in sides if each.table != name]
-    usable = [each for each in dates if not is_birth(each)]
+    usable = [each for each in dates if not names.is_birth(each)]
+    column = _opening_date(name, usable) or next(iter(usable or dates))
+    sides = list(sides_of(db, name, dates[column]))
+    if not usable or names.is_joining(name, column):
+        sides = [each for each in sides if not each.is_parent]
     # Entities that share a parent date each other, but not by when they were born or joined.
-    by_siblings = len(sides) > len(others) and any(not is_beginning(name, c) for c in usable)
-    if not others and not by_siblings:
-        return None
+    if all(names.is_beginning(name, c) or names.is_joining(name, c) for c in usable):
+        sides = [each for each in sides if each.table != name]
+    if not sides:
+        return _by_own_dates(name, {each: dates[each] for each in usable})
     if len(dates) > 1 or not usable:
         kind = "several dates" if len(dates) > 1 else "only a birth date"
         raise _open_choice(name, dates, f"has {kind}, and related rows are dated")
-    if is_cutoff(column):
-        notes.warning(f"{name}.{column} is the cut-off, by its name. --time none turns this off.")
-        return column
-    following = [e.table for e in others if e.is_own and e.after and not e.straddles]
-    decisive = [e for e in sides if e.straddles and (e.is_own or not is_beginning(name, column))]
-    if following and not any(each.is_own for each in decisive):
-        if decisive:
-            doubt = f"has a date that rows of {_and(following)} all follow"
-            raise _open_choice(name, dates, doubt)
-        notes.warning(
-            f"{name}.{column} is not taken as a cut-off, because rows of {_and(following)} follow "
-            f"it. If those were not known when a prediction was due, give --time {column}."
-        )
-    if not decisive:
+    if names.is_cutoff(column):
+        return column, "by its name"
+    if tables := _straddling(name, column, sides):
+        return column, f"because rows of {tables} fall on both sides of it. Later rows are hidden"
+    return None
+
+
+def _opening_date(name: str, columns: Sequence[str]) -> str | None:
+    """The one date that is named as a cut-off, or for the rows, or else as no outcome or plan."""
+    for found in (
+        [c for c in columns if names.is_cutoff(c)],
+        [c for c in columns if names.dates_the_row(name, c)],
+        [c for c in columns if not names.is_outcome(c) and not names.is_plan(c)],
+    ):
+        if len(found) == 1:
+            return found[0]
+    return None
+
+
+def _by_own_dates(name: str, dates: Mapping[str, Floats]) -> tuple[str, str] | None:
+    """With no dated row beside it, an entity can still hold a date from its own future."""
+    column = _opening_date(name, list(dates))
+    if column is None or names.is_joining(name, column):
         return None
-    notes.warning(
-        f"{name}.{column} is the cut-off, because rows of {_and(e.table for e in decisive)} fall "
-        "on both sides of it. Later rows are hidden; --time none turns this off."
+    later = [c for c, v in dates.items() if not names.is_plan(c) and (v > dates[column]).any()]
+    return (
+        (column, f"because {_and(later)} can be later. Later dates are hidden") if later else None
     )
-    return column
+
+
+def _straddling(name: str, column: str, sides: Sequence[Sides]) -> str | None:
+    """The tables whose rows make a date the cut-off. Rows that only follow it leave a doubt."""
+    is_joining = names.is_joining(name, column)
+    is_beginning = is_joining or names.is_beginning(name, column)
+    decisive = [
+        each
+        for each in sides
+        if (each.straddles_widely if is_beginning else each.straddles)
+        and (each.is_own or not is_joining)
+    ]
+    following = [each for each in sides if each.is_own and each.after and each not in decisive]
+    if not following or any(each.is_own for each in decisive):
+        return _and(each.table for each in decisive) if decisive else None
+    tables = _and(each.table for each in following)
+    is_past_event = names.dates_an_event(name, column) and any(e.later for e in following)
+    if decisive or is_past_event or (not is_joining and any(e.before for e in following)):
+        raise _open_choice(name, [column], f"has a date that rows of {tables} follow")
+    notes.warning(
+        f"{name}.{column} is not taken as a cut-off, because rows of {tables} follow "
+        f"it. If those were not known when a prediction was due, give --time {column}."
+    )
+    return None
+
+
+def _refuse_calendar_cutoff(db: Database, name: str) -> None:
+    """A cut-off is a column of the entities. One that only a calendar holds cannot be applied."""
+    for link in db.links:
+        is_dated = link.child == name and names.is_calendar(link.parent)
+        if is_dated and (day := likely_time(db, link.parent)):
+            sides = sides_of(db, name, of_parents(link, day[1]))
+            if later := [each.table for each in sides if each.is_own and each.later]:
+                raise SchemaError(
+                    f"Rows of {_and(later)} follow the date that {name} has in {link.parent}. To "
+                    f"hide them, copy {link.parent}.{day[0]} into {name}. To use them, give "
+                    f"--time {name}.none."
+                )
+
+
+def _refuse_later_parents(db: Database, name: str) -> None:
+    """An entity's own parent with a later date may be a later record, or an old one kept up."""
+    times = db.schema.tables
+    above = _reached(db, {name}, upward=True)
+    cutoffs = times_of(db, name)
+    if cutoffs is not None and any(
+        times[each].time is None and dates_of(db, each) for each in above
+    ):
+        for each in sides_of(db, name, cutoffs):
+            if each.is_parent:
+                doubt = f"has a date after the cut-off in {name}.{times[name].time}"
+                raise _open_choice(each.table, dates_of(db, each.table), doubt)
 
 
 def _open_choice(name: str, dates: Iterable[str], doubt: str) -> SchemaError:
@@ -140,9 +190,11 @@ def _open_choice(name: str, dates: Iterable[str], doubt: str) -> SchemaError:
 
 def _row_time(db: Database, name: str, is_parent: bool) -> str | None:
     """A parent is dated only by its creation: hiding it until a later date would tell of that."""
-    dates = {column: v for column, v in _dates(db, name).items() if not is_birth(column)}
+    dates = {column: v for column, v in dates_of(db, name).items() if not names.is_birth(column)}
+    if names.is_calendar(name) and (day := likely_time(db, name)):
+        return day[0]
     key = db.schema.tables[name].key
-    named = [column for column in dates if column in key or dates_the_row(name, column)]
+    named = [column for column in dates if column in key or names.dates_the_row(name, column)]
     if len(named) == 1:
         return named[0]
     if is_parent or not dates:
@@ -150,62 +202,6 @@ def _row_time(db: Database, name: str, is_parent: bool) -> str | None:
     if len(dates) == 1:
         return next(iter(dates))
     raise _open_choice(name, dates, "has several dates")
-
-
-def _dates(db: Database, name: str) -> dict[str, Floats]:
-    if not db.schema.tables[name].dates:
-        return {}
-    columns = db.tables[name].columns.items()
-    return {
-        n: c.values for n, c in columns if isinstance(c, Times) and not np.isnan(c.values).all()
-    }
-
-
-def _sides(db: Database, name: str, cutoffs: Floats) -> Iterator[_Sides]:
-    """Carry the entities' dates along the links, and compare them with each dated table's own."""
-    frontier = [(name, cutoffs, True, False)]
-    seen = {name}
-    for table, moments, is_own, has_descended in frontier:
-        for link in db.links:
-            if link.parent == table and link.child not in seen:
-                far, down = link.child, True
-                carried, shared = np.append(moments, [np.nan] * 2)[link.parent_rows], False
-            elif link.child == table and link.parent not in seen:
-                far, down = link.parent, has_descended
-                carried, sharing = _carried_up(db, link, moments)
-                shared = sharing > MOST_SHARING
-                if table == name and sharing > 1:
-                    yield _compared(
-                        name, cutoffs, np.append(carried, [np.nan] * 2)[link.parent_rows], False
-                    )
-            else:
-                continue
-            seen.add(far)
-            frontier.append((far, carried, is_own and not shared, down))
-            # A parent above the entities is older than they are, and says nothing of a cut-off.
-            if down and (times := _likely_times(db, far)) is not None:
-                yield _compared(far, times, carried, is_own and not shared)
-
-
-def _carried_up(db: Database, link: Link, moments: Floats) -> tuple[Floats, float]:
-    """The mean date of each parent's children, and how many children a parent has."""
-    linked = (link.parent_rows >= 0) & ~np.isnan(moments)
-    parents, size = link.parent_rows[linked], db.tables[link.parent].size
-    counts = np.bincount(parents, minlength=size)
-    means = np.bincount(parents, moments[linked], size) / np.where(counts, counts, np.nan)
-    return means, len(parents) / (int(np.count_nonzero(counts)) or 1)
-
-
-def _compared(table: str, times: Floats, moments: Floats, is_own: bool) -> _Sides:
-    return _Sides(table, int((times < moments).sum()), int((times >= moments).sum()), is_own)
-
-
-def _likely_times(db: Database, name: str) -> Floats | None:
-    stated, dates = db.schema.tables[name].time, _dates(db, name)
-    if stated is not None:
-        return dates.get(stated) if isinstance(stated, str) else None
-    usable = [column for column in dates if not is_birth(column)]
-    return dates[max(usable, key=lambda c: dates_the_row(name, c))] if usable else None
 
 
 def _related(db: Database, name: str) -> list[str]:
@@ -219,6 +215,16 @@ def _reached(db: Database, tables: set[str], upward: bool) -> set[str]:
     while more := {far for near, far in steps if near in tables} - tables:
         tables = tables | more
     return tables
+
+
+def _with_inferred(db: Database, times: Mapping[str, str]) -> Database:
+    for name, column in times.items():
+        if column in (db.schema.tables[name].ignore or ()):
+            raise SchemaError(
+                f"{name}.{column} is ignored, but says when each row became known: without it, "
+                f"later rows cannot be hidden. Keep it or, to do without, give --time {name}.none."
+            )
+    return _with_times(db, times)
 
 
 def _with_times(db: Database, times: Mapping[str, str | bool]) -> Database:
@@ -238,6 +244,6 @@ def _with_times(db: Database, times: Mapping[str, str | bool]) -> Database:
     return db.with_schema(msgspec.to_builtins(schema) if is_new_role else schema)
 
 
-def _and(names: Iterable[str]) -> str:
-    *rest, last = dict.fromkeys(names)
+def _and(items: Iterable[str]) -> str:
+    *rest, last = dict.fromkeys(items)
     return f"{', '.join(rest)} and {last}" if rest else last

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from mrfcm.arrays import Ints
 from mrfcm.cells.frames import to_arrow
 from mrfcm.errors import SchemaError, UnknownNameError
-from mrfcm.tables.amending import ignoring, reading_as, retargeted, with_target
+from mrfcm.tables.amending import ignoring, reading_as, retargeted, with_target, with_task
 from mrfcm.tables.binding import Tables, aligned, columns_of
 from mrfcm.tables.encoded import Categories, Link, Table, Target
 from mrfcm.tables.encoding import encode_table
@@ -225,6 +225,10 @@ class Database:
         if self._pinned:
             return self._with(retargeted(self.schema, name, column, self._raw[name]), pinned=True)
         return self._with(with_target(self._declared, f"{name}.{column}"), pinned=False)
+
+    def with_task(self, task: str | None) -> "Database":
+        """Read the target as "binary", "multiclass" or "regression". None changes nothing."""
+        return self if task is None else self._with(with_task(self._declared, task), self._pinned)
 
     def with_memory(self, memory: Memory) -> "Database":
         """Work within another limit. Tables that are in memory already stay there."""

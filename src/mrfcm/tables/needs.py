@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from mrfcm.errors import UnknownNameError
 from mrfcm.tables.binding import Tables, named_columns, points_at
-from mrfcm.tables.schema import Schema
+from mrfcm.tables.schema import Schema, as_names
 
 
 def narrowed(schema: Schema, tables: Tables) -> Schema:
@@ -14,14 +14,29 @@ def narrowed(schema: Schema, tables: Tables) -> Schema:
     if not schema.tables.keys() <= tables.keys():
         needed = _related(schema)
         for name in sorted(needed - tables.keys()):
+            _refuse_lacking_cutoffs(schema, name)
             raise UnknownNameError.among("table", name, tables, "the data, which the schema needs")
         schema = replace(schema, tables={n: t for n, t in schema.tables.items() if n in needed})
     for name, table in schema.tables.items():
-        for column in named_columns(replace(table, text=(), ignore=())):
-            if column not in tables[name].columns:
+        columns = tables[name].columns
+        if not columns.keys() >= set(table.key) and not _uses_key(schema, name):
+            schema = schema.with_table(name, replace(table, primary_key=()))
+        for column in named_columns(replace(schema.tables[name], text=(), ignore=())):
+            if column not in columns:
+                spare = [each for each in columns if each not in named_columns(table)]
                 where = f"table {name!r}, which the schema needs"
-                raise UnknownNameError.among("column", column, tables[name].columns, where)
+                raise UnknownNameError.among("column", column, spare, where)
     return schema
+
+
+def _refuse_lacking_cutoffs(schema: Schema, name: str) -> None:
+    from mrfcm.tables.asking import subject_key  # which needs `Database`
+
+    if (schema.target or "").startswith(f"{name}.") and subject_key(schema.tables[name]):
+        raise UnknownNameError(
+            f"No table {name!r} in the data, to say whom to score and as of when. "
+            "Give --at DATE to score everyone as of that date."
+        )
 
 
 def connected(start: Iterable[str], pairs: Collection[tuple[str, str]]) -> set[str]:
@@ -30,6 +45,14 @@ def connected(start: Iterable[str], pairs: Collection[tuple[str, str]]) -> set[s
     while more := {end for pair in pairs if reached.intersection(pair) for end in pair} - reached:
         reached |= more
     return reached
+
+
+def _uses_key(schema: Schema, name: str) -> bool:
+    """Whether a table's primary key names the entities, or is pointed at."""
+    own = {f"{name}.{column}" for column in schema.tables[name].key}
+    keys = (key for table in schema.tables.values() for key in table.foreign_keys or ())
+    is_pointed_at = any(own.intersection(as_names(key.to)) for key in keys)
+    return is_pointed_at or (schema.target or "").startswith(f"{name}.")
 
 
 def _related(schema: Schema) -> set[str]:

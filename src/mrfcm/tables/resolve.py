@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from mrfcm.errors import SchemaError
+from mrfcm.progress import notes
 from mrfcm.tables.amending import without_columns
 from mrfcm.tables.binding import Columns, Tables, bound, columns_of, parent_of
 from mrfcm.tables.discovery.finding import with_keys
@@ -13,7 +14,15 @@ from mrfcm.tables.formats import with_formats, with_gaps
 from mrfcm.tables.links import check_unique
 from mrfcm.tables.names import split_name, words
 from mrfcm.tables.raw import RawTable
-from mrfcm.tables.roles import holds_dates, is_identifier, role_of
+from mrfcm.tables.roles import (
+    counts_rows,
+    holds_contacts,
+    is_date_key,
+    is_identifier,
+    is_personal,
+    is_row_number,
+    role_of,
+)
 from mrfcm.tables.schema import ROLES, Schema, TableSchema, as_names
 from mrfcm.tables.target import task_of
 
@@ -35,7 +44,7 @@ def resolve(declared: Schema, tables: Tables, stated: Schema) -> Schema:
         if label is not None:
             table = _apart_from_target(name, table, label)
         is_lookup = name in parents and label is None and raw.size <= MOST_LOOKUP_ROWS
-        roles = _roles(raw, table, linked[name], label, is_lookup)
+        roles = _roles(name, raw, table, linked[name], label, is_lookup)
         lists: dict[str, Any] = {
             role: tuple(column for column in raw.columns if roles.get(column) == role)
             for role in ROLES
@@ -69,7 +78,12 @@ def _apart_from_target(name: str, table: TableSchema, label: str) -> TableSchema
 
 
 def _roles(
-    raw: RawTable, table: TableSchema, linked: Collection[str], label: str | None, is_lookup: bool
+    name: str,
+    raw: RawTable,
+    table: TableSchema,
+    linked: Collection[str],
+    label: str | None,
+    is_lookup: bool,
 ) -> dict[str, str]:
     """Give a role to every column but the target, those ignored, and those that are only keys."""
     roles = {column: role for role in ROLES for column in getattr(table, role) or ()}
@@ -87,7 +101,7 @@ def _roles(
         is_own_part = column not in linked and len(table.key) > 1
         if is_own_part and (role := role_of(column, cells)) in ("categorical", "dates"):
             return role
-        return "dates" if holds_dates(cells) else None
+        return "dates" if is_date_key(column, cells) else None
 
     unstated = [column for column in raw.columns if column not in roles and column not in unused]
     inferred = {
@@ -95,6 +109,13 @@ def _roles(
     }
     if is_lookup:
         inferred |= dict.fromkeys(_row_names(raw, inferred), "categorical")
+    for column in [column for column, role in inferred.items() if role == "numeric"]:
+        if counts_rows(raw.columns[column], raw.origin):
+            inferred[column] = "text"
+            notes.warning(
+                f"{name}.{column} counts the rows in order, so it is not used. If it measures "
+                f"something, list it in `numeric` under [tables.{name}] in schema.toml."
+            )
     return {column: role for column, role in (roles | inferred).items() if column not in unused}
 
 
@@ -102,6 +123,8 @@ def _row_names(raw: RawTable, roles: Mapping[str, str]) -> list[str]:
     """Pick the one text column that names the rows, such as genre.name."""
     texts = [c for c, role in roles.items() if role == "text" and not is_identifier(c)]
     texts = [c for c in texts if raw.columns[c].kind in ("text", "category")]
+    texts = [c for c in texts if not (is_row_number(c) or is_personal(c))]
+    texts = [c for c in texts if not holds_contacts(raw.columns[c])]
     texts = [c for c in texts if len(raw.columns[c].categories.labels) > 1]
     named = [c for c in texts if words(c)[-1:] in (("name",), ("label",), ("title",))]
     return named if len(named) == 1 else texts if len(texts) == 1 else []

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pyarrow.compute as pc
 
-from mrfcm.arrays import Floats
+from mrfcm.arrays import Floats, Ints
 from mrfcm.cells.text import MISSING, spell
 from mrfcm.cells.times import style_of_numbers
 from mrfcm.tables.names import fold, words
@@ -24,16 +24,27 @@ ROWS_PER_CODE = 10
 # With fewer odd cells than this among numbers or dates, those cells are mistakes.
 ODD_SHARE = 0.05
 MOST_EXACT = 2**53
+# In a shorter table, 1, 2, 3 in order may well be levels or sizes.
+FEWEST_COUNTED = 20
+# So many different numbers do not all spell a date by chance.
+FEWEST_PACKED_DATES = 5
+EPOCH_SECONDS = (3e8, 4.1e9)  # from 1979 to 2099
 
 _CODE_WORDS = {"code", "type", "category", "zip", "zipcode", "postcode", "postalcode", "status"}
 _IDENTIFIER_WORDS = {"id", "uuid", "guid", "key", "phone", "fax", "telephone", "ssn", "iban"}
 _DATE_WORDS = {"date", "datetime", "timestamp", "dob", "birthdate", "datum", "fecha"}
+_TIME_WORDS = {"day", "time", "month", "period", "ts", "dt", "epoch", "unix", "stamp", "yyyymm"}
 _SPAN_WORDS = {"to", "since", "until", "day", "count", "amount", "total"}  # as in sales_to_date
 _EVENT_NAMES = {
     *("created", "updated", "modified", "joined", "registered", "signup", "opened", "closed"),
     *("placed", "issued", "shipped", "delivered", "born", "hired", "started", "ended", "when"),
 }
 _ROW_NUMBER = re.compile(r"unnamed.*|index|idx|row|rowid|rownumber|rownum|indexlevel\d+|#|no\.?|nr")
+_PERSONAL = re.compile(
+    r"(e?mail|phone|mobile|passport|^ip)(number|no)?$|address(line)?\d?$|^ssn$|iban$|surname"
+    r"|(first|last|full|given|family|user|customer|client|patient|contact|person|employee)name"
+)
+_LIKE_CONTACT = re.compile(r"[^@\s]@[^@\s]+\.[^\W\d]{2}|^\+\d{1,3}[ (-][\d ()-]{7,}$")
 _LIKE_DATE = re.compile(
     r"\d{1,4}([-/.]) ?\d\d?\1 ?\d|^(19|20)\d\d[-/]\d\d$|^\d{6,8}[ T]\d\d|\d[年년]"
     r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/., ]*\d\d?\D*\d\d",
@@ -57,6 +68,8 @@ def role_of(name: str, cells: Cells, find_codes: bool = True) -> Role:
         return "dates"
     if cells.kind == "truth":
         return "categorical"
+    if cells.is_text and holds_contacts(cells):
+        return "text"
     if cells.kind == "category":
         return _role_of_words(name, cells)
     if not cells.is_text:
@@ -76,6 +89,32 @@ def role_of(name: str, cells: Cells, find_codes: bool = True) -> Role:
 
 def holds_dates(cells: Cells) -> bool:
     return cells.kind == "time" or (cells.is_text and _are_dates(cells, _probe(cells)))
+
+
+def is_date_key(name: str, cells: Cells) -> bool:
+    """Whether a key tells the time, as a date does or a date_key of 20240131."""
+    if holds_dates(cells):
+        return True
+    is_named = not (_DATE_WORDS | _TIME_WORDS).isdisjoint(words(name))
+    return is_named and cells.holds_numbers and _are_packed_dates(cells.sample.numbers().values)
+
+
+def is_personal(name: str) -> bool:
+    return _PERSONAL.search(fold(name)) is not None
+
+
+def holds_contacts(cells: Cells) -> bool:
+    """E-mail addresses and telephone numbers, which as categories would reach the model's file."""
+    return bool(probe := _probe(cells)) and _most(_LIKE_CONTACT.search, probe)
+
+
+def counts_rows(cells: Cells, origin: Ints | None) -> bool:
+    """Whether numbers count from 0 or 1 in order. `origin` gives a sample's row numbers."""
+    numbers = cells.numbers().values
+    if len(numbers) < FEWEST_COUNTED or numbers[0] not in (0, 1) or numbers[1] != numbers[0] + 1:
+        return False
+    places = np.arange(len(numbers)) if origin is None else origin
+    return np.array_equal(numbers - numbers[0], places)
 
 
 def is_row_number(name: str) -> bool:
@@ -150,7 +189,7 @@ def _is_date_name(name: str) -> bool:
 
 def _role_of_numbers(name: str, cells: Cells, find_codes: bool) -> Role:
     numbers = cells.sample.numbers().values
-    if _is_date_name(name) and style_of_numbers(numbers) not in ("days", "year"):
+    if _are_times(name, numbers):
         return "dates"
     if is_row_number(name) and _are_whole(numbers):
         return "text" if len(np.unique(numbers)) == len(numbers) else "numeric"
@@ -160,6 +199,27 @@ def _role_of_numbers(name: str, cells: Cells, find_codes: bool) -> Role:
     if find_codes and _is_code(name) and _are_whole(numbers):
         return _role_of_words(name, cells)
     return "numeric"
+
+
+def _are_times(name: str, numbers: Floats) -> bool:
+    """The less that the name says, the more the numbers must look like times."""
+    style = style_of_numbers(numbers)
+    if style in ("days", "year"):
+        return False
+    if _is_date_name(name):
+        return True
+    if _TIME_WORDS.isdisjoint(words(name)):
+        is_packed = _are_packed_dates(numbers) and _vary(numbers, FEWEST_PACKED_DATES - 1)
+        return is_packed and not is_identifier(name)
+    if style in ("seconds", "milliseconds"):
+        first, last = np.multiply(EPOCH_SECONDS, 1 if style == "seconds" else 1000)
+        return not ((numbers < first) | (numbers > last)).any()
+    return style != "serial" and _are_whole(numbers)
+
+
+def _are_packed_dates(numbers: Floats) -> bool:
+    is_recent = not ((numbers < 19_000_101) | (numbers > 21_001_231)).any()
+    return is_recent and style_of_numbers(numbers) == "ymd"
 
 
 def _are_whole(numbers: Floats) -> bool:
@@ -174,6 +234,8 @@ def _role_of_words(name: str, cells: Cells) -> Role:
     rows, distinct = counts.sum(), np.count_nonzero(counts)
     if distinct == 1 and rows == len(cells) >= FEW_CATEGORIES:
         return "text"  # One value throughout says nothing.
+    if distinct > FEW_CATEGORIES and is_personal(name):
+        return "text"  # With fewer values it may be a flag, as `phone` with yes and no is.
     if is_identifier(name):
         return "categorical" if rows >= ROWS_PER_CODE * distinct else "text"
     repeated = counts[counts > 1].sum()

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mrfcm.arrays import Floats
 from mrfcm.cells.text import MISSING
 from mrfcm.errors import DataError, SchemaError
 from mrfcm.tables.encoded import Categories, Target, Task
 from mrfcm.tables.encoding import read_numbers
+from mrfcm.tables.names import words
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.roles import holds_dates, role_of
 from mrfcm.tables.schema import TableSchema
@@ -17,7 +19,11 @@ from mrfcm.tables.schema import TableSchema
 MOST_NUMBERED_CLASSES = 10
 ROWS_PER_CLASS = 5
 MOST_CLASSES = 1000
+# Counts thin out: over at least this many values, to this share of the commonest.
+FEWEST_COUNTS, THIN_TAIL = 4, 0.1
 
+_COUNT_WORDS = {"count", "n", "num", "nb", "total", "quantity", "qty", "amount"}
+_CLASS_WORDS = {"class", "label", "type", "category", "code", "status", "group", "segment", "id"}
 _NO_CLASS = set(MISSING) - {"none", "nil", "unknown"}
 _PERHAPS_MISSING = ("NA", "?", "-", ".", "NaN")
 
@@ -27,14 +33,15 @@ def task_of(name: str, column: str, raw: RawTable, schema: TableSchema) -> Task:
     if holds_dates(cells) and column not in (schema.categorical or ()):
         raise SchemaError(f"{name}.{column} holds dates. A target is a class or a number.")
     declared_class = column in (schema.categorical or ()) or cells.kind in ("truth", "category")
-    if not declared_class and (column in (schema.numeric or ()) or role_of("", cells) == "numeric"):
+    is_stated = column in (schema.numeric or ())
+    if not declared_class and (is_stated or role_of("", cells) in ("numeric", "dates")):
         numbers = cells.numbers().values
         numbers = numbers[np.isfinite(numbers)]
         distinct = np.unique(numbers[:1000])
         distinct = distinct if len(distinct) > MOST_NUMBERED_CLASSES else np.unique(numbers)
         few = len(distinct) <= min(MOST_NUMBERED_CLASSES, len(numbers) / ROWS_PER_CLASS)
-        classes = len(distinct) <= 2 or (few and (distinct == np.floor(distinct)).all())
-        if column in (schema.numeric or ()) or not classes:
+        are_codes = few and (distinct == np.floor(distinct)).all()
+        if is_stated or (len(distinct) > 2 and (not are_codes or _are_counts(column, numbers))):
             return "regression"
     labels = _classes(cells).labels
     if len(labels) > 2:
@@ -57,6 +64,20 @@ def encode_target(name: str, column: str, raw: RawTable, schema: TableSchema, ta
             "Correct them, or set `task` or `missing` in schema.toml."
         )
     return Target(name, column, task, classes)
+
+
+def _are_counts(column: str, numbers: Floats) -> bool:
+    """Tell a few whole numbers that count something from those that number classes."""
+    named = words(column)
+    if _CLASS_WORDS.intersection(named[-1:]):
+        return False
+    if _COUNT_WORDS.intersection(named) or named[:2] == ("number", "of"):
+        return True
+    values, rows = np.unique(numbers, return_counts=True)
+    tail = rows[rows.argmax() :]
+    falls = (np.diff(tail) <= 2 * np.sqrt(tail[1:])).all()  # but for chance
+    is_thin = len(values) >= FEWEST_COUNTS and tail[-1] <= THIN_TAIL * tail[0]
+    return bool(values[0] == 0 and is_thin and falls)
 
 
 def _classes(cells: Cells) -> Categories:

@@ -1,5 +1,6 @@
 """What the training inputs looked like, and how new ones differ from them."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -18,6 +19,8 @@ from mrfcm.tables.encoded import Categories
 SAMPLED = 1_000
 MOST_LABELS = 2_000
 COMMON_LABELS = 10
+# A category that fewer sampled entities have could name a person, and is not written down.
+FEWEST_TO_NAME = 5
 MOST_NOTES = 5
 # A share of the entities must move by this much, beyond what sampling would give once in 1,000.
 LEAST_SHIFT, LUCK = 0.1, 1.95
@@ -40,9 +43,11 @@ class Spread(Struct, frozen=True, omit_defaults=True):
 
 
 class Vocabulary(Struct, frozen=True):
+    """A column's categories as checksums, which tell a new one without listing the old."""
+
     table: str
     column: str
-    labels: tuple[str, ...]
+    checksums: tuple[int, ...]
 
 
 class Profile(Struct, frozen=True):
@@ -65,7 +70,7 @@ def profile(graph: Graph, lows: Sequence[LowLevelMap], entities: Ints) -> Profil
             spreads += [_of_numbers(at, None, last.sizes.astype(float))] if dimension.steps else []
             spreads += [_spread(at, each) for each in last.read(fields)]
     vocabularies = [
-        Vocabulary(table, column, tuple(cells.labels[code] for code in codes))
+        Vocabulary(table, column, tuple(sorted(_checksum(cells.labels[code]) for code in codes)))
         for table, column in sorted(columns)
         if isinstance(cells := graph.tables[table].columns[column], Categories)
         and len(cells.labels) <= MOST_LABELS
@@ -111,6 +116,7 @@ def _spread(at: int, glimpse: Glimpse) -> Spread:
     filled = _filled(glimpse.values)
     codes, counts = np.unique(filled.astype(int), return_counts=True)
     common = np.argsort(-counts, kind="stable")[:COMMON_LABELS]
+    common = common[counts[common] >= FEWEST_TO_NAME]
     shares = tuple((counts[common] / len(filled)).round(4).tolist())
     labels = tuple(glimpse.labels[code] for code in codes[common])
     return Spread(at, glimpse.field, _empty(glimpse.values), shares, labels=labels)
@@ -181,12 +187,14 @@ def _label_shift(then: Spread, glimpse: Glimpse) -> tuple[float, str]:
 
 def _unseen(graph: Graph, trained: Vocabulary, entities: Ints) -> str | None:
     cells = graph.tables[trained.table].columns[trained.column]
-    known = set(trained.labels)
-    if not isinstance(cells, Categories) or known.issuperset(cells.labels):
+    if not isinstance(cells, Categories):
+        return None
+    is_known = np.isin([_checksum(label) for label in cells.labels], trained.checksums)
+    if is_known.all():
         return None
     codes = cells.codes[entities] if trained.table == graph.target.name else cells.codes
     counts = np.bincount(codes + 1, minlength=len(cells.labels) + 1)[1:]
-    counts[[label in known for label in cells.labels]] = 0
+    counts[is_known] = 0
     if not counts.any():
         return None
     commonest = np.argsort(-counts, kind="stable")[: min(3, np.count_nonzero(counts))]
@@ -195,6 +203,10 @@ def _unseen(graph: Graph, trained: Vocabulary, entities: Ints) -> str | None:
         f"such as {', '.join(repr(cells.labels[code]) for code in commonest)}, "
         f"in {counts.sum():,} of {len(codes):,} rows."
     )
+
+
+def _checksum(label: str) -> int:
+    return zlib.crc32(label.encode())
 
 
 def _cut(found: list[str], rest: str) -> list[str]:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from mrfcm.errors import FileError
 from mrfcm.tables.binding import foreign_key, ignored_tables, named_columns
+from mrfcm.tables.date_names import sounds_like_time
 from mrfcm.tables.discovery.hints import Hint, hint_for
 from mrfcm.tables.names import fold, match
 from mrfcm.tables.needs import connected
@@ -124,6 +125,8 @@ def _needed_columns(name: str, catalog: Catalog, schema: Schema, only_named: boo
         if link.parent == name
         for column in link.parent_columns
     }
+    if section.time is None:  # To ignore the date of its rows must not pass unnoticed.
+        spare = {column for column in spare if not sounds_like_time(name, column)}
     skipped = {fold(column) for column in (*spare, *entry.bulky)}
     kept = [c for c in entry.columns if fold(c) in needed or not (only_named or fold(c) in skipped)]
     return tuple(kept) or entry.columns[:1]
