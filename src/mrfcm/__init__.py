@@ -6,17 +6,30 @@ from typing import TYPE_CHECKING, Any
 from mrfcm.errors import InputError
 
 if TYPE_CHECKING:
+    from mrfcm.learning.learn import learn_map
     from mrfcm.maps.map import Map
+    from mrfcm.maps.ratings import Ratings
+    from mrfcm.model.checks.leaks import LeakError
+    from mrfcm.model.estimators import MapClassifier, MapRegressor
+    from mrfcm.model.evaluating import evaluate
+    from mrfcm.model.fitting import fit
+    from mrfcm.model.model import Model
+    from mrfcm.model.nhl_rcga import NhlRcga
+    from mrfcm.model.storage import load
+    from mrfcm.model.supervised.learner import Supervised
     from mrfcm.tables.database import Database
+    from mrfcm.tables.labels import label
 
-# Each name is imported on first use: scikit-learn alone would add most of a second to every command.
+# Each is imported on first use: scikit-learn alone would add most of a second to every command.
 _HOMES = {
     "Database": "tables.database",
+    "LeakError": "model.checks.leaks",
     "Map": "maps.map",
     "MapClassifier": "model.estimators",
     "MapRegressor": "model.estimators",
     "Model": "model.model",
     "NhlRcga": "model.nhl_rcga",
+    "Ratings": "maps.ratings",
     "Supervised": "model.supervised.learner",
     "evaluate": "model.evaluating",
     "fit": "model.fitting",
@@ -25,7 +38,23 @@ _HOMES = {
     "load": "model.storage",
 }
 
-__all__ = ["Database", "InputError", "Map"]
+__all__ = [
+    "Database",
+    "InputError",
+    "LeakError",
+    "Map",
+    "MapClassifier",
+    "MapRegressor",
+    "Model",
+    "NhlRcga",
+    "Ratings",
+    "Supervised",
+    "evaluate",
+    "fit",
+    "label",
+    "learn_map",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -65,8 +65,9 @@ def test_a_self_reference_leads_both_up_and_down():
     assert {"a (its boss)", "a (by boss)"} <= set(names(database({"a.boss": "a"})))
 
 
-def test_entities_that_only_share_a_parent_are_no_inputs_to_each_other():
-    paths = find_dimensions(database({"a.k": "b"}, {"b": 3}))
+def test_entities_that_share_a_parent_are_inputs_to_each_other_only_in_small_groups():
+    assert names(database({"a.k": "b"}, {"a": 100, "b": 30})) == ["a", "b", "a via b"]
+    paths = find_dimensions(database({"a.k": "b"}, {"a": 100, "b": 3}))
     assert [each.name for each in paths.kept] == ["a", "b"]
     assert [each.route for each in paths.left_out] == ["a > b > a"]
 

@@ -93,7 +93,8 @@ def date_fields(graph: Graph, dimension: Dimension) -> list[Field]:
         return []
     first = table.time or min(dates, key=lambda name: np.nanmin(dates[name], initial=np.inf))
     lags = [Field(name, part="lag", since=first) for name in dates if name != first]
-    on_calendar = [] if timed and not table.time else [first]
+    # Under a cut-off, a parent's calendar would mostly repeat the entity's own.
+    on_calendar = [] if timed and (dimension.single or not table.time) else [first]
     parts = CALENDAR if dimension.single else CALENDAR[1:]
     return lags + [Field(name, part=part) for name in on_calendar for part in parts]
 

@@ -17,6 +17,7 @@ from mrfcm.tables.database import Database
 
 DEPTH = 3
 MOST_STEPS_UP = 4  # in a row
+MOST_PEERS = 16  # for each parent, on average
 MOST_DIMENSIONS = 40
 MOST_PATHS_TRIED = 400
 # One dimension may have this many walks for each row of the largest table on its path.
@@ -94,7 +95,7 @@ class _Search:
                 if onward.child not in passed and step.table != reach.anchor:
                     self._queue_step(replace(reach, steps=(*reach.steps, step)), onward)
             return ""
-        if not self.named and _finds_peers(self.graph, reach, step):
+        if not self.named and _finds_a_crowd(self.graph, reach, step):
             return "without a cut-off, it would depend on which other entities are given"
         further = _advance(self.graph, reach, step)
         if further is None:
@@ -165,10 +166,16 @@ def _has_siblings(graph: Graph, step: Step, reach: _Reach) -> bool:
     return bool(graph.children(step).sizes.max(initial=0) > 1)
 
 
-def _finds_peers(graph: Graph, reach: _Reach, step: Step) -> bool:
-    """Whether a step comes back down to the entities that merely share a parent with this one."""
+def _finds_a_crowd(graph: Graph, reach: _Reach, step: Step) -> bool:
+    """Whether a step comes back down to very many undated entities that share a parent.
+
+    A household comes whole. A shop's customers are whichever ones a file happens to hold.
+    """
     back = step.down and step.child == graph.target.name and step.parent != step.child
-    return back and graph.cutoffs is None and not reach.has_descended
+    if not back or graph.cutoffs is not None or reach.has_descended:
+        return False
+    sizes = graph.children(step).sizes
+    return bool(sizes.sum() > MOST_PEERS * np.count_nonzero(sizes))
 
 
 def _budget(graph: Graph, steps: Steps) -> int:

@@ -28,6 +28,8 @@ MOST_PRODUCTS = 10
 DEPTH_OF_JOINS = 2
 # Half-lives, as shares of the time that a typical bag spans.
 HALF_LIVES = (1 / 16, 1 / 4)
+# The cut-offs must span a year to tell a trend from a season, and two to tell a season from a date.
+FEWEST_DAYS = {"days": 365, "month": 2 * 365}
 
 TALLIES: tuple[Aggregate, ...] = ("count", "share")
 LEVELS: tuple[Aggregate, ...] = ("mean", "lowest", "highest")
@@ -58,13 +60,13 @@ def propose(pooler: Pooler) -> list[Family]:
 
 
 def _of_one_row(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]:
-    levels = _levels_each(vocabulary, fields)
+    levels, span = _levels_each(vocabulary, fields), _days_covered(vocabulary.pooler)
     for field in fields:
-        if field.part == "month" and 0 < _days_covered(vocabulary.pooler) < 2 * 365:
-            continue  # a month that came only once is a date, not a season
+        if 0 < span < FEWEST_DAYS.get(field.part, 0):
+            continue
         # The entity's own date gets broad ranges only. Fine steps would learn single days, and
         # then hold the last day's level for all the future.
-        is_cutoff = field.part == "days" and vocabulary.pooler.bags.cutoffs is not None
+        is_cutoff = field.part == "days" and span > 0
         if vocabulary.is_numeric(field) and not is_cutoff:
             yield _summary(field, ("mean",))
         elif facet := vocabulary.facet(field, levels):

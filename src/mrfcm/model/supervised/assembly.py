@@ -13,15 +13,14 @@ from mrfcm.model.supervised.associations import associations
 from mrfcm.model.supervised.describing import describe
 from mrfcm.model.supervised.parts import Part
 
-# A state of 1 is this many times the largest seen in training, which leaves room for new entities.
+# A state of 1 is at least this many times the largest seen in training, which leaves room for new entities.
 HEADROOM = 1.5
 
 
 def assemble(parts: Sequence[Part], mean_scores: Floats, examples: Examples) -> Levels:
     """`mean_scores` are those of the training entities, and each part adds to them."""
     outputs, shares = len(mean_scores), examples.weights / examples.weights.sum()
-    bounds = HEADROOM * np.array([np.abs(part.scores).max(axis=1) for part in parts])
-    bounds = bounds.reshape(-1, outputs)
+    bounds = _bounds(parts, shares).reshape(-1, outputs)
     described = describe(parts, bounds, shares)
     coarse = bounds.size
     gain = float(bounds.max(initial=0)) or 1.0
@@ -42,3 +41,14 @@ def assemble(parts: Sequence[Part], mean_scores: Floats, examples: Examples) -> 
     )
     link = Link(examples.task, examples.classes, (1.0,) * outputs, (0.0,) * outputs)
     return Levels(described.lows, high, link, digest=described.digest)
+
+
+def _bounds(parts: Sequence[Part], shares: Floats) -> Floats:
+    """The score that a state of 1 stands for: the same number of its standard deviations for all.
+
+    Weights then compare as the parts' spreads do, and one extreme entity inflates none.
+    """
+    spreads = np.array([np.sqrt(part.scores**2 @ shares) for part in parts])
+    largest = np.array([np.abs(part.scores).max(axis=1) for part in parts])
+    bounds: Floats = HEADROOM * spreads * (largest / (spreads + 1e-300)).max(initial=0)
+    return bounds
