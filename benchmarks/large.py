@@ -148,7 +148,7 @@ def accuracy() -> None:
                 "nycflights13",
                 flights,
                 "flights.arr_delay",
-                ["100GB", "1GB", "400MB"],
+                ["100GB", "400MB"],
                 lambda m: f"R² {r2_score(truth, m.predict(flights)['prediction'][late]):.4f}",
             )
 

@@ -21,6 +21,7 @@ from mrfcm.shards.reach import paths_of, tree_of
 from mrfcm.shards.thrift import affordable, without_giants
 from mrfcm.tables.binding import named_columns
 from mrfcm.tables.database import Database
+from mrfcm.tables.date_names import sounds_like_time
 from mrfcm.tables.large.database import LargeDatabase
 from mrfcm.tables.large.engine import mix
 from mrfcm.tables.large.keyed import Keyed, joins_of
@@ -79,7 +80,8 @@ def draw_sample(
     column = db.target_column
     room = max(db.memory.for_data, LEAST_ROOM)
     budget = int(room * SHARE_FOR_ROWS)
-    most = int(np.clip((room - budget) // ENTITY_BYTES, FEWEST_ENTITIES, MOST_ENTITIES))
+    each_entity = ENTITY_BYTES + db.layouts[name].row_bytes
+    most = int(np.clip((room - budget) // each_entity, FEWEST_ENTITIES, MOST_ENTITIES))
     keyless = {n: t if n == name else replace(t, primary_key=()) for n, t in schema.tables.items()}
     with db.keyed(replace(schema, tables=keyless), _layouts(db, times)) as keyed:
         keyed.check(strict=not db.is_pinned)
@@ -116,6 +118,7 @@ def _layouts(db: LargeDatabase, times: Sequence[str]) -> Mapping[str, Layout]:
     layouts = {}
     for name, table in db.schema.tables.items():
         read = {*named_columns(replace(table, text=(), ignore=()))}
+        read |= {c for c in table.ignore or () if table.time is None and sounds_like_time(name, c)}
         read |= {column for join in joins if join.parent == name for column in join.to}
         read |= {c for c in columns[name] if any(fold(each).endswith(fold(c)) for each in times)}
         layouts[name] = db.layouts[name].reading(columns[name] if name == db.target_table else read)

@@ -68,11 +68,11 @@ def affordable(draw: Draw, needs: Needs, budget: int) -> tuple[int, list[Dimensi
             break
         # Of two that cost the same, the remoter goes.
         kept.remove(max(reversed(spare or list(alone)), key=lambda each: alone[each][0]))
-    level = int(fitting[0])
-    for each in needs:
-        if each not in kept and cost([*kept, each])[level] <= budget:
+    # Some that went early may fit now, beside the rest.
+    for each in sorted(needs, key=lambda each: cost([each])[start]):
+        if each not in kept and cost([*kept, each])[max(start, fitting[0])] <= budget:
             kept.append(each)
-    return level, kept
+    return int(np.argmax(cost(kept) <= budget)), kept
 
 
 def _is_spare(dimension: Dimension, costs: Floats, is_slim: bool) -> bool:

@@ -4,7 +4,9 @@ import errno
 import gc
 import glob
 import shutil
+import signal
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -67,7 +69,7 @@ class FileStore:
 
     def add_pieces(self, pieces: Iterator[pa.Table]) -> Stored:
         first = next(pieces)
-        with _explained():
+        with _explained(), _unwinding():
             if self._copies is None:
                 self._copies = Path(tempfile.mkdtemp(prefix="mrfcm-"))
                 weakref.finalize(self, shutil.rmtree, self._copies, ignore_errors=True)
@@ -77,7 +79,7 @@ class FileStore:
 
     @contextmanager
     def engine(self, memory: Memory) -> Iterator[Engine]:
-        with _explained(), tempfile.TemporaryDirectory(prefix="mrfcm-") as folder:
+        with _explained(), _unwinding(), tempfile.TemporaryDirectory(prefix="mrfcm-") as folder:
             config: dict[str, Any] = {
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
@@ -184,6 +186,20 @@ def _write(path: Path, schema: pa.Schema, *runs: Iterable[pa.Table]) -> None:
         for run in runs:
             for table in run:
                 writer.write_table(table, BATCH_ROWS)
+
+
+@contextmanager
+def _unwinding() -> Iterator[None]:
+    """Let a scheduler's SIGTERM act as Ctrl-C does, so that the temporary files are removed."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 @contextmanager

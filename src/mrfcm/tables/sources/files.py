@@ -15,6 +15,7 @@ from mrfcm.cells.read import (
     WORKBOOK_SUFFIXES,
     is_parquet,
     read_grids,
+    read_tables,
     stem_of,
     suffix_of,
 )
@@ -24,6 +25,7 @@ from mrfcm.tables.binding import ignored_tables
 from mrfcm.tables.discovery.hints import is_key_name
 from mrfcm.tables.names import find, match
 from mrfcm.tables.schema import Schema, TableSchema
+from mrfcm.tables.sources.results import kind_of_result
 from mrfcm.tables.sources.source import MOST_TABLES, Source, refuse_above
 
 Reader = Callable[[Path], dict[str, pa.Table]]  # of a file that is no workbook
@@ -113,9 +115,10 @@ def _found_in(path: Path, schema: Schema, read: Reader) -> dict[str, pa.Table]:
         return {}
     else:
         frames = read(path)
-    for name in [n for n, f in frames.items() if n not in schema.tables and _holds_predictions(f)]:
-        notes.warning("%s holds a model's predictions, so it is left out.", path.name)
-        del frames[name]
+    for name in [each for each in frames if each not in schema.tables]:
+        if kind := kind_of_result(frames[name]):
+            notes.warning("%s holds %s, so it is left out.", path.name, kind)
+            del frames[name]
     return frames
 
 
@@ -157,8 +160,13 @@ def table_files(folder: Path) -> list[Path]:
     ]
 
 
-def _holds_predictions(frame: pa.Table) -> bool:
-    """Predictions saved beside the data would join their entities and give the answer away."""
-    names = frame.column_names
-    rest = names[names.index("prediction") + 1 :] if "prediction" in names[1:4] else ["no"]
-    return all(name.startswith(("p_", "reason", "contribution_", "decision")) for name in rest)
+def holds_data(path: Path, schema: Schema) -> bool:
+    """Whether a file of a folder with this schema holds anything but an earlier run's results."""
+    named = [table.file for table in schema.tables.values()]
+    if path.name in named or match(stem_of(path), schema.tables):
+        return True
+    if suffix_of(path) in WORKBOOK_SUFFIXES:
+        frames = [table_of(grid) for grid in read_grids(path).values() if not _is_prose(grid)]
+    else:
+        frames = list(read_tables(path).values())
+    return not frames or not all(map(kind_of_result, frames))
