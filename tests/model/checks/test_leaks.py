@@ -136,3 +136,48 @@ def test_no_public_set_is_refused_with_its_own_schema(data):
     folders = sorted((data / "relational").iterdir())
     posed = [pose(mrfcm.Database.open(each), "supervised", 0, Options()) for each in folders]
     assert len(posed) >= 15
+
+
+def with_a_row_for_each_bad_loan(usual, special, order):
+    rows = pd.DataFrame(
+        {"loan_id": np.r_[OWNERS, IDS[BAD]], "v": [*usual, *np.resize(special, BAD.sum())]}
+    )
+    return {"events": rows.sample(frac=1, random_state=0) if order == "shuffled" else rows[::order]}
+
+
+AMOUNTS = random.lognormal(size=len(OWNERS))
+ROWS_OF_THEIR_OWN_KIND = {
+    "a category": (random.choice(["call", "mail"], len(OWNERS)), ["cancellation"]),
+    "one of many": ([f"k{n % 90}" for n in range(len(OWNERS))], ["k4x"]),
+    "two categories": (random.choice(["call", "visit"], len(OWNERS)), ["quit", "sued"]),
+    "a refund": (AMOUNTS, -LOSS),
+    "a fee": (0 * AMOUNTS, LOSS),
+    "a code": (AMOUNTS, [999]),
+    "a filled cell": (np.nan * AMOUNTS, NOISE),
+}
+
+
+@pytest.mark.parametrize("order", [1, -1, "shuffled"])
+@pytest.mark.parametrize("kind", ROWS_OF_THEIR_OWN_KIND)
+def test_a_row_that_records_the_outcome_is_refused_wherever_it_stands(kind, order):
+    tables = with_a_row_for_each_bad_loan(*ROWS_OF_THEIR_OWN_KIND[kind], order)
+    assert refused(tables=tables) == ["events.v"]
+
+
+def test_the_latest_row_is_checked_and_later_ones_are_not():
+    days = np.repeat(["2023-01-01", "2023-02-01", "2023-03-01", "2025-01-01"], SIZE)
+    calls = {"loan_id": np.tile(IDS, 4), "date": days}
+    case = {"columns": {"date": ["2024-01-01"] * SIZE}, "time": ["date"]}
+    states = np.r_[np.repeat([False, True], SIZE), BAD, ~BAD]
+    assert refused(tables={"calls": calls | {"state": states}}, **case) == ["calls.state"]
+    states = np.r_[np.zeros(3 * SIZE, bool), BAD]
+    assert len(check(tables={"calls": calls | {"state": states}}, **case).examples) == SIZE
+
+
+def test_a_noise_free_rule_over_the_rows_may_be_learned(caplog):
+    a, b = random.random((2, len(OWNERS))) < 0.4
+    tables = {"cars": {"loan_id": OWNERS, "short": a, "closed": b, "load": AMOUNTS}}
+    assert len(check(y=np.bincount(OWNERS, a & b) > 0, tables=tables).examples) == SIZE
+    assert not caplog.text
+    assert len(check(y=np.bincount(OWNERS, AMOUNTS > 3) > 0, tables=tables).examples) == SIZE
+    assert "cars.load alone explains 100%" in caplog.text

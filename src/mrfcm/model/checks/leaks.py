@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
+from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.fields import list_fields
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.steps import Dimension, Field
 from mrfcm.dimensions.wording import source_column
 from mrfcm.errors import DataError
-from mrfcm.model.checks.glimpses import LastRows, is_near, spread_sample
+from mrfcm.model.checks.contents import MOST_KINDS, Contents, Walks
+from mrfcm.model.checks.glimpses import is_near, spread_sample
 from mrfcm.model.checks.telling import FEWEST_ENTITIES, Answers, rough_skills, skill
 from mrfcm.model.examples import Examples
 from mrfcm.progress import notes
@@ -23,6 +25,8 @@ GIVES_AWAY = {True: 0.95, False: 0.99}
 SUSPECT = {True: 0.85, False: 0.97}
 WORTH_A_LOOK = 0.6
 SCREENED, CONFIRMED = 400, 50_000
+MOST_WALKS = 1_000_000  # that are read at once, or else those of `FEWEST_READ` entities
+FEWEST_READ = 100
 
 
 class LeakError(DataError):
@@ -39,6 +43,7 @@ class Leak:
     skill: float
     is_table: bool = False
     accept_as: str = ""  # a table is accepted by the name of its key
+    is_rule: bool = False  # a threshold on a bag's lowest or highest number, which is only noted
 
 
 def refuse_leaks(db: Database, examples: Examples, dimensions: Sequence[Dimension]) -> None:
@@ -47,7 +52,7 @@ def refuse_leaks(db: Database, examples: Examples, dimensions: Sequence[Dimensio
     accepted = set(db.schema.accept or ())
     found = find_leaks(Graph.of(db), examples, dimensions)
     found = [each for each in found if accepted.isdisjoint((each.name, each.accept_as))]
-    if leaks := [each for each in found if each.skill >= GIVES_AWAY[are_classes]]:
+    if leaks := [each for each in found if _stops(each, are_classes)]:
         error = LeakError(_refusal(leaks, target))
         error.leaks = leaks
         raise error
@@ -69,18 +74,36 @@ def find_leaks(graph: Graph, examples: Examples, dimensions: Sequence[Dimension]
     tried = sum(map(len, near.values())) + len(near)
     few = examples.take(_screened(examples))
     many = examples.take(spread_sample(len(examples), CONFIRMED))
-    answers = Answers.of(few.labels, bool(few.classes))
-    worst: dict[str, Leak] = {}
+    are_classes = bool(examples.classes)
+    found: list[Leak] = []
     for dimension, fields in near.items():
-        last = LastRows(graph, dimension, few.entities)
-        columns = np.array([last.sizes > 0, *(each.values for each in last.read(fields))], float)
-        stands_out = rough_skills(columns, answers) >= WORTH_A_LOOK
+        walks, answers = _read(graph, dimension, few)
+        columns = [[(walks.sizes > 0) * 1.0], *(walks.read(f, answers.aim).columns for f in fields)]
+        firsts = np.cumsum([0, *map(len, columns[:-1])])
+        skills = rough_skills(np.array([column for some in columns for column in some]), answers)
+        stands_out = np.maximum.reduceat(skills, firsts) >= WORTH_A_LOOK
         if stands_out.any():
             chosen = [field for field, high in zip(fields, stands_out[1:], strict=True) if high]
-            for leak in _measured(graph, dimension, chosen, many, tried):
-                if leak.skill > worst.get(leak.name, Leak("", SUSPECT[answers.are_classes])).skill:
-                    worst[leak.name] = leak
-    return sorted(worst.values(), key=lambda leak: (-round(leak.skill, 3), leak.name))
+            found += _measured(*_read(graph, dimension, many), chosen, tried)
+    found.sort(key=lambda leak: (not _stops(leak, are_classes), -round(leak.skill, 3), leak.name))
+    worst: dict[str, Leak] = {}
+    for leak in found:
+        if leak.skill > SUSPECT[are_classes]:
+            worst.setdefault(leak.name, leak)
+    return list(worst.values())
+
+
+def _stops(leak: Leak, are_classes: bool) -> bool:
+    return leak.skill >= GIVES_AWAY[are_classes] and not leak.is_rule
+
+
+def _read(graph: Graph, dimension: Dimension, examples: Examples) -> tuple[Walks, Answers]:
+    bags = collect_bags(graph, dimension, examples.entities)
+    count = max(int(np.searchsorted(bags.slices.sizes.cumsum(), MOST_WALKS)), FEWEST_READ)
+    if count < len(examples):
+        examples = examples.take(np.arange(count))
+        bags = collect_bags(graph, dimension, examples.entities)
+    return Walks(bags), Answers.of(examples.labels, bool(examples.classes))
 
 
 def _fields(graph: Graph, dimension: Dimension) -> list[Field]:
@@ -102,11 +125,10 @@ def _screened(examples: Examples) -> Ints:
 
 
 def _measured(
-    graph: Graph, dimension: Dimension, fields: Sequence[Field], examples: Examples, tried: int
+    walks: Walks, answers: Answers, fields: Sequence[Field], tried: int
 ) -> Iterator[Leak]:
-    last = LastRows(graph, dimension, examples.entities)
-    answers = Answers.of(examples.labels, bool(examples.classes))
-    has_rows: Floats = (last.sizes > 0).astype(float)
+    dimension = walks.bags.dimension
+    has_rows: Floats = (walks.sizes > 0).astype(float)
     by_rows = skill(has_rows, answers, None, tried) if dimension.steps else 0.0
     if by_rows >= SUSPECT[answers.are_classes]:
         step = dimension.steps[-1]
@@ -114,11 +136,22 @@ def _measured(
         # Every column of such a table is missing for one class, and none of them is to blame.
         yield Leak(step.child, by_rows, True, key) if step.down else Leak(key, by_rows)
         return
-    for each in last.read(fields):
-        sources = None if each.labels is None else len(np.unique(each.rows))
-        yield Leak(
-            source_column(each.field, dimension), skill(each.values, answers, sources, tried)
-        )
+    for field in fields:
+        name = source_column(field, dimension)
+        yield from _judged(name, walks.read(field, answers.aim), answers, tried)
+
+
+def _judged(name: str, held: Contents, answers: Answers, tried: int) -> Iterator[Leak]:
+    """An outcome is recorded on every row, on the latest, or by a row of its own kind.
+
+    "Some row's number passes a threshold" is instead what learning from bags is for.
+    """
+    ends = [skill(each, answers, held.sources, tried) for each in held.ends]
+    latest = [skill(each, answers, held.sources, tried) for each in held.latest]
+    choices = tried * float(held.choices) ** MOST_KINDS
+    marks = [skill(each.astype(float), answers, None, choices) for each in held.marks]
+    yield Leak(name, max([min(ends), *latest, *marks]))
+    yield Leak(name, max(ends), is_rule=True)
 
 
 def _subject(leak: Leak) -> str:

@@ -6,6 +6,7 @@ entities. This needs no fitting, and holds for classes and for ranks alike.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -37,7 +38,15 @@ class Answers:
         steps = np.diff(ordered, axis=-1)
         return (steps != 0).astype(float) if self.are_classes else steps**2
 
-    @property
+    @cached_property
+    def aim(self) -> Floats:
+        """The target as one number: its rank, or whether it is the commonest class."""
+        if not self.are_classes:
+            return self.values
+        commonest: Floats = (self.values == np.bincount(self.values.astype(int)).argmax()) * 1.0
+        return commonest
+
+    @cached_property
     def shares(self) -> Floats:
         return np.unique(self.values, return_counts=True)[1] / len(self.values)
 
@@ -57,7 +66,7 @@ def rough_skills(columns: Floats, answers: Answers) -> Floats:
     return skills
 
 
-def skill(column: Floats, answers: Answers, sources: int | None, tried: int) -> float:
+def skill(column: Floats, answers: Answers, sources: int | None, tried: float) -> float:
     """The share of the target that a column explains, over all entities or where it is filled in.
 
     `sources` is the number of rows that a category's values come from, and None for a number. A
@@ -71,7 +80,7 @@ def skill(column: Floats, answers: Answers, sources: int | None, tried: int) -> 
     return best
 
 
-def _skill(column: Floats, answers: Answers, sources: int | None, tried: int) -> float:
+def _skill(column: Floats, answers: Answers, sources: int | None, tried: float) -> float:
     size, shares = len(column), answers.shares
     if size < FEWEST_ENTITIES or len(shares) < 2:
         return 0.0
