@@ -27,13 +27,20 @@ def with_customers(shop, **columns):
 
 def test_the_score_is_that_of_models_which_never_saw_the_held_out_labels(shop, evaluation):
     y = shop.frames["customers"]["churned"]
-    chances = np.empty(len(y))
+    areas, pairs = [], []
     for _, test in StratifiedKFold(3, shuffle=True, random_state=0).split(y, y):
         model = mrfcm.fit(with_customers(shop, churned=y.mask(y.index.isin(test))))
-        chances[test] = model.predict(shop.database)["p_yes"][test]
-    assert evaluation.roc_auc == pytest.approx(roc_auc_score(y == "yes", chances), abs=1e-3)
+        areas.append(roc_auc_score(y[test] == "yes", model.predict(shop.database)["p_yes"][test]))
+        pairs.append(y[test].value_counts().prod())
+    assert evaluation.roc_auc == pytest.approx(np.average(areas, weights=pairs), abs=1e-3)
     assert evaluation.counts == y.value_counts().to_dict()
     assert np.trace(evaluation.confusion) / len(y) == pytest.approx(evaluation.accuracy)
+
+
+def test_noise_ranks_at_chance_although_folds_differ_in_their_events():
+    noises, y = np.random.default_rng(0).normal(size=(6, 100)), np.arange(100) < 13
+    found = [mrfcm.evaluate({"t": {"x": x, "y": y}}, "t.y", baselines=False) for x in noises]
+    assert np.mean([each.roc_auc for each in found]) == pytest.approx(0.5, abs=0.05)
 
 
 def test_baselines_show_what_the_other_tables_add(evaluation):

@@ -14,6 +14,10 @@ def _option(name: str, metavar: str, panel: str, text: str) -> Any:
 LearnerName = Annotated[
     str, typer.Option("--learner", metavar="NAME", help="supervised, or the paper's nhl-rcga.")
 ]
+TaskName = Annotated[
+    str | None,
+    typer.Option("--task", metavar="NAME", help="binary, multiclass or regression; else inferred."),
+]
 Accept = Annotated[
     list[str] | None,
     _option("--accept", "TABLE.COLUMN", INPUTS, "Keep this although it gives the target away."),
@@ -55,7 +59,7 @@ SplitBy = Annotated[
         "--split",
         "time|random|group|COLUMN",
         SPLITS,
-        "What to hold out. By default, later periods if entities have a time; else random.",
+        "What to hold out. By default later periods, repeated subjects, or else random rows.",
     ),
 ]
 Group = Annotated[

@@ -46,6 +46,7 @@ def evaluate(
     group: str | None = None,
     baselines: bool = True,
     weights: Weights = None,
+    task: str | None = None,
     ignore: Sequence[str] = (),
     accept: Sequence[str] = (),
     time: TimeChoice = (),
@@ -60,12 +61,13 @@ def evaluate(
     """Cross-validate a learner, beside the majority or mean and a model of the target table alone.
 
     `split` is "time", "random", "group" (by the column `group`) or a column of the target table.
-    It is "time" by default where entities have a time, and "random" otherwise. The settings from
-    `weights` on are those of `mrfcm.fit`.
+    By default it is "time" where entities have a time, "group" where they repeat subjects and
+    share their labels, and "random" otherwise. The settings from `weights` on are those of
+    `mrfcm.fit`.
     """
     options = Options(weights, accept, time, horizon, depth, max_measures, rising, falling, event)
     splitting = Splitting(split, folds, group)
-    db = Database.open(db, target=target, ignore=ignore, memory=memory)
+    db = Database.open(db, target=target, ignore=ignore, memory=memory).with_task(task)
     question = pose(db.ignoring(splitting.non_inputs(db)), learner, seed, options)
     return assess(question, splitting.plan(question.db, question.examples, seed), baselines)
 
@@ -77,9 +79,12 @@ def assess(question: Question, plan: Plan, baselines: bool = True) -> Evaluation
     held_out = np.concatenate([split.test for split in plan.splits])
     tested, scores = examples.take(held_out), np.vstack(by_fold)
     rivals = _baseline_scores(question, plan, scores) if baselines else {}
-    scorers = [scorer(tested, scores)]
+    scorers = [scorer(tested, scores, folds=plan.ranked_within)]
     # A constant differs a little from fold to fold, which must not pass for a ranking.
-    scorers += [scorer(tested, each, name == OWN_TABLE_BASELINE) for name, each in rivals.items()]
+    scorers += [
+        scorer(tested, each, name == OWN_TABLE_BASELINE, plan.ranked_within)
+        for name, each in rivals.items()
+    ]
     clusters = None if plan.clusters is None else plan.clusters[held_out]
     own, *others = resample(scorers, tested.weights, clusters, seed)
     metrics = estimates(own, len(tested))

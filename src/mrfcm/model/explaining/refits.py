@@ -16,6 +16,7 @@ from mrfcm.model.levels import Levels
 from mrfcm.model.link import to_probabilities
 from mrfcm.model.summary import state_points
 from mrfcm.model.training import train
+from mrfcm.model.validation.subjects import each_gap_alone, repeated_subjects
 from mrfcm.tables.columns import column_of
 from mrfcm.tables.database import Database
 
@@ -54,7 +55,7 @@ class Refitter:
             spreads = dict(zip(levels.high.concepts, parts.std(axis=0).tolist(), strict=False))
             leading = Leading.of(levels, LEADING_CONCEPTS)
             degrees = leading.degrees(graph, entities)
-        groups = _groups(db, examples.entities, group)
+        groups = _groups(db, examples, group)
         paths, degrees = find_dimensions(db), degrees - degrees.mean(axis=0)
         return cls(model, db, examples, groups, paths, sample, spreads, leading, degrees)
 
@@ -117,14 +118,15 @@ def _agreement(part: Floats, scores: Floats, held: Examples, k: int) -> float:
     return float(held.weights @ (centred * (held.outputs[:, k] - predicted)))
 
 
-def _groups(db: Database, entities: Ints, column: str | None) -> Ints:
+def _groups(db: Database, examples: Examples, column: str | None) -> Ints:
     """Number the examples' groups. One that belongs to none is a group by itself."""
     if column is not None:
         codes = db.categories(db.target_table, column_of(db, db.target_table, column)).codes
+    elif repeated := repeated_subjects(db, examples):
+        return repeated.groups
     else:
-        codes = _repeated_parent(db, entities)
-    codes = codes[entities]
-    return np.unique(np.where(codes < 0, -1 - np.arange(len(codes)), codes), return_inverse=True)[1]
+        codes = _repeated_parent(db, examples.entities)
+    return each_gap_alone(codes[examples.entities])
 
 
 def _repeated_parent(db: Database, entities: Ints) -> Ints:

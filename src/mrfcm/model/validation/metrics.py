@@ -20,16 +20,23 @@ HEADLINES |= {"regression": ("r2", "rmse")}
 LEAST_PROBABILITY = 1e-15
 
 
-def scorer(examples: Examples, scores: Floats, ranks: bool = True) -> Scorer:
-    """Prepare the task's metrics. Without `ranks`, the scores count as tied."""
+def scorer(
+    examples: Examples, scores: Floats, ranks: bool = True, folds: Ints | None = None
+) -> Scorer:
+    """Prepare the task's metrics. Without `ranks`, the scores count as tied.
+
+    With each example's fold, ROC AUC counts only the pairs that one model scored.
+    """
     if examples.task == "regression":
         return _number_scorer(examples.labels, scores[:, 0])
     labels = examples.labels.astype(int)
     by_class = _class_scorer(labels, to_probabilities(scores))
     if examples.task == "multiclass":
         return by_class
-    by_rank = _rank_scorer(labels, scores[:, 0] * ranks)
-    return lambda weights: by_rank(weights) | by_class(weights)
+    places = np.unique(-scores[:, 0] * ranks, return_inverse=True)[1]
+    by_pair = _pair_scorer(labels, places, np.zeros_like(places) if folds is None else folds)
+    by_rank = _precision_scorer(labels, places)
+    return lambda weights: by_pair(weights) | by_rank(weights) | by_class(weights)
 
 
 def metrics_of(examples: Examples, scores: Floats) -> dict[str, float]:
@@ -69,19 +76,30 @@ def _class_scorer(labels: Ints, chances: Floats) -> Scorer:
     return figures
 
 
-def _rank_scorer(labels: Ints, scores: Floats) -> Scorer:
-    distinct, places = np.unique(-scores, return_inverse=True)
-    by_place = _summer(places, len(distinct))
+def _pair_scorer(labels: Ints, places: Ints, folds: Ints) -> Scorer:
+    """A fold that holds more events was trained on fewer, so across folds noise ranks backwards."""
+    folds = np.unique(folds, return_inverse=True)[1]
+    cells, cell_of = np.unique(folds * len(places) + places, return_inverse=True)
+    by_cell = _summer(cell_of, len(cells))
+    firsts = np.searchsorted(cells, np.arange(folds.max() + 1) * len(places))
+
+    def figures(weights: Floats) -> Figures:
+        events, others = by_cell(weights * labels), by_cell(weights * (1 - labels))
+        fold_events, fold_others = (np.add.reduceat(each, firsts, 1) for each in (events, others))
+        in_order = (others * (events.cumsum(axis=1) - events / 2)).sum(axis=1)
+        in_order -= (fold_others * (fold_events.cumsum(axis=1) - fold_events)).sum(axis=1)
+        return {"roc_auc": _ratio(in_order, (fold_events * fold_others).sum(axis=1))}
+
+    return figures
+
+
+def _precision_scorer(labels: Ints, places: Ints) -> Scorer:
+    by_place = _summer(places, int(places.max()) + 1)
 
     def figures(weights: Floats) -> Figures:
         events, all_ = by_place(weights * labels), by_place(weights)
-        others, events_so_far = all_ - events, events.cumsum(axis=1)
-        pairs_in_order = (others * (events_so_far - events / 2)).sum(axis=1)
-        precisions = np.nan_to_num(_ratio(events_so_far, all_.cumsum(axis=1)))
-        return {
-            "roc_auc": _ratio(pairs_in_order, events.sum(axis=1) * others.sum(axis=1)),
-            "average_precision": _ratio((precisions * events).sum(axis=1), events.sum(axis=1)),
-        }
+        precisions = np.nan_to_num(_ratio(events.cumsum(axis=1), all_.cumsum(axis=1)))
+        return {"average_precision": _ratio((precisions * events).sum(axis=1), events.sum(axis=1))}
 
     return figures
 

@@ -10,6 +10,7 @@ from mrfcm.model.examples import Examples
 from mrfcm.model.held_out import SplitKind
 from mrfcm.model.validation import splits
 from mrfcm.model.validation.splits import Split
+from mrfcm.model.validation.subjects import Subjects, each_gap_alone, repeated_subjects
 from mrfcm.tables.asking import subject_key
 from mrfcm.tables.columns import column_of, time_style, times_of
 from mrfcm.tables.database import Database
@@ -32,6 +33,12 @@ class Plan:
     splits: list[Split]
     clusters: Ints | None = None  # examples that are not independent of each other share a number
     cautions: tuple[str, ...] = ()
+
+    @property
+    def ranked_within(self) -> Ints | None:
+        """Each held-out example's fold. Periods are not trained on each other, and rank as one."""
+        sizes = [len(split.test) for split in self.splits]
+        return None if self.kind == "time" else np.repeat(np.arange(len(sizes)), sizes)
 
 
 @dataclass(frozen=True)
@@ -63,7 +70,10 @@ class Splitting:
             raise SettingError(f"A group column goes with the split 'group', not {self.by!r}.")
         is_timed = db.tables[db.target_table].time is not None
         by = self.by or ("group" if self.group else "time" if is_timed else "random")
-        if by == "random":
+        repeated = repeated_subjects(db, examples) if by in ("random", "time") else None
+        if repeated and self.by is None and not is_timed:
+            plan = _dealt(examples, repeated.column, repeated.groups, self.folds, seed)
+        elif by == "random":
             plan = _random_plan(db, examples, self.folds, seed)
         elif by == "group":
             column = self.group and column_of(db, db.target_table, self.group)
@@ -73,16 +83,34 @@ class Splitting:
         else:
             plan = _column_plan(db, examples, self.column(db) or by, self.folds, seed)
         if self.by is None and by == "time" and not plan.splits:
-            plan = _untimed_plan(db, examples, self.folds, seed)
+            plan = _untimed_plan(db, examples, repeated, self.folds, seed)
         if not any(splits.can_learn(examples, split.train) for split in plan.splits):
             raise TooFewError(
                 f"No fold of this split ({plan.method}) leaves enough to learn from. "
                 "Label more entities, or choose another --split."
             )
-        return plan
+        return replace(plan, cautions=(*plan.cautions, *_on_repeats(repeated, plan.kind)))
+
+
+def _on_repeats(repeated: Subjects | None, kind: SplitKind) -> list[str]:
+    if repeated is None:
+        return []
+    fact = f"The label is nearly the same for all rows of one {repeated.column}"
+    if kind == "group":
+        return [f"{fact}, so the score is for new ones. --split random scores known ones."]
+    return [f"{fact}, and this split lets the model recognise them. --split group scores new ones."]
+
+
+def _fewer_folds(examples: Examples, groups: Ints, folds: int) -> int:
+    """Two classes are compared within a fold, so each fold needs some of both."""
+    if examples.task != "binary" or not isinstance(folds, int | np.integer):
+        return folds
+    fewest = min(len(np.unique(groups[examples.labels == each])) for each in (0, 1))
+    return min(folds, max(fewest, 2))
 
 
 def _random_plan(db: Database, examples: Examples, folds: int, seed: int) -> Plan:
+    folds = _fewer_folds(examples, np.arange(len(examples)), folds)
     made = splits.random_splits(examples, folds, seed)
     caution = "Random folds let the model train on entities later than those it is scored on."
     cautions = (caution,) if db.tables[db.target_table].time else ()
@@ -90,10 +118,14 @@ def _random_plan(db: Database, examples: Examples, folds: int, seed: int) -> Pla
     return Plan("random", method, made, _subjects(db, examples), cautions)
 
 
-def _untimed_plan(db: Database, examples: Examples, folds: int, seed: int) -> Plan:
+def _untimed_plan(
+    db: Database, examples: Examples, repeated: Subjects | None, folds: int, seed: int
+) -> Plan:
     """For entities whose times leave no earlier and later part, as with a single snapshot."""
     subjects = _subjects(db, examples)
-    if subjects is not None and 1 < len(np.unique(subjects)) < len(subjects):
+    if repeated:
+        plan = _dealt(examples, repeated.column, repeated.groups, folds, seed)
+    elif subjects is not None and 1 < len(np.unique(subjects)) < len(subjects):
         plan = _group_plan(db, examples, None, folds, seed)
     else:
         plan = _random_plan(db, examples, folds, seed)
@@ -104,13 +136,19 @@ def _untimed_plan(db: Database, examples: Examples, folds: int, seed: int) -> Pl
 def _group_plan(
     db: Database, examples: Examples, column: str | None, folds: int, seed: int
 ) -> Plan:
+    if column is None and (repeated := repeated_subjects(db, examples)):
+        return _dealt(examples, repeated.column, repeated.groups, folds, seed)
     if column is None:
         link = _only_shared_key(db)
         column, groups = ", ".join(link.columns), link.parent_rows
     else:
         groups = db.categories(db.target_table, column).codes
-    groups = _each_gap_alone(groups[examples.entities])
-    made = splits.group_splits(groups, folds, seed)
+    return _dealt(examples, column, each_gap_alone(groups[examples.entities]), folds, seed)
+
+
+def _dealt(examples: Examples, column: str, groups: Ints, folds: int, seed: int) -> Plan:
+    events = examples.labels if examples.task == "binary" else None
+    made = splits.group_splits(groups, _fewer_folds(examples, groups, folds), seed, events)
     return Plan("group", f"{len(made)} folds that keep each {column} whole", made, groups)
 
 
@@ -176,8 +214,4 @@ def _only_shared_key(db: Database) -> Link:
 def _subjects(db: Database, examples: Examples) -> Ints | None:
     """A table of cut-offs asks about each subject again and again, and those answers are alike."""
     links = _shared_keys(db) if subject_key(db.schema.tables[db.target_table]) else []
-    return _each_gap_alone(links[0].parent_rows[examples.entities]) if links else None
-
-
-def _each_gap_alone(groups: Ints) -> Ints:
-    return np.where(groups < 0, -1 - np.arange(len(groups)), groups)
+    return each_gap_alone(links[0].parent_rows[examples.entities]) if links else None

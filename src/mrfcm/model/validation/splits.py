@@ -52,16 +52,23 @@ def random_splits(examples: Examples, folds: int, seed: int) -> list[Split]:
     return [_apart(dealt == fold, str(fold + 1)) for fold in range(folds)]
 
 
-def group_splits(groups: Ints, folds: int, seed: int) -> list[Split]:
-    """Deal whole groups into folds of about one size, the largest groups first."""
+def group_splits(groups: Ints, folds: int, seed: int, events: Floats | None = None) -> list[Split]:
+    """Deal whole groups into folds of about one size, the largest groups first.
+
+    Given which examples are `events`, groups of events alone, of both classes and of no events are
+    each dealt in a run, so that the folds share both classes.
+    """
     _check_folds(folds)
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     folds = min(folds, len(sizes))
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
     turns = np.empty(len(sizes), int)
-    turns[shuffled[np.argsort(-sizes[shuffled], kind="stable")]] = np.arange(len(sizes))
-    there_and_back = np.r_[:folds, folds - 1 : -1 : -1]
-    dealt = there_and_back[turns % (2 * folds)][groups]
+    shares = np.zeros(len(sizes)) if events is None else np.bincount(groups, events) / sizes
+    kinds = np.ceil(shares) + np.floor(shares)
+    turns[shuffled[np.lexsort((-sizes[shuffled], kinds[shuffled]))]] = np.arange(len(sizes))
+    # There and back evens out the sizes, but only going round takes each run to every fold.
+    order = np.r_[:folds] if np.ptp(kinds) else np.r_[:folds, folds - 1 : -1 : -1]
+    dealt = order[turns % len(order)][groups]
     return [_apart(dealt == fold, str(fold + 1)) for fold in range(folds)]
 
 
