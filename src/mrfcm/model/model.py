@@ -139,15 +139,19 @@ class Model:
         with predictions(self, source, at, unlabelled, threshold, reasons, memory) as parts:
             return write_parts(parts, path)
 
-    def explain(self, source: Any, key: object, *, label: Label | None = None) -> "Explanation":
+    def explain(
+        self, source: Any, key: object, *, label: Label | None = None, at: object = None
+    ) -> "Explanation":
         """Split one entity's score exactly into its dimensions and fine concepts.
 
         With two classes the score is the log-odds of the event, and with more it is the
-        predicted class's. `label` names another class.
+        predicted class's. `label` names another class, and `at` a cut-off date as in `predict`.
         """
+        from mrfcm.model.explaining.dated import Dated
         from mrfcm.model.explaining.single import explain
 
-        return explain(self, self.open(source), key, label)
+        dated = Dated.of(self, source, at)
+        return explain(self, dated.db, dated.key(key), label)
 
     def explain_all(
         self,
@@ -156,14 +160,26 @@ class Model:
         *,
         reasons: int = 3,
         label: Label | None = None,
+        at: object = None,
     ) -> "pd.DataFrame":
         """A row for each entity: its score, its leading reasons, and each dimension's part."""
         from mrfcm.model.explaining.bulk import explanation_table
+        from mrfcm.model.explaining.dated import Dated
 
-        return explanation_table(self, self.open(source), keys, reasons, label).to_pandas()
+        dated = Dated.of(self, source, at)
+        if keys is not None and at is not None:
+            is_one = isinstance(keys, str) or not isinstance(keys, Iterable)
+            keys = [dated.key(each) for each in ([keys] if is_one else keys)]
+        return explanation_table(self, dated.db, keys, reasons, label).to_pandas()
 
     def what_if(
-        self, source: Any, key: object, changes: "Changes", *, label: Label | None = None
+        self,
+        source: Any,
+        key: object,
+        changes: "Changes",
+        *,
+        label: Label | None = None,
+        at: object = None,
     ) -> "WhatIf":
         """Predict again after some changes to one entity's rows, or with `key=None` to all.
 
@@ -171,9 +187,10 @@ class Model:
         shifts it, and "where" narrows it). `{"trans": {"add": rows}}` and
         `{"trans": {"remove": "amount > 100"}}` change which rows there are. `source` is untouched.
         """
+        from mrfcm.model.explaining.dated import Dated
         from mrfcm.model.explaining.what_if import what_if
 
-        return what_if(self, self.open(source), key, changes, label)
+        return what_if(Dated.of(self, source, at), key, changes, label)
 
     def to_map(self, concepts: int = 12) -> "ModelMap":
         """A flat map of the leading fine concepts and the target. `kept` says how close it is."""
@@ -225,7 +242,7 @@ class Model:
         source: Any = None,
         *,
         rows: bool = False,
-        refit: bool = True,
+        refit: bool | None = None,
         title: str | None = None,
     ) -> None:
         """Write one HTML page that works offline. It shows single entities only with `rows`."""

@@ -8,6 +8,7 @@ import numpy as np
 from mrfcm.arrays import Floats
 from mrfcm.dimensions.wording import source_columns
 from mrfcm.errors import SettingError
+from mrfcm.model.hebbian_unit import HebbianUnit
 from mrfcm.model.levels import Levels
 from mrfcm.model.term_map import TermMap
 
@@ -58,6 +59,8 @@ def measure_table(levels: Levels) -> "pd.DataFrame":
 
 def concept_table(levels: Levels) -> "pd.DataFrame":
     """With several classes, each concept is listed for the one that it moves most."""
+    if any(isinstance(low, HebbianUnit) for low in levels.low):
+        return _unit_table(levels)
     outputs = levels.high.concepts[-levels.outputs :]
     rows = [
         (low.dimension.name, low.concept_name(c), outputs[k], points[c, k], influence)
@@ -67,6 +70,19 @@ def concept_table(levels: Levels) -> "pd.DataFrame":
         )
     ]
     return _ranked(rows, ["dimension", "concept", "target", "points", "influence"])
+
+
+def _unit_table(levels: Levels) -> "pd.DataFrame":
+    """The paper's learner has no points. Influence is the weight times the edge to the target."""
+    outputs = levels.high.concepts[-levels.outputs :]
+    into = np.abs(levels.high.weights[: -levels.outputs, -levels.outputs :])
+    rows = [
+        (unit.dimension.name, name, outputs[edges.argmax()], weight, abs(weight) * edges.max())
+        for unit, edges in zip(levels.low, into, strict=True)
+        if isinstance(unit, HebbianUnit)
+        for name, weight in zip(unit.concept_names, unit.weights.tolist(), strict=True)
+    ]
+    return _ranked(rows, ["dimension", "concept", "target", "weight", "influence"])
 
 
 def _ranked(rows: Sequence[tuple[object, ...]], columns: list[str]) -> "pd.DataFrame":

@@ -110,11 +110,11 @@ class ModelView:
         return left_out(self.model)
 
 
-def model_page(model: Model, source: Any, rows: bool, refit: bool, title: str | None) -> str:
+def model_page(model: Model, source: Any, rows: bool, refit: bool | None, title: str | None) -> str:
     db = None if source is None else model.open(source)
-    if db is not None and refit:
+    if db is not None and refit is not False:
         from mrfcm.report.completing import completed
 
-        model = completed(model, db)
+        model = completed(model, db, in_full=bool(refit))
     view = ModelView(model, db, rows, title)
     return render_page("model.html", view, {"pairs": view.pairs}, "dagre", ["two_level"])

@@ -20,13 +20,14 @@ def write_report(
     source: Any = None,
     *,
     rows: bool = False,
-    refit: bool = True,
+    refit: bool | None = None,
     title: str | None = None,
 ) -> None:
     """Write the report of a model or a flat map. The file appears whole or not at all.
 
     `source` gives a model's report its worked examples, which show individuals only with `rows`.
-    If it has labels, `refit` works out the held-out scores and intervals that the model lacks.
+    If it has labels, the held-out scores and intervals that the model lacks are worked out: as far
+    as their size makes that quick or, with `refit`, in full. `refit=False` does without them.
     """
     if Path(path).suffix.lower() not in SUFFIXES:
         raise SettingError(f"A report is a web page, so its name must end in .html, unlike {path}.")

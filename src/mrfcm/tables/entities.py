@@ -42,7 +42,13 @@ def find_rows(name: str, raw: RawTable, key: Names, wanted: Iterable[object]) ->
         listed: Any = np.asarray(wanted).ravel()
         given = [Key(listed)]
     else:
-        listed = [_parts(each, len(known), f"{name} ({label})") for each in wanted]
+        listed = [parts_of_key(each, len(known)) for each in wanted]
+        if (wrong := next((each for each in listed if len(each) != len(known)), None)) is not None:
+            first = show_key([raw.columns[column].plain[0].as_py() for column in key if raw.size])
+            raise DataError(
+                f"A key of {name} is its {' and '.join(key) or ROW}, as in {first or 0}. "
+                f"{show_key(wrong)!r} has {len(wrong)} part{'s' * (len(wrong) != 1)}, not {len(known)}."
+            )
         given = [key_of(as_text(each[at] for each in listed)) for at in range(len(known))]
     rows = join(given, known)
     if (rows < 0).any():
@@ -53,10 +59,13 @@ def find_rows(name: str, raw: RawTable, key: Names, wanted: Iterable[object]) ->
     return rows
 
 
-def _parts(key: object, count: int, label: str) -> tuple[object, ...]:
+def parts_of_key(key: object, count: int) -> tuple[object, ...]:
+    """Where a key has `count` parts and that is several, text is split at its commas."""
     if isinstance(key, str) and count > 1:
         key = key.split(",")
-    parts = tuple(key) if isinstance(key, tuple | list | np.ndarray) else (key,)
-    if len(parts) != count:
-        raise DataError(f"A key of {label} has {count} parts, but {key!r} has {len(parts)}.")
-    return parts
+    return tuple(key) if isinstance(key, tuple | list | np.ndarray) else (key,)
+
+
+def show_key(key: object) -> str:
+    """A key as the command line takes it."""
+    return ",".join(map(spell, parts_of_key(key, 1)))

@@ -43,3 +43,11 @@ def test_a_flat_map_survives_its_files(fitted, tmp_path, paper, suffix):
     read = mrfcm.Map.read(tmp_path / f"map.{suffix}")
     assert read.edges == pytest.approx(flat.edges)
     assert read.drawing.info["description"] == flat.note
+
+
+def test_the_papers_learner_lists_its_concepts(fitted):
+    _, model = fitted(paper=True)
+    table, edges = model.concepts(), model.influence().set_index("dimension")["weight"]
+    assert len(table) == sum(len(unit.weights) for unit in model.levels.low)
+    wanted = (table["weight"] * table["dimension"].map(edges)).abs()
+    assert table["influence"].tolist() == pytest.approx(sorted(wanted, reverse=True))

@@ -167,3 +167,44 @@ def test_a_table_means_the_entitys_own_rows_and_a_parent_changes_for_it_alone(da
     found = model.what_if(db, 5314, {"client.birth_year": 1990, "district.A11": 1})
     assert [sentence.split(" in ")[-1] for sentence in found.done] == ["1 row", "1 row"]
     assert len(found.table) == 1
+
+
+@pytest.mark.parametrize("nothing", [[], {}, (), [[]], False])
+def test_an_empty_list_removes_no_row(fitted, nothing):
+    planted, model = fitted()
+    found = model.what_if(planted.database, None, {"orders": {"remove": nothing}})
+    assert not found.change.any()
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "channel = web and amount > 30",
+        "amount>30 & channel=='web'",
+        'channel = "web" AND amount > 30',
+    ],
+)
+def test_conditions_joined_by_and_all_hold(fitted, condition):
+    planted, model = fitted()
+    count = len(planted.frames["orders"].query("channel == 'web' and amount > 30"))
+    found = model.what_if(planted.database, None, {"orders": {"remove": condition}})
+    assert found.done == (f"{count:,} rows removed from orders",)
+
+
+@pytest.mark.parametrize(
+    "value", ["web or channel = app", "web or app", "web, app", "web; amount > 3"]
+)
+def test_several_values_are_not_read_as_one(fitted, value):
+    planted, model = fitted()
+    with pytest.raises(mrfcm.InputError, match="Join conditions with 'and'"):
+        model.what_if(planted.database, 5, {"orders": {"remove": f"channel != {value}"}})
+
+
+@pytest.mark.parametrize("name", ["rock and roll", "R&B", "<=50K", "a or b", "'a and b = c'"])
+def test_a_category_may_hold_those_words(fitted, name):
+    planted, model = fitted()
+    orders = planted.frames["orders"].replace({"web": name.strip("'")})
+    count = len(planted.frames["orders"].query("channel == 'web' and amount > 30"))
+    change = {"orders": {"remove": f"channel = {name} and amount > 30"}}
+    found = model.what_if(planted.frames | {"orders": orders}, None, change)
+    assert found.done == (f"{count:,} rows removed from orders",)

@@ -26,6 +26,9 @@ Key = Annotated[
     typer.Option("--id", metavar="KEY", help="One entity. Put commas between a key's parts."),
 ]
 Class = Annotated[str | None, typer.Option("--class", metavar="CLASS", help="The class to follow.")]
+At = Annotated[
+    str | None, typer.Option("--at", metavar="DATE", help="As of this date, as in `predict`.")
+]
 Out = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write a table: .csv, .parquet or .xlsx.")
 ]
@@ -36,6 +39,7 @@ def explain(
     model_file: ModelFile,
     source: Source,
     key: Key = None,
+    at: At = None,
     label: Class = None,
     top: Annotated[
         int | None, typer.Option(min=0, help="Reasons to give: 8 for one entity, 3 each for all.")
@@ -50,6 +54,7 @@ def explain(
     """Split a prediction into its reasons. Without --id, write every entity's to --out."""
     from mrfcm.cells.write import write_table
     from mrfcm.model.explaining.bulk import REASONS_EACH, explanation_table
+    from mrfcm.model.explaining.dated import Dated
     from mrfcm.model.storage import load
 
     if key is None and (out is None or by or rows or as_json):
@@ -59,9 +64,9 @@ def explain(
     model = load(model_file)
     if key is None:
         count = REASONS_EACH if top is None else top
-        table = explanation_table(model, model.open(source), None, count, label)
+        table = explanation_table(model, Dated.of(model, source, at).db, None, count, label)
     else:
-        found = model.explain(source, key, label=label)
+        found = model.explain(source, key, label=label, at=at)
         table = found.by(by, top) if by else found.contributions
         (_print_json if as_json else _print_explanation)(found, top, by, rows)
     if out is not None:
@@ -132,6 +137,7 @@ def what_if(
     model_file: ModelFile,
     source: Source,
     key: Key = None,
+    at: At = None,
     sets: Annotated[list[str] | None, _repeated("--set", "COLUMN=VALUE", "Set a column.")] = None,
     times: Annotated[list[str] | None, _repeated("--times", "COLUMN=N", "Multiply it.")] = None,
     plus: Annotated[
@@ -159,7 +165,7 @@ def what_if(
     changes = from_options(options, where or [])
     if out is not None:
         check_apart(out, source, model_file)
-    found = load(model_file).what_if(source, key, changes, label=label)
+    found = load(model_file).what_if(source, key, changes, label=label, at=at)
     if as_json:
         moved = {} if key is None else {"moved": _records(found.moved(None))}
         facts = {"done": found.done, "meaning": found.meaning}

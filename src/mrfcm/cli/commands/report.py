@@ -25,8 +25,12 @@ def report(
         bool, typer.Option("--rows", help="Show individuals, with their keys and rows.")
     ] = False,
     refit: Annotated[
-        bool, typer.Option(help="Work out from SOURCE the scores and intervals that a model lacks.")
-    ] = True,
+        bool | None,
+        typer.Option(
+            "--refit/--no-refit",
+            help="Work out the scores and intervals that a model lacks; by default, if quick.",
+        ),
+    ] = None,
     title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
     sheet: options.Sheet = None,
     preset: options.Preset = None,

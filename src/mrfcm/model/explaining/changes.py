@@ -13,7 +13,12 @@ Changes = Mapping[str, Any] | Iterable[Mapping[str, Any]]
 Action = Literal["set", "times", "plus", "add", "remove"]
 
 COLUMN_ACTIONS: tuple[Action, ...] = ("set", "times", "plus")
-_COMPARISON = re.compile(r"\s*(.+?)\s*(<=|>=|!=|==|=|<|>)\s*(.*?)\s*", re.DOTALL)
+_COMPARISON = re.compile(r"\s*(.+?)\s*(<=|>=|!=|<>|==|=|<|>)\s*(.*?)\s*", re.DOTALL)
+_SPELLINGS = {"==": "=", "<>": "!="}
+# Before another comparison and outside quotes, so that "genre = rock and roll" stays whole.
+_AND = re.compile(
+    r"""(=\s*"[^"]*"|=\s*'[^']*')|(?:\s+and\s+|\s*&&?\s*)(?=(?:(?!\sand\s)[^&<>=])+[<>=])""", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -69,8 +74,8 @@ def _entry(name: str, asked: Any, places: Places) -> Iterator[Change]:
         elif word == "add":
             yield Change(places.named(name), "add", value=_new_rows(value, name))
         elif word == "remove":
-            if value is not False:
-                some = () if value is True else _comparisons(value)
+            some = () if isinstance(value, bool) else _comparisons(value)
+            if some or value is True:  # An empty list picks no row.
                 yield Change(places.named(name), "remove", where=where + some)
         else:
             inner = value if isinstance(value, Mapping) else {"set": value}
@@ -86,7 +91,7 @@ def _new_rows(rows: Any, name: str) -> list[Mapping[str, object]]:
 
 
 def _comparisons(where: Any) -> tuple[Comparison, ...]:
-    """From {"type": "credit"}, {"type": ["a", "b"]}, "amount > 100", or a list of those."""
+    """From {"type": "credit"}, {"type": ["a", "b"]}, "amount > 100 and fee = 0", or a list of those."""
     if isinstance(where, Comparison):
         return (where,)
     if isinstance(where, Mapping):
@@ -94,8 +99,11 @@ def _comparisons(where: Any) -> tuple[Comparison, ...]:
         return tuple(Comparison(c, "=", tuple(v)) for c, v in zip(where, listed, strict=True))
     if isinstance(where, list | tuple):
         return tuple(found for each in where for found in _comparisons(each))
+    for joint in _AND.finditer(where) if isinstance(where, str) else ():
+        if not joint[1] and _COMPARISON.fullmatch(first := where[: joint.start()]):
+            return _comparisons([first, where[joint.end() :]])
     if isinstance(where, str) and (parts := _COMPARISON.fullmatch(where)):
-        return (Comparison(parts[1], parts[2].replace("==", "="), (unquoted(parts[3]),)),)
+        return (Comparison(parts[1], _SPELLINGS.get(parts[2], parts[2]), (unquoted(parts[3]),)),)
     raise SettingError(f"Write a condition like 'amount > 100' or 'type = credit', not {where!r}.")
 
 
@@ -113,7 +121,7 @@ def from_options(
     for action, texts in options.items():
         for text in texts or ():
             if action == "remove":
-                changes.append({text: {"remove": where}})
+                changes.append({text: {"remove": where or True}})
             elif action == "add":
                 table, _, row = text.partition(":")
                 cells = re.split(r",(?=[^,=]+=)", row) if row.strip() else []

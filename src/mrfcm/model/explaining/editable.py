@@ -1,6 +1,7 @@
 """One column of a what-if's copy of the tables: read as the model reads it, compared, rewritten."""
 
 import operator
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,7 @@ from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories, Column, Times
 
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_SEVERAL = re.compile(r"\s(and|or)\s|\w\s*[,;|<>=]", re.I)
 LATEST_SECOND = 2.5e11  # in the year 9892
 
 
@@ -41,6 +43,8 @@ class Editable:
 
     def meets(self, comparison: Comparison) -> Bools:
         column, order = self.column, ORDERINGS.get(comparison.operator)
+        for value in comparison.values:
+            self._refuse_several(value)
         if order is not None:
             found: Bools = order(self._numbers(), self._read(comparison.values)[0])
             return found
@@ -81,6 +85,20 @@ class Editable:
         if otherwise is not None:
             values = np.where(np.isnan(values), otherwise, values)
         return self._as_numbers(np.append(self.column.values, values))
+
+    def _refuse_several(self, value: object) -> None:
+        """Read as one value, "a or b" would match no row, and with != every row."""
+        if (
+            isinstance(value, str)
+            and isinstance(self.column, Categories)
+            and _SEVERAL.search(value)
+        ):
+            known = {label.casefold() for label in self.column.labels}
+            if tidy_label(value).casefold() not in known:
+                raise SettingError(
+                    f"No row has {self.label} = {value!r}. Join conditions with 'and'. For any of "
+                    f"several values, give {{{self.name!r}: ['a', 'b']}}, or make one change for each."
+                )
 
     def _numbers(self) -> Floats:
         """Even categories, such as codes and keys, may be compared as numbers."""

@@ -1,6 +1,6 @@
 """Carry out a what-if's changes on a copy of the tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -21,13 +21,17 @@ from mrfcm.tables.names import find
 _VERBS = {"set": "set to", "times": "multiplied by", "plus": "shifted by"}
 JUST_BEFORE = 1.0  # seconds
 
+Settle = Callable[[Database], Database]  # gives edited tables the cut-offs of the original
 
-def apply(db: Database, change: Change, entities: Ints, everyone: bool) -> tuple[Database, str]:
+
+def apply(
+    db: Database, change: Change, entities: Ints, everyone: bool, settle: Settle
+) -> tuple[Database, str]:
     """The new tables, and a sentence on what was done. For `everyone`, a table changes whole."""
     if change.action in ("add", "remove"):
         _check_related(db, change)
     if change.action == "add":
-        return _add(db, change, entities)
+        return _add(db, change, entities, settle)
     table = change.place.table
     rows = np.ones(db.tables[table].size, bool)
     if not everyone or change.place.name != table:
@@ -36,14 +40,14 @@ def apply(db: Database, change: Change, entities: Ints, everyone: bool) -> tuple
         rows &= Editable.of(db, table, comparison.column).meets(comparison)
     count = _counted(int(rows.sum()))
     if change.action == "remove":
-        return _remove(db, table, rows), f"{count} removed from {change.place.name}"
+        return settle(_remove(db, table, rows)), f"{count} removed from {change.place.name}"
     column = Editable.of(db, table, change.column)
     keys = {name for link in db.links if link.child == table for name in link.columns}
     if not column.is_input and column.name not in keys:
         return db, f"{column.label} is not an input of the model, so it changes nothing"
     frame = _with_columns(db.frames[table], {column.name: column.changed(change, rows)})
     done = f"{_VERBS[change.action]} {spell(change.value) or 'missing'} in {count}"
-    return db.with_frames({table: frame}), f"{change.place.name}.{column.name} {done}"
+    return settle(db.with_frames({table: frame})), f"{change.place.name}.{column.name} {done}"
 
 
 def _check_related(db: Database, change: Change) -> None:
@@ -71,7 +75,7 @@ def _remove(db: Database, table: str, rows: Bools) -> Database:
     return db.with_frames({name: db.frames[name].filter(~some) for name, some in gone.items()})
 
 
-def _add(db: Database, change: Change, entities: Ints) -> tuple[Database, str]:
+def _add(db: Database, change: Change, entities: Ints, settle: Settle) -> tuple[Database, str]:
     """A row without its key goes under each parent reached; without a time, before the cut-off."""
     table, step = change.place.table, change.place.routes[0][-1]
     frame = db.frames[table]
@@ -93,7 +97,7 @@ def _add(db: Database, change: Change, entities: Ints) -> tuple[Database, str]:
         columns[name] = column.extended(cells, defaults)
     empty = pa.table({each.name: pa.nulls(len(rows), each.type) for each in frame.schema})
     longer = pa.concat_tables([frame, empty], promote_options="default")
-    changed = db.with_frames({table: _with_columns(longer, columns)})
+    changed = settle(db.with_frames({table: _with_columns(longer, columns)}))
     seen = change.place.reached(Graph.of(changed), entities)[len(frame) :]
     unseen = f", of which {(~seen).sum():,} too late or elsewhere" if not seen.all() else ""
     return changed, f"{_counted(len(rows))} added to {change.place.name}{unseen}"

@@ -7,8 +7,8 @@ from mrfcm.maps.drawing import Drawing
 from mrfcm.maps.map import Map
 from mrfcm.model.explaining.leading import Leading
 from mrfcm.model.explaining.parts import has_terms
-from mrfcm.model.hebbian_unit import HebbianUnit
 from mrfcm.model.levels import Levels, concept_names
+from mrfcm.model.summary import concept_table
 
 
 class ModelMap(Map):
@@ -49,18 +49,13 @@ def _star(levels: Levels, leading: Leading) -> Map:
 
 def _from_units(levels: Levels, count: int) -> ModelMap:
     """The paper's two levels in one map: the heaviest fine concepts feed the high-level map."""
-    high, outputs = levels.high, levels.outputs
-    reach = np.abs(high.weights[:-outputs, -outputs:]).max(axis=1, initial=0)
-    fine = [
-        (abs(weight) * reach[d], f"{name} in {unit.dimension.name}", unit.dimension.name, weight)
-        for d, unit in enumerate(levels.low)
-        if isinstance(unit, HebbianUnit)
-        for name, weight in zip(unit.concept_names, unit.weights.tolist(), strict=True)
-    ]
-    fine.sort(key=lambda each: -each[0])
-    edges = {(name, coarse): weight for _, name, coarse, weight in fine[:count]}
-    whole = sum(each[0] for each in fine)
-    kept = sum(each[0] for each in fine[:count]) / whole if whole else 1.0
+    high, fine = levels.high, concept_table(levels)
+    edges = {
+        (f"{each.concept} in {each.dimension}", each.dimension): each.weight
+        for each in fine[:count].itertuples()
+    }
+    whole = fine["influence"].sum()
+    kept = float(fine["influence"][:count].sum() / whole) if whole else 1.0
     names = dict.fromkeys([*(name for name, _ in edges), *high.concepts])
     flat = Map.from_edges(edges | high.edges, names).replace(rule=high.rule, transfer=high.transfer)
     note = (

@@ -8,15 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mrfcm.arrays import Floats
+from mrfcm.arrays import Floats, Ints
+from mrfcm.dimensions.graph import Graph
 from mrfcm.errors import SettingError
 from mrfcm.model.explaining.bulk import beside_keys
 from mrfcm.model.explaining.changes import Changes, read_changes
+from mrfcm.model.explaining.dated import Dated
 from mrfcm.model.explaining.editing import apply
 from mrfcm.model.explaining.outputs import explained_output
 from mrfcm.model.explaining.reach import Places
 from mrfcm.model.link import Label
 from mrfcm.tables.database import Database
+from mrfcm.tables.entities import show_key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,7 +87,8 @@ class WhatIf:
         return with_rest(halves, ["dimension", "measure", "before", "after"], top, "measure")
 
     def __repr__(self) -> str:
-        whom = f"on average over {len(self.results):,}" if self.key is None else f"for {self.key}"
+        whom = f"on average over {len(self.results):,}"
+        whom = whom if self.key is None else f"for {show_key(self.key)}"
         before, after = (
             np.mean(each) if np.size(each) else np.nan for each in (self.before, self.after)
         )
@@ -102,26 +106,29 @@ class WhatIf:
         return values if self.key is None else float(values[0])
 
 
-def what_if(
-    model: "Model", db: Database, key: object, changes: Changes, label: Label | None = None
-) -> WhatIf:
+def what_if(dated: Dated, key: object, changes: Changes, label: Label | None = None) -> WhatIf:
+    model, db, key = dated.model, dated.db, dated.key(key)
     keys = db.keys()
     rows = np.arange(len(keys)) if key is None else db.find([key])
     changed, done = db, []
     for change in read_changes(changes, Places(db, model.dimensions)):
-        changed, sentence = apply(changed, change, rows, everyone=key is None)
+        changed, sentence = apply(changed, change, rows, key is None, dated.again)
         done.append(sentence)
-    before = model.scores(db, rows)
-    after = before if changed is db else model.scores(changed, rows)
+    before = _scores(model, db, rows)
+    after = before if changed is db else _scores(model, changed, rows)
     if key is not None or label is not None or model.task != "multiclass":
         label = explained_output(model.levels, before, label).label
     results = beside_keys(keys.take(rows), _compared(model, before, after, label))
     return WhatIf(model, key, label, tuple(done), db, changed, results)
 
 
+def _scores(model: "Model", db: Database, rows: Ints) -> Floats:
+    return model.levels.scores(model.levels.states(Graph.of(db), rows))
+
+
 def _compared(model: "Model", before: Floats, after: Floats, label: Label | None) -> dict[str, Any]:
     if model.task == "regression":
-        return _three("", before[:, 0], after[:, 0])
+        return _three("", before[:, 0], after[:, 0]) | _three("score_", before[:, 0], after[:, 0])
     classes, entities = pa.array(model.classes), np.arange(len(before))
     old, new = (model.levels.link.probabilities(each) for each in (before, after))
     at = old.argmax(axis=1) if label is None else np.full(len(old), model.classes.index(label))

@@ -1,0 +1,27 @@
+import pytest
+
+import mrfcm
+from mrfcm.datasets.planted import make_planted
+from mrfcm.report import completing
+
+
+@pytest.fixture(scope="module")
+def small():
+    db = make_planted(60).database
+    return mrfcm.fit(db, depth=0), db
+
+
+@pytest.mark.parametrize(("fits", "folds", "rounds"), [(16, 5, 11), (8, 5, 0), (2, 0, 0)])
+def test_refits_stay_within_the_budget(small, monkeypatch, caplog, fits, folds, rounds):
+    model, db = small
+    monkeypatch.setattr(completing, "affordable_fits", lambda *_: fits)
+    found = completing.completed(model, model.open(db))
+    assert (len(found.evaluation.folds) if found.evaluation else 0) == folds
+    assert (found.stability.rounds if found.stability else 0) == rounds
+    assert ("--refit works them out" in caplog.text) == (not rounds)
+
+
+def test_the_budget_shrinks_as_the_data_grows(small):
+    model, db = small
+    larger = model.open(make_planted(20_000).frames)
+    assert completing.affordable_fits(model, db) >= 50 > completing.affordable_fits(model, larger)
