@@ -26,8 +26,9 @@ def scorecard(
     """Write the model as points. With SOURCE and --id, fill in one entity's values."""
     from mrfcm.model.storage import load
 
-    check_apart(out, source or "", model_file)
-    card = load(model_file).scorecard(out, source, key)
+    model = load(model_file)
+    check_apart(out, source or "", model_file, tables=model.schema.tables)
+    card = model.scorecard(out, source, key)
     notes.info("Wrote %s lines to %s.", f"{card['line'].max():,}", out)
 
 
@@ -40,8 +41,9 @@ def to_map(
     """Write a flat map of the leading concepts."""
     from mrfcm.model.storage import load
 
-    check_apart(out, "", model_file)
-    flat = load(model_file).to_map(concepts)
+    model = load(model_file)
+    check_apart(out, "", model_file, tables=model.schema.tables)
+    flat = model.to_map(concepts)
     flat.write(out)
     strongest = {
         name: (target, weight)
