@@ -1,5 +1,7 @@
 """The database that an estimator trains on. Neither y nor a stored target is among its inputs."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,8 +9,13 @@ from msgspec.structs import replace
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.cells.frames import to_arrow
-from mrfcm.errors import SchemaError
+from mrfcm.dimensions.steps import Dimension
+from mrfcm.errors import InputError, SchemaError
+from mrfcm.model.checks.leaks import LeakError, refuse_leaks
+from mrfcm.model.classes import event_last
+from mrfcm.model.examples import Examples
 from mrfcm.model.given_rows import GivenRows, is_table
+from mrfcm.model.link import Label
 from mrfcm.progress import notes
 from mrfcm.tables.cutoffs import with_cutoffs
 from mrfcm.tables.database import Database
@@ -48,6 +55,35 @@ def related_tables(source: Any, X: Any, name: str | None, task: Task, ignore: Na
         target = db.schema.target
     target = target or f"{table}.{_unused_name(columns)}"
     return with_cutoffs(db.with_schema(replace(db.schema, target=target, task=task)))
+
+
+def ordered_classes(
+    db: Database, classes: tuple[Label, ...], event: Label | None
+) -> tuple[Label, ...]:
+    """y may be one fold, so which class is the rarer is asked of the stored target instead."""
+    if event is None and len(classes) == 2:
+        with suppress(InputError):  # There may be none, or one of another kind.
+            if set((stored := Examples.of(db)).classes) == set(classes):
+                return stored.classes
+        if str(db.schema.event) in map(str, classes):
+            event = db.schema.event
+    return event_last(classes, event)
+
+
+def refuse_leaks_of_y(db: Database, examples: Examples, dimensions: Sequence[Dimension]) -> None:
+    """As `refuse_leaks`, in the words of an estimator, whose y may be no column."""
+    try:
+        refuse_leaks(db, examples, dimensions)
+    except LeakError as found:
+        names = [each.name for each in found.leaks]
+        error = LeakError(
+            f"The labels passed to fit are given away by {', '.join(names)}. If that holds the "
+            f"labels themselves, or is not known when a prediction is due, pass ignore={names}. "
+            f"If it is known, put accept = {[each.accept_as or each.name for each in found.leaks]} "
+            "in the schema."
+        )
+        error.leaks = found.leaks
+        raise error from None
 
 
 def stored_copies(given: GivenRows, labels: Floats, task: Task) -> list[str]:

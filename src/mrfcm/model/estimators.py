@@ -15,8 +15,14 @@ from mrfcm.cells.frames import to_arrow
 from mrfcm.dimensions.paths import find_dimensions
 from mrfcm.errors import DataError, SettingError
 from mrfcm.limits import check_count
-from mrfcm.model.checks.leaks import refuse_leaks
-from mrfcm.model.estimator_tables import ONLY_TABLE, related_tables, single_table, stored_copies
+from mrfcm.model.estimator_tables import (
+    ONLY_TABLE,
+    ordered_classes,
+    refuse_leaks_of_y,
+    related_tables,
+    single_table,
+    stored_copies,
+)
 from mrfcm.model.examples import Examples, checked_weights
 from mrfcm.model.given_rows import GivenRows, is_table
 from mrfcm.model.learners import Learner, as_learner
@@ -39,6 +45,7 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         ignore: Sequence[str] = (),
         rising: Sequence[str] = (),
         falling: Sequence[str] = (),
+        event: Label | None = None,
     ) -> None:
         self.database = database
         self.learner = learner
@@ -47,6 +54,7 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.ignore = ignore
         self.rising = rising
         self.falling = falling
+        self.event = event
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from the rows of X whose y is not missing and whose weight is above zero."""
@@ -62,9 +70,11 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         every = Examples(name, task, classes, rows, labels, weights)
         examples = every.take(np.flatnonzero(~np.isnan(labels) & (weights > 0)))
         examples.check()
+        examples = examples.in_order(ordered_classes(db, classes, self.event))
+        self._columns_of_classes = [examples.classes.index(each) for each in classes]
         paths = find_dimensions(db)
         if self.database is not None:
-            refuse_leaks(db, examples, paths.kept)
+            refuse_leaks_of_y(db, examples, paths.kept)
         self.model_ = train(db, examples, self._learner(db), int(self.seed), paths)
         return self
 
@@ -150,7 +160,7 @@ class MapClassifier(ClassifierMixin, _MapEstimator):  # type: ignore[misc]
 
     `database` is a `Database`, or anything that one opens from, and X is rows of its target table.
     Without it, X is the only table. `ignore` names tables or columns to leave out. `max_measures`,
-    `rising` and `falling` are the supervised learner's settings.
+    `rising` and `falling` are the supervised learner's settings, and refer to the class `event`.
 
     >>> from mrfcm.datasets import make_planted
     >>> shop = make_planted()
@@ -167,12 +177,14 @@ class MapClassifier(ClassifierMixin, _MapEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """A column for each of `classes_`."""
         scores = self._scores(X)
-        return self.model_.levels.link.probabilities(scores)
+        return self.model_.levels.link.probabilities(scores)[:, self._columns_of_classes]
 
     def decision_function(self, X: Any) -> Floats:
-        """The log-odds of the second of two classes, or a score for each of several."""
+        """The log-odds of the second of two `classes_`, or a score for each of several."""
         scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        if scores.shape[1] == 1:
+            return scores[:, 0] if self._columns_of_classes[1] else -scores[:, 0]
+        return scores[:, self._columns_of_classes]
 
     def _labels(self, y: np.ndarray) -> tuple[Task, tuple[Label, ...], Floats]:
         codes, found = pd.factorize(y, sort=True)
