@@ -13,7 +13,7 @@ from mrfcm.model.supervised.associations import associations
 from mrfcm.model.supervised.describing import describe
 from mrfcm.model.supervised.parts import Part
 
-# A state of 1 is at least this many times the largest seen in training, which leaves room for new entities.
+# A state of 1 is at least this many times the largest in training, to leave room for new entities.
 HEADROOM = 1.5
 
 

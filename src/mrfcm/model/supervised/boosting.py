@@ -19,7 +19,7 @@ MEASURE_SHARE, MEASURES_A_ROUND = 1 / 12, (16, 60)
 ROW_SHARE, ROWS_A_ROUND = 1 / 8, (3_000, 32_000)
 ROUNDS_A_CHECK = 25
 MOST_ROUNDS = 600
-LEAST_GAIN = 1e-3  # as a share of the held-out loss plus the loss of knowing nothing
+LEAST_GAIN = 2e-3  # as a share of the held-out loss plus the loss of knowing nothing
 PATIENCE = 2  # checks without such a gain
 # In units of curvature, of which an entity in doubt has a quarter under the log loss.
 DAMPING = 1.0

@@ -12,8 +12,8 @@ PENALTIES = np.logspace(-3, 2, 16)  # as shares of the terms' total prior varian
 # Terms are standardised, except that one which hardly varies is not blown up.
 LEAST_VARIANCE = 0.01
 PASSES_FOR_SIGNS = 4
-# It is fitted on as many entities as this allows, where an output costs as much as 50 measures.
-MOST_CELLS, FEWEST_ENTITIES = 30_000_000, 10_000
+# It is fitted on so many entities for each measure, within a budget of values.
+ENTITIES_A_MEASURE, FEWEST_ENTITIES, MOST_CELLS = 30, 8_000, 30_000_000
 # Added to each term's strength, in units of the mean one, so that none is ruled out beforehand.
 BENEFIT_OF_DOUBT = 0.3
 
@@ -21,7 +21,8 @@ BENEFIT_OF_DOUBT = 0.3
 def ridge(design: Design) -> Fit:
     """Where entities are very many, the first of them are enough to settle these weights."""
     candidates = design.candidates
-    size = max(FEWEST_ENTITIES, MOST_CELLS // (len(candidates) + 50 * design.outputs.shape[1]))
+    size = min(ENTITIES_A_MEASURE * len(candidates), MOST_CELLS // len(candidates))
+    size = max(size, FEWEST_ENTITIES)
     terms, fills = _ramps(np.sort(candidates.values[:, :size], axis=1))
     values = Terms(terms.measures, terms.zeros, terms.ones, fills).values(
         np.ascontiguousarray(candidates.values[:, :size])

@@ -11,7 +11,7 @@ from mrfcm.model.supervised.design import Design
 SCREENING_ROUNDS = 100
 SCREENING_RATE = 0.3
 # Besides those that boosting uses, so many of the most promising pass, before it and after it.
-PROMISING = 50
+PROMISING = 30
 MOST_UNJUDGED = 2_000
 MOST_CELLS = 100_000_000  # such measures times entities
 MANY_CATEGORIES = 16
