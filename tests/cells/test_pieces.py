@@ -32,3 +32,10 @@ def test_a_bad_row_is_named_by_its_line_in_the_file(tmp_path):
     path.write_text("a,b\n" + "1,2\n" * 3000 + "1,2,3\n" + "1,2\n" * 9)
     with pytest.raises(FileError, match="line 3002 has 3 cells"):
         list(pieces.read_pieces(path))
+
+
+@pytest.mark.parametrize(("last", "rows"), [("Total,6000", 3000), ("Total SA,7", 3001)])
+def test_a_last_row_is_left_out_only_if_it_adds_up(last, rows, tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("firm,sales\n" + "Acme,2\n" * 3000 + last)
+    assert sum(map(len, pieces.read_pieces(path))) == rows

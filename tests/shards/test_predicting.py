@@ -1,5 +1,6 @@
 import errno
 import gc
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -167,3 +168,58 @@ def test_the_commands_take_a_memory_limit(cli, tmp_path, scratch):
     pd.testing.assert_frame_equal(found, expected, rtol=0, atol=1e-5)
     run = cli("predict", model, folder, "--memory", "lots")
     assert (run.status, "Write it like 4GB" in run.err) == (2, True)
+
+
+@pytest.fixture(scope="module")
+def odd():
+    """Odd types, composite keys with a date, a key to the same table, and no primary key."""
+    random, size = np.random.default_rng(0), 900
+    days = pd.date_range("2024-01-01", periods=30)
+    shifts = pd.MultiIndex.from_product([list("abc"), days], names=["site", "day"]).to_frame(False)
+    shifts["load"] = random.normal(size=90).astype("float32")
+    staff = pd.DataFrame({"id": np.arange(200, dtype="uint64"), "pay": random.normal(size=200)})
+    staff["boss"] = pd.array(np.where(staff.index < 3, None, staff.index // 3), "Int16")
+    shift, who = random.integers(90, size=size), random.integers(200, size=size)
+    jobs = pd.DataFrame(
+        {
+            "site": pd.Categorical(shifts["site"].to_numpy()[shift]),
+            "day": shifts["day"].dt.strftime("%Y-%m-%d").to_numpy()[shift],
+            "who": who,
+            "r": pd.to_timedelta(random.integers(999, size=size), "s"),
+            'R"; --': [Decimal(int(each)) / 4 for each in random.integers(40, size=size)],
+            "seen": days.tz_localize("Asia/Tokyo")[random.integers(30, size=size)],
+            "lists": [[1]] * size,
+            "none": None,
+        }
+    )
+    pay = staff["pay"].to_numpy()
+    score = shifts["load"].to_numpy()[shift] + pay[who // 9] + jobs['R"; --'].astype(float) / 4
+    jobs["ok"] = score + jobs["r"].dt.seconds / 300 + jobs["seen"].dt.day / 10 > 4.5
+    links = [
+        shapes.link(["site", "day"], ["shifts.site", "shifts.day"]),
+        shapes.link("who", "staff.id"),
+    ]
+    sections = {
+        "jobs": {"primary_key": [], "time": False, "foreign_keys": links},
+        "staff": {"foreign_keys": [shapes.link("boss", "staff.id")]},
+    }
+    return {"jobs": jobs, "shifts": shifts, "staff": staff}, {
+        "target": "jobs.ok",
+        "tables": sections,
+    }
+
+
+def test_odd_columns_and_keys_are_read_as_in_memory(odd, tmp_path):
+    frames, schema = odd
+    folder = shapes.write(tmp_path, frames)
+    model = mrfcm.fit(mrfcm.Database.open(folder, schema), depth=1)
+    assert_same_in_shards(model, folder, "400KB")
+    large = mrfcm.fit(mrfcm.Database.open(folder, schema, memory="400KB"), depth=1)
+    assert (large.schema, large.classes) == (model.schema, (False, True))
+
+
+@pytest.mark.parametrize("emptied", ["weather", "flights"])
+def test_a_table_with_no_rows(emptied, flights, tmp_path):
+    folder = shapes.write(tmp_path, {**flights.frames, emptied: flights.frames[emptied][:0]})
+    found, expected = (flights.model.predict(folder, memory=each) for each in ("1MB", "8GB"))
+    pd.testing.assert_frame_equal(found, expected, rtol=0, atol=1e-5)

@@ -107,15 +107,17 @@ def _without_repeated_header(table: pa.Table, place: str) -> pa.Table:
     return table.filter(~repeats)
 
 
+def says_total(table: pa.Table) -> bool:
+    last = ((column[-1].as_py() or "").strip() for column in table.columns if len(column))
+    return _TOTAL.fullmatch(next((cell for cell in last if cell), "")) is not None
+
+
 def _ends_in_totals(table: pa.Table) -> bool:
     """The last row must say "Total" and some column must add up to it."""
-    if len(table) < 3:
+    if len(table) < 3 or not says_total(table):
         return False
-    last = [(column[-1].as_py() or "").strip() for column in table.columns]
-    if not _TOTAL.fullmatch(next((cell for cell in last if cell), "")):
-        return False
-    for column, cell in zip(table.columns, last, strict=True):
-        if any(map(str.isdigit, cell)):
+    for column in table.columns:
+        if any(map(str.isdigit, column[-1].as_py() or "")):
             values = parse_numbers(column).values
             if math.isclose(np.nansum(values[:-1]), values[-1], rel_tol=1e-3):
                 return True

@@ -10,10 +10,13 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 
 from mrfcm.cells.delimited import encoding_of, table_in
 from mrfcm.cells.header import HEAD_ROWS
+from mrfcm.cells.layout import says_total
+from mrfcm.cells.numbers import parse_numbers
 from mrfcm.errors import FileError
 from mrfcm.progress import notes
 
@@ -22,17 +25,41 @@ MOST_LINES_A_CELL = 10_000
 
 
 def read_pieces(path: Path) -> Iterator[pa.Table]:
+    """Give tables that together are the one that `read_table` would give."""
+    pieces = _pieces(path)
+    last = next(pieces)
+    for piece in pieces:
+        if len(piece):
+            yield last
+            last = piece
+    if says_total(last) and _adds_up(path, last):
+        notes.warning("%s: the last row is read as totals, not as data.", path.name)
+        last = last[:-1]
+    yield last
+
+
+def _adds_up(path: Path, last: pa.Table) -> bool:
+    """Whether the last cell of some column is the sum of the others, and so half of them all."""
+    sums = np.zeros(last.num_columns)
+    for piece in _pieces(path):
+        sums += [np.nansum(parse_numbers(column).values) for column in piece.columns]
+    totals = np.array([parse_numbers(column).values[-1] for column in last.columns])
+    return bool(np.isclose(sums - totals, totals, rtol=1e-3, atol=0).any())
+
+
+def _pieces(path: Path) -> Iterator[pa.Table]:
     """Each piece is read under the file's first lines, so that all get one header."""
     with _opened(path, "rt", _encoding(path)) as file:
         head = _to_row_end("".join(islice(file, HEAD_ROWS)), file).removeprefix("\ufeff")
         first = table_in(path, pa.py_buffer((head + (text := _piece(file))).encode()))
         yield first
-        lines = 0
+        lines = text.count("\n")
         with _hushed():
             again = len(table_in(path, pa.py_buffer(head.encode()))) if text else 0
-        while (lines := lines + text.count("\n")) >= 0 and (text := _piece(file)):
+        while text := _piece(file):
             with _hushed(), _counted_on(lines):
                 table = table_in(path, pa.py_buffer((head + text).encode()))
+            lines += text.count("\n")
             if unnamed := set(table.column_names) - set(first.column_names):
                 raise FileError(f"{path.name} has values under no name ({min(unnamed)}). Add one.")
             yield pa.concat_tables([first[:0], table[again:]], promote_options="default")

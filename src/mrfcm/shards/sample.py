@@ -21,7 +21,6 @@ from mrfcm.shards.reach import paths_of, tree_of
 from mrfcm.shards.thrift import affordable, without_giants
 from mrfcm.tables.binding import named_columns
 from mrfcm.tables.database import Database
-from mrfcm.tables.date_names import sounds_like_time
 from mrfcm.tables.large.database import LargeDatabase
 from mrfcm.tables.large.engine import mix
 from mrfcm.tables.large.keyed import Keyed, joins_of
@@ -30,6 +29,7 @@ from mrfcm.tables.links import check_unique
 from mrfcm.tables.names import fold
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.schema import Schema
+from mrfcm.tables.sides import ignored_dates
 
 TOO_LARGE = "too large for the memory"
 MOST_ENTITIES = 250_000
@@ -115,10 +115,12 @@ def _layouts(db: LargeDatabase, times: Sequence[str]) -> Mapping[str, Layout]:
     """Free text and ignored columns stay behind, but for the entities', which may mark folds."""
     columns = {name: each.columns for name, each in db.layouts.items()}
     joins = list(joins_of(db.schema, columns))
-    layouts = {}
+    # An ignored date may be the one that says when its rows became known, which must be noticed.
+    may_hide_time = any(each.ignore and each.time is None for each in db.schema.tables.values())
+    layouts, preview = {}, db.preview() if may_hide_time else None
     for name, table in db.schema.tables.items():
         read = {*named_columns(replace(table, text=(), ignore=()))}
-        read |= {c for c in table.ignore or () if table.time is None and sounds_like_time(name, c)}
+        read.update(ignored_dates(preview, name) if preview and table.time is None else ())
         read |= {column for join in joins if join.parent == name for column in join.to}
         read |= {c for c in columns[name] if any(fold(each).endswith(fold(c)) for each in times)}
         layouts[name] = db.layouts[name].reading(columns[name] if name == db.target_table else read)
