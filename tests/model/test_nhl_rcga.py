@@ -131,7 +131,12 @@ def test_a_parent_that_may_be_late_is_no_input():
     days = pd.date_range("2024-01-01", periods=40)
     tables = {
         "loan": {"loan_id": range(40), "day": days, "bad": [0, 1] * 20},
-        "fee": {"loan_id": range(40), "day": days.shift(-1), "x": range(40), "case_id": range(40)},
+        "fee": {
+            "loan_id": range(40),
+            "day": days.shift(-1),
+            "x": [1, 2] * 20,
+            "case_id": range(40),
+        },
         "case": {"case_id": range(40), "day": days.shift(5), "verdict": [0.5, 1.5] * 20},
     }
     schema = {"target": "loan.bad", "tables": {name: {"time": "day"} for name in tables}}

@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,6 +79,145 @@ def test_a_parent_is_not_hidden_until_some_later_date_of_its_own(caplog):
     with caplog.at_level("INFO", "mrfcm"):
         note_uncut(with_cutoffs(db))
     assert "cannot be cut: products." in caplog.text
+
+
+def loans(own=(), ignore=(), **others):
+    frames = {
+        "loans": {"loan_id": IDS, "bad": IDS % 2, **dict(own or {"date": day(IDS)})},
+        **others,
+    }
+    frames = {name: pd.DataFrame(frame) for name, frame in frames.items()}
+    return mrfcm.Database.open(frames, target="bad", ignore=ignore)
+
+
+def payments(days=AROUND):
+    return {"loan_id": OWNERS, "date": day(OWNERS + days), "paid": OWNERS % 7}
+
+
+def packed(dates):
+    return dates.strftime("%Y%m%d").astype(int)
+
+
+DAYS = np.arange(-30, 90)
+CALENDAR = {"date": day(DAYS), "date_id": DAYS + 500, "week_start": day(DAYS // 7 * 7)}
+BY_CALENDAR = {"loan_id": OWNERS, "date_id": OWNERS + AROUND + 500}
+
+
+@pytest.mark.parametrize("name", ["date", "granted"])
+def test_rows_that_a_calendar_dates_are_cut(name):
+    db = loans({name: day(IDS // 2 * 2)}, dates=CALENDAR, payments=BY_CALENDAR)
+    assert times(db) == {"loans": name, "dates": "date"}
+
+
+def test_a_key_that_spells_a_date_is_one():
+    calendar = {"date_key": packed(day(DAYS)), "holiday": DAYS % 2}
+    paid = {"loan_id": OWNERS, "date_key": packed(day(OWNERS + AROUND))}
+    assert times(loans(dim_date=calendar, payments=paid))["payments"] == "date_key"
+
+
+def test_a_cut_off_that_only_a_calendar_holds_stops():
+    db = loans({"date_id": IDS + 500}, dates=CALENDAR, payments=BY_CALENDAR)
+    with pytest.raises(mrfcm.InputError, match=r"copy dates\.date into loans"):
+        with_cutoffs(db)
+    assert times(db, False) == {}
+
+
+def test_a_products_launch_does_not_date_its_orders():
+    frames = {
+        "customers": {"customer_id": IDS, "left": IDS % 2, "signup_date": day(IDS)},
+        "orders": {"customer_id": OWNERS, "product_id": OWNERS % 5},
+        "products": {"product_id": range(5), "launched": day([0, 10, 20, 30, 40])},
+    }
+    assert times(mrfcm.Database.open(frames, target="left")) == {}
+
+
+@pytest.mark.parametrize("table", ["loans", "payments"])
+def test_ignoring_a_time_does_not_turn_the_cut_off_off(table):
+    db = loans(ignore=[f"{table}.date"], payments=payments())
+    with pytest.raises(mrfcm.InputError, match=rf"{table}\.date is ignored.*--time {table}\.none"):
+        with_cutoffs(db)
+    assert table not in times(db, [f"{table}.none"])
+
+
+def test_an_ignored_time_is_noticed_in_tables_left_on_disk_or_in_a_database(tmp_path):
+    frames = loans(payments=payments()).frames
+    with closing(sqlite3.connect(tmp_path / "book.db")) as connection:
+        (tmp_path / "book").mkdir()
+        for name, frame in frames.items():
+            frame.to_pandas().to_csv(tmp_path / "book" / f"{name}.csv", index=False)
+            frame.to_pandas().to_sql(name, connection, index=False)
+    for source, memory in [("book", "100KB"), ("book.db", None)]:
+        with pytest.raises(mrfcm.InputError, match=r"payments\.date is ignored"):
+            mrfcm.fit(tmp_path / source, "loans.bad", ignore=["payments.date"], memory=memory)
+
+
+@pytest.mark.parametrize("name", ["signup_date", "birth_date", "last_login"])
+def test_a_date_that_cuts_nothing_may_be_ignored(name):
+    db = database({name: day(IDS)}, AROUND if name == "last_login" else AFTER)
+    assert times(db.ignoring([f"customers.{name}"])) == {}
+
+
+def test_ignoring_all_dates_but_one_settles_the_choice():
+    db = database({"reviewed": day(IDS), "signup_date": day(IDS - 99)})
+    assert times(db.ignoring(["customers.signup_date"]))["customers"] == "reviewed"
+
+
+def test_a_few_earlier_rows_make_a_cut_off_but_not_of_a_sign_up():
+    days = np.r_[-3, AFTER[1:]]
+    assert times(loans(payments=payments(days)))["loans"] == "date"
+    assert times(database({"signup_date": day(IDS)}, days)) == {}
+    assert times(database({"created_at": day(IDS)}, days)) == {}
+    with pytest.raises(mrfcm.InputError, match=r"--time loans\.created_at"):
+        with_cutoffs(loans({"created_at": day(IDS)}, payments=payments(days)))
+
+
+def test_orders_on_the_day_of_a_sign_up_are_not_before_it():
+    assert times(database({"signup_date": day(IDS + 0.5)}, AFTER - 1)) == {}
+
+
+def test_an_event_that_all_its_rows_follow_stops_unless_they_tie():
+    with pytest.raises(mrfcm.InputError, match=r"--time loans\.date or --time loans\.none"):
+        with_cutoffs(loans(payments=payments(AFTER)))
+    assert times(loans(payments=payments(0))) == {}
+
+
+@pytest.mark.parametrize("others", [{}, {"payments": payments()}])
+def test_an_own_parent_with_a_later_date_stops(others):
+    def reviewed(column, days):
+        reviews = {"review_id": IDS + 700, column: day(IDS + days), "grade": IDS % 3}
+        return loans({"date": day(IDS), "review_id": IDS + 700}, reviews=reviews, **others)
+
+    with pytest.raises(mrfcm.InputError, match=r"--time reviews\.completed_on or"):
+        with_cutoffs(reviewed("completed_on", 30), ["date"])
+    with pytest.raises(mrfcm.InputError, match="--time"):
+        with_cutoffs(reviewed("completed_on", 30))
+    assert "reviews" in times(reviewed("completed_on", 30), ["date", "reviews.completed_on"])
+    assert "reviews" not in times(reviewed("completed_on", -30))
+    assert "reviews" not in times(reviewed("updated_at", 30))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cutoff"),
+    [
+        ("date", "closed", "date"),
+        ("granted", "repaid_on", "granted"),
+        ("date", "due_date", None),
+        ("signup_date", "last_login", None),
+        ("harvested", "bottled", None),
+    ],
+)
+def test_a_lone_table_hides_a_date_from_its_own_future(first, second, cutoff):
+    assert times(loans({first: day(IDS), second: day(IDS + 50)})).get("loans") == cutoff
+
+
+def test_shared_rows_cut_a_loans_creation_but_not_a_customers():
+    own = {"created_at": day(IDS), "account_id": IDS // 4}
+    shared = {
+        "accounts": {"account_id": range(10)},
+        "payments": {"account_id": OWNERS // 4, "date": day(OWNERS + AROUND)},
+    }
+    assert times(loans(own, **shared)) == {"loans": "created_at", "payments": "date"}
+    assert times(database(own, AFTER, **shared)) == {}
 
 
 def test_a_column_of_numbers_can_be_chosen_as_the_time():

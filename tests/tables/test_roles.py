@@ -1,9 +1,11 @@
 import datetime as dt
+import json
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import mrfcm
 from mrfcm import Database
 from mrfcm.errors import DataError, InputError, SchemaError
 from mrfcm.tables.schema import ROLES
@@ -26,7 +28,22 @@ def day(*parts):
 @pytest.mark.parametrize(
     ("name", "cells", "role"),
     [
-        ("x", [str(n) for n in N], "numeric"),
+        ("x", [str(n) for n in reversed(N)], "numeric"),
+        ("case", [n + 1 for n in N], "text"),
+        ("x", [str(n) for n in N], "text"),
+        ("level", [1, 2, 3, 4, 5], "numeric"),
+        ("year", [1900 + n for n in N], "numeric"),
+        ("x", [20200101 + n % 28 for n in N], "dates"),
+        ("period", [202001 + n % 12 for n in N], "dates"),
+        ("time", [1_600_000_000 + 999 * n for n in N], "dates"),
+        ("ts", [1_600_000_000_000 + 999 * n for n in N], "dates"),
+        ("time", [5_400_000 + 999 * n for n in N], "numeric"),
+        ("revenue", [1_600_000_000 + 999 * n for n in N], "numeric"),
+        ("sales_per_day", [20_000 + n for n in N], "numeric"),
+        ("x", [f"person{n % 9}@example.org" for n in N], "text"),
+        ("x", pd.Categorical([f"+44 20 7946 00{n % 9}0" for n in N]), "text"),
+        ("last_name", [f"Name {'abcde'[n % 5]}{'uvwxyz'[n % 6]}" for n in N], "text"),
+        ("email", ["yes", "no"] * 50, "categorical"),
         ("x", ["NA"] * 99 + ["1.5"], "numeric"),
         ("sales_to_date", [20_000 + n for n in N], "numeric"),
         ("x", ["F", "T"] * 50, "categorical"),
@@ -118,6 +135,9 @@ def test_classes_come_back_as_written(cells, labels):
         ([0, 1], "binary"),
         ([1, 2, 3] * 9, "multiclass"),
         (list(N), "regression"),
+        (np.repeat(range(7), [30, 35, 20, 9, 4, 1, 1]), "regression"),
+        ([*range(10)] * 9, "multiclass"),
+        (np.repeat(range(5), [60, 5, 30, 4, 3]), "multiclass"),
         (["0,5", "1", "2"] * 9, "regression"),
     ],
 )
@@ -181,6 +201,63 @@ def test_all_tables_count_time_in_one_way():
     assert db.tables["b"].columns["t"].values == 2000 * 86_400
     with pytest.raises(SchemaError, match="cannot be compared"):
         Database.open({"a": {"t": [5]}, "b": {"t": ["2020-01-01"]}}, schema).checked()
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "task"),
+    [("claim_count", [9, 9, 9], "regression"), ("fault_type", [60, 20, 9, 3], "multiclass")],
+)
+def test_a_targets_name_tells_counts_from_classes(name, rows, task):
+    db = Database.open({"t": {name: np.repeat(range(len(rows)), rows)}}, target=name)
+    assert db.target.task == task
+
+
+def test_the_task_can_be_given_to_fit_and_evaluate(cli, tmp_path):
+    frame = pd.DataFrame({"x": [n % 3 + n / 999 for n in N], "y": [n % 3 for n in N]})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    db = Database.open(tmp_path, target="t.y")
+    for source in (tmp_path, db, db.with_schema(db.schema)):
+        assert mrfcm.fit(source, "t.y", task="regression").schema.task == "regression"
+    asked = ["--target", "t.y", "--task", "regression", "--folds", "2", "--json"]
+    assert json.loads(cli("evaluate", tmp_path, *asked).out)["task"] == "regression"
+    with pytest.raises(InputError, match="Did you mean 'regression'"):
+        mrfcm.fit(db, task="regresion")
+
+
+@pytest.mark.parametrize("section", [{}, {"categorical": ["type"]}])
+def test_naming_a_target_changes_no_other_role(section):
+    codes = [n % 4 for n in N]
+    frames = {"t": {"store_id": codes, "zip": codes, "type": codes, "y": ["a", "b"] * 50}}
+    plain = Database.open(frames, {"tables": {"t": section}})
+    aimed = plain.with_target("t.y").schema.tables["t"]
+    assert aimed.categorical == (("type",) if section else ("store_id", "zip", "type"))
+    assert aimed.numeric == plain.schema.tables["t"].numeric == (("zip",) if section else ())
+
+
+def test_a_counter_that_is_declared_a_number_stays_one():
+    assert column(list(N), numeric=["x"]).schema.tables["t"].numeric == ("x",)
+
+
+def test_a_model_lists_no_rare_category_but_still_notes_a_new_one(shop, tmp_path, caplog):
+    orders = shop["orders"].assign(note=[f"ask for guest {n // 2}" for n in range(90)])
+    frames = {**shop, "orders": orders}
+    mrfcm.fit(frames, "customers.left", learner="nhl-rcga").save(tmp_path / "model.json")
+    model = mrfcm.load(tmp_path / "model.json")
+    assert "note" in [each.column for each in model.profile.vocabularies]
+    assert "guest" not in repr(model.profile)
+    model.predict({**shop, "orders": orders.replace("ask for guest 3", "new")})
+    assert "orders.note has values that training never saw, such as 'new', in 2 of" in caplog.text
+
+
+def test_new_data_may_lack_a_primary_key_that_nothing_uses(shop):
+    model = mrfcm.fit(shop, "customers.left")
+    keyless = {**shop, "orders": shop["orders"].drop(columns="order_id")}
+    pd.testing.assert_frame_equal(model.predict(keyless), model.predict(shop))
+    with pytest.raises(InputError, match="No column 'customer_id' in table 'customers'"):
+        model.predict({**shop, "customers": shop["customers"].drop(columns="customer_id")})
+    with pytest.raises(InputError, match="No column 'customer_id'") as error:
+        model.predict({**shop, "orders": shop["orders"].drop(columns="customer_id")})
+    assert "order_id" not in str(error.value)
 
 
 def test_stated_categories_leave_other_numbers_alone():

@@ -32,6 +32,7 @@ def fit(
     seed: int = 0,
     *,
     weights: Weights = None,
+    task: str | None = None,
     ignore: Sequence[str] = (),
     accept: Sequence[str] = (),
     time: TimeChoice = (),
@@ -56,6 +57,7 @@ def fit(
         db: A `Database`, or anything that one can be opened from.
         weights: A number for each row of the target table, or the name of its column that holds
             them, which is then no input.
+        task: "binary", "multiclass" or "regression", in place of the schema's or the inferred one.
         ignore: Columns ("table.column") and tables to leave out.
         accept: Columns to keep although they give the target away.
         time: The entities' cut-off column, and any other table's time. False means no cut-off.
@@ -74,7 +76,7 @@ def fit(
     """
     options = Options(weights, accept, time, horizon, depth, max_measures, rising, falling, event)
     splitting = Splitting(split, folds, group)
-    db = Database.open(db, target=target, ignore=ignore, memory=memory)
+    db = Database.open(db, target=target, ignore=ignore, memory=memory).with_task(task)
     question = pose(db.ignoring(splitting.non_inputs(db)), learner, seed, options)
     plan = _plan(question, splitting, evaluate)
     db, examples = question.db, question.examples

@@ -72,7 +72,11 @@ def with_related_times(db: Database, name: str) -> Database:
 def note_uncut(db: Database) -> None:
     """List the related tables that the entities' cut-offs cannot be applied to."""
     times = {name: db.schema.tables[name].time for name in _related(db, db.target_table)}
-    if times[db.target_table] and (uncut := [name for name, time in times.items() if not time]):
+    dated = {
+        link.child for link in db.links if names.is_calendar(link.parent) and times.get(link.parent)
+    }
+    uncut = [name for name, time in times.items() if not time and name not in dated]
+    if times[db.target_table] and uncut:
         notes.info(
             f"These tables have no time of their own, so they cannot be cut: {_and(uncut)}. "
             "Check that they hold nothing from after a cut-off."

@@ -61,7 +61,7 @@ def dates_of(db: Database, name: str) -> dict[str, Floats]:
     usable = [column for column in kept if not names.is_birth(column)]
     if section.time is not None or any(names.dates_the_row(name, c) for c in usable):
         return kept
-    ignored = _ignored_dates(db, name)
+    ignored = ignored_dates(db, name)
     events = {c: v for c, v in ignored.items() if names.dates_an_event(name, c)}
     return events or (kept if usable else ignored or kept)
 
@@ -123,7 +123,7 @@ def _of_own_parent(db: Database, link: Link, moments: Floats) -> Iterator[Sides]
                 yield sides
 
 
-def _ignored_dates(db: Database, name: str) -> dict[str, Floats]:
+def ignored_dates(db: Database, name: str) -> dict[str, Floats]:
     section, raw = db.schema.tables[name], db.raw(name)
     found = {}
     for column in section.ignore or ():

@@ -22,6 +22,7 @@ def fit(
         Path | None, typer.Option(metavar="MODEL", help="Save the model here, as JSON.")
     ] = None,
     target: Target = None,
+    task: shared.TaskName = None,
     learner: shared.LearnerName = "supervised",
     schema: SchemaFile = None,
     ignore: Ignore = None,
@@ -67,6 +68,7 @@ def fit(
         learner=learner,
         seed=seed,
         weights=weights,
+        task=task,
         accept=accept or (),
         time=time or (),
         horizon=horizon,
@@ -93,6 +95,7 @@ def fit(
 def evaluate(
     source: Source,
     target: Target = None,
+    task: shared.TaskName = None,
     learner: shared.LearnerName = "supervised",
     schema: SchemaFile = None,
     ignore: Ignore = None,
@@ -120,6 +123,7 @@ def evaluate(
         learner=learner,
         seed=seed,
         weights=weights,
+        task=task,
         accept=accept or (),
         time=time or (),
         horizon=horizon,
