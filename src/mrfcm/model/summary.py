@@ -24,7 +24,7 @@ def term_maps(levels: Levels) -> list[TermMap]:
 
 
 def state_points(levels: Levels) -> Floats:
-    """What one unit of each state adds to its score: a row for each of the default learner's maps."""
+    """What one unit of each state adds to its score: a row for each low-level map of terms."""
     outputs = levels.outputs
     into = levels.high.weights[:-outputs, -outputs:].reshape(-1, outputs, outputs)
     gains = np.broadcast_to(levels.high.gain, len(levels.high.concepts))[-outputs:]

@@ -18,7 +18,7 @@ from mrfcm.tables.database import Database
 
 FOLDS, FEWER_FOLDS, FEWEST_FOLDS = 10, 5, 3
 FEWEST_ROUNDS = 10
-# Over the public sets, a fit's time goes as the root of its size, and this much is some ten seconds.
+# Over the public sets, a fit's time goes as the root of its size, and this is some ten seconds.
 BUDGET = 60_000
 SIZE_OF_A_ROW, LEAST_MEASURES_A_DIMENSION = 20, 200
 _HOW = "--refit works them out now, and `mrfcm fit {}` stores them in the model."

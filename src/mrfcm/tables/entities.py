@@ -47,7 +47,7 @@ def find_rows(name: str, raw: RawTable, key: Names, wanted: Iterable[object]) ->
             first = show_key([raw.columns[column].plain[0].as_py() for column in key if raw.size])
             raise DataError(
                 f"A key of {name} is its {' and '.join(key) or ROW}, as in {first or 0}. "
-                f"{show_key(wrong)!r} has {len(wrong)} part{'s' * (len(wrong) != 1)}, not {len(known)}."
+                f"{show_key(wrong)!r} has too {'few' if len(wrong) < len(known) else 'many'} parts."
             )
         given = [key_of(as_text(each[at] for each in listed)) for at in range(len(known))]
     rows = join(given, known)

@@ -23,7 +23,8 @@ def measure(row, frames):
     meets = pd.Series(True, table.index)
     for condition in row.where.split(" and ") if pd.notna(row.where) else ():
         column, sign, value = re.fullmatch(r"(.+?) (=|>|<=) (.+)", condition).groups()
-        meets &= SIGNS[sign](table[column], value if sign == "=" else float(value))
+        is_text = not pd.api.types.is_numeric_dtype(table[column])
+        meets &= SIGNS[sign](table[column], value if is_text else float(value))
     owners = table["customer_id"]
     if row.aggregate in ("count", "share", "filled"):
         pooled = meets.groupby(owners).agg("sum" if row.aggregate == "count" else "mean")

@@ -88,17 +88,18 @@ class Walks:
         return found
 
     def _kinds(self, codes: Floats, aim: Floats) -> tuple[list[Floats], int]:
-        """Whether a bag has the most telling category; or that or the next on its side; and so on."""
+        """Whether a bag has the most telling category, any of the best two, and so on."""
         size, filled = len(self.sizes), ~np.isnan(codes)
         pairs = np.sort(codes[filled].astype(np.int64) * size + self._owners[filled])
         if not len(pairs):
             return [], 1
         levels, owners = np.divmod(pairs[np.r_[True, pairs[1:] != pairs[:-1]]], size)
         counts = np.bincount(levels)
-        pulls = np.bincount(levels, (aim - aim.mean())[owners])
-        pulls /= np.sqrt(np.maximum(counts * (size - counts), 1))
+        spreads = np.sqrt(np.maximum(counts * (size - counts), 1))
+        pulls = np.bincount(levels, (aim - aim.mean())[owners]) / spreads
         best: Ints = np.argsort(-pulls * np.sign(pulls[np.abs(pulls).argmax()]))[:MOST_KINDS]
-        has, kinds = np.zeros(size), []
+        has = np.zeros(size)
+        kinds: list[Floats] = []
         for level in best:
             has[owners[levels == level]] = 1
             kinds.append(has.copy())

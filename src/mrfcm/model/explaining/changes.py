@@ -91,7 +91,7 @@ def _new_rows(rows: Any, name: str) -> list[Mapping[str, object]]:
 
 
 def _comparisons(where: Any) -> tuple[Comparison, ...]:
-    """From {"type": "credit"}, {"type": ["a", "b"]}, "amount > 100 and fee = 0", or a list of those."""
+    """From {"type": "credit"}, {"type": ["a", "b"]}, "a > 1 and b = 0", or a list of those."""
     if isinstance(where, Comparison):
         return (where,)
     if isinstance(where, Mapping):

@@ -97,7 +97,7 @@ class Editable:
             if tidy_label(value).casefold() not in known:
                 raise SettingError(
                     f"No row has {self.label} = {value!r}. Join conditions with 'and'. For any of "
-                    f"several values, give {{{self.name!r}: ['a', 'b']}}, or make one change for each."
+                    f"several values, give {{{self.name!r}: ['a', 'b']}}, or a change for each."
                 )
 
     def _numbers(self) -> Floats:
