@@ -173,17 +173,16 @@ class Rows:
         values = self._stored(field.via, field.column)
         if field.since:
             values -= self._stored(field.via, field.since)
-        return Numbers(_date_part(values, field) if field.part else values)
+        return Numbers(_date_part(values, field.part) if field.part else values)
 
 
-def _date_part(seconds: Floats, field: Field) -> Floats:
-    days = seconds / DAY
-    if field.part == "month":
-        dates = np.nan_to_num(seconds).astype("datetime64[s]")
-        months = dates.astype("datetime64[M]").astype(np.int64) % 12 + 1
-        return np.where(np.isnan(days), np.nan, months)
-    if field.part == "weekday":
-        return (np.floor(days) + 3) % 7 + 1  # 1970 began on a Thursday; Monday is 1
-    if field.part == "hour":
-        return np.floor_divide(seconds % DAY, 3600.0)
-    return -days if field.part == "age" else days
+def _date_part(seconds: Floats, part: Part) -> Floats:
+    values: Floats = seconds / DAY
+    if part == "month":
+        months = np.nan_to_num(seconds).astype("datetime64[s]").astype("datetime64[M]")
+        values = np.where(np.isnan(seconds), np.nan, months.astype(np.int64) % 12 + 1)
+    elif part == "weekday":
+        values = (np.floor(values) + 3) % 7 + 1  # 1970 began on a Thursday; Monday is 1
+    elif part == "hour":
+        values = seconds % DAY // 3600
+    return -values if part == "age" else values

@@ -24,6 +24,7 @@ MOST_CONDITIONS = 8
 MOST_TALLIES = 40
 MOST_CONDITIONED = 20
 MOST_PRODUCTS = 10
+MOST_JOINED_NUMBERS = 40
 # Past this depth a dimension gets plain measures only.
 DEPTH_OF_JOINS = 2
 # Half-lives, as shares of the time that a typical bag spans.
@@ -103,6 +104,9 @@ def _joined(
 ) -> Iterator[Family]:
     """Measures of two fields of a row, or of a row and its neighbours."""
     facets = vocabulary.facets(fields, JOINED_LEVELS)
+    # Among very many numbers, the few pairs that there is room for would be arbitrary ones.
+    if sum(bool(facet.edges) for facet in facets) > MOST_JOINED_NUMBERS:
+        facets = [facet for facet in facets if facet.levels]
     behind = vocabulary.facets(near, JOINED_LEVELS)
     tallies: list[tuple[Facet, ...]] = [*combinations(facets, 2), *product(behind, facets)]
     for start, end in product(behind, facets):

@@ -33,8 +33,9 @@ class Terms(Struct, frozen=True, eq=False):
         return len(self.measures)
 
     def take(self, chosen: Ints) -> "Terms":
-        parts = self.measures, self.zeros, self.ones, self.if_missing
-        return Terms(*(part[chosen] for part in parts))
+        return Terms(
+            self.measures[chosen], self.zeros[chosen], self.ones[chosen], self.if_missing[chosen]
+        )
 
     def values(self, measures: Floats) -> Floats:
         """A row for each term, from a row for each measure."""

@@ -23,7 +23,8 @@ class Link(Struct, frozen=True):
     offsets: tuple[float, ...]
 
     def scores(self, states: Floats) -> Floats:
-        return np.asarray(self.offsets) + np.asarray(self.slopes) * states
+        scores: Floats = np.asarray(self.offsets) + np.asarray(self.slopes) * states
+        return scores
 
     def probabilities(self, scores: Floats) -> Floats:
         """A column for each class."""
@@ -34,7 +35,7 @@ def to_probabilities(scores: Floats) -> Floats:
     """The softmax of each row. A single column is set against a score of zero."""
     if scores.shape[1] == 1:
         with np.errstate(over="ignore"):
-            return 1 / (1 + np.exp(np.hstack([scores, -scores])))
+            return np.reciprocal(1 + np.exp(np.hstack([scores, -scores])), dtype=np.float64)
     odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
     odds /= odds.sum(axis=1, keepdims=True)
     return odds

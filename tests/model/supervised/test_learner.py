@@ -232,7 +232,7 @@ def test_a_required_direction_holds_for_every_entity(direction, sign):
         ({"rising": ["orders.channel"]}, "holds categories"),
         ({"rising": ["orders.amont"]}, "Did you mean 'amount'"),
         ({"rising": ["orders.amount"], "falling": ["orders.amount"]}, "both"),
-        ({"max_measures": 0}, "from 1"),
+        ({"max_measures": 0}, "at least 1"),
         ({"weights": [1, 2]}, "one weight for each of the 50"),
     ],
 )

@@ -24,7 +24,7 @@ class RidgePaths:
         steps = min(DIRECTIONS, size)
         # Each direction is a weight for every entity, and its image is what those weights predict.
         self._basis, self._images = np.zeros((2, fits, width, steps, size), np.float32)
-        direction = self._roots * wanted
+        direction: Floats = self._roots * wanted
         lengths = np.linalg.norm(direction, axis=2)
         for step in range(steps):
             length = np.linalg.norm(direction, axis=2, keepdims=True)

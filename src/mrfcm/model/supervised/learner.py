@@ -11,6 +11,7 @@ from mrfcm.dimensions.fingerprints import shuffle_by_content
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.errors import DataError, SettingError
+from mrfcm.limits import check_count
 from mrfcm.model.examples import Examples
 from mrfcm.model.levels import Levels
 from mrfcm.model.supervised.assembly import assemble
@@ -45,9 +46,8 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
     falling: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        most = self.max_measures
-        if most is not None and not (isinstance(most, int | np.integer) and most >= 1):
-            raise SettingError(f"max_measures must be a whole number from 1, not {most!r}.")
+        if self.max_measures is not None:
+            check_count("max_measures", self.max_measures, 1)
         if isinstance(self.rising, str) or isinstance(self.falling, str):
             raise SettingError('rising and falling are lists, such as ["loan.amount"].')
 
