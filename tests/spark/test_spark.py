@@ -56,7 +56,7 @@ def test_a_saved_model_predicts_alike_through_hubs_though_a_task_fails(
     )
     frames = {name: frames[name] for name in model.schema.tables}
     tables = on_spark(spark, shapes.write(tmp_path / "flights", frames))
-    found = model.predict(tables, memory="4MB")
+    found = model.predict(tables, memory="1500KB")
     assert type(found).__module__.startswith("pyspark")
     assert_same(found, model.predict(frames))
     assert failed.exists()
@@ -117,7 +117,7 @@ def test_a_fit_and_an_evaluation_with_no_schema_score_as_local_ones(spark, tmp_p
 
 
 def test_a_bad_cell_on_an_executor_is_an_input_error(spark):
-    table = pd.DataFrame({"id": range(40), "x": [str(each) for each in range(40)]})
+    table = pd.DataFrame({"id": range(40), "x": [str(each % 7) for each in range(40)]})
     model = mrfcm.fit({"t": table.assign(y=table["id"] % 7 + table["id"] / 3)}, "t.y")
     table.loc[30, "x"] = "oops"
     with pytest.raises(mrfcm.InputError, match=r"t\.x, data row 31: 'oops' is not a number"):
