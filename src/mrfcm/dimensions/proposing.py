@@ -79,8 +79,7 @@ def _of_one_row(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Fam
 def _plain(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]:
     for field in fields:
         if vocabulary.is_numeric(field):
-            total: tuple[Aggregate, ...] = () if field.part else ("sum",)
-            yield _summary(field, (*LEVELS, *total, "spread", "filled"))
+            yield _summary(field, (*LEVELS, *_total(vocabulary, field), "spread", "filled"))
     for facet in vocabulary.facets(fields, _levels_each(vocabulary, fields)):
         yield _by_cell(vocabulary, (facet,), TALLIES, MOST_LEVELS)
         if facet.levels:
@@ -93,7 +92,9 @@ def _fading(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]
             yield Family(("count",), (0,), half_life=half_life)
         for field in fields:
             if vocabulary.is_numeric(field) and not field.part:
-                yield _summary(field, ("mean", "sum") if half_life else ("mean",), half_life)
+                yield _summary(
+                    field, ("mean", *(_total(vocabulary, field) if half_life else ())), half_life
+                )
         for facet in vocabulary.facets(fields, JOINED_LEVELS):
             if facet.levels:
                 yield _by_cell(vocabulary, (facet,), ("share",), FADING_LEVELS, None, half_life)
@@ -121,9 +122,14 @@ def _joined(
     conditioned = list(product((facet for facet in facets if facet.levels), numeric))
     conditioned.sort(key=lambda join: len(join[0].field.via) + len(join[1].via))
     for facet, field in conditioned[:MOST_CONDITIONED]:
-        yield _by_cell(vocabulary, (facet,), (*LEVELS, "sum"), MOST_CONDITIONS, field)
+        yield _by_cell(
+            vocabulary, (facet,), (*LEVELS, *_total(vocabulary, field)), MOST_CONDITIONS, field
+        )
 
-    products = sorted(combinations(numeric, 2), key=lambda two: len(two[0].via) + len(two[1].via))
+    products = sorted(
+        combinations(filter(vocabulary.adds_up, numeric), 2),
+        key=lambda two: len(two[0].via) + len(two[1].via),
+    )
     for field, times in products[:MOST_PRODUCTS]:
         yield Family(("sum", "mean"), (0, 0), field=field, times=times)
 
@@ -134,6 +140,10 @@ def _levels_each(vocabulary: Vocabulary, fields: Sequence[Field]) -> int:
         len(facet.levels) > FEW_LEVELS for facet in vocabulary.facets(fields, FEW_LEVELS + 1)
     )
     return max(FEW_LEVELS, MOST_LEVELS // max(many, 1))
+
+
+def _total(vocabulary: Vocabulary, field: Field) -> tuple[Aggregate, ...]:
+    return ("sum",) if vocabulary.adds_up(field) else ()
 
 
 def _summary(

@@ -14,6 +14,7 @@ from mrfcm.tables.encoded import Categories
 
 FEWEST_ROWS = 3
 RANGES = 5
+LEVEL = 0.1  # a number whose middle values differ by less than this share hardly varies
 LEAST_RELATIVE_SPREAD, LEAST_SPREAD = 1e-4, 1e-15
 # A number with this few values more than there are ranges keeps each value apart.
 SPARE_VALUES = 3
@@ -35,6 +36,12 @@ class Vocabulary:
         if len(edges) < 2:
             return False
         return edges[-1] - edges[0] < max(LEAST_RELATIVE_SPREAD * abs(edges[0]), LEAST_SPREAD)
+
+    def adds_up(self, field: Field) -> bool:
+        """Whether a sum says more than a count. One of dates, or of years of birth, does not."""
+        edges = () if field.part else self._range_edges(field)
+        is_level = len(edges) > 1 and edges[-1] - edges[0] < LEVEL * abs(edges[0])
+        return not (field.part or is_level)
 
     def facets(self, fields: Sequence[Field], levels: int) -> list[Facet]:
         """The facets of the fields that vary. An age has none, as it differs by entity."""

@@ -105,9 +105,9 @@ class Booster:
         """Fill in one split as a root, or two as its sides."""
         candidates, level = self.design.candidates, len(splits) - 1
         kernels.find_splits(
-            candidates.bins.codes, candidates.bins.counts, candidates.signs, tried, rows,
-            self._sides[level], self._slopes, self._damping, self._least, self._gains[level],
-            splits,
+            candidates.bins.codes, candidates.bins.counts, candidates.signs, candidates.merits,
+            tried, rows, self._sides[level], self._slopes, self._damping, self._least,
+            self._gains[level], splits,
         )  # fmt: skip
 
 

@@ -104,6 +104,7 @@ def find_splits(
     codes: Ints,
     counts: Ints,
     signs: Ints,
+    merits: Floats,
     tried: Ints,
     rows: Ints,
     sides: Ints,
@@ -123,6 +124,7 @@ def find_splits(
         for side in range(len(splits)):
             gain, code, missing = _best_split(sums, side * CODES, used, signs[m], damping, least)
             gains[m] += gain
+            gain *= merits[m]
             if gain > best[side]:
                 best[side] = gain
                 splits[side, 0], splits[side, 1], splits[side, 2] = m, code, missing

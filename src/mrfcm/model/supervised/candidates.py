@@ -23,6 +23,8 @@ from mrfcm.parallel import in_threads
 JOIN_PRIOR = 0.5
 REMOTE_PRIOR = 0.3
 CROWDING = 0.5
+# What a join's gain is worth beside a plain measure's, which is easier to read.
+JOIN_MERIT = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,10 @@ class Candidates:
     def owners(self) -> Ints:
         """Each measure's dimension."""
         return np.repeat(np.arange(len(self.dimensions)), np.diff(self.bounds))
+
+    @cached_property
+    def merits(self) -> Floats:
+        return np.where(_joins(list(chain(*self.families))), JOIN_MERIT, 1.0)
 
     @classmethod
     def proposed(
@@ -98,14 +104,19 @@ def _allowed(pooler: Pooler, signs: Mapping[str, int]) -> Sequence[Family]:
     return keep_measures(families, (~unusable).tolist()) if signs else families
 
 
+def _joins(families: Sequence[Family]) -> Ints:
+    """1 for each measure that reads several fields, else 0."""
+    joins = np.array([len(family.fields) > 1 for family in families], np.int64)
+    return joins.repeat([len(family) for family in families])
+
+
 def _priors(families: Sequence[Family], dimension: Dimension, useful: Bools) -> Floats:
     """A dimension's plain measures share one allowance, and its joins another.
 
     An allowance grows more slowly than the number that share it, so that a wide table cannot
     drown a narrow one.
     """
-    joins = np.array([len(family.fields) > 1 for family in families], np.int64)
-    joined = joins.repeat([len(family) for family in families])
+    joined = _joins(families)
     sharers = np.maximum(np.bincount(joined, useful)[joined], 1)
     priors: Floats = useful * sharers**-CROWDING * np.where(joined, JOIN_PRIOR, 1.0)
     return priors * (REMOTE_PRIOR if depth_of(dimension.steps) > DEPTH_OF_JOINS else 1.0)
