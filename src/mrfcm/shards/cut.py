@@ -105,8 +105,8 @@ class Cut:
                 elif join.child == table and join.parent not in self._whole:
                     self.add(join.parent, self.joined(source, join, down=False))
 
-    def queries(self) -> list[str]:
-        """For each table in turn, each shard's rows once."""
+    def queries(self, once: bool = False) -> list[str]:
+        """For each table in turn, each shard's rows. Unless asked for `once`, some may repeat."""
         found = []
         for table, layout in self.keyed.layouts.items():
             cells = listing(self.keyed.cells(table))
@@ -114,12 +114,15 @@ class Cut:
             parts = (
                 f"SELECT shard, {cells} FROM ({each}) AS p" for each in self._rows[table] or [none]
             )
-            found.append(" UNION ".join(parts))
+            found.append((" UNION " if once else " UNION ALL ").join(parts))
         return found
 
     def fetch(self, schema: Schema) -> Database:
         """Bring the one shard into this process."""
-        parts = [self.keyed.engine.fetch(query).drop_columns("shard") for query in self.queries()]
+        parts = [
+            self.keyed.engine.fetch(query).drop_columns("shard")
+            for query in self.queries(once=True)
+        ]
         return Blank(schema, self.keyed.layouts).filled(parts)
 
 

@@ -40,9 +40,12 @@ def run_jobs(keyed: Keyed, table: str, jobs: Sequence[Job], hooks: Hooks) -> tup
     for job in jobs:
         by_climb.setdefault(job.dimension.climb if job.dimension.descent else (), []).append(job)
     groups = [_Group(keyed, table, *each, hooks) for each in by_climb.items()]
-    joins = [f"JOIN ({each.run()}) AS g{at} ON g{at}.r = e.r" for at, each in enumerate(groups)]
-    columns = ["e.r", *(name for job in jobs for name in job.columns)]
-    query = f"SELECT {listing(columns)} FROM {keyed.view(table)} AS e {' '.join(joins)}"
+    query = f"SELECT r FROM {keyed.view(table)} AS e"
+    for group in groups:
+        # One join at a time: an engine may run out of memory with many large ones in a query.
+        both = f"SELECT e.*, {listing(group.batch.columns)} FROM ({query}) AS e "
+        both += f"JOIN ({group.run()}) AS g ON g.r = e.r"
+        query = f"SELECT * FROM {keyed.engine.keep(both)} AS e"
     return query, list(dict.fromkeys(note for each in groups for note in each.notes))
 
 

@@ -46,11 +46,11 @@ class Layout:
         return replace(self, unread=frozenset(self.columns).difference(names))
 
     def table(self, rows: pa.Table) -> RawTable:
-        """Put rows back in their table's order. A column that was not read is empty."""
+        """Put rows back in their table's order, each once. A column that was not read is empty."""
         places = rows["r"].to_numpy()
-        if (places[1:] < places[:-1]).any():
-            order = np.argsort(places, kind="stable")
-            rows, places = rows.take(order), places[order]
+        if (places[1:] <= places[:-1]).any():
+            places, firsts = np.unique(places, return_index=True)
+            rows = rows.take(firsts)
         absent = pa.chunked_array([pa.nulls(len(places))])
         cells = {
             name: Cells(restored(rows[sql], kind) if sql in rows.column_names else absent)
