@@ -122,3 +122,12 @@ def test_a_bad_cell_on_an_executor_is_an_input_error(spark):
     table.loc[30, "x"] = "oops"
     with pytest.raises(mrfcm.InputError, match=r"t\.x, data row 31: 'oops' is not a number"):
         model.predict({"t": spark.createDataFrame(table)})
+
+
+def test_a_date_and_unlabelled_entities(spark, tmp_path):
+    frames = {name: make_planted(timed=True).frames[name] for name in ("customers", "orders")}
+    model = mrfcm.fit(frames, "customers.churned")
+    frames["customers"].loc[::3, "churned"] = None
+    options = {"at": "2024-06-01", "unlabelled": True}
+    tables = on_spark(spark, shapes.write(tmp_path, frames))
+    assert_same(model.predict(tables, **options), model.predict(frames, **options))

@@ -89,8 +89,8 @@ class Totals:
                     places if timeline.order is None else timeline.order[places],
                     first_seers,
                 )
-            walks, first_seers = seers[timeline]
-            part.add(pooler, walks, first_seers, timeline.slices.times)
+            walks, by_whom = seers[timeline]
+            part.add(pooler, walks, by_whom, timeline.slices.times)
 
     def measures(self) -> Floats:
         """A row for each measure and a column for each entity."""
