@@ -115,6 +115,7 @@ def _ending_quietly_on_ctrl_c() -> Iterator[None]:
     # A background job is told to ignore it, and should go on doing so.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, interrupt)
+        signal.signal(signal.SIGTERM, interrupt)  # a scheduler's stop must leave no drafts either
         sys.unraisablehook = try_again
     try:
         yield

@@ -33,9 +33,11 @@ class Link(Struct, frozen=True):
 
 def to_probabilities(scores: Floats) -> Floats:
     """The softmax of each row. A single column is set against a score of zero."""
+    chances: Floats
     if scores.shape[1] == 1:
         with np.errstate(over="ignore"):
-            return np.reciprocal(1 + np.exp(np.hstack([scores, -scores])), dtype=np.float64)
-    odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
+            chances = 1 / (1 + np.exp(np.hstack([scores, -scores])))
+    else:
+        chances = np.exp(scores - scores.max(axis=1, keepdims=True))
+        chances /= chances.sum(axis=1, keepdims=True)
+    return np.asarray(chances, np.float64)
