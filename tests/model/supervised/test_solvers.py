@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Lasso, Ridge
 
+from mrfcm.dimensions.measures import Family
+from mrfcm.model.examples import Examples
 from mrfcm.model.supervised.associations import LEAST_PENALTY, associations
+from mrfcm.model.supervised.bins import Bins
+from mrfcm.model.supervised.boosting import DAMPING, Booster
+from mrfcm.model.supervised.candidates import Candidates
+from mrfcm.model.supervised.design import Design
 from mrfcm.model.supervised.krylov import RidgePaths
 
 
@@ -28,3 +34,25 @@ def test_associations_match_a_direct_lasso():
     direct = Lasso(LEAST_PENALTY, tol=1e-10).fit(states[[0, 2, 3]].T, states[1])
     assert found[[0, 2, 3], 1] == pytest.approx(direct.coef_, abs=1e-6)
     assert not found[3].any()
+
+
+def test_a_measures_gain_is_that_of_its_best_threshold_whether_it_is_sparse_or_not():
+    random = np.random.default_rng(0)
+    values = random.integers(1, 5, (2, 400)) * (random.random((2, 400)) < [[0.15], [0.9]])
+    labels = values.sum(axis=0) + random.normal(size=400)
+    bins = Bins.of(values.astype(np.float32))
+    assert (bins.exceptions[0] >= 0).tolist() == [True, False]
+    family = Family(("mean", "sum"), (0, 0))
+    candidates = Candidates([None], [[family]], values, bins, np.ones(2), np.zeros(2, int))
+    examples = Examples("y", "regression", (), np.arange(400), labels, np.ones(400))
+    design, rows = Design.of(candidates, examples, None), np.arange(0, 400, 2)
+
+    def worth(slopes):
+        return slopes.sum() ** 2 / (len(slopes) + 4 * DAMPING)
+
+    slopes = design.outputs[rows, 0]
+    expected = [
+        max(worth(slopes[x <= cut]) + worth(slopes[x > cut]) - worth(slopes) for cut in range(4))
+        for x in values[:, rows]
+    ]
+    assert Booster(design, rows, 0, 0.1).gains == pytest.approx(expected, rel=1e-4)

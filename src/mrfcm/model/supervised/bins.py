@@ -1,6 +1,7 @@
 """Each measure cut into a few bins of about equal counts, between which terms can step."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ MOST_STEPS = 64
 ENTITIES_SORTED = 4_096
 FEWEST_IN_A_BIN = 3
 CELLS_AT_ONCE = 500_000
+SPARSE_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,18 @@ class Bins:
 
     def take(self, chosen: Ints) -> "Bins":
         return Bins(self.codes[chosen], self.counts[chosen], self.below[chosen], self.above[chosen])
+
+    @cached_property
+    def exceptions(self) -> tuple[Ints, Ints, Ints]:
+        """For measures on which nearly all entities agree: their code, and lists of the others.
+
+        The lists come as starts and entities. Any other measure has the code -1 and no list.
+        """
+        usual, starts = np.empty(len(self.codes), np.int64), np.zeros(len(self.codes) + 1, np.int64)
+        _find_usual(self.codes, usual, starts)
+        entities = np.empty(starts[-1] + 1, np.int32)
+        _list_exceptions(self.codes, usual, starts, entities)
+        return usual, starts, entities
 
     def informative(self) -> Bools:
         """Whether each measure splits the entities, and does so unlike any earlier measure."""
@@ -87,6 +101,31 @@ def _encode(measures: Floats, counts: Ints, below: Floats, codes: Ints) -> None:
                 edge = below[m, step]
                 for i in range(len(some)):
                     into[i] += some[i] > edge
+
+
+@kernel
+def _find_usual(codes: Ints, usual: Ints, starts: Ints) -> None:
+    for m in range(len(codes)):
+        row = codes[m]
+        # Entities are shuffled, so the first few nearly always name a code that most of them have.
+        code, lead = row[0], 0
+        for each in row[:64]:
+            code = code if lead else each
+            lead += 1 if each == code else -1
+        others = 0
+        for i in range(len(row)):
+            others += row[i] != code
+        is_sparse = others < SPARSE_SHARE * len(row)
+        usual[m], starts[m + 1] = code if is_sparse else -1, starts[m] + others * is_sparse
+
+
+@kernel
+def _list_exceptions(codes: Ints, usual: Ints, starts: Ints, entities: Ints) -> None:
+    for m in range(len(codes)):
+        row, filled = codes[m], starts[m]
+        for entity in range(len(row) if usual[m] >= 0 else 0):
+            entities[filled] = entity
+            filled += row[entity] != usual[m]
 
 
 @kernel

@@ -35,6 +35,8 @@ class Booster:
         self.splits: list[Ints] = []
         self.leaves: list[Floats] = []
         self.priors = design.candidates.priors
+        self._places = np.full(len(design), -1, np.int32)
+        self._places[rows] = np.arange(len(rows))
         self._random = np.random.default_rng(seed)
         width = design.outputs.shape[1]
         of_classes = kernels.LOGISTIC if width == 1 else kernels.SOFTMAX
@@ -105,9 +107,9 @@ class Booster:
         """Fill in one split as a root, or two as its sides."""
         candidates, level = self.design.candidates, len(splits) - 1
         kernels.find_splits(
-            candidates.bins.codes, candidates.bins.counts, candidates.signs, candidates.merits,
-            tried, rows, self._sides[level], self._slopes, self._damping, self._least,
-            self._gains[level], splits,
+            candidates.bins.codes, candidates.bins.counts, candidates.bins.exceptions,
+            candidates.signs, candidates.merits, tried, rows, self._places, self._sides[level],
+            self._slopes, self._damping, self._least, self._gains[level], splits,
         )  # fmt: skip
 
 
@@ -121,16 +123,18 @@ def boost(design: Design, seed: int) -> Fit:
 
     boosters = in_threads(start, folds, large)
     first_loss = design.loss(design.misses(boosters[0].scores))
-    best_loss, best_rounds, best = np.inf, 0, boosters[0].scores
+    best_loss, last_gain, kept_rounds, kept = np.inf, 0, 0, boosters[0].scores
     for rounds in range(ROUNDS_A_CHECK, MOST_ROUNDS + 1, ROUNDS_A_CHECK):
         in_threads(lambda booster: booster.advance(ROUNDS_A_CHECK), boosters, large)
         held_out = np.choose(design.folds[:, None], [booster.scores for booster in boosters])
         loss = design.loss(design.misses(held_out))
-        if loss < best_loss - LEAST_GAIN * (loss + first_loss) or rounds <= fewest:
-            best_loss, best_rounds, best = loss, rounds, held_out
-        elif rounds >= best_rounds + PATIENCE * ROUNDS_A_CHECK:
+        if loss < best_loss - LEAST_GAIN * (loss + first_loss):
+            best_loss, last_gain = loss, rounds
+        if last_gain == rounds or rounds <= fewest:
+            kept_rounds, kept = rounds, held_out
+        if rounds >= max(fewest, last_gain + PATIENCE * ROUNDS_A_CHECK):
             break
-    return Fit(*_as_concepts(design.candidates.bins, boosters, best_rounds), best)
+    return Fit(*_as_concepts(design.candidates.bins, boosters, kept_rounds), kept)
 
 
 def _as_concepts(

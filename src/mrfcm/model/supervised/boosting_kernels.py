@@ -43,12 +43,33 @@ def find_slopes(
 
 
 @kernel
-def _tally(codes: Ints, used: int, rows: Ints, sides: Ints, slopes: Floats, sums: Floats) -> None:
+def _tally_few(
+    codes: Ints, listed: Ints, places: Ints, first: int, sides: Ints, slopes: Floats, sums: Floats
+) -> None:
+    """Like `_tally`, for the `listed` entities. Entity e has the slopes `places[e] - first`."""
+    for entity in listed:
+        i = places[entity] - first
+        if 0 <= i < len(slopes):
+            cell = np.uint32(sides[i] + codes[entity])
+            for k in range(slopes.shape[1]):
+                sums[cell, k] += slopes[i, k]
+
+
+@kernel
+def _give_the_rest(sums: Floats, totals: Floats, used: int, usual: int) -> None:
+    """On each side, the usual code has whatever the others do not."""
+    for side in range(2):
+        for k in range(sums.shape[1]):
+            rest = totals[side, k]
+            for code in range(used):
+                rest -= sums[side * CODES + code, k]
+            sums[side * CODES + usual, k] = rest
+
+
+@kernel
+def _tally(codes: Ints, rows: Ints, sides: Ints, slopes: Floats, sums: Floats) -> None:
     """Add up the slopes of `rows` by their side of the root and their code."""
     width = slopes.shape[1]
-    for code in range(used):
-        for k in range(width):
-            sums[code, k] = sums[CODES + code, k] = 0
     if width == 2:
         flat, pairs = sums.reshape(-1), slopes.reshape(-1)
         for i in range(len(rows)):
@@ -103,10 +124,12 @@ def _best_split(
 def find_splits(
     codes: Ints,
     counts: Ints,
+    exceptions: tuple[Ints, Ints, Ints],
     signs: Ints,
     merits: Floats,
     tried: Ints,
     rows: Ints,
+    places: Ints,
     sides: Ints,
     slopes: Floats,
     damping: float,
@@ -116,10 +139,22 @@ def find_splits(
 ) -> None:
     """Among the `tried` measures, find the best split for each side. Record each one's gain."""
     sums = np.empty((2 * CODES, slopes.shape[1]), np.float32)
-    best = np.zeros(2)
+    best, totals = np.zeros(2), np.zeros((2, slopes.shape[1]))
+    for i, side in enumerate(sides):
+        for k in range(slopes.shape[1]):
+            totals[side // CODES, k] += slopes[i, k]
+    usual, starts, listed = exceptions
     for m in tried:
         used = counts[m] + 2
-        _tally(codes[m], used, rows, sides, slopes, sums)
+        for code in range(used):
+            for k in range(slopes.shape[1]):
+                sums[code, k] = sums[CODES + code, k] = 0
+        if usual[m] < 0 or starts[m + 1] - starts[m] > len(rows):
+            _tally(codes[m], rows, sides, slopes, sums)
+        else:
+            others = listed[starts[m] : starts[m + 1]]
+            _tally_few(codes[m], others, places, places[rows[0]], sides, slopes, sums)
+            _give_the_rest(sums, totals, used, usual[m])
         gains[m] = 0
         for side in range(len(splits)):
             gain, code, missing = _best_split(sums, side * CODES, used, signs[m], damping, least)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mrfcm.arrays import Floats, Ints
 
-DIRECTIONS = 24
+DIRECTIONS = 16
 
 
 class RidgePaths:

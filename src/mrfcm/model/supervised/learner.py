@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
@@ -24,6 +25,7 @@ from mrfcm.model.supervised.directions import required_signs
 from mrfcm.model.supervised.parts import split
 from mrfcm.model.supervised.ridge import ridge
 from mrfcm.model.supervised.screening import choose, screen
+from mrfcm.parallel import in_threads
 from mrfcm.tables.database import Database
 
 # With more entities than this, measures are screened on a sample, which grows with them.
@@ -60,7 +62,8 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
             shuffle_by_content(graph, dimensions, examples.entities, extras, seed)
         )
         design = self._design(db, dimensions, examples, seed)
-        fit = blend(design, [boost(design, seed), ridge(design)])
+        fitters = [partial(boost, design, seed), partial(ridge, design)]
+        fit = blend(design, in_threads(lambda fitter: fitter(), fitters, len(design) > 2_000))
         mean_scores = design.weights @ fit.held_out / len(design) * design.unit + design.centre
         return assemble(split(design, fit), mean_scores, examples)
 
