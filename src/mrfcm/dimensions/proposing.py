@@ -6,7 +6,15 @@ from itertools import combinations, product
 import numpy as np
 from msgspec import structs
 
-from mrfcm.dimensions.fields import DAY, counted_fields, date_fields, list_fields, near_fields
+from mrfcm.dimensions.bags import Bags
+from mrfcm.dimensions.fields import (
+    CALENDAR,
+    DAY,
+    counted_fields,
+    date_fields,
+    list_fields,
+    near_fields,
+)
 from mrfcm.dimensions.graph import UNDATED
 from mrfcm.dimensions.measures import Aggregate, Facet, Family
 from mrfcm.dimensions.pooling import Pooler
@@ -27,6 +35,7 @@ MOST_PRODUCTS = 10
 MOST_JOINED_NUMBERS = 40
 # Past this depth a dimension gets plain measures only.
 DEPTH_OF_JOINS = 2
+ENTITIES_OF_A_HUB = 100
 # Half-lives, as shares of the time that a typical bag spans.
 HALF_LIVES = (1 / 16, 1 / 4)
 # The cut-offs must span a year to tell a trend from a season, and two to tell a season from a date.
@@ -48,7 +57,7 @@ def propose(pooler: Pooler) -> list[Family]:
         families += _plain(vocabulary, fields)
     else:
         fields += counted_fields(graph, dimension)
-        families += _plain(vocabulary, fields + date_fields(graph, dimension))
+        families += _plain(vocabulary, fields + _dates_of_bags(pooler.bags))
         families += _fading(vocabulary, fields)
         if not graph.is_one_way(dimension.steps[-1]):
             families += _joined(vocabulary, fields, near_fields(graph, dimension))
@@ -58,6 +67,13 @@ def propose(pooler: Pooler) -> list[Family]:
         for family in families
         if len(family)
     ]
+
+
+def _dates_of_bags(bags: Bags) -> list[Field]:
+    """A hub's rows run round the clock, so their calendar would only tell the entity's own."""
+    is_hub = len(bags.anchors) > ENTITIES_OF_A_HUB * (len(bags.starts) - 1)
+    found = date_fields(bags.graph, bags.dimension)
+    return [field for field in found if not (is_hub and field.part in CALENDAR)]
 
 
 def _of_one_row(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]:

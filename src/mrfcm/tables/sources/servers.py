@@ -79,7 +79,8 @@ def _snapshot(text: str, extra: str) -> Iterator["Connection"]:
         url = url.set(query={name: value for name, value in settings.items() if name != "schema"})
         engine = create_engine(url, poolclass=NullPool, isolation_level="REPEATABLE READ")
     except ImportError:
-        raise SettingError(f'This server needs a driver: pip install "mrfcm[{extra}]".') from None
+        advice = f'In the mrfcm folder, run: pip install ".[{extra}]"'
+        raise SettingError(f"This server needs a driver. {advice}") from None
     except (ValueError, TypeError):
         raise SettingError(
             "The URL is not like postgresql://user:password@host:port/name."
