@@ -53,7 +53,7 @@ def _leads_back(graph: Graph, dimension: Dimension, via: Steps, step: Step) -> b
 
 
 def _fields_of(graph: Graph, dimension: Dimension, via: Steps) -> Iterator[Field]:
-    table = graph.tables[via[-1].table if via else dimension.table]
+    table = graph.tables[dimension.table_at(via)]
     for name, column in table.columns.items():
         if not isinstance(column, Times):
             yield Field(name, via)
@@ -77,7 +77,7 @@ def counted_fields(graph: Graph, dimension: Dimension) -> list[Field]:
 def _counts_of(graph: Graph, dimension: Dimension, via: Steps) -> Iterator[Field]:
     """One count for each child table, wherever no cut-off could change it."""
     first: dict[str, Step] = {}
-    for step in graph.steps_down(via[-1].table if via else dimension.table):
+    for step in graph.steps_down(dimension.table_at(via)):
         first.setdefault(step.child, step)
     for step in first.values():
         undated = graph.cutoffs is None or graph.arrival_times(step) is None

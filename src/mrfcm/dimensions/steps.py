@@ -84,3 +84,7 @@ class Dimension(Struct, frozen=True, omit_defaults=True):
     @property
     def descent(self) -> Steps:
         return self.steps[len(self.climb) :]
+
+    def table_at(self, via: Steps) -> str:
+        """The table that `via` leads to from this dimension's rows."""
+        return via[-1].table if via else self.table

@@ -49,7 +49,7 @@ def source_column(field: Field, dimension: Dimension) -> str:
     """The "table.column" that a field reads, or the table whose rows it counts."""
     if field.counted:
         return field.counted.table
-    return f"{field.via[-1].table if field.via else dimension.table}.{field.column}"
+    return f"{dimension.table_at(field.via)}.{field.column}"
 
 
 def source_columns(measure: Measure, dimension: Dimension) -> tuple[str, ...]:

@@ -10,7 +10,6 @@ from mrfcm.tables.encoded import Task
 SplitKind = Literal["random", "time", "group", "column"]
 
 LEVEL = 0.95
-CONSTANT_BASELINES = ("majority", "mean")
 OWN_TABLE_BASELINE = "target table only"
 METRIC_TITLES = {
     "roc_auc": "ROC AUC",

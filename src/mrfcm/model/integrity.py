@@ -70,7 +70,7 @@ def _within(indexes: Ints, first: int, end: int) -> bool:
 
 def _can_pool(family: Family, dimension: Dimension, schema: Schema) -> bool:
     cells = math.prod(facet.width for facet in family.facets)
-    tables = (field.via[-1].table if field.via else dimension.table for field in family.fields)
+    tables = (dimension.table_at(field.via) for field in family.fields)
     return (
         len(family.aggregates) == len(family.cells)
         and all(0 <= cell < cells for cell in family.cells)

@@ -57,7 +57,7 @@ class Reach:
         self.ups |= {self._join(step) for step in dimension.steps if not dimension.descent}
         for each in fields:
             self.ups |= {self._join(step) for step in each.via}
-            self.inputs.add((each.via[-1].table if each.via else dimension.table, each.column))
+            self.inputs.add((dimension.table_at(each.via), each.column))
             self.inputs |= {(dimension.table, each.since)} if each.since else set()
         self.used |= self.ups
 

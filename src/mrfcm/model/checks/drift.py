@@ -64,7 +64,7 @@ def profile(graph: Graph, lows: Sequence[LowLevelMap], entities: Ints) -> Profil
     columns: set[tuple[str, str]] = set()
     for at, low in enumerate(lows):
         dimension, fields = low.dimension, _used_fields(graph, low)
-        columns |= {(f.via[-1].table if f.via else dimension.table, f.column) for f in fields}
+        columns |= {(dimension.table_at(f.via), f.column) for f in fields}
         if is_near(graph, dimension):
             last = LastRows(graph, dimension, sample)
             spreads += [_of_numbers(at, None, last.sizes.astype(float))] if dimension.steps else []
