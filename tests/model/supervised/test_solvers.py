@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.sparse.linalg import cg
 from sklearn.linear_model import Lasso, Ridge
 
 from mrfcm.dimensions.measures import Family
@@ -9,7 +10,7 @@ from mrfcm.model.supervised.bins import Bins
 from mrfcm.model.supervised.boosting import DAMPING, Booster
 from mrfcm.model.supervised.candidates import Candidates
 from mrfcm.model.supervised.design import Design
-from mrfcm.model.supervised.krylov import RidgePaths
+from mrfcm.model.supervised.krylov import DIRECTIONS, RidgePaths
 
 
 def test_ridge_paths_match_a_direct_solver():
@@ -23,6 +24,17 @@ def test_ridge_paths_match_a_direct_solver():
         direct.fit(values.T * np.sqrt(priors), wanted[0].T, weights[0])
         expected = (direct.coef_ * np.sqrt(priors)).T
         assert paths.points(index)[:, 0] == pytest.approx(expected, abs=1e-4)
+
+
+def test_with_more_terms_than_directions_lanczos_is_as_many_steps_of_conjugate_gradients():
+    random = np.random.default_rng(0)
+    values, wanted = random.normal(size=(5 * DIRECTIONS, 200)), random.normal(size=200)
+    given = values, np.ones((1, len(values))), np.ones((1, 200)), wanted[None, None]
+    paths = RidgePaths(*(each.astype(np.float32) for each in given), np.array([5.0, 300.0]))
+    dual, _ = cg(values.T @ values + 5 * np.eye(200), wanted, rtol=0, maxiter=DIRECTIONS)
+    assert paths.points(0)[:, 0, 0] == pytest.approx(values @ dual, abs=1e-4)
+    converged = Ridge(300, fit_intercept=False).fit(values.T, wanted)
+    assert paths.points(1)[:, 0, 0] == pytest.approx(converged.coef_, abs=1e-5)
 
 
 def test_associations_match_a_direct_lasso():
