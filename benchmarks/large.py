@@ -22,7 +22,7 @@ import duckdb
 from sklearn.metrics import r2_score, roc_auc_score
 
 import mrfcm
-from mrfcm.tables.large.memory import Memory
+from mrfcm.memory import Memory
 
 ORDERS_A_CUSTOMER = 50
 ROWS_A_FILE = 5_000_000

@@ -7,9 +7,9 @@ import os
 from pathlib import Path
 
 from mrfcm.datasets.molecules import BACKGROUNDS, mutagenesis
-from mrfcm.model.examples import Examples
-from mrfcm.model.nhl_rcga import NhlRcga
-from mrfcm.model.validation.splits import random_splits
+from mrfcm.evaluation.splits import random_splits
+from mrfcm.levels.examples import Examples
+from mrfcm.levels.nhl_rcga import NhlRcga
 from mrfcm.paper.experiment import FOLDS, SEEDS, cross_validated
 
 # Each reading's learner, and whether atom and bond types are numbers.

@@ -86,7 +86,7 @@ def test_help_imports_nothing_heavy(tmp_path):
     status, out, modules = finish(start(tmp_path, source))
     assert status == 0
     assert out.index("demo") < out.index("inspect") < out.index("simulate")
-    assert "mrfcm.cli.commands.fit" in modules.split()
+    assert "mrfcm.cli.fit" in modules.split()
     assert not HEAVY & set(modules.split())
 
 

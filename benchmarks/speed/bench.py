@@ -17,7 +17,7 @@ from benchmarks.speed.processes import Ended, run
 MRFCM = Path(sys.executable).with_name("mrfcm")
 WARM_UP_SIZE = 0.001
 SECONDS_OF_REPEATS = 2.0
-MOST_REPEATS = 7
+MAX_REPEATS = 7
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Bench:
         """Time a whole process: the median of several runs, after one that fills the caches."""
         self.once(command)
         runs = [self.once(command).cost]
-        while sum(each.wall for each in runs) < SECONDS_OF_REPEATS and len(runs) < MOST_REPEATS:
+        while sum(each.wall for each in runs) < SECONDS_OF_REPEATS and len(runs) < MAX_REPEATS:
             if runs[-1].failure:
                 return runs[-1]
             runs.append(self.once(command).cost)

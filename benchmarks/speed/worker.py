@@ -21,7 +21,7 @@ import mrfcm
 from benchmarks.speed.calls import CALLS, Work
 from benchmarks.speed.cost import METRICS, Cost
 from benchmarks.speed.sample import Sample
-from mrfcm.model.held_out import Evaluation
+from mrfcm.evaluation.results import Evaluation
 
 SECONDS_OF_REPEATS = 1.0
 

@@ -6,33 +6,33 @@ from typing import TYPE_CHECKING, Any
 from mrfcm.errors import InputError
 
 if TYPE_CHECKING:
+    from mrfcm.evaluation.cross_validation import evaluate
+    from mrfcm.evaluation.leakage import LeakError
     from mrfcm.learning.learn import learn_map
+    from mrfcm.levels.nhl_rcga import NhlRcga
+    from mrfcm.levels.supervised.learner import Supervised
     from mrfcm.maps.map import Map
     from mrfcm.maps.ratings import Ratings
-    from mrfcm.model.checks.leaks import LeakError
     from mrfcm.model.estimators import MapClassifier, MapRegressor
-    from mrfcm.model.evaluating import evaluate
-    from mrfcm.model.fitting import fit
+    from mrfcm.model.fit import fit
     from mrfcm.model.model import Model
-    from mrfcm.model.nhl_rcga import NhlRcga
     from mrfcm.model.storage import load
-    from mrfcm.model.supervised.learner import Supervised
     from mrfcm.tables.database import Database
     from mrfcm.tables.labels import label
 
 # Each is imported on first use: scikit-learn alone would add most of a second to every command.
 _HOMES = {
     "Database": "tables.database",
-    "LeakError": "model.checks.leaks",
+    "LeakError": "evaluation.leakage",
     "Map": "maps.map",
     "MapClassifier": "model.estimators",
     "MapRegressor": "model.estimators",
     "Model": "model.model",
-    "NhlRcga": "model.nhl_rcga",
+    "NhlRcga": "levels.nhl_rcga",
     "Ratings": "maps.ratings",
-    "Supervised": "model.supervised.learner",
-    "evaluate": "model.evaluating",
-    "fit": "model.fitting",
+    "Supervised": "levels.supervised.learner",
+    "evaluate": "evaluation.cross_validation",
+    "fit": "model.fit",
     "label": "tables.labels",
     "learn_map": "learning.learn",
     "load": "model.storage",

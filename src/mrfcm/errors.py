@@ -1,9 +1,10 @@
-"""Mistakes in the input. The command line prints these in one line and exits with 2."""
+"""Mistakes in the input, which the command line prints in one line, and checks of settings."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral, Real
 
-MOST_NAMES_LISTED = 12
+MAX_NAMES_LISTED = 12
 
 
 class InputError(ValueError):
@@ -40,8 +41,20 @@ class UnknownNameError(InputError):
         if near:
             advice = f"Did you mean {' or '.join(map(repr, near))}?"
         elif names:
-            more = ", ..." if len(names) > MOST_NAMES_LISTED else "."
-            advice = f"Choose from {', '.join(map(repr, names[:MOST_NAMES_LISTED]))}{more}"
+            more = ", ..." if len(names) > MAX_NAMES_LISTED else "."
+            advice = f"Choose from {', '.join(map(repr, names[:MAX_NAMES_LISTED]))}{more}"
         else:
             advice = "There are none."
         return cls(f"No {kind} {name!r}{f' in {where}' if where else ''}. {advice}")
+
+
+def check_between(name: str, value: object, low: float, high: float) -> None:
+    """Refuse anything but a number from `low` to `high`."""
+    if not isinstance(value, Real) or not low <= float(value) <= high:
+        raise SettingError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    """Refuse anything but a whole number of at least `least`."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise SettingError(f"{name} must be a whole number of at least {least}, not {value!r}.")

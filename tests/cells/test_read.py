@@ -3,7 +3,7 @@ import gzip
 import pytest
 from xlsxwriter import Workbook
 
-from mrfcm.cells import delimited
+from mrfcm.cells import csv
 from mrfcm.cells.read import read_grids, read_tables
 from mrfcm.errors import FileError
 
@@ -82,7 +82,7 @@ def test_rows_that_only_look_like_layout_are_kept(tmp_path, content, cells):
     assert read(tmp_path, content) == cells
 
 
-@pytest.mark.parametrize("block_bytes", [64, delimited.BLOCK_BYTES])
+@pytest.mark.parametrize("block_bytes", [64, csv.BLOCK_BYTES])
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
@@ -92,7 +92,7 @@ def test_rows_that_only_look_like_layout_are_kept(tmp_path, content, cells):
     ],
 )
 def test_a_broken_row_is_refused_by_its_line(tmp_path, monkeypatch, block_bytes, row, cause):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(csv, "BLOCK_BYTES", block_bytes)
     with pytest.raises(FileError, match=cause):
         read(tmp_path, CLEAN + "9,x,1\n" * 200 + row + "5,y,2\n")
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 import mrfcm
 from mrfcm.cli.model_output import print_evaluation
 from mrfcm.datasets.planted import make_planted
-from mrfcm.model.held_out import Estimate
+from mrfcm.evaluation.results import Estimate
 
 
 @pytest.fixture(scope="module")

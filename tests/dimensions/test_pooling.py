@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mrfcm import Database
-from mrfcm.dimensions import blocks
+from mrfcm.dimensions import bags
 from mrfcm.dimensions.bags import collect_bags
+from mrfcm.dimensions.candidates import propose
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.measures import list_measures
 from mrfcm.dimensions.paths import find_dimensions
 from mrfcm.dimensions.pooling import Pooler
-from mrfcm.dimensions.proposing import propose
 
 START = pd.Timestamp("2020-01-01")
 
@@ -148,9 +148,9 @@ def test_pooling_matches_plain_sql(seed, timed):
 def test_blocks_of_entities_give_the_same_measures(timed, monkeypatch):
     frames, db = random_database(3, timed)
     graph, entities = Graph.of(db), np.arange(len(frames["t0"]))[::-1].copy()
-    monkeypatch.setattr(blocks, "MOST_ENTITIES_A_BLOCK", 3)
+    monkeypatch.setattr(bags, "MAX_ENTITIES_A_BLOCK", 3)
     for dimension in find_dimensions(db).kept[:8]:
         pooler = Pooler(collect_bags(graph, dimension, entities))
         families = propose(pooler)
-        in_blocks = blocks.by_blocks(graph, dimension, entities, 1, Pooler.of(families))
+        in_blocks = bags.by_blocks(graph, dimension, entities, 1, Pooler.of(families))
         np.testing.assert_allclose(in_blocks, pooler.pool(families), rtol=1e-6)

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from mrfcm.learning import stepwise
+from mrfcm.learning.direct import target
+from mrfcm.learning.direct.target import TargetFit
 from mrfcm.learning.learn import learn_map
-from mrfcm.learning.target_fit import TargetFit
 
 
 @pytest.mark.parametrize(
@@ -80,13 +80,13 @@ def test_selection_gives_the_ridge_solution_on_the_true_edges():
     sources = random.normal(size=(100, 6))
     table = np.column_stack([sources, sources @ [2, 0, 0, -1, 0, 0] + random.normal(size=100)])
     prior = np.array([[-3.0], [4], [-9], [9]]).repeat(6, axis=1)
-    chosen, result = np.array([0, 1, 1, 0, 0, 0], bool), np.empty((stepwise.RESULT_FIELDS, 6))
-    stepwise.select(table.T @ table, prior, chosen, result)
+    chosen, result = np.array([0, 1, 1, 0, 0, 0], bool), np.empty((target.RESULT_FIELDS, 6))
+    target.select(table.T @ table, prior, chosen, result)
     used = sources[:, [0, 3]]
     covariance = np.linalg.inv(used.T @ used + np.eye(2) / 4)
     assert np.flatnonzero(chosen).tolist() == [0, 3]
-    assert result[stepwise.SLOPE, chosen] == pytest.approx(covariance @ used.T @ table[:, -1])
-    assert result[stepwise.SPREAD, chosen] == pytest.approx(np.sqrt(covariance.diagonal()))
+    assert result[target.SLOPE, chosen] == pytest.approx(covariance @ used.T @ table[:, -1])
+    assert result[target.SPREAD, chosen] == pytest.approx(np.sqrt(covariance.diagonal()))
 
 
 def test_an_interrupt_keeps_the_rounds_so_far(planted, monkeypatch):

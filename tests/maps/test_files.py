@@ -9,8 +9,8 @@ from scipy import sparse
 
 from mrfcm import InputError, Map
 from mrfcm.cells.write import write_workbook
+from mrfcm.maps.concepts import Scaling
 from mrfcm.maps.ratings import Ratings
-from mrfcm.maps.scaling import Scaling
 
 EDGES = {("a", "b"): 0.5, ("b", "c"): -0.25, ("c", "a"): 1.0}
 FORMATS = [".json", ".mmp", ".graphml", ".csv", ".tsv", ".xlsx", "edges.csv", "edges.xlsx"]

@@ -5,8 +5,8 @@ import xlsxwriter
 
 from mrfcm import InputError
 from mrfcm.learning.learn import learn_map
-from mrfcm.maps.series.reading import read_series
-from mrfcm.maps.series.timeline import Layout
+from mrfcm.maps.series.read import read_series
+from mrfcm.maps.series.series import Layout
 
 
 def runs_of(given, **layout):

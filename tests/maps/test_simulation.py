@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from mrfcm import InputError, Map
+from mrfcm.maps.concepts import Scaling
 from mrfcm.maps.conventions import Conventions
 from mrfcm.maps.rules import RULES
-from mrfcm.maps.scaling import Scaling
 from mrfcm.maps.transfer import TRANSFERS
 
 THREE = Map([[0, 0.5, -0.25], [0, 0, 1], [-0.75, 0, 0]], ["a", "b", "c"])

@@ -45,7 +45,7 @@ def test_the_search_for_loops_stops_and_says_so():
 
 
 def test_the_search_stops_where_paths_abound_and_short_loops_do_not(monkeypatch):
-    monkeypatch.setattr("mrfcm.maps.loops.MOST_WORK", 10_000)
+    monkeypatch.setattr("mrfcm.maps.structure.MAX_WORK", 10_000)
     layers = np.kron(np.roll(np.eye(12), 1, axis=1), np.ones((10, 10)))
     loops = Map(layers).loops(longest=11)
     assert (len(loops), loops.complete) == (0, False)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mrfcm
-from mrfcm.model.predicting import predict
+from mrfcm.model.predict import predict
 
 START = pd.Timestamp("2024-01-01")
 DAYS = 12

@@ -4,7 +4,7 @@ import pytest
 
 import mrfcm
 from mrfcm.datasets.planted import make_planted
-from mrfcm.model.predicting import predict
+from mrfcm.model.predict import predict
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,9 @@ from mrfcm import InputError, Map
 from mrfcm.report import notebook
 from mrfcm.report.charts import _shares
 from mrfcm.report.figures import plot_associations, plot_explanation, plot_map, plot_model
-from mrfcm.report.outline import Outline
-from mrfcm.report.placing import MOST_CONCEPTS, Sketch
-from mrfcm.report.text import wrapped
+from mrfcm.report.layout import MAX_CONCEPTS, Sketch
+from mrfcm.report.overview import Outline
+from mrfcm.report.style import wrapped
 
 FISHERY = Map.from_edges(
     {("$boats$ \\", "catch"): 0.8, ("catch", "stock"): -0.6, ("stock", "catch"): 0.4}
@@ -56,7 +56,7 @@ def test_a_figure_shrinks_into_the_axes_given():
 def test_a_large_map_is_cut_to_its_centre_and_says_so():
     edges = {("hub", f"c{at}"): at / 200 for at in range(1, 200)}
     sketch = Sketch.of(Map.from_edges(edges))
-    assert set(sketch.names) == {"hub", *(f"c{at}" for at in range(201 - MOST_CONCEPTS, 200))}
+    assert set(sketch.names) == {"hub", *(f"c{at}" for at in range(201 - MAX_CONCEPTS, 200))}
     assert "of 200 concepts" in sketch.omission
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from mrfcm.report.examples import worked_examples
 from mrfcm.report.page import write_report
-from mrfcm.report.worked import worked_examples
 
 
 @pytest.mark.parametrize("kind", ["paper", "regression"])

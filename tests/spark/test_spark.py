@@ -8,9 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 import mrfcm
 from mrfcm.datasets.planted import make_planted
-from mrfcm.model.large import predicting
-from mrfcm.shards import sample, sharding
-from tests.shards import shapes
+from mrfcm.large import predict, sample, shards
+from tests.large import shapes
 
 pytestmark = [pytest.mark.spark, pytest.mark.filterwarnings("ignore:::pyspark")]
 
@@ -45,15 +44,13 @@ def test_a_saved_model_predicts_alike_through_hubs_though_a_task_fails(
             return work(bags)
         raise OSError("This attempt fails.")
 
-    jobs_of = predicting.jobs_of
+    jobs_of = predict.jobs_of
     monkeypatch.setattr(
-        predicting,
+        predict,
         "jobs_of",
         lambda *given: [replace(j, work=partial(failing_once, j.work)) for j in jobs_of(*given)],
     )
-    monkeypatch.setattr(
-        sharding._Group, "_run_hubs", counted(sharding._Group._run_hubs, hubs := [])
-    )
+    monkeypatch.setattr(shards._Group, "_run_hubs", counted(shards._Group._run_hubs, hubs := []))
     frames = {name: frames[name] for name in model.schema.tables}
     tables = on_spark(spark, shapes.write(tmp_path / "flights", frames))
     found = model.predict(tables, memory="1500KB")
@@ -87,7 +84,7 @@ def test_a_sample_gives_the_model_of_one_machine_and_no_whole_table_is_collected
     kind = type(tables["orders"])
     schema = mrfcm.Database.open(shop, target="customers.churned").schema
 
-    monkeypatch.setattr(sample, "LEAST_ROOM", 0)
+    monkeypatch.setattr(sample, "MIN_ROOM", 0)
     monkeypatch.setattr(kind, "toArrow", counted(kind.toArrow, collected))
     model = mrfcm.fit(mrfcm.Database.open(tables, schema, memory="100MB"))
     assert model.trained_on < 5_000

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import mrfcm
-from mrfcm.tables.spans import Span
+from mrfcm.tables.durations import Span
 
 CHURN = ("--entity", "customers", "--event", "orders", "--none-within", "90d", "--every", "90d")
 

@@ -13,15 +13,14 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from mrfcm.cells.delimited import encoding_of, table_in
-from mrfcm.cells.header import HEAD_ROWS
-from mrfcm.cells.layout import says_total
+from mrfcm.cells.csv import encoding_of, table_in
 from mrfcm.cells.numbers import parse_numbers
+from mrfcm.cells.sheet import HEAD_ROWS, says_total
 from mrfcm.errors import FileError
 from mrfcm.progress import notes
 
 PIECE_CHARACTERS = 16 << 20
-MOST_LINES_A_CELL = 10_000
+MAX_LINES_A_CELL = 10_000
 
 
 def read_pieces(path: Path) -> Iterator[pa.Table]:
@@ -92,7 +91,7 @@ def _piece(file: IO[str]) -> str:
 def _to_row_end(text: str, file: IO[str]) -> str:
     """Read on while a quote is open. If it stays so, it was an inch mark or the like."""
     quotes, more = text.count('"'), []
-    for line in islice(file, MOST_LINES_A_CELL) if quotes % 2 else ():
+    for line in islice(file, MAX_LINES_A_CELL) if quotes % 2 else ():
         more.append(line)
         quotes += line.count('"')
         if not quotes % 2:

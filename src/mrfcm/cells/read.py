@@ -1,19 +1,21 @@
-"""The one reader under tables, matrices and series."""
+"""Open a text file, a workbook, a Parquet file or a data frame as an Arrow table."""
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from mrfcm.cells import delimited
-from mrfcm.cells.grid import Grid
-from mrfcm.cells.layout import distinct_names, table_of
-from mrfcm.cells.text import spell, tidy_cell
-from mrfcm.errors import FileError
+from mrfcm.cells import csv
+from mrfcm.cells.sheet import UNNAMED, Grid, distinct_names, table_of
+from mrfcm.cells.text import as_text, spell, tidy_cell
+from mrfcm.errors import DataError, FileError
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".asc", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -23,6 +25,71 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 _PART = re.compile(r"[^.]+=.*|((part|data|chunk)[-_.]?\d.*|[-\da-f_]+)\.(parquet|pq)", re.I)
 
 __all__ = ["Grid", "read_grids", "read_tables", "stem_of", "suffix_of"]
+
+
+def is_frame(value: object) -> bool:
+    return hasattr(value, "__arrow_c_stream__") or hasattr(value, "collect_schema")
+
+
+def to_arrow(frame: Any, place: str = "The frame") -> pa.Table:
+    """Convert a pandas, Polars or Arrow frame, or {column: values}. A named index is kept."""
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(frame, pandas.DataFrame):
+        names, columns = _pandas_columns(frame)
+    elif isinstance(frame, Mapping):
+        names, columns = list(frame), [_column(values) for values in frame.values()]
+        if len(set(map(len, columns))) > 1:
+            raise DataError(f"{place} has columns of different lengths.")
+    elif is_frame(frame):
+        frame = frame.collect() if hasattr(frame, "collect") else frame
+        table = frame if isinstance(frame, pa.Table) else pa.table(frame)
+        names, columns = table.column_names, table.columns
+        if len(set(names)) == len(names) and all(name and name == name.strip() for name in names):
+            return table
+    else:
+        raise DataError(
+            f"{place} is a {type(frame).__name__}, not a pandas, Polars or Arrow frame."
+        )
+    names = distinct_names([str(name).strip() or UNNAMED for name in names], place)
+    return pa.Table.from_arrays(columns, names=names)
+
+
+def _pandas_columns(frame: Any) -> tuple[list[Any], list[pa.Array]]:
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    columns = [(name, frame.index.get_level_values(name)) for name in levels] + list(frame.items())
+    return [name for name, _ in columns], [_pandas_column(series) for _, series in columns]
+
+
+def _pandas_column(series: Any) -> pa.Array:
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
+        values = np.ascontiguousarray(series.values)
+        if values.dtype.isnative and not (values.dtype.kind == "f" and np.isnan(values).any()):
+            # While the series lives, pandas copies before it writes, so later edits stay out.
+            memory = pa.foreign_buffer(values.ctypes.data, values.nbytes, (series, values))
+            kind = pa.from_numpy_dtype(values.dtype)
+            return pa.Array.from_buffers(kind, len(values), [None, memory], null_count=0)
+        return pa.array(values.astype(values.dtype.newbyteorder("=")), from_pandas=True)
+    if hasattr(series.array, "__arrow_array__") and series.dtype.kind == "O":
+        column = series.array.__arrow_array__()
+        if not isinstance(column.type, pa.BaseExtensionType):
+            return column
+        return as_text(series.astype(object).where(series.notna(), None))
+    if series.dtype.name == "category" and series.cat.categories.dtype.name.startswith(
+        ("interval", "period")
+    ):
+        series = series.cat.rename_categories(str)
+    return _column(series.copy())
+
+
+def _column(values: Any) -> pa.Array:
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        column = pa.array(values, from_pandas=True)
+        # After a date, Arrow cuts the time of day off every later value.
+        if not pa.types.is_date(column.type) or not any(isinstance(v, datetime) for v in values):
+            return column
+    # Mixed types or twenty digits: type them as a CSV file's cells would be.
+    absent = values.isna() if hasattr(values, "isna") else [False] * len(values)
+    return as_text(None if gone else cell for cell, gone in zip(values, absent, strict=True))
 
 
 def read_grids(path: str | os.PathLike[str]) -> dict[str, Grid]:
@@ -35,7 +102,7 @@ def read_grids(path: str | os.PathLike[str]) -> dict[str, Grid]:
             table = _parquet(path)
             rows = [[spell(cell) for cell in row.values()] for row in table.to_pylist()]
             return {stem_of(path): Grid(path.name, [table.column_names, *rows])}
-        return {stem_of(path): delimited.read_grid(path)}
+        return {stem_of(path): csv.read_grid(path)}
 
 
 def read_tables(path: str | os.PathLike[str]) -> dict[str, pa.Table]:
@@ -47,7 +114,7 @@ def read_tables(path: str | os.PathLike[str]) -> dict[str, pa.Table]:
     with reading(path):
         if suffix_of(path) in WORKBOOK_SUFFIXES:
             return {name: table_of(grid) for name, grid in _sheets(path).items()}
-        read = _parquet if is_parquet(path) else delimited.read_table
+        read = _parquet if is_parquet(path) else csv.read_table
         return {stem_of(path): read(path)}
 
 

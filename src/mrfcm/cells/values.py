@@ -6,10 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from mrfcm.arrays import Floats
-from mrfcm.cells.numbers import parse_numbers
-from mrfcm.cells.parsed import Parsed
+from mrfcm.cells.dates import parse_times
+from mrfcm.cells.numbers import Parsed, parse_numbers
 from mrfcm.cells.text import as_text
-from mrfcm.cells.times import parse_times
 from mrfcm.errors import DataError
 
 Where = Callable[[int], str]

@@ -14,8 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrfcm.atomic import replacing
-from mrfcm.cells.frames import to_arrow
-from mrfcm.cells.read import PARQUET_SUFFIXES, stem_of, suffix_of
+from mrfcm.cells.read import PARQUET_SUFFIXES, stem_of, suffix_of, to_arrow
 from mrfcm.cells.text import FORMULA, is_text, spell
 from mrfcm.errors import FileError
 

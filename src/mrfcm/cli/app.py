@@ -4,7 +4,6 @@ import _thread
 import gc
 import io
 import logging
-import pkgutil
 import signal
 import sys
 import threading
@@ -13,14 +12,13 @@ from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from mrfcm.cli import commands
 from mrfcm.errors import InputError
 from mrfcm.progress import notes
 
 if TYPE_CHECKING:
     import typer
 
-FIRST_IN_HELP = ("try_it", "inspect", "label", "fit", "predict", "explain", "report", "simulate")
+COMMAND_MODULES = ("demo", "data", "fit", "explain", "simulate", "maps", "learn")
 INTERRUPTED = 128 + signal.SIGINT
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 SECONDS_TO_LEAVE_A_CALLBACK = 0.01
@@ -45,7 +43,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def build_app() -> "typer.Typer":
-    """Gather the commands of every module in `commands`, in the order that work is done."""
+    """Gather the commands in the order that work is done."""
     import typer
 
     app = typer.Typer(
@@ -63,9 +61,8 @@ def build_app() -> "typer.Typer":
     ) -> None:
         pass
 
-    found = (module.name for module in pkgutil.iter_modules(commands.__path__))
-    for name in dict.fromkeys((*FIRST_IN_HELP, *found)):
-        app.add_typer(import_module(f"{commands.__name__}.{name}").app)
+    for name in COMMAND_MODULES:
+        app.add_typer(import_module(f"mrfcm.cli.{name}").app)
     return app
 
 

@@ -8,17 +8,17 @@ import typer
 from mrfcm.cli.output import print_table
 
 if TYPE_CHECKING:
-    from mrfcm.model.held_out import Estimate, Evaluation
+    from mrfcm.evaluation.results import Estimate, Evaluation
     from mrfcm.model.model import Model
 
-MOST_DIMENSIONS, MOST_MEASURES, MOST_ASSOCIATIONS, MOST_LEFT_OUT, MOST_CLASSES = 12, 10, 5, 5, 20
+MAX_DIMENSIONS, MAX_MEASURES, MAX_ASSOCIATIONS, MAX_LEFT_OUT, MAX_CLASSES = 12, 10, 5, 5, 20
 BAR_WIDTH = 16
 
 
 def print_model(model: "Model") -> None:
     """Print the high-level map, the leading measures, and what the model does without."""
-    from mrfcm.model.explaining.parts import has_terms
-    from mrfcm.model.learners import name_of
+    from mrfcm.explain.contributions import has_terms
+    from mrfcm.levels.learners import name_of
 
     typer.echo(
         f"Model of {model.schema.target} ({model.task}): {name_of(model.learner)} learner, "
@@ -34,12 +34,12 @@ def print_model(model: "Model") -> None:
         typer.echo(_fit_figures(dict(figures)))
     if model.left_out:
         rows = [(each.route, each.reason) for each in model.left_out]
-        print_table(("route", "reason"), _cut(rows, MOST_LEFT_OUT), "Paths left out")
+        print_table(("route", "reason"), _cut(rows, MAX_LEFT_OUT), "Paths left out")
 
 
 def print_evaluation(evaluation: "Evaluation", brief: bool = False) -> None:
     """Print the metrics beside the baselines' and, unless `brief`, the folds and calibration."""
-    from mrfcm.model.held_out import METRIC_TITLES
+    from mrfcm.evaluation.results import METRIC_TITLES
 
     typer.echo(f"Evaluation of {evaluation.target}, {evaluation.learner} learner")
     typer.echo(f"Split: {evaluation.method}")
@@ -67,7 +67,7 @@ def print_evaluation(evaluation: "Evaluation", brief: bool = False) -> None:
 def _print_map(model: "Model") -> None:
     import numpy as np
 
-    from mrfcm.model.summary import dimension_table
+    from mrfcm.explain.importance import dimension_table
 
     table = dimension_table(model.levels)
     largest = table["weight"].abs().max()
@@ -76,7 +76,7 @@ def _print_map(model: "Model") -> None:
         for each in table.itertuples()
     ]
     header = ("dimension", "weight", "", "route")
-    print_table(header, _cut(rows, MOST_DIMENSIONS), "The map: edges into the target")
+    print_table(header, _cut(rows, MAX_DIMENSIONS), "The map: edges into the target")
     names, coarse = model.map.concepts, len(model.map.concepts) - model.levels.outputs
     among = (model.map.weights[:coarse, :coarse] * (1 - np.eye(coarse))).round(2)
     order = np.argsort(-np.abs(among), axis=None, kind="stable")[: np.count_nonzero(among)]
@@ -86,7 +86,7 @@ def _print_map(model: "Model") -> None:
     ]
     if edges:
         title = "The map: edges between dimensions"
-        print_table(("from", "to", "weight"), _cut(edges, MOST_ASSOCIATIONS), title)
+        print_table(("from", "to", "weight"), _cut(edges, MAX_ASSOCIATIONS), title)
 
 
 def _print_measures(model: "Model") -> None:
@@ -95,7 +95,7 @@ def _print_measures(model: "Model") -> None:
     rows = [
         (m.measure, _figure(m.influence), _bar(m.influence, largest)) for m in table.itertuples()
     ]
-    print_table(("measure", "influence", ""), _cut(rows, MOST_MEASURES), "Leading measures")
+    print_table(("measure", "influence", ""), _cut(rows, MAX_MEASURES), "Leading measures")
 
 
 def _fit_figures(figures: dict[str, float]) -> str:
@@ -115,7 +115,7 @@ def _held_out(evaluation: "Evaluation") -> str:
 
 def _verdict(evaluation: "Evaluation", title: str) -> str:
     """Set the model against its best baseline: a poor one would flatter the other tables."""
-    from mrfcm.model.held_out import LOWER_IS_BETTER, OWN_TABLE_BASELINE
+    from mrfcm.evaluation.results import LOWER_IS_BETTER, OWN_TABLE_BASELINE
 
     sign = -1 if evaluation.headline in LOWER_IS_BETTER else 1
     rivals = [each for each in evaluation.baselines if each.gain.low < each.gain.high]
@@ -159,7 +159,7 @@ def _print_classes(evaluation: "Evaluation") -> None:
     rows = [row for row in rows if any(row[3:])]
     if rows:
         header = ("class", "actual", "predicted", "precision", "recall")
-        print_table(header, _cut(rows, MOST_CLASSES), "Classes")
+        print_table(header, _cut(rows, MAX_CLASSES), "Classes")
 
 
 def _print_calibration(evaluation: "Evaluation") -> None:

@@ -14,7 +14,7 @@ def check_apart(out: Path, source: str, *others: Path | None, tables: Collection
     from mrfcm.cells.read import stem_of
     from mrfcm.tables.names import match
     from mrfcm.tables.sources.files import holds_data, table_files
-    from mrfcm.tables.sources.opening import SCHEMA_FILE, own_schema
+    from mrfcm.tables.sources.open import SCHEMA_FILE, own_schema
 
     if out.is_dir():
         raise FileError(f"Cannot write {out}: it is a folder. Give a file's name.")

@@ -11,12 +11,11 @@ import numpy as np
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.cells.write import write_table
-from mrfcm.errors import UnknownNameError
-from mrfcm.limits import check_between, check_count
+from mrfcm.errors import UnknownNameError, check_between, check_count
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Task
 from mrfcm.tables.schema import load_schema
-from mrfcm.tables.sources.opening import SCHEMA_FILE
+from mrfcm.tables.sources.open import SCHEMA_FILE
 
 if TYPE_CHECKING:
     import pandas as pd

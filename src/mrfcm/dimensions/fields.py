@@ -7,14 +7,14 @@ import numpy as np
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import Bags
 from mrfcm.dimensions.graph import Graph, View, own_times, take, take_floats
-from mrfcm.dimensions.steps import Dimension, Field, Part, Step, Steps
+from mrfcm.dimensions.steps import DatePart, Dimension, Field, Step, Steps
 from mrfcm.errors import DataError
 from mrfcm.tables.encoded import Categories, Numbers, Times
 
 DAY = 86_400.0
-CALENDAR: tuple[Part, ...] = ("month", "weekday", "hour")
-MOST_WIDENING_STEPS = 3
-MOST_WIDENING_TABLES = 12
+CALENDAR: tuple[DatePart, ...] = ("month", "weekday", "hour")
+MAX_WIDENING_STEPS = 3
+MAX_WIDENING_TABLES = 12
 
 
 def list_fields(graph: Graph, dimension: Dimension) -> list[Field]:
@@ -24,8 +24,8 @@ def list_fields(graph: Graph, dimension: Dimension) -> list[Field]:
     widened = 0
     for via in frontier:
         last = (dimension.steps + via)[-1]
-        for step in graph.steps_up(last.table) if len(via) < MOST_WIDENING_STEPS else ():
-            if widened < MOST_WIDENING_TABLES and not _leads_back(graph, dimension, via, step):
+        for step in graph.steps_up(last.table) if len(via) < MAX_WIDENING_STEPS else ():
+            if widened < MAX_WIDENING_TABLES and not _leads_back(graph, dimension, via, step):
                 widened += 1
                 frontier.append((*via, step))
                 fields += _fields_of(graph, dimension, (*via, step))
@@ -176,7 +176,7 @@ class Rows:
         return Numbers(_date_part(values, field.part) if field.part else values)
 
 
-def _date_part(seconds: Floats, part: Part) -> Floats:
+def _date_part(seconds: Floats, part: DatePart) -> Floats:
     values: Floats = seconds / DAY
     if part == "month":
         months = np.nan_to_num(seconds).astype("datetime64[s]").astype("datetime64[M]")

@@ -17,7 +17,7 @@ from mrfcm.dimensions.steps import Step
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import ORPHAN, Table, Times
 
-MOST_INHERITING_STEPS = 3
+MAX_INHERITING_STEPS = 3
 UNDATED = -1e15  # the cut-off of an entity without a time: before any date
 
 
@@ -149,7 +149,7 @@ class Graph:
         """
         if step not in self._times:
             view = self.view(step)
-            times = self._known(view, step.key, MOST_INHERITING_STEPS if step.down else 0)
+            times = self._known(view, step.key, MAX_INHERITING_STEPS if step.down else 0)
             self._times[step] = times
         return self._times[step]
 

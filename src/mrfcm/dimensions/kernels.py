@@ -112,8 +112,8 @@ def pool_family(
     slot_of_cell: Ints,
     width: int,
     values: Floats,
-    fades: Floats,
-    last_fades: Floats,
+    decay_factors: Floats,
+    last_decay_factors: Floats,
     origins: Floats,
     slots: Ints,
     aggregates: Ints,
@@ -121,12 +121,13 @@ def pool_family(
 ) -> None:
     """Fill `out[m, entity]` with `aggregates[m]` of the walks whose cell has slot `slots[m]`.
 
-    An empty `cells` puts every walk in slot 0, and an empty `values` only counts. `fades[i]` is
-    what remains of a weight between walk i - 1 and walk i, and `last_fades` between an entity's
-    last walk and its cut-off; both are empty when nothing fades. `origins` is added to each
+    An empty `cells` puts every walk in slot 0, and an empty `values` only counts.
+    `decay_factors[i]` is what remains of a weight between walk i - 1 and walk i, and
+    `last_decay_factors` between an entity's
+    last walk and its cut-off; both are empty when nothing decay_factors. `origins` is added to each
     entity's values. Walks with a missing cell or value take no part.
     """
-    split, valued, fading = len(cells) > 0, len(values) > 0, len(fades) > 0
+    split, valued, decays = len(cells) > 0, len(values) > 0, len(decay_factors) > 0
     count, total = np.empty(width), np.empty(width)
     lowest, highest = np.empty(width), np.empty(width)
     first, position = -1, 0
@@ -141,7 +142,7 @@ def pool_family(
             for slot in range(width):
                 count[slot] = total[slot] = 0.0
                 lowest[slot], highest[slot] = np.inf, -np.inf
-        if split and not (valued or fading):  # most families only count
+        if split and not (valued or decays):  # most families only count
             known = 0
             for i in range(position, ends[entity]):
                 if cells[i] >= 0:
@@ -149,11 +150,11 @@ def pool_family(
                     known += 1
             present, position = present + known, ends[entity]
         for i in range(position, ends[entity]):
-            if fading:
-                pending *= fades[i]
+            if decays:
+                pending *= decay_factors[i]
             if (split and cells[i] < 0) or (valued and values[i] != values[i]):
                 continue
-            if fading:
+            if decays:
                 scale, pending = scale * pending, 1.0
                 if scale < SMALLEST_SCALE:
                     for slot in range(width):
@@ -173,7 +174,7 @@ def pool_family(
             count[slot] += weight
             present += weight
         position = ends[entity]
-        left = scale * pending * last_fades[entity] if fading else 1.0
+        left = scale * pending * last_decay_factors[entity] if decays else 1.0
         origin = origins[entity] if len(origins) else 0.0
         for m, aggregate in enumerate(aggregates):
             slot = slots[m]

@@ -1,6 +1,7 @@
-"""Which foreign-key paths become dimensions."""
+"""Which foreign-key paths become dimensions, and their names."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -10,20 +11,114 @@ from msgspec import Struct
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.graph import Graph, take
-from mrfcm.dimensions.naming import name_dimensions, route
-from mrfcm.dimensions.steps import Dimension, Step, Steps, depth_of
+from mrfcm.dimensions.steps import Dimension, Step, Steps, TimeResolution, depth_of
 from mrfcm.errors import SchemaError
 from mrfcm.tables.database import Database
 
+GRAINS: tuple[TimeResolution, ...] = ("", "D", "M", "Y")
+DATES_READ = 2_000
+# Fewer dates than this could all fall on the first of a month by chance.
+MIN_DATES = 4
+
 DEPTH = 3
-MOST_STEPS_UP = 4  # in a row
-MOST_PEERS = 16  # for each parent, on average
-MOST_DIMENSIONS = 40
-MOST_PATHS_TRIED = 400
+MAX_STEPS_UP = 4  # in a row
+MAX_PEERS = 16  # for each parent, on average
+MAX_DIMENSIONS = 40
+MAX_PATHS_TRIED = 400
 # One dimension may have this many walks for each row of the largest table on its path.
 WALKS_A_ROW = 8
 WALKS_ALWAYS_ALLOWED = 300_000
-MOST_WALKS = 2_000_000_000
+MAX_WALKS = 2_000_000_000
+
+
+def grain_of(graph: Graph, steps: Steps) -> TimeResolution:
+    """The coarsest unit on whose starts all the dates of some table on the path fall."""
+    downs = [at for at, step in enumerate(steps) if step.down]
+    dated = (graph.arrival_times(step) for step in steps[min(downs, default=len(steps)) :])
+    found = [] if graph.cutoffs is None else [_grain(each) for each in dated if each is not None]
+    return max(found, key=GRAINS.index, default="")
+
+
+def round_down(seconds: Floats, grain: TimeResolution) -> Floats:
+    """The start of the day, month or year in which each time lies."""
+    if not grain:
+        return seconds
+    starts = np.floor(seconds).astype("datetime64[s]").astype(f"datetime64[{grain}]")
+    return starts.astype("datetime64[s]").astype(float)
+
+
+def _grain(times: Floats) -> TimeResolution:
+    times = times[:: 1 + len(times) // DATES_READ]
+    dates = np.unique(times[np.isfinite(times)])
+    units = GRAINS if len(dates) >= MIN_DATES else GRAINS[:2]
+    return [unit for unit in units if np.array_equal(round_down(dates, unit), dates)][-1]
+
+
+def route(graph: Graph, steps: Steps) -> str:
+    """Spell out a path, with the key wherever two tables have several between them."""
+    return " > ".join([graph.target.name, *_step_names(graph, steps)])
+
+
+def name_dimensions(graph: Graph, paths: Sequence[Steps]) -> tuple[Dimension, ...]:
+    """Name each path for its table, and for the way there if it is roundabout or not the first."""
+    taken: Counter[str] = Counter()
+    dimensions = []
+    for steps in paths:
+        options = _names(graph, steps)
+        name = next((option for option in options if option not in taken), options[-1])
+        taken[name] += 1
+        dimensions.append(
+            Dimension(
+                name if taken[name] == 1 else f"{name} {taken[name]}",
+                route(graph, steps + _onward(graph, steps)),
+                steps[-1].table if steps else graph.target.name,
+                steps,
+                single=all(graph.is_one_to_one(step) for step in steps if step.down),
+                grain=grain_of(graph, steps),
+            )
+        )
+    return tuple(dimensions)
+
+
+def _names(graph: Graph, steps: Steps) -> list[str]:
+    """Ever longer names for one path."""
+    if not steps:
+        return [graph.target.name]
+    *before, name = _step_names(graph, steps)
+    for step in _onward(graph, steps):
+        # A table of keys alone is better known by the other table that it leads to.
+        if not graph.tables[step.child].columns and step.parent != steps[-1].parent:
+            name = step.parent
+    # The far end of a link between rows of one table says less than the link does.
+    ways = [
+        way
+        for i, way in enumerate(before)
+        if not (i and steps[i - 1].down and steps[i].table == steps[i - 1].parent)
+    ]
+    longer = [f"{name} via {', '.join(ways[-n:])}" for n in range(1, len(ways) + 1)]
+    roundabout = depth_of(steps) > sum(step.down for step in steps)
+    return longer if roundabout and longer else [name, *longer]
+
+
+def _step_names(graph: Graph, steps: Steps) -> list[str]:
+    names = []
+    for i, step in enumerate(steps):
+        keys = sum((link.child, link.parent) == (step.child, step.parent) for link in graph.links)
+        # One name of a key is enough for a pair of steps through one table.
+        told = step.twin or (i and steps[i - 1].down and steps[i - 1].parent == step.parent)
+        if step.child == step.parent:
+            names.append(f"{step.table} ({'by' if step.down else 'its'} {step.key_name})")
+        else:
+            names.append(f"{step.table} ({step.key_name})" if keys > 1 and not told else step.table)
+    return names
+
+
+def _onward(graph: Graph, steps: Steps) -> Steps:
+    """The step to the far end, where a dimension's rows join two tables."""
+    if not steps or not steps[-1].down:
+        return ()
+    onward = [step for step in graph.steps_up(steps[-1].table) if not step.undoes(steps[-1])]
+    return tuple(onward) if len(onward) == 1 else ()
 
 
 class LeftOut(Struct, frozen=True):
@@ -79,7 +174,7 @@ class _Search:
             tried += 1
             if self.named is None and depth > self.depth:
                 reason = f"deeper than {self.depth}"
-            elif len(self.kept) >= MOST_DIMENSIONS or tried > MOST_PATHS_TRIED:
+            elif len(self.kept) >= MAX_DIMENSIONS or tried > MAX_PATHS_TRIED:
                 reason = "too many nearer paths"
             else:
                 reason = self._follow(reach, step)
@@ -95,7 +190,7 @@ class _Search:
                 if onward.child not in passed and step.table != reach.anchor:
                     self._queue_step(replace(reach, steps=(*reach.steps, step)), onward)
             return ""
-        if not self.named and _finds_a_crowd(self.graph, reach, step):
+        if not self.named and _has_too_many_siblings(self.graph, reach, step):
             return "without a cut-off, it would depend on which other entities are given"
         further = _advance(self.graph, reach, step)
         if further is None:
@@ -103,7 +198,7 @@ class _Search:
         walks = further.walks.sum(dtype=float)
         if walks == 0:
             return "no row is reached"
-        if walks > (MOST_WALKS if self.named else _budget(self.graph, further.steps)):
+        if walks > (MAX_WALKS if self.named else _budget(self.graph, further.steps)):
             return f"too costly, at {walks:,.0f} walks"
         if step.down or (not reach.has_descended and self.graph.tables[step.table].columns):
             self.kept.append(further.steps)
@@ -134,7 +229,7 @@ def _next_steps(graph: Graph, reach: _Reach) -> Iterator[Step]:
     table = last.table if last else graph.target.name
     if last and graph.is_one_way(last):
         return  # the path from either end carries on for both directions
-    if len(reach.steps) < MOST_STEPS_UP or any(s.down for s in reach.steps[-MOST_STEPS_UP:]):
+    if len(reach.steps) < MAX_STEPS_UP or any(s.down for s in reach.steps[-MAX_STEPS_UP:]):
         for step in graph.steps_up(table):
             if not (last and step.undoes(last)) and reach.steps.count(step) < 2:
                 yield step
@@ -166,7 +261,7 @@ def _has_siblings(graph: Graph, step: Step, reach: _Reach) -> bool:
     return bool(graph.children(step).sizes.max(initial=0) > 1)
 
 
-def _finds_a_crowd(graph: Graph, reach: _Reach, step: Step) -> bool:
+def _has_too_many_siblings(graph: Graph, reach: _Reach, step: Step) -> bool:
     """Whether a step comes back down to very many undated entities that share a parent.
 
     A household comes whole. A shop's customers are whichever ones a file happens to hold.
@@ -175,7 +270,7 @@ def _finds_a_crowd(graph: Graph, reach: _Reach, step: Step) -> bool:
     if not back or graph.cutoffs is not None or reach.has_descended:
         return False
     sizes = graph.children(step).sizes
-    return bool(sizes.sum() > MOST_PEERS * np.count_nonzero(sizes))
+    return bool(sizes.sum() > MAX_PEERS * np.count_nonzero(sizes))
 
 
 def _budget(graph: Graph, steps: Steps) -> int:

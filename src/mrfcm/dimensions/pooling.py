@@ -114,14 +114,14 @@ class Pooler(Rows):
             slot_of_cell,
             min(len(family), len(slot_of_cell)) + 1,
             values,
-            *self._fading(timeline, family.half_life),
+            *self._decayed(timeline, family.half_life),
             origins,
             slots,
             aggregates,
             out,
         )
 
-    def _fading(self, timeline: Timeline, half_life: float | None) -> tuple[Floats, Floats]:
+    def _decayed(self, timeline: Timeline, half_life: float | None) -> tuple[Floats, Floats]:
         times, cutoffs = timeline.slices.times, self.bags.cutoffs
         if half_life is None or times is None or cutoffs is None or not len(times):
             return NO_VALUES, NO_VALUES

@@ -32,8 +32,8 @@ class Step(Struct, frozen=True, omit_defaults=True, cache_hash=True):
 
 
 Steps = tuple[Step, ...]
-Part = Literal["", "days", "age", "lag", "month", "weekday", "hour"]
-Grain = Literal["", "D", "M", "Y"]  # none, day, month or year, as NumPy spells them
+DatePart = Literal["", "days", "age", "lag", "month", "weekday", "hour"]
+TimeResolution = Literal["", "D", "M", "Y"]  # none, day, month or year, as NumPy spells them
 
 
 def depth_of(steps: Steps) -> int:
@@ -58,7 +58,7 @@ class Field(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     via: Steps = ()
     # What is taken from a date: days since 1970, days before the cut-off, days after the row's
     # date `since`, or a calendar part.
-    part: Part = ""
+    part: DatePart = ""
     since: str = ""
     # Instead of a column, the number of rows that this step reaches.
     counted: Step | None = None
@@ -73,7 +73,7 @@ class Dimension(Struct, frozen=True, omit_defaults=True):
     steps: Steps
     single: bool  # whether its bags are of one row at most, as with a parent
     # The coarsest unit in which the path's rows are dated. Such a row counts once its unit is over.
-    grain: Grain = ""
+    grain: TimeResolution = ""
 
     @property
     def climb(self) -> Steps:

@@ -12,10 +12,10 @@ from mrfcm.dimensions.pooling import Pooler, Timeline
 from mrfcm.dimensions.steps import Field
 from mrfcm.tables.encoded import Categories
 
-FEWEST_ROWS = 3
+MIN_ROWS = 3
 RANGES = 5
 LEVEL = 0.1  # a number whose middle values differ by less than this share hardly varies
-LEAST_RELATIVE_SPREAD, LEAST_SPREAD = 1e-4, 1e-15
+MIN_RELATIVE_SPREAD, MIN_SPREAD = 1e-4, 1e-15
 # A number with this few values more than there are ranges keeps each value apart.
 SPARE_VALUES = 3
 
@@ -35,7 +35,7 @@ class Vocabulary:
         edges = self._range_edges(field) if self.is_numeric(field) and field.part != "age" else ()
         if len(edges) < 2:
             return False
-        return edges[-1] - edges[0] < max(LEAST_RELATIVE_SPREAD * abs(edges[0]), LEAST_SPREAD)
+        return edges[-1] - edges[0] < max(MIN_RELATIVE_SPREAD * abs(edges[0]), MIN_SPREAD)
 
     def adds_up(self, field: Field) -> bool:
         """Whether a sum says more than a count. One of dates, or of years of birth, does not."""
@@ -66,7 +66,7 @@ class Vocabulary:
                 counts.swapaxes(0, axis)[-1] = 0  # "all the rest" has no name to show
         dimension = self.pooler.bags.dimension
         # One row that many entities share, such as an airline's, is evidence enough.
-        fewest = 1 if dimension.climb else FEWEST_ROWS
+        fewest = 1 if dimension.climb else MIN_ROWS
         frequent = np.flatnonzero(counts >= fewest)
         common: list[int] = frequent[np.argsort(-counts.flat[frequent], kind="stable")].tolist()
         return common[:most]

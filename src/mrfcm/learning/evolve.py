@@ -4,18 +4,17 @@ import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.errors import UnknownNameError
-from mrfcm.learning.bounds import Bounds
+from mrfcm.learning.direct.identify import CLEAR, RuleAndGain, Wish, identify
+from mrfcm.learning.direct.scaling import Units
 from mrfcm.learning.fitness import Fitness
-from mrfcm.learning.form import CLEAR, Form, Wish, identify
-from mrfcm.learning.learned import Fit
-from mrfcm.learning.link import INVERTIBLE, SMOOTH
-from mrfcm.learning.problem import Problem
+from mrfcm.learning.problem import Bounds, Problem
 from mrfcm.learning.pso import Pso
 from mrfcm.learning.rcga import Rcga
+from mrfcm.learning.result import Fit
 from mrfcm.learning.search import Search
-from mrfcm.learning.units import Units
 from mrfcm.maps.map import Map
 from mrfcm.maps.series.series import Series
+from mrfcm.maps.transfer import INVERTIBLE, SMOOTH
 
 ERRORS = ("one-step", "free-running")
 # Series seldom pin down every weight. One that starts near zero stays there unless it is needed.
@@ -55,10 +54,10 @@ def evolve(search: Search, error: str, units: Units, edges: Bounds, wish: Wish, 
     return Fit(found.map, found.history, found.stopped, found.fitness)
 
 
-def _form(units: Units, wish: Wish) -> tuple[Form, bool, bool]:
+def _form(units: Units, wish: Wish) -> tuple[RuleAndGain, bool, bool]:
     """The rule and gain, and whether the series call for self-loops and for a bias."""
     if units.link.name not in INVERTIBLE:
-        return Form(wish.rule or "modified", wish.gain or 1.0), False, False
+        return RuleAndGain(wish.rule or "modified", wish.gain or 1.0), False, False
     estimate = units.survey.estimate
     form = identify(estimate, wish, units.link)
     own, spreads = estimate.own()

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrfcm.arrays import Floats
-from mrfcm.errors import UnknownNameError
-from mrfcm.limits import check_between
+from mrfcm.errors import UnknownNameError, check_between
 
 NORMS = ("l1", "l2", "max")
 

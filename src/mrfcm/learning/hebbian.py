@@ -1,27 +1,78 @@
-"""NHL, AHL and DD-NHL: small Hebbian changes to an expert's map."""
+"""NHL, AHL and DD-NHL: Hebbian rules that adjust an expert's map."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from math import exp
+from typing import Any
 
 import numpy as np
 
-from mrfcm.arrays import Bools, Floats
+from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.compiled import kernel
-from mrfcm.errors import SettingError
-from mrfcm.learning.bounds import Bounds
+from mrfcm.errors import SettingError, check_between, check_count
+from mrfcm.learning.direct.scaling import fits_as_states, stretched
 from mrfcm.learning.fitness import one_step_fitness
-from mrfcm.learning.learned import Fit
-from mrfcm.learning.ranges import Ranges
-from mrfcm.limits import check_between, check_count
+from mrfcm.learning.problem import Bounds
+from mrfcm.learning.result import Fit
+from mrfcm.maps.concepts import Positions, Scaling, partial_states
 from mrfcm.maps.map import Map
 from mrfcm.maps.series.series import Series
+from mrfcm.maps.transfer import transfer_named
 from mrfcm.progress import progress
 
 # An edge that keeps its sign shrinks no further than this, since at zero it would have none.
 FAINTEST = 1e-3
+
+NEUTRAL = 0.5
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Output concepts and their bounds as states. `scaling` turns states back to raw units."""
+
+    names: tuple[str, ...]
+    places: Ints
+    low: Floats
+    high: Floats
+    scaling: Scaling | None
+
+    @classmethod
+    def of(
+        cls,
+        targets: Mapping[str, Sequence[float]],
+        concepts: Sequence[str],
+        scaling: Scaling | None,
+    ) -> "Ranges":
+        """Read `{concept: (low, high)}`, given in raw units."""
+        try:
+            low, high = np.array(list(targets.values()), float).reshape(len(targets), 2).T
+        except (AttributeError, TypeError, ValueError) as error:
+            raise SettingError("targets must give ranges, like {'level': (0.6, 0.8)}.") from error
+        places = np.array([Positions(concepts)(name) for name in targets])
+        bounds = np.zeros((2, len(concepts)))
+        for name, place, least, most in zip(targets, places, low, high, strict=True):
+            if not least <= most:
+                raise SettingError(f"The target range of {name!r} must go from low to high.")
+            bounds[:, place] = least, most
+        states = np.sort(bounds if scaling is None else scaling.to_states(bounds), axis=0)
+        return cls(tuple(map(str, targets)), places, states[0, places], states[1, places], scaling)
+
+    def distance(self, state: Floats) -> float:
+        """How far the outputs are from the middles of their ranges."""
+        return float(np.linalg.norm(state[self.places] - (self.low + self.high) / 2))
+
+    def shortfall(self, state: Floats) -> float:
+        """How far the outputs are outside their ranges."""
+        outputs = state[self.places]
+        return float(np.linalg.norm(outputs - np.clip(outputs, self.low, self.high)))
+
+    def missed(self, state: Floats) -> dict[str, float]:
+        """The outputs that are outside their ranges, with their values in raw units."""
+        inside = (self.low <= state[self.places]) & (state[self.places] <= self.high)
+        raw = (state if self.scaling is None else self.scaling.to_raw(state))[self.places]
+        return {self.names[at]: float(raw[at]) for at in np.flatnonzero(~inside)}
 
 
 @dataclass(frozen=True)
@@ -234,3 +285,48 @@ def update_weights(
                 weights[source, target] = min(
                     max(weight, lower[source, target]), upper[source, target]
                 )
+
+
+def adjust(
+    learner: Hebbian,
+    expert: Map,
+    series: Series | None,
+    targets: Mapping[str, Sequence[float]] | None,
+    start: Any,
+    edges: Bounds,
+    scale: bool | None,
+) -> tuple[Fit, Scaling | None]:
+    """Adjust the expert's weights. `series`, `targets` and `start` are in raw units."""
+    if isinstance(learner, DdNhl) and series is None:
+        raise SettingError("The learner dd-nhl needs series. Give some, or use nhl or ahl.")
+    if not targets and not isinstance(learner, DdNhl):
+        raise SettingError(
+            "The learners nhl and ahl need a target range for at least one concept: "
+            "--target 'level=0.6:0.8', or targets={'level': (0.6, 0.8)} in Python."
+        )
+    scaling = expert.scaling or _scaling(series, expert, scale)
+    states = None if series is None else series.scaled(scaling)
+    ranges = Ranges.of(targets, expert.concepts, scaling) if targets else None
+    first = np.full(len(expert.concepts), NEUTRAL) if states is None else states.filled[0]
+    task = Task(expert, _start(start, first, expert, scaling), ranges, states, edges)
+    return learner.learn(task), scaling
+
+
+def _scaling(series: Series | None, expert: Map, scale: bool | None) -> Scaling | None:
+    if series is None or scale is False:
+        return None
+    names = {expert.transfer} if isinstance(expert.transfer, str) else set(expert.transfer)
+    if scale is None and all(fits_as_states(series, name, constants=True) for name in names):
+        return None
+    return stretched(series, max(-1, *(transfer_named(name).low for name in names)), 1)
+
+
+def _start(start: Any, default: Floats, expert: Map, scaling: Scaling | None) -> Floats:
+    """Concepts that `start` leaves out keep their default."""
+    raw = partial_states(start, expert.position, "start")
+    if raw is None:
+        return default
+    if raw.size != len(default):
+        raise SettingError(f"Give one start, not {len(raw)}.")
+    states = raw.ravel() if scaling is None else scaling.to_states(raw.ravel())
+    return np.where(np.isnan(states), default, states)

@@ -8,26 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from mrfcm.errors import DataError, SettingError, UnknownNameError
-from mrfcm.learning.adjust import adjust
-from mrfcm.learning.bounds import Bounds, EdgeSet
-from mrfcm.learning.direct import Direct
+from mrfcm.errors import DataError, SettingError, UnknownNameError, check_between, check_count
+from mrfcm.learning.direct.fit import Direct
+from mrfcm.learning.direct.identify import Wish
+from mrfcm.learning.direct.scaling import choose_units
 from mrfcm.learning.evolve import SERIES_PSO, SERIES_RCGA, evolve
-from mrfcm.learning.form import Wish
-from mrfcm.learning.hebbian import Ahl, DdNhl, Hebbian, Nhl
-from mrfcm.learning.held_out import hold_out
-from mrfcm.learning.learned import Fit, LearnedMap
+from mrfcm.learning.hebbian import Ahl, DdNhl, Hebbian, Nhl, adjust
+from mrfcm.learning.problem import Bounds, EdgeSet
+from mrfcm.learning.result import Fit, LearnedMap, hold_out
 from mrfcm.learning.search import Search
-from mrfcm.learning.units import choose_units
-from mrfcm.limits import check_between, check_count
+from mrfcm.maps.concepts import Scaling, chosen_word
 from mrfcm.maps.edges import is_sparse
 from mrfcm.maps.map import Map
-from mrfcm.maps.names import chosen_word
 from mrfcm.maps.rules import rule_name
-from mrfcm.maps.scaling import Scaling
-from mrfcm.maps.series.reading import read_series
-from mrfcm.maps.series.series import Series
-from mrfcm.maps.series.timeline import Layout
+from mrfcm.maps.series.read import read_series
+from mrfcm.maps.series.series import Layout, Series
 from mrfcm.maps.transfer import transfer_name
 from mrfcm.progress import notes
 

@@ -10,7 +10,7 @@ from mrfcm.compiled import kernel
 from mrfcm.errors import DataError, SettingError
 
 # The rule forgets a row after about 1 / rate others, so a longer pass would add nothing.
-MOST_ROWS_A_PASS = 200_000
+MAX_ROWS_A_PASS = 200_000
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class MultiInstanceNhl:
         weights = unit_length(np.subtract(1, random.random(rows.shape[1])))
         passes = []
         for _ in range(self.passes):
-            order = random.choice(len(rows), min(len(rows), MOST_ROWS_A_PASS), replace=False)
+            order = random.choice(len(rows), min(len(rows), MAX_ROWS_A_PASS), replace=False)
             weights = unit_length(hebbian_pass(weights, rows, order, self.rate, self.derivative))
             passes.append(weights)
         return oriented(max(passes, key=lambda each: criterion(rows, each)))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrfcm.arrays import Floats
+from mrfcm.errors import check_between
 from mrfcm.learning.search import Population, Search
-from mrfcm.limits import check_between
 
 # The most that a weight moves in one generation, as a share of its range.
 TOP_SPEED = 0.25

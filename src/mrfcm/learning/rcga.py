@@ -8,9 +8,8 @@ import numpy as np
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.compiled import kernel
-from mrfcm.errors import UnknownNameError
+from mrfcm.errors import UnknownNameError, check_between
 from mrfcm.learning.search import Population, Search
-from mrfcm.limits import check_between
 
 SELECTIONS = ("roulette", "tournament", "mixed")
 MUTATIONS = ("random", "non-uniform", "muehlenbein", "mixed")

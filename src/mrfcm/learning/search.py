@@ -8,20 +8,19 @@ import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.compiled import kernel
-from mrfcm.errors import SettingError
+from mrfcm.errors import SettingError, check_between, check_count
 from mrfcm.learning.fitness import Fitness, mean_absolute_error
 from mrfcm.learning.genome import Genome
 from mrfcm.learning.problem import Problem
 from mrfcm.learning.scoring import Scorer
-from mrfcm.limits import check_between, check_count
 from mrfcm.maps.map import Map
 from mrfcm.progress import progress
 
 # One population finds up to about this many weights at once; past that, each target gets its own.
-MOST_JOINT_WEIGHTS = 16
+MAX_JOINT_WEIGHTS = 16
 # An error that falls by less than this share has stalled.
-LEAST_GAIN = 1e-3
-MOST_WEIGHTS_HELD = 50_000_000
+MIN_GAIN = 1e-3
+MAX_WEIGHTS_HELD = 50_000_000
 GENERATIONS_A_REPORT = 16
 
 
@@ -91,10 +90,10 @@ class Search(ABC):
 
     def learn(self, problem: Problem, seed: int = 0, *, keep_on_interrupt: bool = False) -> Found:
         """Search for the best map. With `keep_on_interrupt`, Ctrl-C gives the best so far."""
-        if self.population * problem.lower.size > MOST_WEIGHTS_HELD:
+        if self.population * problem.lower.size > MAX_WEIGHTS_HELD:
             raise SettingError(
                 f"A population of {self.population:,} maps of {len(problem.lower):,} concepts is "
-                f"past the limit of {MOST_WEIGHTS_HELD:,} weights. "
+                f"past the limit of {MAX_WEIGHTS_HELD:,} weights. "
                 f"Lower it, or use the learner direct."
             )
         random = np.random.default_rng(seed)
@@ -115,7 +114,7 @@ class Search(ABC):
         return Found(best, self.fitness.of(error), error, absolute, np.array(history), stopped)
 
     def _separates(self, problem: Problem) -> bool:
-        large = np.count_nonzero(problem.lower < problem.upper) > MOST_JOINT_WEIGHTS
+        large = np.count_nonzero(problem.lower < problem.upper) > MAX_JOINT_WEIGHTS
         wanted = large if self.by_target is None else self.by_target
         return bool(wanted) and problem.actual.shape[1] == 1
 
@@ -123,7 +122,7 @@ class Search(ABC):
         self, population: Population, random: np.random.Generator, history: list[float]
     ) -> str:
         moves = self.moves(population, random)
-        to_beat, last_gain = population.error * (1 - LEAST_GAIN), 0
+        to_beat, last_gain = population.error * (1 - MIN_GAIN), 0
         with progress(type(self).__name__.upper(), self.generations) as report:
             for generation in range(self.generations):
                 if history[-1] >= self.max_fitness:
@@ -133,7 +132,7 @@ class Search(ABC):
                 population.advance(next(moves))
                 history.append(self.fitness.of(population.error))
                 if population.error < to_beat:
-                    to_beat, last_gain = population.error * (1 - LEAST_GAIN), generation + 1
+                    to_beat, last_gain = population.error * (1 - MIN_GAIN), generation + 1
                 if generation % GENERATIONS_A_REPORT == 0:
                     report(generation)
         return "fitness" if history[-1] >= self.max_fitness else "generations"

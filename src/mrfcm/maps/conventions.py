@@ -5,11 +5,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from mrfcm.errors import SettingError, UnknownNameError
-from mrfcm.limits import check_between
-from mrfcm.maps.names import chosen_word
+from mrfcm.errors import SettingError, UnknownNameError, check_between
+from mrfcm.maps.concepts import chosen_word
 
-MOST_STEPS = 10_000_000
+MAX_STEPS = 10_000_000
 # What a map says of each concept.
 SETTINGS = ("rule", "transfer", "gain", "bias")
 STOPS = ("settled", "fixed point", "never")
@@ -36,7 +35,7 @@ class Conventions(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     """Whether the rescaled rule stretches a push's effectiveness as if it were a state."""
 
     def __post_init__(self) -> None:
-        check_between("steps", self.steps, 0, MOST_STEPS)
+        check_between("steps", self.steps, 0, MAX_STEPS)
         check_between("tolerance", self.tolerance, 0, 1e6)
         if self.steps != int(self.steps):
             raise SettingError(f"steps must be a whole number, not {self.steps}.")

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.errors import DataError, UnknownNameError
-from mrfcm.maps.names import Positions, checked_names, is_labelled, matching_key
+from mrfcm.maps.concepts import Positions, checked_names, is_labelled, matching_key
 from mrfcm.maps.rules import Matrix
 
 # A map built from edges gets a sparse matrix once it has more concepts than this.
-MOST_DENSE_CONCEPTS = 2000
+MAX_DENSE_CONCEPTS = 2000
 
 Pair = tuple[str, str]  # source, target
 
@@ -50,7 +50,7 @@ class Edges:
 
     def matrix(self) -> Matrix:
         """The edges as a matrix, which is sparse if the map is large."""
-        if self.size > MOST_DENSE_CONCEPTS:
+        if self.size > MAX_DENSE_CONCEPTS:
             from scipy.sparse import csr_array
 
             return csr_array((self.weights, (self.sources, self.targets)), (self.size, self.size))
@@ -98,7 +98,7 @@ def checked_edges(edges: Any) -> dict[Pair, float]:
 
 
 def is_sparse(matrix: Matrix) -> bool:
-    # Asked of the object, so that dense maps never import SciPy.
+    # ScoringSet of the object, so that dense maps never import SciPy.
     return hasattr(matrix, "tocsr")
 
 

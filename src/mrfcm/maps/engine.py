@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from mrfcm.maps.map import Map
 
 # Scenarios go in blocks that stay in the cache and still give BLAS enough to do.
-BLOCK_CELLS, FEWEST_DENSE_ROWS = 8192, 64
+BLOCK_CELLS, MIN_DENSE_ROWS = 8192, 64
 # Above this share of edges, a matrix product beats walking the edges.
 DENSE_SHARE = 0.04
 # Callers that make up their own scenarios hold this many numbers at a time.
@@ -121,7 +121,7 @@ class Engine:
             clamps = np.where(held if pushes is None else held & (pushes == 0), states, clamps)
         clamps, offsets = np.array(clamps, order="C"), np.ascontiguousarray(offsets)
         steps, periods = np.empty(count, np.int64), np.empty(count, np.int64)
-        rows = max(BLOCK_CELLS // size, FEWEST_DENSE_ROWS if len(self.matrix) else 1)
+        rows = max(BLOCK_CELLS // size, MIN_DENSE_ROWS if len(self.matrix) else 1)
         if len(path):
             path[0], rows = states, max(count, 1)
 

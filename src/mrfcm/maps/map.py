@@ -1,29 +1,16 @@
-"""A flat fuzzy cognitive map. Each of its methods is written in the module named for that job."""
+"""A flat fuzzy cognitive map and its settings."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfcm.errors import DataError, UnknownNameError
-from mrfcm.maps import (
-    combining,
-    comparing,
-    goals,
-    graphs,
-    loops,
-    record,
-    scenarios,
-    sensitivity,
-    settings,
-    simulation,
-    stability,
-    structure,
-    uncertainty,
-)
+from mrfcm.errors import DataError, SettingError, UnknownNameError
+from mrfcm.maps import goal_seek, groups, record, scenarios, simulation, structure, uncertainty
+from mrfcm.maps.concepts import Positions, Scaling, is_labelled
 from mrfcm.maps.conventions import SETTINGS, Conventions, preset_named
 from mrfcm.maps.drawing import Drawing
 from mrfcm.maps.edges import (
@@ -36,10 +23,8 @@ from mrfcm.maps.edges import (
     square_matrix,
 )
 from mrfcm.maps.engine import Engine
-from mrfcm.maps.names import Positions
+from mrfcm.maps.intervals import Spread
 from mrfcm.maps.rules import Matrix, rule_name
-from mrfcm.maps.scaling import Scaling
-from mrfcm.maps.spread import Spread
 from mrfcm.maps.transfer import transfer_name
 from mrfcm.progress import notes
 
@@ -50,6 +35,48 @@ if TYPE_CHECKING:
 
 EXTRAS = ("conventions", "scaling", "confidence", "spread", "drawing")
 FIELDS = ("weights", "concepts", *SETTINGS, *EXTRAS)
+
+
+def words(
+    what: str, given: Any, positions: Positions, default: str, our_name: Callable[[object], str]
+) -> str | tuple[str, ...]:
+    """A name, or a tuple of one a concept."""
+    listed = _in_order(what, given, positions, default)
+    if listed is None:
+        return our_name(given)
+    names = {word: our_name(word) for word in set(map(str, listed))}
+    return tuple(names[str(word)] for word in listed)
+
+
+def numbers(what: str, given: Any, positions: Positions, default: float) -> Any:
+    """A float, or a read-only array of one a concept."""
+    listed = _in_order(what, given, positions, default)
+    try:
+        values = np.array(given if listed is None else listed, dtype=float)
+    except (TypeError, ValueError):
+        values = np.array(np.nan)
+    if values.ndim > 1 or not np.isfinite(values).all():
+        raise SettingError(f"The {what} must be a finite number, or one a concept, not {given!r}.")
+    values.flags.writeable = False
+    return values if values.ndim else float(values)
+
+
+def check_length(what: str, values: Sized, size: int) -> None:
+    if len(values) != size:
+        raise SettingError(f"The {what} has {len(values)} values, but there are {size} concepts.")
+
+
+def _in_order(what: str, given: Any, positions: Positions, default: object) -> Any:
+    """A value a concept, or None if `given` is one for all. Unnamed concepts get `default`."""
+    if is_labelled(given, positions.concepts):
+        values = [default] * len(positions.concepts)
+        for name, value in given.items():
+            values[positions(name)] = value
+        return values
+    if not (isinstance(given, list | tuple) or np.ndim(given)):
+        return None
+    check_length(what, given, len(positions.concepts))
+    return given
 
 
 class Map:
@@ -81,19 +108,19 @@ class Map:
     ) -> None:
         self.weights, self.concepts = labelled_matrix(weights, concepts)
         size, at = len(self.concepts), self.position
-        self.rule = settings.words("rule", rule, at, "modified", rule_name)
-        self.transfer = settings.words("transfer", transfer, at, "logistic", transfer_name)
-        self.gain = settings.numbers("gain", gain, at, 1.0)
-        self.bias = settings.numbers("bias", bias, at, 0.0)
+        self.rule = words("rule", rule, at, "modified", rule_name)
+        self.transfer = words("transfer", transfer, at, "logistic", transfer_name)
+        self.gain = numbers("gain", gain, at, 1.0)
+        self.bias = numbers("bias", bias, at, 0.0)
         self.conventions = conventions or Conventions()
         self.scaling, self.spread, self.drawing = scaling, spread, drawing
         if hasattr(confidence, "columns"):
             confidence, _ = frame_in_order(confidence, self.concepts)
         self.confidence = None if confidence is None else square_matrix(confidence, "confidence")
         if scaling is not None:
-            settings.check_length("scaling", scaling.low, size)
+            check_length("scaling", scaling.low, size)
         if self.confidence is not None:
-            settings.check_length("confidence", range(self.confidence.shape[0]), size)
+            check_length("confidence", range(self.confidence.shape[0]), size)
             if not np.isfinite(self.confidence.sum()):
                 raise DataError("Each edge's confidence must be a finite number.")
         for edge in spread.edges if spread else ():
@@ -198,27 +225,27 @@ class Map:
     @staticmethod
     def read(path: str | os.PathLike[str], sheet: str | None = None) -> "Map":
         """Open a matrix or edge list (CSV, Excel), a .mmp file, GraphML or our JSON."""
-        from mrfcm.maps.files.reading import read
+        from mrfcm.maps.files.read import read
 
         return read(path, sheet)
 
     @staticmethod
     def read_all(path: str | os.PathLike[str]) -> dict[str, "Map"]:
         """Open each participant's map in a workbook, an edge list or a folder."""
-        from mrfcm.maps.files.reading import read_all
+        from mrfcm.maps.files.read import read_all
 
         return read_all(path)
 
     def write(self, path: str | os.PathLike[str], *, edge_list: bool = False) -> None:
         """Save in the format that the suffix names. Only .json keeps everything."""
-        from mrfcm.maps.files.writing import write
+        from mrfcm.maps.files.write import write
 
         write(self, path, edge_list)
 
     @staticmethod
     def write_all(maps: Mapping[str, "Map"], path: str | os.PathLike[str]) -> None:
         """Save a workbook with a sheet a participant."""
-        from mrfcm.maps.files.writing import write_all
+        from mrfcm.maps.files.write import write_all
 
         write_all(maps, path)
 
@@ -245,25 +272,25 @@ class Map:
     simulate = simulation.simulate
     forecast = simulation.forecast
     to_states = simulation.to_states
-    guarantee = stability.guarantee
+    guarantee = simulation.guarantee
 
     scenario = scenarios.scenario
-    edge_sensitivity = sensitivity.edge_sensitivity
-    sensitivity = sensitivity.sensitivity
-    seek = goals.seek
+    edge_sensitivity = scenarios.edge_sensitivity
+    sensitivity = scenarios.sensitivity
+    seek = goal_seek.seek
 
-    combine = staticmethod(combining.combine)
-    agreement = combining.agreement
-    compare = comparing.compare
+    combine = staticmethod(groups.combine)
+    agreement = groups.agreement
+    compare = groups.compare
     with_intervals = uncertainty.with_intervals
     with_margin = uncertainty.with_margin
     uncertainty = uncertainty.uncertainty
 
     centrality = structure.centrality
-    structure = structure.structure
-    loops = loops.loops
+    loops = structure.loops
 
-    to_networkx = graphs.to_networkx
-    from_networkx = staticmethod(graphs.from_networkx)
+    to_networkx = structure.to_networkx
+    from_networkx = staticmethod(structure.from_networkx)
     to_record = record.to_record
     from_record = staticmethod(record.from_record)
+    structure = structure.structure

@@ -6,12 +6,11 @@ import msgspec
 import numpy as np
 
 from mrfcm.errors import DataError
+from mrfcm.maps.concepts import Positions, Scaling
 from mrfcm.maps.conventions import Conventions
 from mrfcm.maps.drawing import Drawing
 from mrfcm.maps.edges import Edges, matrix_from
-from mrfcm.maps.names import Positions
-from mrfcm.maps.scaling import Scaling
-from mrfcm.maps.spread import Spread
+from mrfcm.maps.intervals import Spread
 
 if TYPE_CHECKING:
     from mrfcm.maps.map import Map

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mrfcm.arrays import Floats
-from mrfcm.maps.names import chosen_word
+from mrfcm.maps.concepts import chosen_word
 
 # A square NumPy array or SciPy sparse array, row = source.
 Matrix = Any

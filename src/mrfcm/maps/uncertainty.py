@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mrfcm.arrays import Bools, Floats
-from mrfcm.errors import DataError, SettingError
-from mrfcm.limits import check_between, check_count
+from mrfcm.errors import DataError, SettingError, check_between, check_count
+from mrfcm.maps.concepts import Values, scenario_count
 from mrfcm.maps.edges import Edges, labelled_matrix
 from mrfcm.maps.engine import batches
+from mrfcm.maps.intervals import Group, Interval, Intervals, Spread
 from mrfcm.maps.scenarios import Intervention, Scenario, scenario, single_start
-from mrfcm.maps.spread import Group, Interval, Intervals, Spread
-from mrfcm.maps.states import Values, scenario_count
 from mrfcm.progress import notes, progress
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
     from mrfcm.maps.map import Map
 
-MOST_DRAWN_STATES = 100_000_000
+MAX_DRAWN_STATES = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +112,7 @@ def uncertainty(
             "This map has no spread. Combine maps, or give it intervals or a margin."
         )
     check_count("draws", draws, 1)
-    check_between("draws", draws, 1, MOST_DRAWN_STATES // size)
+    check_between("draws", draws, 1, MAX_DRAWN_STATES // size)
     check_between("level", level, 0.01, 1)
     check_count("seed", seed, 0)
     states, action = single_start(m, start), Intervention.of(m, clamp, push, nudge, effectiveness)

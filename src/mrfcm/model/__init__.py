@@ -1,1 +1,1 @@
-"""The two-level model: fit, predict, explain, evaluate and store."""
+"""The model as users meet it: fit, predict, estimators and its file."""

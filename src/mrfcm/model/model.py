@@ -12,30 +12,30 @@ from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import LeftOut
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.errors import SettingError
+from mrfcm.evaluation.drift import Profile
+from mrfcm.evaluation.results import Evaluation
+from mrfcm.explain import importance
+from mrfcm.levels.learners import Learner
+from mrfcm.levels.levels import Levels
+from mrfcm.levels.losses import Label
 from mrfcm.maps.map import Map
-from mrfcm.model import summary
-from mrfcm.model.checks.drift import Profile
-from mrfcm.model.held_out import Evaluation
-from mrfcm.model.learners import Learner
-from mrfcm.model.levels import Levels
-from mrfcm.model.link import Label
+from mrfcm.memory import MemoryLike
 from mrfcm.model.stability import Stability
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Task
-from mrfcm.tables.large.memory import MemoryLike
-from mrfcm.tables.large.sizing import is_spark
 from mrfcm.tables.schema import Schema
+from mrfcm.tables.sources.sizing import is_spark
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from mrfcm.model.explaining.changes import Changes
-    from mrfcm.model.explaining.curves import Curve
-    from mrfcm.model.explaining.explanation import Explanation
-    from mrfcm.model.explaining.flat import ModelMap
-    from mrfcm.model.explaining.what_if import WhatIf
+    from mrfcm.explain.changes import Changes
+    from mrfcm.explain.curves import Curve
+    from mrfcm.explain.explanation import Explanation
+    from mrfcm.explain.to_map import ModelMap
+    from mrfcm.explain.what_if import WhatIf
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,7 +106,7 @@ class Model:
         Tables on Spark give a Spark data frame. `mrfcm.model.predicting.predict` describes the
         options.
         """
-        from mrfcm.model.predicting import predict
+        from mrfcm.model.predict import predict
 
         found = predict(
             self,
@@ -132,7 +132,7 @@ class Model:
     ) -> int:
         """Stream what `predict` gives to a file, which appears whole or not at all."""
         from mrfcm.cells.write import write_parts
-        from mrfcm.model.predicting import predictions
+        from mrfcm.model.predict import predictions
 
         if is_spark(source) or (isinstance(source, Database) and source.is_on_spark):
             raise SettingError("On Spark, use model.predict(...).write to save the predictions.")
@@ -147,8 +147,8 @@ class Model:
         With two classes the score is the log-odds of the event, and with more it is the
         predicted class's. `label` names another class, and `at` a cut-off date as in `predict`.
         """
-        from mrfcm.model.explaining.dated import Dated
-        from mrfcm.model.explaining.single import explain
+        from mrfcm.dimensions.as_of import Dated
+        from mrfcm.explain.explanation import explain
 
         dated = Dated.of(self, source, at)
         return explain(self, dated.db, dated.key(key), label)
@@ -163,8 +163,8 @@ class Model:
         at: object = None,
     ) -> "pd.DataFrame":
         """A row for each entity: its score, its leading reasons, and each dimension's part."""
-        from mrfcm.model.explaining.bulk import explanation_table
-        from mrfcm.model.explaining.dated import Dated
+        from mrfcm.dimensions.as_of import Dated
+        from mrfcm.explain.contributions import explanation_table
 
         dated = Dated.of(self, source, at)
         if keys is not None and at is not None:
@@ -187,14 +187,14 @@ class Model:
         shifts it, and "where" narrows it). `{"trans": {"add": rows}}` and
         `{"trans": {"remove": "amount > 100"}}` change which rows there are. `source` is untouched.
         """
-        from mrfcm.model.explaining.dated import Dated
-        from mrfcm.model.explaining.what_if import what_if
+        from mrfcm.dimensions.as_of import Dated
+        from mrfcm.explain.what_if import what_if
 
         return what_if(Dated.of(self, source, at), key, changes, label)
 
     def to_map(self, concepts: int = 12) -> "ModelMap":
         """A flat map of the leading fine concepts and the target. `kept` says how close it is."""
-        from mrfcm.model.explaining.flat import to_map
+        from mrfcm.explain.to_map import to_map
 
         return to_map(self.levels, concepts)
 
@@ -205,7 +205,7 @@ class Model:
 
         With a `source` and a `key`, that entity's values are filled in.
         """
-        from mrfcm.model.explaining.scorecard import scorecard, write_scorecard
+        from mrfcm.explain.scorecard import scorecard, write_scorecard
 
         card = scorecard(self, None if source is None else self.open(source), key)
         if path is not None:
@@ -214,21 +214,21 @@ class Model:
 
     def curves(self, top: int = 8, *, label: Label | None = None) -> list["Curve"]:
         """How the score responds to each of the leading measures."""
-        from mrfcm.model.explaining.curves import response_curves
+        from mrfcm.explain.curves import response_curves
 
         return response_curves(self, top, label)
 
     def influence(self) -> "pd.DataFrame":
         """The dimensions, strongest first."""
-        return summary.dimension_table(self.levels)
+        return importance.dimension_table(self.levels)
 
     def measures(self) -> "pd.DataFrame":
         """The measures in words, strongest first."""
-        return summary.measure_table(self.levels)
+        return importance.measure_table(self.levels)
 
     def concepts(self) -> "pd.DataFrame":
         """The fine concepts in words, strongest first."""
-        return summary.concept_table(self.levels)
+        return importance.concept_table(self.levels)
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """A Matplotlib figure of the two levels. `mrfcm.report.figures` has more settings."""

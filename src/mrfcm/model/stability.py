@@ -8,9 +8,8 @@ import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import ArrayLike
 
-from mrfcm.errors import DataError
-from mrfcm.limits import check_between, check_count
-from mrfcm.model.examples import Examples
+from mrfcm.errors import DataError, check_between, check_count
+from mrfcm.levels.examples import Examples
 from mrfcm.parallel import thread_count
 from mrfcm.progress import progress
 
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from mrfcm.model.model import Model
 
 ROUNDS = 40
-FEWEST_ROUNDS = 2
+MIN_ROUNDS = 2
 
 
 class Interval(Struct, frozen=True):
@@ -76,9 +75,9 @@ def bootstrap(
     """
     from joblib import Parallel, delayed
 
-    from mrfcm.model.explaining.refits import Refitter
+    from mrfcm.model.refits import Refitter
 
-    check_count("rounds", rounds, FEWEST_ROUNDS)
+    check_count("rounds", rounds, MIN_ROUNDS)
     check_between("level", level, 0.5, 1)
     db = model.open(db)
     examples = Examples.of(db, weights, model.event)
@@ -93,7 +92,7 @@ def bootstrap(
         for done, refit in enumerate(run(map(delayed(refitter.refit), seeds.tolist())), 1):
             refits += [refit] if refit else []
             report(done)
-    if len(refits) < FEWEST_ROUNDS:
+    if len(refits) < MIN_ROUNDS:
         raise DataError(f"{len(examples)} labelled entities are too few to draw again from.")
     leading = refitter.concept_weights(refitter.leading.points) if refitter.leading else {}
     edges = _intervals(model.map.edges, [each for each, _ in refits], level)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mrfcm.datasets.demo_data import write_flights
 from mrfcm.errors import FileError
-from mrfcm.model.fitting import fit
+from mrfcm.model.fit import fit
 from mrfcm.model.model import Model
 from mrfcm.report.page import write_report
 from mrfcm.tables.database import Database

@@ -1,24 +1,29 @@
-"""The paper's experiment on Mutagenesis: its Table 3, and the runs behind its Figure 6."""
+"""The paper's experiment: its table and its figures."""
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.figure import Figure
 
 from mrfcm.arrays import Floats
+from mrfcm.atomic import replacing
 from mrfcm.datasets.molecules import BACKGROUNDS, download, mutagenesis
 from mrfcm.dimensions.paths import find_dimensions
-from mrfcm.model.examples import Examples
-from mrfcm.model.learners import Learner, as_learner
+from mrfcm.evaluation.cross_validation import constant_scores, held_out_scores
+from mrfcm.evaluation.splits import Split, random_splits
+from mrfcm.levels.examples import Examples
+from mrfcm.levels.learners import Learner, as_learner
+from mrfcm.levels.nhl_rcga import NhlRcga, fit_link
+from mrfcm.levels.training import train
 from mrfcm.model.model import Model
-from mrfcm.model.nhl_rcga import NhlRcga
-from mrfcm.model.read_out import fit_link
-from mrfcm.model.training import train
-from mrfcm.model.validation.folds import constant_scores, held_out_scores
-from mrfcm.model.validation.splits import Split, random_splits
 from mrfcm.progress import progress
+from mrfcm.report.figures import plot_associations, plot_model
+from mrfcm.report.style import INK, MUTED, NEGATIVE, POSITIVE
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Numbers
 
@@ -28,6 +33,8 @@ THRESHOLDS = tuple(percent / 100 for percent in range(60, 91, 2))
 # Table 3 as printed. The paper does not say how its molecules were split, or what was timed.
 PUBLISHED_ACCURACY = {"BK0": 0.823, "BK1": 0.829, "BK2": 0.827}
 PUBLISHED_SECONDS = {"BK0": 0.78, "BK1": 0.8, "BK2": 0.8}
+
+STYLES = ((INK, "o"), (POSITIVE, "s"), (NEGATIVE, "^"))
 
 
 @dataclass(frozen=True)
@@ -169,3 +176,40 @@ def _stops(db: Database, examples: Examples, seeds: int) -> list[Stop]:
 
     medians = (np.median([run(each, seed) for seed in range(seeds)], axis=0) for each in THRESHOLDS)
     return [Stop(each, *row.tolist()) for each, row in zip(THRESHOLDS, medians, strict=True)]
+
+
+def write_pictures(experiment: Experiment, folder: str | os.PathLike[str]) -> list[Path]:
+    """Write a PNG file for each figure, and give their paths."""
+    written = []
+    for name, figure in _figures(experiment):
+        written.append(Path(folder, f"{name}.png"))
+        try:
+            with replacing(written[-1]) as draft:
+                figure.savefig(draft)
+        finally:
+            plt.close(figure)
+    return written
+
+
+def plot_stops(stops: Mapping[str, Sequence[Stop]]) -> Figure:
+    """Draw the time of a fit against its fitness threshold (Figure 6)."""
+    figure = Figure(figsize=(6.4, 4), dpi=144, layout="constrained")
+    ax = figure.subplots()
+    for (name, each), (colour, marker) in zip(stops.items(), STYLES, strict=True):
+        thresholds, times = [s.threshold for s in each], [1000 * s.seconds for s in each]
+        fills = [colour if s.fitness >= s.threshold else "white" for s in each]
+        ax.plot(thresholds, times, color=colour, marker=marker, markersize=4, label=name)
+        ax.scatter(thresholds, times, 36, fills, marker=marker, edgecolors=colour, zorder=3)
+    ax.set(xlabel="fitness threshold (mean error, a = 1)", ylabel="time of one fit (ms)")
+    ax.set_ylim(bottom=0)
+    ax.set_title("Hollow: not reached, so the search ended on a stall.", size=9, color=MUTED)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(frameon=False, loc="upper left")
+    return figure
+
+
+def _figures(experiment: Experiment) -> Iterator[tuple[str, Figure]]:
+    for number, (name, model) in enumerate(experiment.models.items(), 3):
+        yield f"figure-{number}-structure-{name}", plot_model(model)
+    yield "figure-6-time", plot_stops(experiment.stops)
+    yield "figure-7-matrix-BK2", plot_associations(experiment.models["BK2"])

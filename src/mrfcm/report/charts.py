@@ -8,9 +8,9 @@ import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.dimensions.wording import number
-from mrfcm.model.explaining.curves import Curve
-from mrfcm.model.held_out import Evaluation
-from mrfcm.report.text import MINUS
+from mrfcm.evaluation.results import Evaluation
+from mrfcm.explain.curves import Curve
+from mrfcm.report.style import MINUS
 
 WIDTH, LEFT, RIGHT, TOP = 320, 46, 304, 8
 CURVE_BOTTOM, BARS_BOTTOM, BARS_HEIGHT, BARS = 116, 150, 26, 24

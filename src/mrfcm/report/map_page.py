@@ -10,17 +10,16 @@ import numpy as np
 from mrfcm.errors import SettingError
 from mrfcm.maps import stepping
 from mrfcm.maps.conventions import PRESETS, SETTINGS
-from mrfcm.maps.loops import Loops
 from mrfcm.maps.map import Map
 from mrfcm.maps.rules import RULES
-from mrfcm.maps.structure import Structure, degrees
+from mrfcm.maps.structure import Loops, Structure, degrees
 from mrfcm.maps.transfer import ROUNDING, TRANSFERS
-from mrfcm.report.placing import Sketch, leaders, place
+from mrfcm.report.layout import Sketch, leaders, place
 from mrfcm.report.rendering import render_page
 
 # The page holds every edge, because a scenario runs on the whole map.
-MOST_EDGES = 500_000
-MOST_CONCEPTS_LISTED, LONGEST_LOOP = 400, 6
+MAX_EDGES = 500_000
+MAX_CONCEPTS_LISTED, LONGEST_LOOP = 400, 6
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class MapView:
     @cached_property
     def concepts(self) -> list[Concept]:
         """Those with the most influence on others come first."""
-        central = np.argsort(-self._degrees["centrality"], kind="stable")[:MOST_CONCEPTS_LISTED]
+        central = np.argsort(-self._degrees["centrality"], kind="stable")[:MAX_CONCEPTS_LISTED]
         return sorted(map(self._concept, central.tolist()), key=lambda each: -each.outdegree)
 
     @property
@@ -81,10 +80,10 @@ class MapView:
 
 
 def map_page(m: Map, title: str | None) -> str:
-    if len(m.edge_arrays) > MOST_EDGES:
+    if len(m.edge_arrays) > MAX_EDGES:
         raise SettingError(
             f"This map has {len(m.edge_arrays):,} edges, and a report holds at most "
-            f"{MOST_EDGES:,}. `mrfcm structure` describes a map of any size."
+            f"{MAX_EDGES:,}. `mrfcm structure` describes a map of any size."
         )
     view = MapView(m, title or (m.drawing and m.drawing.info.get("name")) or "Fuzzy cognitive map")
     data = {"map": _runnable(m), "graph": _graph(view.sketch), "saved": _saved_scenarios(m)}

@@ -1,25 +1,152 @@
-"""The report of a two-level model."""
+"""The page of a model, with its inventory of the data and its refits."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
-from mrfcm.model import held_out
-from mrfcm.model.explaining.outputs import output_for
-from mrfcm.model.learners import name_of
-from mrfcm.model.link import Label
-from mrfcm.model.model import Model
-from mrfcm.model.stability import Interval
-from mrfcm.report import charts
-from mrfcm.report.associations import Associations, classes_by_size
-from mrfcm.report.inventory import TableEntry, left_out, table_entries
-from mrfcm.report.outline import MOST_DIMENSIONS, Node, Outline, signs_of_class
-from mrfcm.report.rendering import render_page
-from mrfcm.report.waterfall import decimals_for
-from mrfcm.report.worked import Example, worked_examples
-from mrfcm.tables.database import Database
+from msgspec import structs
 
-CURVES, MOST_CLASSES, CONCEPTS_LISTED = 6, 20, 8
+from mrfcm.dimensions.paths import find_dimensions
+from mrfcm.errors import DataError, InputError
+from mrfcm.evaluation import results
+from mrfcm.evaluation.cross_validation import count_rows, evaluate
+from mrfcm.explain.attribution import output_for
+from mrfcm.levels.examples import Examples
+from mrfcm.levels.learners import name_of
+from mrfcm.levels.losses import Label
+from mrfcm.levels.term_map import TermMap
+from mrfcm.model.model import Model
+from mrfcm.model.stability import ROUNDS, Interval, bootstrap
+from mrfcm.progress import notes
+from mrfcm.report import charts
+from mrfcm.report.examples import Example, decimals_for, worked_examples
+from mrfcm.report.overview import (
+    MAX_DIMENSIONS,
+    Associations,
+    Node,
+    Outline,
+    classes_by_size,
+    signs_of_class,
+)
+from mrfcm.report.rendering import render_page
+from mrfcm.tables.database import Database
+from mrfcm.tables.schema import as_names
+
+FOLDS, FEWER_FOLDS, MIN_FOLDS = 10, 5, 3
+MIN_ROUNDS = 10
+# Over the public sets, a fit's time goes as the root of its size, and this is some ten seconds.
+BUDGET = 60_000
+SIZE_OF_A_ROW, MIN_MEASURES_A_DIMENSION = 20, 200
+_HOW = "--refit works them out now, and `mrfcm fit {}` stores them in the model."
+
+CURVES, MAX_CLASSES, CONCEPTS_LISTED = 6, 20, 8
+
+
+@dataclass(frozen=True)
+class TableEntry:
+    name: str
+    rows: int | None
+    key: tuple[str, ...]
+    links: list[str]
+    time: str | None
+    inputs: tuple[str, ...]
+
+
+def table_entries(model: Model, db: Database | None) -> list[TableEntry]:
+    frames = db.frames if db else {}
+    return [
+        TableEntry(
+            name,
+            frames[name].num_rows if name in frames else None,
+            table.key,
+            [
+                f"{', '.join(key.columns)} \N{RIGHTWARDS ARROW} {', '.join(as_names(key.to))}"
+                for key in table.foreign_keys or ()
+            ],
+            table.time_column,
+            tuple(each for each in table.inputs if f"{name}.{each}" != model.schema.target),
+        )
+        for name, table in model.schema.tables.items()
+    ]
+
+
+def left_out(model: Model) -> dict[str, list[str]]:
+    """Columns, tables and paths, by the reason that they play no part."""
+    schema = model.schema
+    tables = schema.tables.items()
+    ignored = (f"{name}.{column}" for name, table in tables for column in table.ignore or ())
+    found = {
+        "ignored": list(dict.fromkeys([*(schema.ignore or ()), *ignored])),
+        "free text or identifiers": [f"{name}.{c}" for name, t in tables for c in t.text or ()],
+    }
+    for path in model.left_out:
+        found.setdefault(path.reason, []).append(path.route)
+    return {reason: names for reason, names in found.items() if names}
+
+
+def completed(model: Model, db: Database, in_full: bool = False) -> Model:
+    """Tables that cannot support a refit still get their report, which says what it lacks."""
+    fits = FOLDS + ROUNDS if in_full else affordable_fits(model, db)
+    lacking = {}
+    if model.evaluation is None:
+        folds = FOLDS if fits >= FOLDS + ROUNDS else min(fits, FEWER_FOLDS)
+        lacking["held-out scores"] = partial(_evaluated, folds=folds)
+        fits -= folds
+    if model.stability is None:
+        lacking["intervals"] = partial(_bootstrapped, rounds=min(fits, ROUNDS))
+    for what, add in lacking.items():
+        try:
+            model = add(model, db, _count_labelled(db))
+        except InputError as error:
+            notes.warning("The report has no %s. %s", what, error)
+    return model
+
+
+def affordable_fits(model: Model, db: Database) -> int:
+    """Judged by size and not by the clock, so that a report is the same on every machine."""
+    kept = (len(low.measures) if isinstance(low, TermMap) else 0 for low in model.levels.low)
+    measures = max(sum(kept), MIN_MEASURES_A_DIMENSION * len(find_dimensions(db).kept))
+    entities = db.tables[db.target_table].size
+    size = entities * measures * model.levels.outputs + SIZE_OF_A_ROW * count_rows(db)
+    return int(BUDGET / max(size, 1) ** 0.5)
+
+
+def _count_labelled(db: Database) -> int:
+    try:
+        count = len(Examples.of(db))
+    except InputError:
+        count = 0
+    if not count:
+        raise DataError("These tables have no labels.")
+    return count
+
+
+def _evaluated(model: Model, db: Database, labelled: int, folds: int) -> Model:
+    if folds < MIN_FOLDS:
+        raise DataError(f"Refits are slow at this size. {_HOW.format('--evaluate')}")
+    notes.info("Refitting for held-out scores. --no-refit skips this.")
+    evaluation = evaluate(
+        db, learner=model.learner, seed=model.seed, folds=folds, event=model.event
+    )
+    if labelled != model.trained_on:
+        caution = (
+            f"These scores are of the same learner, fitted again on the report's {labelled:,} "
+            f"labelled entities. The model itself was trained on {model.trained_on:,}."
+        )
+        evaluation = structs.replace(evaluation, cautions=(*evaluation.cautions, caution))
+    return replace(model, evaluation=evaluation)
+
+
+def _bootstrapped(model: Model, db: Database, labelled: int, rounds: int) -> Model:
+    if labelled != model.trained_on:
+        raise DataError(
+            f"They need the {model.trained_on:,} training entities, and these tables have "
+            f"{labelled:,} labelled ones."
+        )
+    if rounds < MIN_ROUNDS:
+        raise DataError(f"Refits are slow at this size. {_HOW.format(f'--bootstrap {ROUNDS}')}")
+    notes.info("Refitting %s times for intervals. --no-refit skips this.", rounds)
+    return bootstrap(model, db, rounds)
 
 
 @dataclass(frozen=True)
@@ -31,8 +158,8 @@ class ModelView:
     rows: bool = False
     named: str | None = None
 
-    metric_titles, lower_is_better = held_out.METRIC_TITLES, held_out.LOWER_IS_BETTER
-    level, most_classes = held_out.LEVEL, MOST_CLASSES
+    metric_titles, lower_is_better = results.METRIC_TITLES, results.LOWER_IS_BETTER
+    level, most_classes = results.LEVEL, MAX_CLASSES
     decimals_for = staticmethod(decimals_for)
 
     @property
@@ -58,7 +185,7 @@ class ModelView:
 
     @cached_property
     def matrices(self) -> list[Associations]:
-        labels = classes_by_size(self.model)[:MOST_CLASSES] if self.several else [None]
+        labels = classes_by_size(self.model)[:MAX_CLASSES] if self.several else [None]
         return [Associations.of(self.model, self.outline, label) for label in labels]
 
     @cached_property
@@ -69,7 +196,7 @@ class ModelView:
 
     @cached_property
     def pairs(self) -> list[tuple[int, int, float]]:
-        return [] if self.several else self.matrices[0].pairs(MOST_DIMENSIONS)
+        return [] if self.several else self.matrices[0].pairs(MAX_DIMENSIONS)
 
     @cached_property
     def concepts(self) -> list[Node]:
@@ -113,8 +240,6 @@ class ModelView:
 def model_page(model: Model, source: Any, rows: bool, refit: bool | None, title: str | None) -> str:
     db = None if source is None else model.open(source)
     if db is not None and refit is not False:
-        from mrfcm.report.completing import completed
-
         model = completed(model, db, in_full=bool(refit))
     view = ModelView(model, db, rows, title)
     return render_page("model.html", view, {"pairs": view.pairs}, "dagre", ["two_level"])

@@ -10,7 +10,7 @@ from mrfcm.report.rendering import render
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from mrfcm.model.explaining.explanation import Explanation
+    from mrfcm.explain.explanation import Explanation
     from mrfcm.model.model import Model
 
 
@@ -21,15 +21,15 @@ def model_html(model: "Model") -> str:
 
 
 def explanation_html(explanation: "Explanation") -> str:
-    from mrfcm.model.explaining.explanation import REASONS
-    from mrfcm.report.waterfall import Waterfall
+    from mrfcm.explain.explanation import REASONS
+    from mrfcm.report.examples import Waterfall
 
     view = {"waterfall": Waterfall.of(explanation, REASONS), "note": explanation.note}
     return render("notebook_explanation.html", view)
 
 
 def map_html(m: Map) -> str:
-    from mrfcm.report.plots.flat import plot_map
+    from mrfcm.report.figures import plot_map
 
     return render("notebook_map.html", {"map": m, "picture": _as_address(plot_map(m))})
 

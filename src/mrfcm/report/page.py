@@ -1,4 +1,4 @@
-"""A report: one HTML file that works offline."""
+"""Write the HTML page of a model or a flat map."""
 
 import os
 from pathlib import Path
@@ -12,6 +12,20 @@ if TYPE_CHECKING:
     from mrfcm.model.model import Model
 
 SUFFIXES = (".html", ".htm")
+
+
+def read_subject(path: Path, sheet: str | None = None) -> "Model | Map":
+    """A model file may have any name, so it is known by the format that it states."""
+    try:
+        content = path.read_bytes()
+    except OSError:
+        content = b""  # The map reader says what is wrong with the path.
+    if content.lstrip().startswith(b"{"):
+        from mrfcm.model.storage import FORMAT, load
+
+        if f'"{FORMAT}"'.encode() in content:
+            return load(path)
+    return Map.read(path, sheet)
 
 
 def write_report(

@@ -11,7 +11,7 @@ import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from mrfcm.report import palette, text
+from mrfcm.report import style
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
@@ -55,9 +55,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    formats = text.fixed, text.signed, text.percent, text.counted, breakable
+    formats = style.fixed, style.signed, style.percent, style.counted, breakable
     environment.filters |= {each.__name__: each for each in formats}
-    environment.globals |= {"palette": palette, "style": _style, "zip": zip}
+    environment.globals |= {"palette": style, "style": _style, "zip": zip}
     # Unlike the standard encoder, this one writes null for NaN, which a browser can parse.
     environment.policies["json.dumps_function"] = lambda data: msgspec.json.encode(data).decode()
     environment.policies["json.dumps_kwargs"] = {}

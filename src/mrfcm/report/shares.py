@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrfcm.model.explaining.curves import leading_measures
-from mrfcm.model.explaining.parts import Part, parts_of
-from mrfcm.model.levels import Levels
+from mrfcm.explain.contributions import Part, parts_of
+from mrfcm.explain.curves import leading_measures
+from mrfcm.levels.levels import Levels
 
 
 @dataclass(frozen=True, eq=False)

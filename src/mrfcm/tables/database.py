@@ -8,25 +8,32 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from mrfcm.arrays import Ints
-from mrfcm.cells.frames import to_arrow
+from mrfcm.arrays import Floats, Ints
+from mrfcm.cells.read import to_arrow
 from mrfcm.errors import SchemaError, UnknownNameError
-from mrfcm.tables.amending import ignoring, reading_as, retargeted, with_target, with_task
-from mrfcm.tables.binding import Tables, aligned, columns_of
-from mrfcm.tables.encoded import Categories, Link, Table, Target
-from mrfcm.tables.encoding import encode_table
+from mrfcm.lazy import lazy
+from mrfcm.memory import Memory, MemoryLike
+from mrfcm.tables.encoded import Categories, Link, Table, Target, Times
+from mrfcm.tables.encoding import encode_table, encode_target, read_numbers, task_of
 from mrfcm.tables.entities import find_rows, keys_of
-from mrfcm.tables.large.memory import Memory, MemoryLike
-from mrfcm.tables.large.sizing import is_spark, is_too_large
-from mrfcm.tables.lazy import lazy
+from mrfcm.tables.infer.schema import resolve
 from mrfcm.tables.links import Joins, follow_links, report_orphans, still_valid
-from mrfcm.tables.names import find, split_name
-from mrfcm.tables.needs import narrowed
+from mrfcm.tables.names import find, match, split_name
 from mrfcm.tables.raw import RawTable
-from mrfcm.tables.resolve import resolve
 from mrfcm.tables.schema import Schema, SchemaLike, as_names, load_schema
-from mrfcm.tables.sources.opening import own_schema, read_source
-from mrfcm.tables.target import encode_target, task_of
+from mrfcm.tables.schema_edits import (
+    Tables,
+    aligned,
+    columns_of,
+    ignoring,
+    narrowed,
+    reading_as,
+    retargeted,
+    with_target,
+    with_task,
+)
+from mrfcm.tables.sources.open import own_schema, read_source
+from mrfcm.tables.sources.sizing import is_spark, is_too_large
 
 
 class Database:
@@ -97,7 +104,7 @@ class Database:
     @classmethod
     def _read(cls, source: Any, declared: Schema, pinned: bool, memory: Memory) -> "Database":
         if is_spark(source) or is_too_large(source, declared, pinned, memory):
-            from mrfcm.tables.large.opening import open_large
+            from mrfcm.large.database import open_large
 
             return open_large(source, declared, pinned, memory)
         read = read_source(source, declared, only_named=pinned)
@@ -261,3 +268,31 @@ class Database:
 
 def _raw_tables(frames: Mapping[str, pa.Table]) -> Tables:
     return {name: RawTable.of(frame) for name, frame in frames.items()}
+
+
+def column_of(db: Database, table: str, name: str) -> str:
+    """Resolve "column" or "table.column" within one table."""
+    names = db.column_names(table)
+    if match(name, names) or "." not in name:
+        return find("column", name, names, f"table {table!r}")
+    owner, column = db.split_name(name)
+    if owner != table:
+        raise SchemaError(f"{name} is not a column of {table}, which is where it must be.")
+    return column
+
+
+def numbers_of(db: Database, table: str, column: str) -> Floats:
+    raw = RawTable.of(db.frames[table].select([column]))
+    return read_numbers(table, column, raw, db.schema.tables[table]).values
+
+
+def time_style(db: Database, table: str) -> str | None:
+    """How a table writes its time."""
+    section = db.schema.tables[table]
+    return section.format_of(section.time_column or "")
+
+
+def times_of(db: Database, table: str) -> Floats | None:
+    """When each of a table's rows became known, if it has a time."""
+    column = db.tables[table].columns.get(db.tables[table].time or "")
+    return column.values if isinstance(column, Times) else None

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrfcm.arrays import Bools, Floats, Ints
-from mrfcm.cells.parsed import cast_chunks
+from mrfcm.cells.dates import parse_times, seconds_of
+from mrfcm.cells.numbers import cast_chunks
 from mrfcm.cells.text import (
     NEVER_A_VALUE,
     as_text,
@@ -22,9 +23,8 @@ from mrfcm.cells.text import (
     tidy,
     whole,
 )
-from mrfcm.cells.times import parse_times, seconds_of
+from mrfcm.lazy import lazy
 from mrfcm.tables.encoded import NO_KEY, ORPHAN
-from mrfcm.tables.lazy import lazy
 
 # A table with a slot for every integer in the keys' range beats hashing, while it stays this small.
 SLOTS_PER_ROW = 8

@@ -1,31 +1,230 @@
 """Make a target from events: did something happen to each entity, within a horizon?"""
 
 import os
+import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from mrfcm.arrays import Floats, Ints
-from mrfcm.errors import DataError, SchemaError, SettingError
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.cells.dates import DAY
+from mrfcm.errors import DataError, SchemaError, SettingError, UnknownNameError
 from mrfcm.progress import notes
-from mrfcm.tables.asking import existing, with_questions
-from mrfcm.tables.binding import foreign_key
-from mrfcm.tables.columns import column_of, numbers_of, times_of
-from mrfcm.tables.cutoffs import with_chosen_times, with_related_times
-from mrfcm.tables.database import Database
-from mrfcm.tables.events import Events, find_events, meeting
-from mrfcm.tables.labels_calendar import Calendar
-from mrfcm.tables.labels_folder import TABLE, check_free, write_folder
+from mrfcm.tables.database import Database, column_of, numbers_of, time_style, times_of
+from mrfcm.tables.durations import Span, SpanLike, read_moment, show_moment
+from mrfcm.tables.encoded import Link
+from mrfcm.tables.infer.cutoffs import with_chosen_times, with_related_times
+from mrfcm.tables.label_table import TABLE, check_free, existing, with_questions, write_folder
 from mrfcm.tables.names import find, match
 from mrfcm.tables.schema import Schema, TableSchema, as_names
-from mrfcm.tables.spans import Span, SpanLike
+from mrfcm.tables.schema_edits import foreign_key
 
-MOST_LABELS = 100_000_000
+_CONDITION = re.compile(r"(.+?)\s*(<=|>=|!=|==?|<|>)\s*(.*)", re.DOTALL)
+_ORDERS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+
+MAX_CUTOFFS = 10_000
+STRAY_SHARE = 0.01
+
+MAX_LABELS = 100_000_000
 CUTOFF = "cutoff"
 
 _NAMES = {"none": "no_{}", "any": "any_{}", "count": "{}_count", "sum": "total_{}"}
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """A row for each row of `table`."""
+
+    table: str
+    owners: Ints  # rows of the entities' table; negative where there is none
+    times: Floats
+    style: str | None  # how the data writes these times
+
+    @cached_property
+    def order(self) -> Ints:
+        """The events that have an owner and a time, earliest first."""
+        usable = np.flatnonzero((self.owners >= 0) & ~np.isnan(self.times))
+        return usable[np.argsort(self.times[usable])]
+
+    @cached_property
+    def sorted_times(self) -> Floats:
+        return self.times[self.order]
+
+    def totals(self, start: float, end: float, size: int, values: Floats | None = None) -> Floats:
+        """Count each entity's events from `start` until just before `end`, or add their values."""
+        rows = self.order[slice(*np.searchsorted(self.sorted_times, [start, end]))]
+        weights = None if values is None else values[rows]
+        return np.bincount(self.owners[rows], weights, size).astype(float)
+
+
+def find_events(db: Database, entity: str, table: str, via: str | None = None) -> Events:
+    """Follow keys from `table` up to `entity`. Rows without a time take a parent's on the way."""
+    chain = _chain(db, entity, table, via)
+    rows: Ints = np.arange(db.tables[table].size)
+    found = None
+    for link in chain:
+        if found is None and (times := times_of(db, link.child)) is not None:
+            found = np.append(times, [np.nan] * 2)[rows], time_style(db, link.child)
+        rows = np.append(link.parent_rows, [-1, -1])[rows]
+    if found is None:
+        raise SchemaError(
+            f"Table {table!r} has no time, so its rows are not events. Give --time {table}.COLUMN, "
+            f"or set time under [tables.{table}] in schema.toml."
+        )
+    return Events(table, rows, *found)
+
+
+def meeting(db: Database, table: str, conditions: Sequence[str]) -> Bools:
+    """The rows that meet every condition, such as "status=paid,sent" or "amount>100".
+
+    An empty cell meets none, as in SQL.
+    """
+    met = np.ones(db.tables[table].size, bool)
+    for condition in conditions:
+        parts = _CONDITION.fullmatch(condition.strip())
+        if parts is None:
+            raise SettingError(f"Cannot read the condition {condition!r}. Write it as status=paid.")
+        column, sign, value = column_of(db, table, parts[1]), parts[2], parts[3].strip("'\"")
+        if sign in _ORDERS:
+            met &= _ORDERS[sign](numbers_of(db, table, column), _number(value, condition))
+        elif column in (db.schema.tables[table].numeric or ()):
+            numbers = numbers_of(db, table, column)
+            listed = np.isin(numbers, [_number(each, condition) for each in value.split(",")])
+            met &= ~np.isnan(numbers) & (listed != (sign == "!="))
+        else:
+            met &= _among(db, table, column, value, wanted=sign != "!=")
+    return met
+
+
+def _among(db: Database, table: str, column: str, value: str, wanted: bool) -> Bools:
+    cells = db.categories(table, column)
+    labels = list(cells.labels)
+    names = [value] if value in labels else [each.strip() for each in value.split(",")]
+    for name in names:
+        if name not in labels:
+            raise UnknownNameError.among("value", name, labels, f"{table}.{column}")
+    listed = np.isin(cells.codes, [labels.index(name) for name in names])
+    return np.asarray((cells.codes >= 0) & (listed == wanted))
+
+
+def _number(text: str, condition: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise SettingError(f"In the condition {condition!r}, {text!r} is not a number.") from None
+
+
+def _chain(db: Database, entity: str, table: str, via: str | None) -> list[Link]:
+    """The shortest way up, among those through the key `via`."""
+    chains = [[link] for link in db.links if link.child == table]
+    while chains:
+        arrived = [chain for chain in chains if chain[-1].parent == entity]
+        arrived = [c for c in arrived if via is None or any(via in _names(link) for link in c)]
+        if len(arrived) == 1:
+            return arrived[0]
+        if arrived:
+            shared = set(arrived[0]).intersection(*arrived)
+            keys = (next(link for link in c if link not in shared) for c in arrived)
+            choices = " or ".join(f"--via {_names(link)[-1]}" for link in keys)
+            raise SchemaError(f"Several keys lead from {table} to {entity}. Give {choices}.")
+        chains = [
+            [*chain, link]
+            for chain in chains
+            for link in db.links
+            if link.child == chain[-1].parent
+            and link.parent not in (e.child for e in chain)
+            and link.parent != link.child
+        ]
+    raise SchemaError(
+        f"No foreign key leads from {table} to {entity}{f' through {via}' if via else ''}. "
+        "`mrfcm inspect` shows the links that were found."
+    )
+
+
+def _names(link: Link) -> tuple[str, str]:
+    return link.columns[0], f"{link.child}.{link.columns[0]}"
+
+
+@dataclass(frozen=True)
+class Calendar:
+    events: Events
+    horizon: Span
+    start: float | None  # the first cut-off, if the user gave one
+    end: float  # the events are complete until this
+
+    @classmethod
+    def covering(cls, events: Events, horizon: Span, start: object, end: object) -> "Calendar":
+        """Without `end`, the data is taken to be complete until its last event."""
+        times, style = events.sorted_times, events.style
+        if not len(times):
+            raise DataError(f"No row of {events.table} has both a time and an entity.")
+        if undated := int(np.isnan(events.times[events.owners >= 0]).sum()):
+            notes.warning(f"{events.table}: rows without a time count for no label: {undated:,}.")
+        few = int(np.ceil(STRAY_SHARE * (len(times) - 1) / 2))
+        early, late = times[few], times[-1 - few]
+        reach = max(late - early, 2 * horizon.length)
+        if start is None and early - times[0] > reach:
+            raise _stray(events, times[0], "before", "--start")
+        if end is None and times[-1] - late > reach:
+            raise _stray(events, times[-1], "after", "--end")
+        first = None if start is None else read_moment(start, style, "--start")
+        last = times[-1] if end is None else read_moment(end, style, "--end")
+        if last > horizon.added(times[-1]):
+            raise SettingError(
+                f"--end is more than a horizon after the last row of {events.table}, "
+                f"{show_moment(times[-1], style)}, so some windows would hold no data."
+            )
+        return cls(events, horizon, first, float(last))
+
+    def cutoffs(self, every: Span) -> Floats:
+        """Count forward from `start`, or else back from the latest that the data allows."""
+        first = self.events.sorted_times[0]
+        origin = self._latest(every) if self.start is None else self.start
+        length = origin - first if self.start is None else self.end - origin
+        if not every.length or length / every.length > MAX_CUTOFFS:
+            raise SettingError(
+                f"--every {every.text} gives over {MAX_CUTOFFS:,} cut-offs. Give a longer one."
+            )
+        steps = np.arange(length / every.length + 2)
+        cutoffs = every.added(np.array([origin]), -steps[::-1] if self.start is None else steps)
+        cutoffs = cutoffs[(cutoffs > first) & (self.horizon.added(cutoffs) <= self.end)]
+        if not len(cutoffs):
+            since, until = (show_moment(each, self.events.style) for each in (first, self.end))
+            raise DataError(
+                f"{self.events.table} runs from {since} to {until}, which leaves no cut-off with "
+                f"rows before it and {self.horizon.text} after it. Give a shorter horizon"
+                f"{'' if self.start is None else ', or another --start'}."
+            )
+        return np.asarray(cutoffs)
+
+    def _latest(self, every: Span) -> float:
+        """On a round time: the first of a month, midnight, or a multiple of a shorter step."""
+        latest = float(self.horizon.added(self.end, -1))
+        if every.months:
+            return float(
+                np.datetime64(int(latest), "s").astype("M8[M]").astype("M8[s]").astype(int)
+            )
+        return latest - latest % (min(every.seconds, DAY) or DAY)
+
+
+def _stray(events: Events, moment: float, side: str, option: str) -> DataError:
+    return DataError(
+        f"{events.table} has a row dated {show_moment(moment, events.style)}, long {side} the "
+        f"rest, so it is unclear what time the data covers. Correct it, or give {option} DATE."
+    )
+
+
+def by_cutoff(db: Database) -> list[tuple[str, int, float]]:
+    """Each cut-off of a table that `label` made, with the number of its labels and their total."""
+    name = db.target_table
+    cutoffs, places = np.unique(np.asarray(times_of(db, name)), return_inverse=True)
+    totals = np.bincount(places, numbers_of(db, name, db.target.column))
+    shown = (show_moment(cutoff, time_style(db, name)) for cutoff in cutoffs)
+    return list(zip(shown, np.bincount(places).tolist(), totals.tolist(), strict=True))
 
 
 def label(
@@ -133,7 +332,7 @@ def _subjects(
             f"{entity} has no time, so each row is labelled even at cut-offs before it existed. "
             "--active-within keeps to those seen lately."
         )
-    if size * len(cutoffs) > MOST_LABELS * (1 if lately is None else 10):
+    if size * len(cutoffs) > MAX_LABELS * (1 if lately is None else 10):
         raise SettingError(
             f"{size:,} entities at {len(cutoffs):,} cut-offs are too many to label. "
             "Give a longer --every, or a later --start."

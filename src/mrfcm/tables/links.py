@@ -9,17 +9,17 @@ import pyarrow as pa
 from mrfcm.arrays import Ints
 from mrfcm.errors import DataError, SchemaError
 from mrfcm.progress import notes
-from mrfcm.tables.binding import Tables, columns_of, parent_of
 from mrfcm.tables.encoded import NO_KEY, ORPHAN, Link
 from mrfcm.tables.keys import join, repeated_rows
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.schema import Names, Schema
+from mrfcm.tables.schema_edits import Tables, columns_of, parent_of
 
 # Each link's result, under the columns on both its sides.
 Joins = dict[tuple[Cells, ...], Ints]
 
 # With fewer keys than this, it may be chance that none of them has a parent.
-FEWEST_TO_JUDGE = 5
+MIN_TO_JUDGE = 5
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def report_orphans(links: Iterable[Link], schema: Schema, tables: Tables, strict
 def note_orphans(orphans: Orphans, parent: str, to: Names, unmatched: RawTable | None) -> None:
     """`unmatched` holds the parent's first rows, if the link is to be refused for finding none."""
     label = f"{orphans.child}.{', '.join(orphans.columns)}"
-    if unmatched is not None and unmatched.size and orphans.count >= FEWEST_TO_JUDGE:
+    if unmatched is not None and unmatched.size and orphans.count >= MIN_TO_JUDGE:
         raise SchemaError(
             f"{label}: none of its {orphans.count:,} values is in {parent}.{', '.join(to)} "
             f"(such as {orphans.example}, against {unmatched.show(to, 0)}). "

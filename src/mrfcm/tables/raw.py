@@ -10,13 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrfcm.arrays import Ints
-from mrfcm.cells.numbers import parse_numbers
-from mrfcm.cells.parsed import Parsed
+from mrfcm.cells.dates import ORDERS, parse_times, seconds_of, style_of_numbers, times_of_numbers
+from mrfcm.cells.numbers import Parsed, parse_numbers
 from mrfcm.cells.text import MISSING, NEVER_A_VALUE, as_text, is_text, spell, tidy_label, whole
-from mrfcm.cells.times import ORDERS, parse_times, seconds_of, style_of_numbers, times_of_numbers
+from mrfcm.lazy import lazy
 from mrfcm.tables.encoded import Categories
 from mrfcm.tables.keys import Key, key_of
-from mrfcm.tables.lazy import lazy
 
 Kind = Literal["integer", "float", "time", "truth", "category", "text", "other"]
 Item = TypeVar("Item")

@@ -7,20 +7,20 @@ from itertools import dropwhile
 import numpy as np
 import pyarrow as pa
 
-from mrfcm.cells.grid import Grid
+from mrfcm.cells.sheet import Grid
 from mrfcm.errors import DataError, FileError, UnknownNameError
+from mrfcm.maps.concepts import folded, matching_key
 from mrfcm.maps.files.weights import (
-    MOST_TITLE_ROWS,
+    MAX_TITLE_ROWS,
     SHEET_ERRORS,
     is_number_like,
     is_text,
     to_weights,
 )
 from mrfcm.maps.map import Map
-from mrfcm.maps.names import folded, matching_key
 from mrfcm.progress import notes
 
-MOST_WRITTEN_CONCEPTS = 5000
+MAX_WRITTEN_CONCEPTS = 5000
 LAYOUTS = (
     "Give a square matrix with the concepts' names along the top and down the side, "
     "or the columns source, target and weight."
@@ -77,7 +77,7 @@ class MatrixCells:
     def _find_corner(self) -> Place | None:
         """The cell with the most labels both in its row and below it, if those are most."""
         best, most = None, 0
-        tops = {row: [folded(c) for c in self.cells[row]] for row in self.rows[:MOST_TITLE_ROWS]}
+        tops = {row: [folded(c) for c in self.cells[row]] for row in self.rows[:MAX_TITLE_ROWS]}
         for column in self._possible_label_columns():
             down = {row: folded(self.cells[row][column]) for row in self.rows}
             for row, cells in tops.items():
@@ -205,9 +205,9 @@ def _numbered(corner: str, across: list[str], below: list[str]) -> bool:
 
 def matrix_table(m: Map) -> pa.Table:
     """The table to write: an empty corner, and the labels along the top and down the side."""
-    if len(m.concepts) > MOST_WRITTEN_CONCEPTS:
+    if len(m.concepts) > MAX_WRITTEN_CONCEPTS:
         raise FileError(
-            f"A matrix of more than {MOST_WRITTEN_CONCEPTS:,} concepts is too large to write. "
+            f"A matrix of more than {MAX_WRITTEN_CONCEPTS:,} concepts is too large to write. "
             "Write an edge list or .json instead."
         )
     dense = m.weights if isinstance(m.weights, np.ndarray) else m.weights.toarray()

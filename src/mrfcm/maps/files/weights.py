@@ -8,7 +8,7 @@ from mrfcm.arrays import Floats
 from mrfcm.cells.values import to_numbers
 from mrfcm.errors import DataError
 
-MOST_TITLE_ROWS = 20
+MAX_TITLE_ROWS = 20
 NO_EDGE = frozenset(["", "-", "\u2013", "\u2014"])
 SHEET_ERRORS = frozenset(["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"])
 

@@ -11,15 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.cells.frames import to_arrow
-from mrfcm.cells.header import find_header
 from mrfcm.cells.numbers import parse_numbers
-from mrfcm.cells.read import PARQUET_SUFFIXES, read_grids, read_tables, suffix_of
+from mrfcm.cells.read import PARQUET_SUFFIXES, read_grids, read_tables, suffix_of, to_arrow
+from mrfcm.cells.sheet import find_header
 from mrfcm.cells.text import as_text, is_text
 from mrfcm.cells.values import CellError
 from mrfcm.errors import DataError, UnknownNameError
-from mrfcm.maps.names import matching_key
-from mrfcm.maps.series.clock import (
+from mrfcm.maps.concepts import matching_key
+from mrfcm.maps.series.series import Block, Layout
+from mrfcm.maps.series.time_column import (
     index_is_time,
     may_be_time,
     may_be_years,
@@ -27,7 +27,6 @@ from mrfcm.maps.series.clock import (
     read_times,
     time_columns,
 )
-from mrfcm.maps.series.timeline import Block, Layout
 from mrfcm.progress import notes
 
 _SERIES = re.compile(

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from mrfcm.errors import FileError
-from mrfcm.tables.binding import foreign_key, ignored_tables, named_columns
-from mrfcm.tables.date_names import sounds_like_time
-from mrfcm.tables.discovery.hints import Hint, hint_for
+from mrfcm.tables.infer.key_names import Hint, hint_for
+from mrfcm.tables.infer.lexicon import sounds_like_time
 from mrfcm.tables.names import fold, match
-from mrfcm.tables.needs import connected
 from mrfcm.tables.schema import Names, Schema, TableSchema, as_names, one_or_many
-from mrfcm.tables.sources.source import MOST_TABLES, Source, refuse_above
+from mrfcm.tables.schema_edits import connected, foreign_key, ignored_tables, named_columns
+from mrfcm.tables.sources.source import MAX_TABLES, Source, refuse_above
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ def read_catalog(
     if not catalog:
         raise FileError("The database has no tables that this user can see.")
     names = _needed_tables(catalog, schema, only_named)
-    refuse_above(MOST_TABLES, len(names), "tables to read")
+    refuse_above(MAX_TABLES, len(names), "tables to read")
     columns = {name: catalog[name].columns for name in names}
     if sparing or only_named:
         columns = {name: _needed_columns(name, catalog, schema, only_named) for name in names}

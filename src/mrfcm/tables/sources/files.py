@@ -1,4 +1,4 @@
-"""A folder of files, or one file."""
+"""Folders and files as sources, leaving out the results that commands wrote among them."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -7,9 +7,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from mrfcm.cells.grid import Grid
-from mrfcm.cells.header import HEAD_ROWS
-from mrfcm.cells.layout import table_of
 from mrfcm.cells.read import (
     TEXT_SUFFIXES,
     WORKBOOK_SUFFIXES,
@@ -19,14 +16,18 @@ from mrfcm.cells.read import (
     stem_of,
     suffix_of,
 )
+from mrfcm.cells.sheet import HEAD_ROWS, Grid, table_of
 from mrfcm.errors import FileError
 from mrfcm.progress import notes
-from mrfcm.tables.binding import ignored_tables
-from mrfcm.tables.discovery.hints import is_key_name
+from mrfcm.tables.infer.key_names import is_key_name
 from mrfcm.tables.names import find, match
 from mrfcm.tables.schema import Schema, TableSchema
-from mrfcm.tables.sources.results import kind_of_result
-from mrfcm.tables.sources.source import MOST_TABLES, Source, refuse_above
+from mrfcm.tables.schema_edits import ignored_tables
+from mrfcm.tables.sources.source import MAX_TABLES, Source, refuse_above
+
+_AFTER_PREDICTION = ("p_", "reason_", "contribution_", "decision")
+_OF_ONE_EXPLANATION = {"dimension", "column", "measure", "value", "concept", "degree"}
+MAX_KEY_PARTS = 3  # before a prediction that no other column marks as ours
 
 Reader = Callable[[Path], dict[str, pa.Table]]  # of a file that is no workbook
 
@@ -36,10 +37,37 @@ _DEFAULT_SHEET = re.compile(r"(sheet|tabelle|feuil|hoja|foglio|blad|лист) ?\
 _NOT_TABLES = ("readme", "license", "licence", "notes", "requirements", "changelog", "source")
 
 
+def kind_of_result(frame: pa.Table) -> str | None:
+    """Say what a table holds if it is a result, which would give its entities' labels away.
+
+    Large files are known by their columns alone.
+    """
+    names = frame.column_names
+    if "prediction" in names[1:]:
+        at = names.index("prediction")
+        rest = names[at + 1 :]
+        if all(n.startswith(_AFTER_PREDICTION) for n in rest) and (rest or at <= MAX_KEY_PARTS):
+            return "a model's predictions"
+    if {"score", "base", "rest"} <= set(names):
+        after = names[names.index("rest") + 1 :]
+        if all(name.startswith("from_") for name in after):
+            return "explanations"
+    if names[:1] + names[-1:] == ["dimension", "contribution"] and (
+        set(names[:-1]) <= _OF_ONE_EXPLANATION
+    ):
+        return "an explanation"
+    if names[-3:] == ["score_before", "score_after", "score_change"] and "change" in names:
+        return "a what-if"
+    if names[:3] == ["line", "measure", "at"] and "half_life_days" in names:
+        return "a scorecard"
+    is_square = len(names) > 1 and frame.num_rows == len(names) - 1
+    return "a map" if is_square and frame.column(0).to_pylist() == names[1:] else None
+
+
 def read_folder(folder: Path, schema: Schema, only_named: bool, read: Reader) -> Source:
     """Read the files that the schema names and, unless `only_named`, every other table too."""
     paths = table_files(folder)
-    refuse_above(MOST_TABLES, len(paths), f"tables in {folder}")
+    refuse_above(MAX_TABLES, len(paths), f"tables in {folder}")
     stems = {stem_of(path): path.name for path in paths}
     files = _named_files(folder, schema, stems, only_named)
     frames = _read_named(folder, files, read)

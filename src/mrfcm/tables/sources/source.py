@@ -8,9 +8,9 @@ import pyarrow as pa
 from mrfcm.errors import DataError
 from mrfcm.tables.schema import Schema
 
-MOST_TABLES = 1000
-MOST_COLUMNS = 20_000
-MOST_ROWS = 2**31 - 1
+MAX_TABLES = 1000
+MAX_COLUMNS = 20_000
+MAX_ROWS = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class Source:
 
     def __post_init__(self) -> None:
         for name, frame in self.frames.items():
-            refuse_above(MOST_COLUMNS, frame.num_columns, f"columns in table {name!r}")
-            refuse_above(MOST_ROWS, frame.num_rows, f"rows in table {name!r}")
+            refuse_above(MAX_COLUMNS, frame.num_columns, f"columns in table {name!r}")
+            refuse_above(MAX_ROWS, frame.num_rows, f"rows in table {name!r}")
 
 
 def refuse_above(limit: int, count: int, what: str) -> None:

@@ -1,0 +1,214 @@
+"""Dates and times as people write them, turned into seconds since 1970 in UTC."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mrfcm.arrays import Bools, Floats
+from mrfcm.cells.numbers import LONG_COLUMN, Parsed, cast_chunks, parse_distinct
+from mrfcm.cells.text import is_missing, matches
+
+DAY = 86_400.0
+YEAR = 365 * DAY
+ORDERS = ("dmy", "mdy", "ymd")
+FIRST_YEAR_OF_1900S = 50  # of two-digit years: 49 is 2049 and 50 is 1950
+SERIAL_OF_1970 = 25_569  # spreadsheets count days from the end of 1899
+
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june", "july"),
+    *("august", "september", "october", "november", "december"),
+)
+_MONTH_NUMBERS = {
+    name[:length]: number for number, name in enumerate(_MONTHS, 1) for length in (3, 4, 9)
+}
+_REWRITES = (
+    (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", ""),
+    (r"(\d)(?:st|nd|rd|th)\b", r"\1"),
+    (r"^(\d{4}) ?[年년] ?(\d+) ?[月월] ?(\d+) ?[日일]", r"\1-\2-\3"),
+    (r"^(\d{4})[-/](\d\d)$", r"\1-\2-01"),
+    (r"^([a-z]{3,9})[- ](\d{4})$", r"\2-\1-01"),
+    (r"^(\d\d)([a-z]{3})(\d{4})", r"\1-\2-\3"),
+    (r"^(\d{4}|\d\d)(\d\d)(\d\d)($|[ t])", r"\1_\2_\3\4"),
+    (r"t(\d\d)(\d\d)(\d\d)", r"t\1:\2:\3"),
+)
+_PARTS = (
+    r"^(?P<a>\d{1,4}|[a-z]{3,9})(?P<mark>[-/._ ]) ?(?P<b>\d{1,2}|[a-z]{3,9})[-/._, ]{1,2}"
+    r"(?P<c>\d{1,4})(?:(?:t|,? +|:)(?P<hour>\d{1,2}):(?P<minute>\d\d)"
+    r"(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?"
+    r"(?:(?P<side>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?)?$"
+)
+
+
+def seconds_of(cells: pa.ChunkedArray) -> Floats:
+    """Convert typed dates. Times without a zone are taken as UTC."""
+    if not pa.types.is_timestamp(cells.type):
+        cells = cells.cast(pa.timestamp("s"), safe=False)
+    ticks = cells.cast(pa.int64())
+    per_second = _PER_SECOND[cells.type.unit]
+    if per_second > 10**6:
+        # Nanoseconds overflow a float's 53 bits, and one instant must be one number in any unit.
+        ticks, per_second = pc.divide(ticks, 1000), 10**6
+    return np.asarray(ticks.to_numpy() / per_second)
+
+
+def parse_times(cells: pa.ChunkedArray, order: str | None = None) -> Parsed:
+    """Read a column of text. `order` says where day, month and year stand in 01/02/03."""
+    for zone in (None, "UTC"):
+        standard = cast_chunks(cells, pa.timestamp("us", zone))
+        if standard is not None:
+            return Parsed(seconds_of(standard))
+    parse = partial(_parse, order=order)
+    return (len(cells) > LONG_COLUMN and _parse_apart(cells, parse)) or parse_distinct(cells, parse)
+
+
+def _parse_apart(cells: pa.ChunkedArray, parse: Callable[[pa.Array], Parsed]) -> Parsed | None:
+    """Moments seldom repeat, but their dates and their times of day do: parse those apart."""
+    halves = pc.split_pattern(cells, " ", max_splits=1)
+    if pc.min(pc.list_value_length(halves)).as_py() != 2:
+        return None
+    dates = parse_distinct(pc.list_element(halves, 0), parse)
+    if dates.failed is not None:
+        return None
+    clocks = parse_distinct(
+        pc.list_element(halves, 1),
+        lambda clocks: parse(pc.utf8_replace_slice(clocks, 0, 0, "1970-01-01 ")),
+    )
+    return replace(dates, values=dates.values + clocks.values) if clocks.failed is None else None
+
+
+def times_of_numbers(numbers: Floats, style: str) -> Floats:
+    """Read numbers as 2024, 202401, 20240131 or a count of some unit. NaN where they cannot be."""
+    if style == "year":
+        year = np.floor(numbers)
+        return _midnight(year, 1.0, 1.0) + (numbers - year) * YEAR
+    if style == "ymd":
+        year, rest = np.divmod(numbers, 10_000)
+        return _midnight(_full_year(year), *np.divmod(rest, 100))
+    if style == "ym":
+        return _midnight(*np.divmod(numbers, 100), 1.0)
+    if style == "serial":
+        return np.asarray(np.round((numbers - SERIAL_OF_1970) * DAY))
+    return numbers * {"days": DAY, "seconds": 1.0, "milliseconds": 1e-3}[style]
+
+
+def style_of_numbers(numbers: Floats) -> str:
+    """Tell from their range how numbers that are known to be times count time."""
+    low, high = np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)
+    if 1500 <= low <= high <= 2200:
+        return "year"
+    if 15_000 <= low <= high <= 60_000:
+        return "serial"
+    if 190_001 <= low <= high <= 210_012 and _all_fit(numbers, "ym"):
+        return "ym"
+    is_packed = 100_101 <= low <= high <= 991_231 or 15_000_101 <= low <= high <= 99_991_231
+    if is_packed and _all_fit(numbers, "ymd"):
+        return "ymd"
+    return "milliseconds" if high > 1e11 else "seconds" if high > 1e8 else "days"
+
+
+def _all_fit(numbers: Floats, style: str) -> bool:
+    return np.array_equal(np.isnan(times_of_numbers(numbers, style)), np.isnan(numbers))
+
+
+def _parse(cells: pa.Array, order: str | None) -> Parsed:
+    missing = is_missing(cells)
+    text = pc.replace_substring(pc.utf8_lower(cells), "\u202f", " ")
+    for pattern, replacement in _REWRITES:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    found = pc.extract_regex(text, _PARTS)
+    parts = dict(zip(found.type.names, found.flatten(), strict=True))
+    readings, open_rows = _readings(parts)
+    clock = _clock(parts)
+    if order in ORDERS:
+        best, rivals = order, []
+    else:
+        read = {each: np.count_nonzero(~np.isnan(days)) for each, days in readings.items()}
+        best, *rivals = _plausible(
+            {o: readings[o] for o in ORDERS if read[o] == max(read.values())}
+        )
+        if not matches(parts["mark"], "[^.]")[open_rows].any() and best == "dmy":
+            rivals = []  # Those who write 01.02.2020 put the day first.
+    values = readings[best] + clock
+    differs = [np.flatnonzero(np.abs(readings[each] - readings[best]) > 0) for each in rivals]
+    doubt = next((int(rows[0]) for rows in differs if len(rows)), None)
+    proven = best if open_rows.any() and not rivals else None
+    return Parsed(values, np.isnan(values) & ~missing, proven, doubt)
+
+
+def _plausible(readings: dict[str, Floats]) -> list[str]:
+    """31/01/20 could be in 2031, but days taken for years scatter many dates over three decades."""
+    spans = {
+        order: float(np.ptp(known))
+        for order, days in readings.items()
+        if len(known := np.unique(days[~np.isnan(days)])) >= 10
+    }
+    if "ymd" not in spans:
+        return list(readings)
+    return [
+        order for order, span in spans.items() if span < max(20 * YEAR, 3 * min(spans.values()))
+    ]
+
+
+def _readings(parts: dict[str, pa.Array]) -> tuple[dict[str, Floats], Bools]:
+    """Give each row's midnight under each order, and the rows that show no order of their own."""
+    a, b, c = (_number(parts[name], np.nan) for name in "abc")
+    named_a, named_b = (matches(parts[name], "[a-z]+") for name in "ab")
+    year_first = matches(parts["a"], r"\d{4}") | matches(parts["mark"], "_")
+    first_year, last_year = _year(parts["a"], a), _year(parts["c"], c)
+    plain = {
+        "dmy": _midnight(last_year, b, a),
+        "mdy": _midnight(last_year, a, b),
+        "ymd": _midnight(first_year, b, c),
+    }
+    shown = [year_first, named_a, named_b]
+    choices = [plain["ymd"], plain["mdy"], plain["dmy"]]
+    readings = {order: np.select(shown, choices, days) for order, days in plain.items()}
+    return readings, ~np.any(shown, axis=0) & ~np.isnan(a)
+
+
+def _clock(parts: dict[str, pa.Array]) -> Floats:
+    hour, minute, second, zone_hour, zone_minute = (
+        _number(parts[name], 0.0)
+        for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
+    )
+    valid = (hour <= 24) & (minute < 60) & (second < 61)
+    half = matches(parts["half"], "[ap]m")
+    hour = np.where(half, hour % 12 + 12 * matches(parts["half"], "pm"), hour)
+    zone = (zone_hour * 3600 + zone_minute * 60) * np.where(matches(parts["side"], "-"), -1, 1)
+    return np.where(valid, hour * 3600 + minute * 60 + second - zone, np.nan)
+
+
+def _number(part: pa.Array, absent: float) -> Floats:
+    """Read digits or a month's name."""
+    coded = pc.dictionary_encode(part, null_encoding="encode")
+    numbers = [
+        float(text.replace(",", ".")) if text and text[0].isdigit() else _MONTH_NUMBERS.get(text)
+        for text in coded.dictionary.to_pylist()
+    ]
+    known = np.array([absent if number is None else number for number in numbers], np.float64)
+    return np.asarray(known[coded.indices.to_numpy()])
+
+
+def _year(part: pa.Array, number: Floats) -> Floats:
+    written = [matches(part, r"\d{4}"), matches(part, r"\d\d")]
+    return np.select(written, [number, _full_year(number)], np.nan)
+
+
+def _full_year(year: Floats) -> Floats:
+    return np.where(
+        year < FIRST_YEAR_OF_1900S, year + 2000, np.where(year < 100, year + 1900, year)
+    )
+
+
+def _midnight(year: Floats, month: Floats | float, day: Floats | float) -> Floats:
+    """Give the start of each date, or NaN where there is no such date."""
+    valid = (year >= 1) & (year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1)
+    valid &= (month + day) % 1 == 0
+    months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).astype("M8[M]")
+    first, after = (each.astype("M8[D]").astype(np.int64) for each in (months, months + 1))
+    return np.where(valid & (day <= after - first), (first + day - 1) * DAY, np.nan)

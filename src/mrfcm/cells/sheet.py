@@ -1,0 +1,257 @@
+"""Find the table on a page: its header, and the titles, totals and remarks around it."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mrfcm.cells.numbers import parse_numbers
+from mrfcm.cells.text import MISSING, flags
+from mrfcm.errors import FileError
+from mrfcm.progress import notes
+
+HEAD_ROWS = 100
+
+_VALUE = re.compile(r"[-+(]?\W?\d[\d.,:/ T+-]*[%)Z]?|[-+]?[\d.,]+[eE][-+]?\d+")
+_YEAR = re.compile(r"(19|20)\d\d(-\d\d)?")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_UNIT_LABEL = re.compile(r"[(\[].*[)\]]|units?|text|date|id", re.I)
+_UNIT = re.compile(r"[(\[].*[)\]]|\D{1,20}[23]?")
+
+UNNAMED = "unnamed"
+
+_TOTAL = re.compile(r"(grand |sub)?totals?\b.*|sum|summe|gesamt|totale|合计|合計|итого", re.I)
+_REMARK = re.compile(r"```|#|\(\d+ rows?( affected)?\)|(source|notes?)\b|\S+( \S+){2}", re.I)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Every row, blank ones too, padded with "" to one width. Cells have no outer spaces."""
+
+    place: str  # "map.csv" or "maps.xlsx, sheet 'Ann'"
+    rows: Sequence[Sequence[str]]
+    separator: str | None = None  # None for a sheet
+    lines: Sequence[int] | None = None  # of a text file: the line on which each row starts
+    widths: Sequence[int] | None = None  # of a text file: the cells of each row before padding
+
+    def address(self, row: int, column: int | None = None) -> str:
+        """Name a row or a cell, counted from 0, as its author sees it.
+
+        >>> Grid("maps.xlsx, sheet 'Ann'", [["a", "b"]]).address(0, 1)
+        "maps.xlsx, sheet 'Ann', cell B1"
+        """
+        if self.lines is not None:
+            line = f"{self.place}, line {self.lines[row]}"
+            return line if column is None else f"{line}, column {column + 1}"
+        if column is None:
+            return f"{self.place}, row {row + 1}"
+        from xlsxwriter.utility import xl_rowcol_to_cell
+
+        return f"{self.place}, cell {xl_rowcol_to_cell(row, column)}"
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]  # "" where a column has none
+    first_row: int  # of the data
+    skipped: tuple[str, ...]  # a note for each kind of row that was passed over
+
+
+def find_header(grid: Grid) -> Header:
+    """Take the first row that names most of the table's columns."""
+    rows = [(at, row) for at, row in enumerate(grid.rows[:HEAD_ROWS]) if any(row)]
+    if not rows:
+        raise FileError(f"{grid.place} is empty: it needs at least a row of column names.")
+    filled = [sum(map(bool, row)) for _, row in rows]
+    usual = max(Counter(filled).items(), key=lambda item: (item[1] * item[0], item[0]))[0]
+    needed = max(usual - 1, math.ceil(usual * 0.7)) if usual > 2 else usual
+    start = next(
+        at
+        for at, (_, row) in enumerate(rows)
+        # Data frames are saved with no name above their index.
+        if filled[at] >= needed or (len(row) == usual and not row[0] and all(row[1:]))
+    )
+    if start and any(_is_value(cell) and not _YEAR.fullmatch(cell) for cell in rows[start][1]):
+        # This is data, under a header with too few names, unless the values number the columns.
+        is_numbered = _is_numbered(rows[start][1][1:]) or _is_numbered(rows[start][1])
+        start -= rows[start - 1][0] + 1 == rows[start][0] and not is_numbered
+    while _is_above_header(rows[start][1], [row for _, row in rows[start + 1 :]]):
+        start += 1
+    at, names = rows[start]
+    below = [row for _, row in rows[start + 1 :]]
+    if _is_data(names, below):
+        raise FileError(f"{grid.address(at)} holds values. Add a row of column names above it.")
+    skipped = [f"{grid.address(at)} is read as the header, under a title."] if start else []
+    if below and _is_units(below[0], below[1:]):
+        at = rows[start + 1][0]
+        skipped.append(f"{grid.address(at)} is read as the columns' units, not as data.")
+    return Header(list(names), at + 1, tuple(skipped))
+
+
+def _is_value(cell: str) -> bool:
+    return _VALUE.fullmatch(cell) is not None
+
+
+def _is_numbered(names: Sequence[str]) -> bool:
+    given = list(filter(None, names))
+    return len(given) > 1 and any(
+        given == [str(first + at) for at in range(len(given))] for first in (0, 1)
+    )
+
+
+def _value_columns(rows: Sequence[Sequence[str]]) -> list[int]:
+    """Find the columns that hold only numbers or dates."""
+    columns = [[cell for cell in column if cell] for column in zip(*rows[:8], strict=True)]
+    return [at for at, cells in enumerate(columns) if cells and all(map(_is_value, cells))]
+
+
+def _is_above_header(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Recognise group names or export details by the fuller row of names that comes next."""
+    if len(below) < 2:
+        return False
+    names = [cell for cell in below[0] if cell]
+    if row[0].endswith(":") or row[0].startswith("#"):
+        return not any(map(_is_value, names)) and bool(_value_columns(below[1:]))
+    over_values = [below[0][at] for at in _value_columns(below[1:])]
+    own = [cell for cell in row if cell]
+    return (
+        bool(over_values)
+        and all(cell.lower() not in MISSING for cell in over_values)
+        and not any(map(_is_value, names))
+        and len(set(names)) == len(names) > len(set(own))
+    )
+
+
+def _is_data(names: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Years, dates and 0, 1, 2 can be names. Other values above every such column cannot."""
+    over_values = [names[at] for at in _value_columns(below)]
+    if (
+        _is_numbered(names)
+        or names == ["0"]
+        or not over_values
+        or not all(map(_is_value, over_values))
+    ):
+        return False
+    return not all(_YEAR.fullmatch(name) for name in over_values) and not (
+        _is_numbered(over_values)
+        or (len(over_values) > 2 and all(map(_DATE.fullmatch, over_values)))
+    )
+
+
+def _is_units(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """A row such as ",EUR,-,kg": words above the columns of numbers, and nothing above others."""
+    columns = _value_columns(below)
+    said = {at: cell for at, cell in enumerate(row) if cell.strip("-")}
+    if not columns or not all(map(_UNIT.fullmatch, said.values())):
+        return False
+    if any(at not in columns and not _UNIT_LABEL.fullmatch(cell) for at, cell in said.items()):
+        return False
+    units = [cell for cell in said.values() if cell.lower() not in MISSING]
+    return len(row) > 1 and len(units) == len(said)
+
+
+def table_of(grid: Grid) -> pa.Table:
+    """Cut the table out of a grid, as columns of text with null for an empty cell."""
+    header = find_header(grid)
+    kept = check_rows(grid, header)
+    for at in range(kept[-1] + 1 if kept else header.first_row, len(grid.rows)):
+        if any(grid.rows[at]):
+            notes.warning("%s is read as a remark, not as data.", grid.address(at))
+    columns = [
+        pa.array([grid.rows[at][column] or None for at in kept], pa.string())
+        for column in range(len(header.names))
+    ]
+    return finish(pa.table(columns, names=header.names), grid, header)
+
+
+def check_rows(grid: Grid, header: Header) -> list[int]:
+    """List the rows of data, and refuse one that does not fit the header."""
+    kept = [at for at in range(header.first_row, len(grid.rows)) if any(grid.rows[at])]
+    width = max(at for at, name in enumerate(header.names) if name) + 1
+    while kept and width > 1 and _is_remark(grid, kept[-1]):
+        kept.pop()
+    if grid.widths is not None:
+        _check_widths(grid, kept, width, grid.widths[header.first_row - 1])
+    return kept
+
+
+def finish(table: pa.Table, grid: Grid, header: Header) -> pa.Table:
+    """Drop blank rows, blank unnamed columns and a row of totals, and name every column once."""
+    for note in header.skipped:
+        notes.warning(note)
+    named = [
+        (name or UNNAMED, column)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if name or column.null_count < len(column)
+    ]
+    names = distinct_names([name for name, _ in named], grid.place)
+    table = pa.table([column for _, column in named], names=names)
+    if all(column.null_count for column in table.columns):
+        table = table.filter(np.any([flags(pc.is_valid(each)) for each in table.columns], axis=0))
+    table = _without_repeated_header(table, grid.place)
+    if _ends_in_totals(table):
+        notes.warning("%s: the last row is read as totals, not as data.", grid.place)
+        table = table.slice(0, len(table) - 1)
+    return table.replace_schema_metadata({"separator": grid.separator or ""})
+
+
+def distinct_names(names: Sequence[str], place: str) -> list[str]:
+    """Number the unnamed columns, and refuse a name that is used twice."""
+    numbered = [f"{name} {at + 1}" if name == UNNAMED else name for at, name in enumerate(names)]
+    for name, count in Counter(numbered).items():
+        if count > 1:
+            raise FileError(f"{place} has {count} columns named {name!r}. Rename all but one.")
+    return numbered
+
+
+def _is_remark(grid: Grid, at: int) -> bool:
+    first, *rest = grid.rows[at]
+    if any(rest) or not _REMARK.match(first):
+        return False
+    set_apart = not any(grid.rows[at - 1])
+    return set_apart or (grid.widths is not None and grid.widths[at] == 1)
+
+
+def _check_widths(grid: Grid, rows: Sequence[int], named: int, written: int) -> None:
+    """A row with too few or too many cells may have them under the wrong names."""
+    assert grid.widths is not None
+    for at in rows:
+        if grid.widths[at] < named or any(grid.rows[at][max(named, written) :]):
+            raise FileError(
+                f"{grid.address(at)} has {grid.widths[at]} cells, but the header has {named}. "
+                f"Give each row a cell for every column, and put quotes around any cell that "
+                f"holds {grid.separator!r}."
+            )
+
+
+def _without_repeated_header(table: pa.Table, place: str) -> pa.Table:
+    """Files that were joined end to end have their header more than once."""
+    repeats = np.full(len(table), table.num_columns > 1)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        repeats &= flags(pc.equal(column, name))
+        if not repeats.any():
+            return table
+    notes.warning("%s repeats its header, and the repeats are not read as data.", place)
+    return table.filter(~repeats)
+
+
+def says_total(table: pa.Table) -> bool:
+    last = ((column[-1].as_py() or "").strip() for column in table.columns if len(column))
+    return _TOTAL.fullmatch(next((cell for cell in last if cell), "")) is not None
+
+
+def _ends_in_totals(table: pa.Table) -> bool:
+    """The last row must say "Total" and some column must add up to it."""
+    if len(table) < 3 or not says_total(table):
+        return False
+    for column in table.columns:
+        if any(map(str.isdigit, column[-1].as_py() or "")):
+            values = parse_numbers(column).values
+            if math.isclose(np.nansum(values[:-1]), values[-1], rel_tol=1e-3):
+                return True
+    return False

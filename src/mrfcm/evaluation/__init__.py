@@ -1,0 +1,1 @@
+"""Held-out scores, and the checks for leakage and drift."""

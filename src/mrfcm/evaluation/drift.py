@@ -1,0 +1,287 @@
+"""What the training inputs looked like, and how new ones differ from them."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.dimensions.bags import Bags, Slices, collect_bags
+from mrfcm.dimensions.fields import Rows, list_fields
+from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.steps import Dimension, Field
+from mrfcm.dimensions.wording import number, source_column
+from mrfcm.levels.levels import LowLevelMap
+from mrfcm.levels.term_map import TermMap
+from mrfcm.tables.encoded import Categories
+
+# Bags under a parent that more entities share than this say little of any one, and can be vast.
+MAX_SHARING = 50
+
+SAMPLED = 1_000
+MAX_LABELS = 2_000
+COMMON_LABELS = 10
+# A category that fewer sampled entities have could name a person, and is not written down.
+MIN_TO_NAME = 5
+MAX_NOTES = 5
+# A share of the entities must move by this much, beyond what sampling would give once in 1,000.
+MIN_SHIFT, KS_CRITICAL_VALUE = 0.1, 1.95
+# A value further out than this many times the training range is likely in another unit.
+FAR = 3
+
+_PLACES = np.linspace(0, 1, 11)
+
+
+@dataclass(frozen=True, eq=False)
+class LatestValues:
+    """One field of one dimension, with a value for each entity: NaN where it has none."""
+
+    field: Field
+    values: Floats  # numbers, or positions in `labels`
+    labels: Sequence[str] | None
+    rows: Ints  # that the values were read from
+
+
+def is_near(graph: Graph, dimension: Dimension) -> bool:
+    """Whether a dimension's rows are the entities' own, or their parents'."""
+    if not dimension.descent:
+        return True
+    anchors = graph.tables[dimension.descent[0].parent].size
+    is_sideways = any(step.table == graph.target.name for step in dimension.descent)
+    is_shared = graph.target.size > MAX_SHARING * anchors
+    return len(dimension.descent) <= 2 and not is_shared and not is_sideways
+
+
+class LastRows:
+    """The latest row of each bag or, where rows have no time, the last in table order."""
+
+    def __init__(self, graph: Graph, dimension: Dimension, entities: Ints) -> None:
+        bags = collect_bags(graph, dimension, entities)
+        self.sizes = bags.slices.sizes
+        self._filled = np.flatnonzero(self.sizes)
+        last, own = bags.slices.ends[self._filled] - 1, np.arange(len(self._filled) + 1)
+        slices = Slices(own[:-1], own[1:], _at(bags.slices.times, last))
+        cutoffs = _at(bags.cutoffs, self._filled)
+        self._rows = Rows(Bags(graph, dimension, bags.rows[last], own, own[:-1], cutoffs, slices))
+
+    def read(self, fields: Sequence[Field]) -> Iterator[LatestValues]:
+        for field in fields:
+            column = self._rows.read(field)
+            values, labels = np.full(len(self.sizes), np.nan), None
+            if isinstance(column, Categories):
+                values[self._filled] = np.where(column.codes < 0, np.nan, column.codes)
+                labels = column.labels
+            else:
+                values[self._filled] = column.values
+            if (known := self._rows.known(field)) is not None:
+                values[self._filled[known >= self._rows.bags.horizons]] = np.nan
+            yield LatestValues(field, values, labels, self._rows.reach(field.via)[1])
+
+
+def _at(values: Floats | None, positions: Ints) -> Floats | None:
+    return None if values is None else values[positions]
+
+
+def spread_sample(size: int, most: int) -> Ints:
+    """Up to `most` positions in random order, the same on every run."""
+    return np.random.default_rng(0).choice(size, min(size, most), replace=False)
+
+
+class Distribution(Struct, frozen=True, omit_defaults=True):
+    """One input over the training entities. Without a field, it is the size of their bags."""
+
+    dimension: int  # its place among the model's
+    field: Field | None
+    empty: float  # the share of entities without a value
+    # The share at or under each of a number's deciles, or that of each common category.
+    shares: tuple[float, ...]
+    deciles: tuple[float, ...] = ()
+    labels: tuple[str, ...] = ()
+
+
+class CategoryChecksums(Struct, frozen=True):
+    """A column's categories as checksums, which tell a new one without listing the old."""
+
+    table: str
+    column: str
+    checksums: tuple[int, ...]
+
+
+class Profile(Struct, frozen=True):
+    """The inputs that a model uses, as they were in training."""
+
+    sampled: int
+    spreads: tuple[Distribution, ...]
+    vocabularies: tuple[CategoryChecksums, ...]
+
+
+def profile(graph: Graph, lows: Sequence[LowLevelMap], entities: Ints) -> Profile:
+    sample = entities[spread_sample(len(entities), SAMPLED)]
+    spreads: list[Distribution] = []
+    columns: set[tuple[str, str]] = set()
+    for at, low in enumerate(lows):
+        dimension, fields = low.dimension, _used_fields(graph, low)
+        columns |= {(dimension.table_at(f.via), f.column) for f in fields}
+        if is_near(graph, dimension):
+            last = LastRows(graph, dimension, sample)
+            spreads += [_of_numbers(at, None, last.sizes.astype(float))] if dimension.steps else []
+            spreads += [_spread(at, each) for each in last.read(fields)]
+    vocabularies = [
+        CategoryChecksums(
+            table, column, tuple(sorted(_checksum(cells.labels[code]) for code in codes))
+        )
+        for table, column in sorted(columns)
+        if isinstance(cells := graph.tables[table].columns[column], Categories)
+        and len(cells.labels) <= MAX_LABELS
+        and len(codes := _codes_in_use(cells, entities if table == graph.target.name else None))
+    ]
+    return Profile(len(sample), tuple(spreads), tuple(vocabularies))
+
+
+def drift_notes(
+    graph: Graph, dimensions: Sequence[Dimension], trained: Profile, entities: Ints
+) -> list[str]:
+    """Describe the categories that training never saw, and the inputs that moved most."""
+    if not len(entities):
+        return []
+    unseen = [note for each in trained.vocabularies if (note := _unseen(graph, each, entities))]
+    sample = entities[spread_sample(len(entities), SAMPLED)]
+    least = MIN_SHIFT + KS_CRITICAL_VALUE * np.sqrt(1 / len(sample) + 1 / trained.sampled)
+    shifts: dict[str, str] = {}
+    found = (each for each in _shifts(graph, dimensions, trained, sample) if each[0] > least)
+    for _, name, words in sorted(found, reverse=True):
+        shifts.setdefault(name, f"Shifted: {name} {words}.")
+    return _cut(unseen, "columns have unseen categories") + _cut([*shifts.values()], "have shifted")
+
+
+def _used_fields(graph: Graph, low: LowLevelMap) -> list[Field]:
+    """Dates are left out: they move on by their nature."""
+    if isinstance(low, TermMap):
+        fields = [field for family in low.families for field in family.fields]
+    else:
+        fields = list_fields(graph, low.dimension)
+    return [field for field in dict.fromkeys(fields) if field.column and not field.part]
+
+
+def _codes_in_use(cells: Categories, rows: Ints | None) -> Ints:
+    if rows is None:
+        return np.arange(len(cells.labels))
+    return np.flatnonzero(np.bincount(cells.codes[rows] + 1)[1:])
+
+
+def _spread(at: int, latest: LatestValues) -> Distribution:
+    if latest.labels is None:
+        return _of_numbers(at, latest.field, latest.values)
+    filled = _filled(latest.values)
+    codes, counts = np.unique(filled.astype(int), return_counts=True)
+    common = np.argsort(-counts, kind="stable")[:COMMON_LABELS]
+    common = common[counts[common] >= MIN_TO_NAME]
+    shares = tuple((counts[common] / len(filled)).round(4).tolist())
+    labels = tuple(latest.labels[code] for code in codes[common])
+    return Distribution(at, latest.field, _empty(latest.values), shares, labels=labels)
+
+
+def _of_numbers(at: int, field: Field | None, values: Floats) -> Distribution:
+    filled = np.sort(_filled(values))
+    deciles = filled[(_PLACES * (len(filled) - 1)).astype(int)] if len(filled) else filled
+    shares = tuple(_at_or_under(filled, deciles).round(4).tolist())
+    return Distribution(at, field, _empty(values), shares, tuple(deciles.tolist()))
+
+
+def _shifts(
+    graph: Graph, dimensions: Sequence[Dimension], trained: Profile, sample: Ints
+) -> Iterator[tuple[float, str, str]]:
+    """The share of entities by which each input has moved, its name, and the move in words."""
+    for at, dimension in enumerate(dimensions):
+        spreads = {each.field: each for each in trained.spreads if each.dimension == at}
+        if not spreads:
+            continue
+        last = LastRows(graph, dimension, sample)
+        # Under a cut-off, bags grow as time passes. Only their shrinking is news.
+        if (sizes := spreads.get(None)) and not (
+            graph.cutoffs is not None and np.median(last.sizes) > sizes.deciles[5]
+        ):
+            gap, words = _number_shift(sizes, last.sizes.astype(float))
+            yield gap, f"the number of {dimension.name} rows", words
+        for each in last.read([field for field in spreads if field] if last.sizes.any() else []):
+            name, then = source_column(each.field, dimension), spreads[each.field]
+            empty = _empty(each.values)
+            words = f"is empty for {empty:.0%} of entities, against {then.empty:.0%} in training"
+            yield abs(empty - then.empty), name, words
+            if empty < 1 and then.shares:
+                gap, words = (
+                    _label_shift(then, each) if then.labels else _number_shift(then, each.values)
+                )
+                # Fewer values are less evidence.
+                yield gap * np.sqrt(1 - max(empty, then.empty)), name, words
+
+
+def _number_shift(then: Distribution, values: Floats) -> tuple[float, str]:
+    filled, (low, *_, high) = np.sort(_filled(values)), then.deciles
+    median, reach = filled[(len(filled) - 1) // 2], FAR * (high - low)
+    words = f"has a median of {number(median)}, against {number(then.deciles[5])} in training"
+    is_varied = then.deciles[1] < then.deciles[-2]
+    if then.field and is_varied and not low - reach <= median <= high + reach:
+        return np.inf, words
+    gaps = _at_or_under(filled, np.array(then.deciles)) - then.shares
+    worst = int(np.abs(gaps).argmax())
+    if number(median) == number(then.deciles[5]):
+        before = 1 - then.shares[worst]
+        words = (
+            f"is over {number(then.deciles[worst])} for {before - gaps[worst]:.0%} of entities, "
+            f"against {before:.0%} in training"
+        )
+    return float(abs(gaps[worst])), words
+
+
+def _label_shift(then: Distribution, latest: LatestValues) -> tuple[float, str]:
+    codes, counts = np.unique(_filled(latest.values).astype(int), return_counts=True)
+    labels = latest.labels or ()
+    now = {labels[code]: count / counts.sum() for code, count in zip(codes, counts, strict=True)}
+    pairs = zip(then.labels, then.shares, strict=True)
+    label, share = max(pairs, key=lambda pair: abs(now.get(pair[0], 0) - pair[1]))
+    words = f"is {label!r} for {now.get(label, 0):.0%} of entities, against {share:.0%} in training"
+    return abs(now.get(label, 0) - share), words
+
+
+def _unseen(graph: Graph, trained: CategoryChecksums, entities: Ints) -> str | None:
+    cells = graph.tables[trained.table].columns[trained.column]
+    if not isinstance(cells, Categories):
+        return None
+    is_known = np.isin([_checksum(label) for label in cells.labels], trained.checksums)
+    if is_known.all():
+        return None
+    codes = cells.codes[entities] if trained.table == graph.target.name else cells.codes
+    counts = np.bincount(codes + 1, minlength=len(cells.labels) + 1)[1:]
+    counts[is_known] = 0
+    if not counts.any():
+        return None
+    commonest = np.argsort(-counts, kind="stable")[: min(3, np.count_nonzero(counts))]
+    return (
+        f"Unseen categories: {trained.table}.{trained.column} has values that training never saw, "
+        f"such as {', '.join(repr(cells.labels[code]) for code in commonest)}, "
+        f"in {counts.sum():,} of {len(codes):,} rows."
+    )
+
+
+def _checksum(label: str) -> int:
+    return zlib.crc32(label.encode())
+
+
+def _cut(found: list[str], rest: str) -> list[str]:
+    more = len(found) - MAX_NOTES
+    return found if more <= 1 else [*found[:MAX_NOTES], f"{more} more {rest}."]
+
+
+def _filled(values: Floats) -> Floats:
+    return values[~np.isnan(values)]
+
+
+def _empty(values: Floats) -> float:
+    return round(float(np.count_nonzero(np.isnan(values)) / len(values)), 4)
+
+
+def _at_or_under(ordered: Floats, edges: Floats) -> Floats:
+    return np.searchsorted(ordered, edges, side="right") / max(len(ordered), 1)

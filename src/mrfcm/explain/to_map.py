@@ -1,0 +1,144 @@
+"""A few fine concepts that stand for a model, and the flat map that they make."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.dimensions.bags import Bags, by_blocks
+from mrfcm.dimensions.graph import Graph
+from mrfcm.errors import check_count
+from mrfcm.explain.attribution import base_scores
+from mrfcm.explain.contributions import has_terms
+from mrfcm.explain.importance import concept_table, term_maps
+from mrfcm.levels.levels import Levels, concept_names
+from mrfcm.levels.surrogate import ConceptMoments
+from mrfcm.levels.term_map import TermMap
+from mrfcm.maps.drawing import Drawing
+from mrfcm.maps.map import Map
+
+
+@dataclass(frozen=True, eq=False)
+class Leading:
+    """The scores are about `base + (degrees - means) @ points`."""
+
+    concepts: list[tuple[TermMap, int]]
+    points: Floats
+    base: Floats
+    kept: float  # the share of the scores' variance that they reproduce
+
+    @classmethod
+    def of(cls, levels: Levels, count: int) -> "Leading":
+        """Strongest first. Each carries its near-copies' points too."""
+        lows, digest = term_maps(levels), levels.digest
+        if digest is None:  # a model that rests on nothing
+            return cls([], np.empty((0, levels.outputs)), base_scores(levels), 1.0)
+        names = [lows[d].concept_name(c) for d, c in digest.concepts.tolist()]
+        digest = _choose(digest.take(np.sort(np.unique(names, return_index=True)[1])), count)
+        points = digest.fitted_points()
+        kept = float((points * digest.score_covariances).sum() / digest.variance)
+        concepts = [(lows[d], c) for d, c in digest.concepts.tolist()]
+        return cls(concepts, points, base_scores(levels), min(kept, 1.0))
+
+    @property
+    def names(self) -> list[str]:
+        return [low.concept_name(c) for low, c in self.concepts]
+
+    @property
+    def means(self) -> Floats:
+        return np.array([low.means[c] for low, c in self.concepts])
+
+    def degrees(self, graph: Graph, entities: Ints) -> Floats:
+        """A row for each entity and a column for each concept."""
+        found = np.empty((len(self.concepts), len(entities)))
+        for low in dict.fromkeys(low for low, _ in self.concepts):
+            own = [at for at, (owner, _) in enumerate(self.concepts) if owner is low]
+            work = partial(_degrees, low, [self.concepts[at][1] for at in own])
+            found[own] = by_blocks(graph, low.dimension, entities, low.concept_width, work)
+        return found.T
+
+
+def _degrees(low: TermMap, concepts: list[int], bags: Bags) -> Floats:
+    return low.concept_values(low.pool(bags))[concepts]
+
+
+def _choose(digest: ConceptMoments, count: int) -> ConceptMoments:
+    """A concept whose sign the later ones overturn is left out of a new try."""
+    while True:
+        chosen = digest.forward(count)
+        few = digest.take(chosen)
+        points = few.fitted_points()
+        overturned = chosen[(points * few.points).sum(axis=1) <= 0]
+        if not len(overturned):
+            return few.take(np.argsort(-np.diag(few.covariances) * (points**2).sum(axis=1)))
+        digest = digest.take(np.delete(np.arange(len(digest.favour)), overturned))
+
+
+class ModelMap(Map):
+    """A flat map that stands for a model. `note` says what `kept` is a share of."""
+
+    kept: float
+    note: str
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\n{self.note}"
+
+
+def to_map(levels: Levels, concepts: int) -> ModelMap:
+    check_count("concepts", concepts, 1)
+    if not has_terms(levels):
+        return _from_units(levels, concepts)
+    leading = Leading.of(levels, concepts)
+    note = f"It reproduces {leading.kept:.0%} of the variance of the model's scores in training."
+    return _stating(_star(levels, leading), leading.kept, note)
+
+
+def _star(levels: Levels, leading: Leading) -> Map:
+    """Each concept rests at its mean, so that the map settles on the average entity."""
+    size, outputs = len(leading.names), levels.outputs
+    gain = float(np.abs(leading.points).max(initial=0)) or 1.0
+    weights = np.zeros((size + outputs, size + outputs))
+    weights[:size, size:] = leading.points / gain
+    last = "logistic" if levels.link.task == "binary" else "identity"
+    return Map(
+        weights,
+        concept_names(leading.names, levels.high.concepts[-outputs:]),
+        rule="kosko",
+        transfer=["identity"] * size + [last] * outputs,
+        gain=np.r_[np.ones(size), np.full(outputs, gain)],
+        bias=np.r_[leading.means, leading.base - leading.means @ leading.points],
+    )
+
+
+def _from_units(levels: Levels, count: int) -> ModelMap:
+    """The paper's two levels in one map: the heaviest fine concepts feed the high-level map."""
+    high, fine = levels.high, concept_table(levels)
+    edges = {
+        (f"{each.concept} in {each.dimension}", each.dimension): each.weight
+        for each in fine[:count].itertuples()
+    }
+    whole = fine["influence"].sum()
+    kept = float(fine["influence"][:count].sum() / whole) if whole else 1.0
+    names = dict.fromkeys([*(name for name, _ in edges), *high.concepts])
+    flat = Map.from_edges(edges | high.edges, names).replace(rule=high.rule, transfer=high.transfer)
+    note = (
+        f"It has the whole high-level map and {kept:.0%} of the low-level weight that leads to "
+        "the target. It pools no rows, so it shows the model's structure and not its scores."
+    )
+    return _stating(flat, kept, note)
+
+
+def _stating(flat: Map, kept: float, note: str) -> ModelMap:
+    info = {"name": flat.concepts[-1], "version": "1.1", "description": note}
+    stated = ModelMap(
+        flat.weights,
+        flat.concepts,
+        flat.rule,
+        flat.transfer,
+        flat.gain,
+        flat.bias,
+        drawing=Drawing(info),
+    )
+    stated.kept, stated.note = kept, note
+    return stated

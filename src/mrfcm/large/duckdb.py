@@ -1,0 +1,276 @@
+"""The engine for files on one machine: DuckDB, and the files that shards spill to.
+
+DuckDB's partitioned writer slows down as the shards grow in number, so a query's rows go to one
+file, from which any shard's can be read by themselves.
+"""
+
+import errno
+import gc
+import glob
+import shutil
+import signal
+import tempfile
+import threading
+import weakref
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate, count, groupby
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from pyarrow import dataset, parquet
+
+from mrfcm.errors import FileError, SettingError
+from mrfcm.large.engine import Engine, Stored, Task, Work
+from mrfcm.memory import Memory
+from mrfcm.parallel import thread_count
+from mrfcm.progress import progress
+
+LARGEST_RUN = 64 * 10**6  # bytes that are sorted at once
+
+BATCH_ROWS = 250_000
+JOIN_BYTES_A_THREAD = 200 * 10**6
+WORTH_COLLECTING = 20 * 10**6
+_PARQUET = "FORMAT parquet, COMPRESSION lz4, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false"
+
+
+class Runs:
+    """Rows are sorted by shard a run at a time, and each shard's stretch is stored as a batch."""
+
+    def __init__(self, rows: pa.RecordBatchReader, path: Path, run_bytes: int) -> None:
+        self._path, self._schema = path, rows.schema.remove(0)
+        self._batches: dict[int, list[int]] = defaultdict(list)
+        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+        with pa.ipc.new_file(str(path), self._schema, options=options) as writer:
+            run: list[pa.RecordBatch] = []
+            for batch in rows:
+                run.append(batch)
+                if sum(each.nbytes for each in run) >= min(run_bytes, LARGEST_RUN):
+                    self._store(run, writer)
+            self._store(run, writer)
+
+    @property
+    def shards(self) -> list[int]:
+        return sorted(self._batches)
+
+    def read(self, shard: int) -> pa.Table:
+        with pa.OSFile(str(self._path)) as file:
+            reader = pa.ipc.open_file(file)
+            batches = [reader.get_batch(at) for at in self._batches.get(shard, ())]
+        return pa.Table.from_batches(batches, self._schema)
+
+    def _store(self, run: list[pa.RecordBatch], writer: pa.ipc.RecordBatchFileWriter) -> None:
+        if not run:
+            return
+        rows = pa.concat_batches(run)
+        run.clear()
+        shards = rows.column(0).to_numpy()
+        counts = np.bincount(shards)
+        # NumPy sorts narrow integers by counting.
+        order = np.argsort(shards.astype(np.min_scalar_type(len(counts))), kind="stable")
+        rows, ends = rows.remove_column(0).take(order), counts.cumsum()
+        for shard in np.flatnonzero(counts).tolist():
+            self._batches[shard].append(writer.stats.num_record_batches)
+            writer.write_batch(rows[ends[shard] - counts[shard] : ends[shard]])
+
+
+@dataclass(frozen=True)
+class _Files:
+    paths: list[str]
+    offsets: list[int]  # the number of each file's first row
+    columns: list[list[Any] | None]  # for one that folders' names give, its value in each file
+
+
+class FileStore:
+    """Parquet files. Tables of any other kind are copied to a folder that lives as long as this."""
+
+    is_spark = False
+
+    def __init__(self) -> None:
+        self._tables: dict[str, _Files] = {}
+        self._copies: Path | None = None
+
+    def add_parquet(self, path: Path) -> Stored:
+        found = parquet.ParquetDataset(path, partitioning="hive" if path.is_dir() else None)
+        if not (parts := found.fragments):
+            raise FileError(f"{path} holds no Parquet file.")
+        inside = parts[0].physical_schema.names
+        for part in parts:
+            if part.physical_schema.names != inside:
+                raise FileError(f"{part.path} and {parts[0].path} must have the same columns.")
+        keys = [dataset.get_partition_keys(part.partition_expression) for part in parts]
+        *offsets, size = accumulate((part.metadata.num_rows for part in parts), initial=0)
+        columns = [
+            None if name in inside else [each.get(name) for each in keys]
+            for name in found.schema.names
+        ]
+        view = f"t{len(self._tables)}"
+        paths = [glob.escape(str(Path(part.path).resolve())) for part in parts]
+        self._tables[view] = _Files(paths, offsets, columns)
+        return Stored(view, found.schema, size)
+
+    def add_pieces(self, pieces: Iterator[pa.Table]) -> Stored:
+        first = next(pieces)
+        with _explained(), _unwinding():
+            if self._copies is None:
+                self._copies = Path(tempfile.mkdtemp(prefix="mrfcm-"))
+                weakref.finalize(self, shutil.rmtree, self._copies, ignore_errors=True)
+            path = self._copies / f"{len(self._tables)}.parquet"
+            _write(path, first.schema, [first], pieces)
+        return self.add_parquet(path)
+
+    @contextmanager
+    def engine(self, memory: Memory) -> Iterator[Engine]:
+        with _explained(), _unwinding(), tempfile.TemporaryDirectory(prefix="mrfcm-") as folder:
+            config: dict[str, Any] = {
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "enable_external_file_cache": False,
+                "allocator_background_threads": True,
+                "preserve_insertion_order": False,
+                "memory_limit": f"{memory.for_joins}B",
+                "temp_directory": str(Path(folder, "spilled")),
+                "threads": min(thread_count(), memory.for_joins // JOIN_BYTES_A_THREAD),
+            }
+            with duckdb.connect(config=config) as connection:
+                connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+                for view, files in self._tables.items():
+                    _define(connection, view, files)
+                yield _Duck(connection, Path(folder), memory)
+
+
+def _define(connection: Any, view: str, files: _Files) -> None:
+    def variable(name: str, items: list[Any]) -> str:
+        connection.execute(f"SET VARIABLE {view}_{name} = ?", [items])
+        return f"getvariable('{view}_{name}')"
+
+    file = "CAST(file_index AS BIGINT) + 1"
+    columns = [
+        f"#{at + 1} AS c{at}"
+        if by_file is None
+        else f"{variable(str(at), by_file)}[{file}] AS c{at}"
+        for at, by_file in enumerate(files.columns)
+    ]
+    first = f"{variable('offsets', files.offsets)}[{file}]" if len(files.paths) > 1 else "0"
+    connection.execute(
+        f"CREATE VIEW {view} AS SELECT {first} + file_row_number AS r, {', '.join(columns)} "
+        f"FROM read_parquet({variable('paths', files.paths)}, hive_partitioning = false)"
+    )
+
+
+class _Duck:
+    def __init__(self, connection: Any, folder: Path, memory: Memory) -> None:
+        self.connection, self.folder, self.memory = connection, folder, memory
+        self.shard_bytes = memory.for_shard
+        self._names = (f"v{number}" for number in count())
+        self._kept: dict[str, str] = {}
+
+    def fetch(self, query: str) -> pa.Table:
+        return self.connection.sql(query).to_arrow_table()
+
+    def keep(self, query: str) -> str:
+        if query not in self._kept:
+            path = self.folder / next(self._names)
+            self.connection.execute(f"COPY ({query}) TO ? ({_PARQUET})", [str(path)])
+            self._kept[query] = self._view(path)
+        return self._kept[query]
+
+    def mapped(self, query: str, work: Work, gives: pa.Schema) -> str:
+        path = self.folder / next(self._names)
+        _write(path, gives, self.deliver(query, work, gives))
+        return self._view(path)
+
+    def by_shard(
+        self, queries: Sequence[str], task: Task, gives: pa.Schema, tasks: int, together: int
+    ) -> str:
+        paths = [self.folder / next(self._names) for _ in queries]
+        parts = [
+            Runs(
+                self.connection.sql(query).to_arrow_reader(BATCH_ROWS), path, self.shard_bytes // 8
+            )
+            for query, path in zip(queries, paths, strict=True)
+        ]
+        shards = parts[0].shards  # The first query decides which there are.
+
+        def read(shard: int) -> list[pa.Table]:
+            return [each.read(shard) for each in parts]
+
+        def results() -> Iterator[pa.Table]:
+            with progress("Shards", tasks) as report:
+                for number, own in groupby(shards, lambda shard: shard // together):
+                    yield task(map(read, own))
+                    if self.shard_bytes > WORTH_COLLECTING:
+                        gc.collect()
+                        pa.default_memory_pool().release_unused()
+                    report(number + 1)
+
+        path = self.folder / next(self._names)
+        _write(path, gives, results())
+        for each in paths:
+            each.unlink()
+        return self._view(path)
+
+    def deliver(self, query: str, work: Work, gives: pa.Schema) -> Iterator[pa.Table]:
+        batches = self.connection.sql(query).to_arrow_reader(BATCH_ROWS)
+        for batch in batches:
+            yield work(pa.Table.from_batches([batch])).cast(gives)
+        yield gives.empty_table()
+
+    def _view(self, path: Path) -> str:
+        self.connection.read_parquet(glob.escape(str(path)), hive_partitioning=False).create_view(
+            path.name
+        )
+        return path.name
+
+
+def _write(path: Path, schema: pa.Schema, *runs: Iterable[pa.Table]) -> None:
+    with parquet.ParquetWriter(path, schema, compression="lz4") as writer:
+        for run in runs:
+            for table in run:
+                writer.write_table(table, BATCH_ROWS)
+
+
+@contextmanager
+def _unwinding() -> Iterator[None]:
+    """Let a scheduler's SIGTERM act as Ctrl-C does, so that the temporary files are removed."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise SettingError(
+            "The memory ran out. Give a lower --memory, to work in smaller parts."
+        ) from error
+    except (duckdb.Error, OSError, RuntimeError) as error:
+        said = " ".join(str(error).partition("\n")[0].split())
+        if "Query interrupted" in said or isinstance(error, duckdb.InterruptException):
+            raise KeyboardInterrupt from None
+        if isinstance(error, RuntimeError):
+            raise
+        is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        if is_full or any(each in said for each in ("No space", "too large", "quota", "offload")):
+            raise FileError(
+                f"There is no room left for temporary files in {tempfile.gettempdir()}. Free some, "
+                "or name another folder in TMPDIR. No file of yours was changed."
+            ) from error
+        if "Out of Memory" in said:
+            raise SettingError("The joins do not fit the memory limit. Raise --memory.") from error
+        if isinstance(error, duckdb.ProgrammingError) and "arquet" not in said:
+            raise
+        raise FileError(f"Cannot read the tables: {said}") from error

@@ -1,0 +1,143 @@
+"""A schema from samples of the tables. A sample alone would miss most parents, and rare classes."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from mrfcm.large.engine import Engine, listing
+from mrfcm.large.keys import as_numbers
+from mrfcm.large.layout import Layout, restored
+from mrfcm.tables.encoding import MAX_CLASSES
+from mrfcm.tables.infer.candidates import Candidate, candidates_of
+from mrfcm.tables.infer.key_names import Hint, hint_for, is_key_name
+from mrfcm.tables.infer.keys import with_keys
+from mrfcm.tables.infer.schema import resolve
+from mrfcm.tables.names import split_name
+from mrfcm.tables.raw import SAMPLE_PIECES, SAMPLE_ROWS, Cells, RawTable
+from mrfcm.tables.schema import Schema
+from mrfcm.tables.schema_edits import Tables, bound, columns_of
+
+MAX_ROWS_LOOKED_UP = 1_000_000
+
+
+class _Key(Cells):
+    """A column's sample, and the rest of it as far as other tables' samples point at it."""
+
+    def __init__(self, cells: pa.ChunkedArray, sample: Cells, size: int) -> None:
+        super().__init__(cells)
+        self.__dict__["sample"], self._size = sample, size
+
+    def __len__(self) -> int:
+        return self._size
+
+
+def infer(
+    engine: Engine, layouts: Mapping[str, Layout], declared: Schema, stated: Schema
+) -> Schema:
+    """Resolve a schema as `resolve` would on the whole tables."""
+    rows = {name: engine.fetch(_sample(layout)) for name, layout in layouts.items()}
+    samples = {name: layouts[name].table(each) for name, each in rows.items()}
+    schema = bound(declared, samples, stated)
+    reached = {
+        name: _with_parents(engine, name, layouts[name], rows[name], schema, samples)
+        for name in schema.tables
+    }
+    found = with_keys(schema, reached, stated).tables
+    for name, table in found.items():
+        own = declared.tables.get(name, table)
+        keys = replace(own, primary_key=table.primary_key, foreign_keys=table.foreign_keys)
+        declared = declared.with_table(name, keys)
+    if schema.target and schema.task is None:
+        name, column = split_name(schema.target, columns_of(samples), must_exist=False)
+        if column in layouts[name].readable and samples[name].size < layouts[name].size:
+            more = engine.fetch(_one_of_each(layouts[name], column))
+            samples[name] = layouts[name].table(_together(rows[name], more))
+    return resolve(declared, samples, stated)
+
+
+def sample_of(engine: Engine, layout: Layout) -> RawTable:
+    return layout.table(engine.fetch(_sample(layout)))
+
+
+def _all(layout: Layout) -> str:
+    return f"SELECT {listing(['r', *map(layout.sql, layout.readable)])} FROM {layout.view}"
+
+
+def _sample(layout: Layout) -> str:
+    """Evenly spaced stretches, as for a table in memory."""
+    length = SAMPLE_ROWS // SAMPLE_PIECES
+    stride = max(length, (layout.size - length) // (SAMPLE_PIECES - 1))
+    return f"{_all(layout)} WHERE r % {stride} < {length}"
+
+
+def _one_of_each(layout: Layout, column: str) -> str:
+    firsts = f"SELECT min(r) AS r FROM {layout.view} GROUP BY {layout.sql(column)}"
+    return f"{_all(layout)} WHERE r IN ({firsts} ORDER BY 1 LIMIT {MAX_CLASSES + 2})"
+
+
+def _together(sample: pa.Table, more: pa.Table) -> pa.Table:
+    more = more.filter(pc.invert(pc.is_in(more["r"], sample["r"])))
+    return pa.concat_tables([sample, more.cast(sample.schema)])
+
+
+def _with_parents(
+    engine: Engine, name: str, layout: Layout, rows: pa.Table, schema: Schema, samples: Tables
+) -> RawTable:
+    """Add to a table's sample the rows that a column of any sample may point at."""
+    sample = samples[name]
+    if sample.size == layout.size:
+        return sample
+    children = [
+        column
+        for other, table in schema.tables.items()
+        if table.foreign_keys is None
+        for column in candidates_of(other, samples[other]).values()
+    ]
+    wanted = {
+        layout.columns[parent.name]: keys
+        for parent in candidates_of(name, sample).values()
+        if children and (keys := _asked_of(parent, children)) is not None
+    }
+    if not wanted:
+        return sample
+    found = engine.mapped(_all(layout), partial(_holding, wanted), rows.schema)
+    more = engine.fetch(f"SELECT * FROM {found} ORDER BY r LIMIT {MAX_ROWS_LOOKED_UP}")
+    longer = layout.table(_together(rows, more))
+    columns = {
+        column: _Key(cells.given, sample.columns[column], layout.size)
+        if layout.columns[column] in wanted
+        else cells
+        for column, cells in longer.columns.items()
+    }
+    for column, cells in columns.items():
+        cells.__dict__["sample"] = sample.columns[column]
+    return RawTable(columns, longer.size, layout.separator, longer.origin)
+
+
+def _asked_of(parent: Candidate, children: Sequence[Candidate]) -> pa.Array | None:
+    """The keys of every column that may point at `parent`."""
+    if not (parent.likeness or parent.is_first or is_key_name(parent.name)) or not parent.is_unique:
+        return None
+    asked = [
+        as_numbers(child.cells).drop_null().to_numpy()
+        for child in children
+        if child.cells is not parent.cells
+        and child.sample is not None
+        and (
+            hint_for(child.table, child.name, parent.table, parent.name) > Hint.NONE
+            or (child.is_text and parent.is_text)
+        )
+    ]
+    return pa.array(np.unique(np.concatenate(asked))) if asked else None
+
+
+def _holding(wanted: Mapping[tuple[str, pa.DataType], pa.Array], rows: pa.Table) -> pa.Table:
+    marks = [
+        pc.is_in(as_numbers(Cells(restored(rows[column], kind))), keys)
+        for (column, kind), keys in wanted.items()
+    ]
+    return rows.filter(np.logical_or.reduce([mark.to_numpy(False) for mark in marks]))

@@ -1,0 +1,190 @@
+"""The stored tables with each key as a whole number, so that SQL joins what `join` would."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from mrfcm.cells.dates import parse_times
+from mrfcm.large.engine import Engine, equal, listing
+from mrfcm.large.layout import Layout, restored
+from mrfcm.tables.links import Orphans, check_unique, note_orphans
+from mrfcm.tables.raw import Cells, RawTable
+from mrfcm.tables.schema import Names, Schema
+from mrfcm.tables.schema_edits import parent_of
+
+# Text keys are hashed to under this. Two that collide only bring a spare row into a shard.
+HASHES_UNDER = -(2**62)
+
+
+@dataclass(frozen=True)
+class Join:
+    """A foreign key."""
+
+    child: str
+    columns: Names
+    parent: str
+    to: Names
+
+
+def joins_of(schema: Schema, columns: Mapping[str, Collection[str]]) -> Iterator[Join]:
+    for name, table in schema.tables.items():
+        for key in table.foreign_keys or ():
+            yield Join(name, key.columns, *parent_of(key, columns))
+
+
+class Keyed:
+    """Beside a key column c3, a table's view has k3."""
+
+    def __init__(self, engine: Engine, schema: Schema, layouts: Mapping[str, Layout]) -> None:
+        self.engine, self.schema, self.layouts = engine, schema, layouts
+        self.joins = list(joins_of(schema, {name: each.columns for name, each in layouts.items()}))
+        self._views: dict[str, str] = {}
+        self._whole = self
+
+    def join(self, child: str, columns: Names) -> Join:
+        return next(each for each in self.joins if (each.child, each.columns) == (child, columns))
+
+    def keys(self, table: str, columns: Sequence[str]) -> list[str]:
+        return [f"k{self.layouts[table].sql(column)[1:]}" for column in columns]
+
+    def ends(self, join: Join, down: bool) -> tuple[list[str], list[str]]:
+        """The keys of the table that a step leaves, and of the one that it arrives at."""
+        own, to = self.keys(join.child, join.columns), self.keys(join.parent, join.to)
+        return (to, own) if down else (own, to)
+
+    def cells(self, table: str) -> list[str]:
+        """The columns that a shard receives."""
+        layout = self.layouts[table]
+        return ["r", *map(layout.sql, layout.readable)]
+
+    def holds_times(self, table: str, column: str) -> bool:
+        """Whether a key is compared with dates, and so is read as dates itself."""
+        return any(map(pa.types.is_temporal, self._whole._partners(table)[column]))
+
+    def columns(self, table: str) -> list[str]:
+        """All those of its view."""
+        return [*self.cells(table), *self.keys(table, list(self._partners(table)))]
+
+    def view(self, table: str) -> str:
+        """What to put after FROM."""
+        return f"(SELECT {listing(self.columns(table))} FROM {self._whole.stored(table)} AS v)"
+
+    def stored(self, table: str) -> str:
+        if table not in self._views:
+            self._views[table] = self._with_keys(table)
+        return self._views[table]
+
+    def narrowed(self, schema: Schema, columns: Mapping[str, Collection[str]]) -> "Keyed":
+        """A part of the same tables, which shares the work of reading their keys."""
+        layouts = {name: self.layouts[name].only(columns[name]) for name in schema.tables}
+        part = Keyed(self.engine, schema, layouts)
+        part._whole = self._whole
+        return part
+
+    def counts(self, join: Join) -> str:
+        """A view of each key that the child holds, with its `n` rows and their `head`."""
+        keys = listing(self.keys(join.child, join.columns))
+        return self.engine.keep(
+            f"SELECT {keys}, count(*) AS n, min(r) AS head "
+            f"FROM {self._whole.view(join.child)} AS c GROUP BY {keys}"
+        )
+
+    def rows(self, table: str, places: Sequence[int]) -> RawTable:
+        layout = self.layouts[table]
+        where = f"r IN ({listing(map(str, places))})"
+        query = f"SELECT {listing(self.cells(table))} FROM {layout.view} AS v WHERE {where}"
+        return layout.table(self.engine.fetch(query))
+
+    def check(self, strict: bool) -> None:
+        """In all the rows, refuse a repeated key of any table, and note orphans."""
+        unique = {(each.parent, each.to) for each in self.joins}
+        unique |= {(name, table.key) for name, table in self.schema.tables.items() if table.key}
+        for table, columns in sorted(unique):
+            self._check_unique(table, columns)
+        for join in self.joins:
+            self._check_orphans(join, strict)
+
+    def _check_unique(self, table: str, columns: Names) -> None:
+        keys = self.keys(table, columns)
+        present = " AND ".join(f"{key} IS NOT NULL" for key in keys)
+        repeats = self.engine.fetch(
+            f"SELECT min(r) AS one, max(r) AS other FROM {self.view(table)} AS p WHERE {present} "
+            f"GROUP BY {listing(keys)} HAVING count(*) > 1 ORDER BY one LIMIT 5"
+        )
+        for one, other in zip(*repeats.to_pydict().values(), strict=True):
+            check_unique(table, columns, self.rows(table, [one, other]))
+
+    def _check_orphans(self, join: Join, strict: bool) -> None:
+        own, to = self.ends(join, down=False)
+        (found,) = self.engine.fetch(
+            "SELECT CAST(sum(n) AS BIGINT) AS keyed, "
+            "CAST(sum(CASE WHEN p.r IS NULL THEN n END) AS BIGINT) AS orphans, "
+            "min(CASE WHEN p.r IS NULL THEN head END) AS head "
+            f"FROM {self.counts(join)} AS c LEFT JOIN {self.view(join.parent)} AS p "
+            f"ON {equal('c', own, 'p', to)} WHERE {' AND '.join(f'c.{k} IS NOT NULL' for k in own)}"
+        ).to_pylist()
+        if found["orphans"]:
+            example = self.rows(join.child, [found["head"]]).show(join.columns, 0)
+            none_match = strict and found["orphans"] == found["keyed"]
+            orphans = Orphans(
+                join.child, join.columns, found["orphans"], self.layouts[join.child].size, example
+            )
+            parent = self.rows(join.parent, [0]) if none_match else None
+            note_orphans(orphans, join.parent, join.to, parent)
+
+    def _with_keys(self, table: str) -> str:
+        layout, partners = self.layouts[table], self._partners(table)
+        if all(_is_whole(layout.columns[column][1]) for column in partners):
+            pairs = zip(map(layout.sql, partners), self.keys(table, list(partners)), strict=True)
+            keys = [f"CAST({cell} AS BIGINT) AS {key}" for cell, key in pairs]
+            return f"(SELECT {listing([*self.cells(table), *keys])} FROM {layout.view} AS v)"
+        query = f"SELECT {listing(self.cells(table))} FROM {layout.view} AS v"
+        wanted = {
+            key: (*layout.columns[column], self.holds_times(table, column))
+            for key, column in zip(self.keys(table, list(partners)), partners, strict=True)
+        }
+        given = self.engine.fetch(f"{query} LIMIT 0").schema
+        gives = pa.schema([*given, *(pa.field(key, pa.int64()) for key in wanted)])
+        return self.engine.mapped(query, partial(_add_keys, wanted), gives)
+
+    def _partners(self, table: str) -> dict[str, list[pa.DataType]]:
+        """Each key column, with the types of the columns that it is compared with."""
+        found: dict[str, list[pa.DataType]] = {each: [] for each in self.schema.tables[table].key}
+        for join in self.joins:
+            ends = (join.child, join.columns), (join.parent, join.to)
+            for (name, columns), (other, theirs) in ends, ends[::-1]:
+                for column, partner in zip(columns, theirs, strict=True) if name == table else ():
+                    found.setdefault(column, []).append(self.layouts[other].columns[partner][1])
+        return found
+
+
+def _is_whole(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) and kind != pa.uint64())
+
+
+def _add_keys(wanted: Mapping[str, tuple[str, pa.DataType, bool]], rows: pa.Table) -> pa.Table:
+    for key, (column, kind, as_time) in wanted.items():
+        rows = rows.append_column(key, as_numbers(Cells(restored(rows[column], kind)), as_time))
+    return rows
+
+
+def as_numbers(cells: Cells, as_time: bool = False) -> pa.Array:
+    """Give equal keys equal numbers, whichever other cells they are read with."""
+    from pandas.util import hash_array
+
+    key = cells.key
+    if key.labels is None:
+        return pa.array(key.values.astype(np.int64, copy=False), mask=key.null)
+    if as_time:
+        seconds = parse_times(pa.chunked_array([key.labels])).values[key.values]
+        return pa.array(
+            np.round(np.nan_to_num(seconds) * 1e6).astype(np.int64), mask=seconds != seconds
+        )
+    texts = key.labels.fill_null("").to_numpy(zero_copy_only=False)
+    hashes = HASHES_UNDER - 1 - (hash_array(texts, categorize=False) >> 3).astype(np.int64)
+    whole = key.as_integers
+    assert whole.null is not None
+    return pa.array(np.where(whole.null, hashes[key.values], whole.values), mask=key.null)

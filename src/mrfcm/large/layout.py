@@ -1,0 +1,70 @@
+"""How the rows that an engine gives become an ordinary table's cells again."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from mrfcm.cells.text import is_text
+from mrfcm.memory import CELL_BYTES, ROW_BYTES
+from mrfcm.tables.raw import Cells, RawTable
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Some columns of a stored table, under the names that the schema gives them."""
+
+    view: str
+    size: int
+    columns: Mapping[str, tuple[str, pa.DataType]]  # each one's name in SQL, and its own type
+    separator: str = ""
+    unread: frozenset[str] = frozenset()  # those of `columns` that are left empty
+
+    def sql(self, column: str) -> str:
+        return self.columns[column][0]
+
+    @property
+    def readable(self) -> list[str]:
+        """Lists, structs and the like are never inputs, so they are never moved."""
+        plain = (name for name, (_, kind) in self.columns.items() if not pa.types.is_nested(kind))
+        return [name for name in plain if name not in self.unread]
+
+    @property
+    def row_bytes(self) -> int:
+        texts = sum(is_text(self.columns[name][1]) for name in self.readable)
+        return ROW_BYTES + CELL_BYTES * (len(self.readable) + texts)
+
+    @property
+    def bytes(self) -> int:
+        return self.size * self.row_bytes
+
+    def only(self, names: Collection[str]) -> "Layout":
+        return replace(self, columns={n: each for n, each in self.columns.items() if n in names})
+
+    def reading(self, names: Collection[str]) -> "Layout":
+        return replace(self, unread=frozenset(self.columns).difference(names))
+
+    def table(self, rows: pa.Table) -> RawTable:
+        """Put rows back in their table's order, each once. A column that was not read is empty."""
+        places = rows["r"].to_numpy()
+        if (places[1:] <= places[:-1]).any():
+            places, firsts = np.unique(places, return_index=True)
+            rows = rows.take(firsts)
+        absent = pa.chunked_array([pa.nulls(len(places))])
+        cells = {
+            name: Cells(restored(rows[sql], kind) if sql in rows.column_names else absent)
+            for name, (sql, kind) in self.columns.items()
+        }
+        return RawTable(cells, len(places), self.separator, places)
+
+
+def restored(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    """SQL has fewer types than Arrow, and a column's type bears on how it is read."""
+    if pa.types.is_dictionary(kind):
+        return restored(cells, kind.value_type).dictionary_encode()
+    if pa.types.is_null(kind):
+        return pa.chunked_array([pa.nulls(len(cells))])
+    if cells.type == kind or is_text(cells.type) or not pa.types.is_primitive(kind):
+        return cells
+    return cells.cast(kind)

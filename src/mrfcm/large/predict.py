@@ -1,0 +1,302 @@
+"""Predictions from shards. Each gives its dimensions' states, and the high-level map joins them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec import structs
+
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.dimensions.as_of import AsOf, with_cutoff
+from mrfcm.dimensions.bags import Bags, Slices
+from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.pieces import Totals, bytes_held
+from mrfcm.dimensions.steps import Dimension
+from mrfcm.errors import check_count
+from mrfcm.evaluation.drift import Profile, drift_notes
+from mrfcm.explain.contributions import (
+    Part,
+    beside_keys,
+    has_terms,
+    parts_of,
+    reasons_from_parts,
+    reasons_of_bags,
+)
+from mrfcm.large.database import LargeDatabase
+from mrfcm.large.engine import listing
+from mrfcm.large.extract import Reach
+from mrfcm.large.keys import HASHES_UNDER, Keyed, joins_of
+from mrfcm.large.layout import Layout
+from mrfcm.large.shards import Hooks, Job, run_jobs
+from mrfcm.levels.hebbian_unit import HebbianUnit
+from mrfcm.levels.levels import Levels
+from mrfcm.levels.term_map import TermMap
+from mrfcm.model.model import Model
+from mrfcm.progress import notes
+from mrfcm.tables.database import Database
+from mrfcm.tables.encoded import Categories
+from mrfcm.tables.encoding import encode_target, read_times
+from mrfcm.tables.entities import ROW
+from mrfcm.tables.label_table import cutoff_cells
+from mrfcm.tables.raw import RawTable
+from mrfcm.tables.schema import Schema, TableSchema
+from mrfcm.tables.schema_edits import parent_of
+
+_SINCE = "known since"
+
+Columns = Callable[[Floats], dict[str, object]]  # from scores
+
+
+@dataclass(frozen=True)
+class ScoringSet:
+    schema: Schema
+    layouts: Mapping[str, Layout]
+    table: str
+    key: tuple[str, ...]
+    # Which entities to keep, by which of their columns.
+    filters: Mapping[str, Callable[[RawTable], Bools]] = field(default_factory=dict)
+    more_keys: Mapping[str, pa.Scalar] = field(default_factory=dict)  # the same for them all
+
+    @classmethod
+    def of(
+        cls, schema: Schema, db: LargeDatabase, as_of: AsOf | None, unlabelled: bool
+    ) -> "ScoringSet":
+        if as_of is not None and as_of.subject is not None:
+            return _subjects(schema, db, as_of)
+        name = db.target_table
+        table, column = db.schema.tables[name], (schema.target or "").removeprefix(f"{name}.")
+        asked = cls(db.schema, db.layouts, name, table.key)
+        if not unlabelled or column not in db.layouts[name].columns:
+            return asked
+
+        def is_empty(raw: RawTable) -> Bools:
+            labels = encode_target(name, column, raw, table, schema.task or "regression").values
+            return labels.codes < 0 if isinstance(labels, Categories) else np.isnan(labels.values)
+
+        return replace(asked, filters={column: is_empty})
+
+
+def _subjects(schema: Schema, db: LargeDatabase, as_of: AsOf) -> ScoringSet:
+    """Make the table of cut-offs anew, as a view of its subjects' table."""
+    name, key, table = as_of.table, as_of.subject, schema.tables[as_of.table]
+    assert key is not None and table.time_column is not None
+    parent, to = parent_of(key, {each: layout.columns for each, layout in db.layouts.items()})
+    subjects, about = db.layouts[parent], db.schema.tables[parent]
+    columns = {own: subjects.columns[theirs] for own, theirs in zip(key.columns, to, strict=True)}
+    columns[table.time_column] = "c_time", pa.null()  # Each shard sets the cut-offs.
+    filters = {}
+    if about.time_column is not None:
+        columns[_SINCE] = subjects.columns[about.time_column]
+        filters[_SINCE] = _existing(parent, about, as_of.moment)
+    view = f"(SELECT *, CAST(NULL AS INTEGER) AS c_time FROM {subjects.view})"
+    layouts = {**db.layouts, name: Layout(view, subjects.size, columns, subjects.separator)}
+    tables = {**db.schema.tables, name: structs.replace(table, primary_key=key.columns)}
+    cutoff = cutoff_cells(np.array([as_of.moment]), table.format_of(table.time_column) == "days")[0]
+    schema = structs.replace(schema, tables=tables)
+    return ScoringSet(schema, layouts, name, key.columns, filters, {table.time_column: cutoff})
+
+
+def _existing(name: str, table: TableSchema, moment: float) -> Callable[[RawTable], Bools]:
+    time = table.time_column or ""
+    return lambda raw: ~(read_times(name, time, raw.renamed({_SINCE: time}), table).values > moment)
+
+
+def jobs_of(levels: Levels, reasons: int) -> list[Job]:
+    """A job gives its dimension's states and then, for each score, its part and its reasons."""
+    if has_terms(levels):
+        return [_of_terms(at, part, reasons) for at, part in enumerate(parts_of(levels))]
+    return [_of_unit(at, low) for at, low in enumerate(levels.low) if isinstance(low, HebbianUnit)]
+
+
+def _of_terms(at: int, part: Part, reasons: int) -> Job:
+    low = part.low
+    count = len(low.gains) * (2 + 2 * reasons if reasons else 1)
+    return Job(
+        low.dimension,
+        list(dict.fromkeys(field for family in low.families for field in family.fields)),
+        [f"s{at}_{each}" for each in range(count)],
+        low.width,
+        partial(_results, part, reasons),
+        partial(_TermPieces, part, reasons),
+        bytes_held(low.families),
+    )
+
+
+def _results(part: Part, reasons: int, bags: Bags) -> Floats:
+    if not reasons:
+        return part.low.states(bags)
+    return _of_measures(part, reasons, part.low.pool(bags), bags.slices.sizes)
+
+
+def _of_measures(part: Part, reasons: int, measures: Floats, sizes: Ints) -> Floats:
+    part = replace(part, low=_Pooled(*structs.astuple(part.low)))
+    bags: Any = _Measured(measures, Slices(np.zeros_like(sizes), sizes))
+    explained = (reasons_of_bags(part, each, reasons, bags) for each in part.points.T if reasons)
+    return np.vstack([part.low.states(bags), *explained])
+
+
+@dataclass(frozen=True, eq=False)
+class _Measured:
+    """Stands in for bags that have been pooled already."""
+
+    measures: Floats
+    slices: Slices
+
+
+class _Pooled(TermMap, frozen=True):
+    def pool(self, bags: Any) -> Floats:
+        measures: Floats = bags.measures
+        return measures
+
+
+class _TermPieces:
+    def __init__(self, part: Part, reasons: int) -> None:
+        self.part, self.reasons, self.totals = part, reasons, Totals(part.low.families)
+
+    def add(self, bags: Bags) -> None:
+        self.totals.add(bags)
+
+    def result(self) -> Floats:
+        return _of_measures(self.part, self.reasons, self.totals.measures(), self.totals.sizes)
+
+
+def _of_unit(at: int, unit: HebbianUnit) -> Job:
+    fields = [each.field for each in unit.inputs]
+    return Job(unit.dimension, fields, [f"s{at}_0"], 1, unit.states, partial(_UnitPieces, unit), 16)
+
+
+class _UnitPieces:
+    def __init__(self, unit: HebbianUnit) -> None:
+        self.unit = unit
+        self.sums: Floats = np.zeros(1)
+        self.sizes: Ints = np.zeros(1, np.int64)
+
+    def add(self, bags: Bags) -> None:
+        self.sums = self.sums + structs.replace(self.unit, pooling="sum").pool(bags)
+        self.sizes = self.sizes + bags.slices.sizes
+
+    def result(self) -> Floats:
+        is_sum = self.unit.pooling == "sum"
+        return self.unit.squash(self.sums if is_sum else self.sums / np.maximum(self.sizes, 1))
+
+
+@contextmanager
+def in_shards(
+    model: Model,
+    db: Database,
+    as_of: AsOf | None,
+    unlabelled: bool,
+    columns: Columns,
+    reasons: int,
+) -> Iterator[Any]:
+    """Give a Spark data frame, or Arrow tables in turn, which last as long as the block."""
+    assert isinstance(db, LargeDatabase)
+    check_count("reasons", reasons, 0)
+    asked = ScoringSet.of(model.schema, db, as_of, unlabelled)
+    jobs, name = jobs_of(model.levels, reasons), asked.table
+    hooks = Hooks(
+        None if as_of is None else partial(with_cutoff, model.dimensions, as_of.moment),
+        None if model.profile is None else partial(_drift, model.dimensions, model.profile),
+    )
+    with _keyed(db, asked, jobs) as keyed:
+        keyed.check(strict=False)
+        states, remarks = run_jobs(keyed, name, jobs, hooks)
+        for remark in remarks:
+            notes.warning("%s", remark)
+        own = keyed.layouts[name].only({*asked.key, *asked.filters})
+        finish = _Finish(
+            model.levels, jobs, asked, own, _whole_keys(keyed, asked), columns, reasons
+        )
+        wanted = [*map(own.sql, own.readable), *keyed.keys(name, asked.key)]
+        query = (
+            f"SELECT {listing(['s.*', *(f'e.{each}' for each in dict.fromkeys(wanted))])} "
+            f"FROM ({states}) AS s JOIN {keyed.view(name)} AS e ON e.r = s.r"
+        )
+        gives = finish(keyed.engine.fetch(f"{query} LIMIT 0")).schema
+        yield keyed.engine.deliver(f"{query} ORDER BY s.r", finish, gives)
+
+
+def _keyed(db: LargeDatabase, asked: ScoringSet, jobs: Sequence[Job]) -> Any:
+    """Read no table, link or column that the model does not use."""
+    names = {name: layout.columns for name, layout in asked.layouts.items()}
+    reach = Reach(asked.schema, list(joins_of(asked.schema, names)), asked.table)
+    for job in jobs:
+        reach.add(job.dimension, job.fields)
+    schema, columns = reach.narrowed(), reach.columns()
+    columns[asked.table].update(asked.key, asked.filters)
+    entities = structs.replace(schema.tables[asked.table], primary_key=asked.key)
+    layouts = {name: asked.layouts[name].only(each) for name, each in columns.items()}
+    return db.keyed(schema.with_table(asked.table, entities), layouts)
+
+
+def _whole_keys(keyed: Keyed, asked: ScoringSet) -> dict[str, str]:
+    """Keys that are text or floats come back as whole numbers, if every one of them is."""
+    found: dict[str, str] = {}
+    for column, key in zip(asked.key, keyed.keys(asked.table, asked.key), strict=True):
+        kind = keyed.layouts[asked.table].columns[column][1]
+        if not (
+            pa.types.is_integer(kind)
+            or pa.types.is_temporal(kind)
+            or keyed.holds_times(asked.table, column)
+        ):
+            query = f"SELECT coalesce(min({key}), 0) FROM {keyed.view(asked.table)} AS e"
+            found |= (
+                {column: key} if keyed.engine.fetch(query)[0][0].as_py() >= HASHES_UNDER else {}
+            )
+    return found
+
+
+def _drift(
+    dimensions: Sequence[Dimension],
+    profile: Profile,
+    db: Database,
+    present: Sequence[Dimension],
+    entities: Ints,
+) -> list[str]:
+    spreads = tuple(each for each in profile.spreads if dimensions[each.dimension] in present)
+    vocabularies = tuple(
+        each
+        for each in profile.vocabularies
+        if each.table in db.tables and each.column in db.tables[each.table].columns
+    )
+    part = Profile(profile.sampled, spreads, vocabularies)
+    return drift_notes(Graph.of(db), dimensions, part, entities)
+
+
+@dataclass(frozen=True, eq=False)
+class _Finish:
+    """From a batch of entities with their jobs' columns to their predictions."""
+
+    levels: Levels
+    jobs: Sequence[Job]
+    asked: ScoringSet
+    layout: Layout
+    whole_keys: Mapping[str, str]
+    columns: Columns
+    reasons: int
+
+    def __call__(self, rows: pa.Table) -> pa.Table:
+        for keep in self.asked.filters.values():
+            rows = rows.filter(keep(self.layout.table(rows))) if len(rows) else rows
+        found = [np.array([rows[name].to_numpy() for name in job.columns]) for job in self.jobs]
+        count = self.levels.outputs if has_terms(self.levels) else 1
+        states = np.vstack([np.empty((0, len(rows))), *(each[:count] for each in found)]).T
+        scores = self.levels.scores(states)
+        columns = self.columns(scores)
+        if self.reasons:
+            parts = [each[count:] for each in found]
+            columns |= reasons_from_parts(self.levels, states, parts, self.reasons)
+        return beside_keys(self._keys(rows), columns)
+
+    def _keys(self, rows: pa.Table) -> pa.Table:
+        cells = self.layout.table(rows).columns
+        keys = {
+            name: rows[self.whole_keys[name]] if name in self.whole_keys else cells[name].plain
+            for name in self.asked.key
+        }
+        more = {name: pa.repeat(cell, len(rows)) for name, cell in self.asked.more_keys.items()}
+        return pa.table(keys | more or {ROW: rows["r"]})

@@ -1,0 +1,338 @@
+"""Share the entities out among shards that fit the memory, and run jobs on each.
+
+Dimensions that climb to the same anchor share shards. Light anchors are dealt out by a hash. An
+anchor with many entities is copied to several shards, and one with too many rows is cut in pieces.
+Jobs and batches travel to Spark's executors.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import astuple, replace
+
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.dimensions.bags import Bags, by_blocks, collect_bags
+from mrfcm.dimensions.graph import Graph, Groups
+from mrfcm.dimensions.steps import Dimension, Field, Step, Steps
+from mrfcm.errors import SettingError
+from mrfcm.large.budget import anchored, loaded
+from mrfcm.large.engine import equal, listing, mix, values
+from mrfcm.large.extract import Blank, Cut, Reach, keys_of, tree_of
+from mrfcm.large.keys import Keyed
+from mrfcm.memory import INTERPRETER, in_words
+from mrfcm.tables.database import Database
+
+# An anchor that would fill more than this share of a shard is not left to chance.
+HEAVY_SHARE = 1 / 4
+ALWAYS_FITS = 200 * 10**6  # bytes, whatever the limit
+# With fewer anchors than this in a shard, its entities are no fair sample of them all.
+MIN_REVIEWED = 500
+_LIGHT = -2
+
+
+class Gathering(Protocol):
+    """Takes the bags of the same entities a piece at a time."""
+
+    def add(self, bags: Bags) -> None: ...
+
+    def result(self) -> Floats: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One dimension's work: a row for each of `columns`, and a column for each entity."""
+
+    dimension: Dimension
+    fields: Sequence[Field]
+    columns: Sequence[str]
+    width: int  # the numbers held for one entity
+    work: Callable[[Bags], Floats]
+    gathering: Callable[[], Gathering]  # for the same result from a bag that no shard can hold
+    held: int  # the bytes that this holds for one entity
+
+
+@dataclass(frozen=True)
+class Hooks:
+    prepare: Callable[[Database], Database] | None  # is applied to every shard
+    # Gives notes on one shard, from the dimensions that it serves and its entities.
+    review: Callable[[Database, Sequence[Dimension], Ints], list[str]] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Jobs that share shards. A shard's parts are its entities, its tables, and any pieces."""
+
+    jobs: Sequence[Job]
+    blank: Blank
+    hooks: Hooks
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for job in self.jobs for name in job.columns]
+
+    @property
+    def gives(self) -> pa.Schema:
+        columns = ((name, pa.float64()) for name in self.columns)
+        return pa.schema([("r", pa.int64()), *columns, ("notes", pa.string())])
+
+    @property
+    def first_steps(self) -> list[Step]:
+        return list(dict.fromkeys(step for job in self.jobs for step in job.dimension.descent[:1]))
+
+    def whole(self, shards: Iterator[Sequence[pa.Table]]) -> pa.Table:
+        """Run on one shard, which holds its entities' whole bags."""
+        ((listed, *tables),) = shards
+        db, places, rows = self._opened(listed, tables)
+        graph = Graph.of(db)
+        found = [by_blocks(graph, job.dimension, rows, job.width, job.work) for job in self.jobs]
+        review = self.hooks.review if listed["is_reviewed"][0].as_py() else None
+        remarks = review(db, [job.dimension for job in self.jobs], rows) if review else []
+        return self._table(places, found, "\n".join(remarks) or None)
+
+    def pieced(self, shards: Iterator[Sequence[pa.Table]]) -> pa.Table:
+        """Run on shards that hold the same entities of one hub, and each a piece of its rows."""
+        gatherings = [job.gathering() if job.dimension.descent else _Once(job) for job in self.jobs]
+        places = [self._gather(parts, gatherings) for parts in shards][-1]
+        return self._table(places, [each.result() for each in gatherings])
+
+    def _opened(self, listed: pa.Table, tables: Sequence[pa.Table]) -> tuple[Database, Ints, Ints]:
+        """A shard, with its entities' places in the whole table and in its own."""
+        db = self.blank.filled(tables)
+        db = self.hooks.prepare(db) if self.hooks.prepare else db
+        places = np.sort(listed["r"].to_numpy())
+        return db, places, np.searchsorted(db.origin(db.target_table), places)
+
+    def _gather(self, parts: Sequence[pa.Table], gatherings: Sequence[Gathering]) -> Ints:
+        count = len(self.blank.layouts)
+        db, places, rows = self._opened(parts[0], parts[1 : 1 + count])
+        marks = {
+            step: np.isin(db.origin(step.child), piece["r"].to_numpy())
+            for step, piece in zip(self.first_steps, parts[1 + count :], strict=True)
+        }
+        for job, gathering in zip(self.jobs, gatherings, strict=True):
+            gathering.add(_bags_in_piece(Graph.of(db), job.dimension, rows, marks))
+        return places
+
+    def _table(self, places: Ints, found: Sequence[Floats], notes: str | None = None) -> pa.Table:
+        columns = [np.ascontiguousarray(row, np.float64) for part in found for row in part]
+        rest = pa.nulls(len(places) - 1, pa.string())
+        on_first_row = pa.concat_arrays([pa.array([notes], pa.string()), rest])
+        return pa.table([places, *columns, on_first_row], schema=self.gives)
+
+
+class _Once:
+    """An entity's own row and its parents are whole in every piece."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def add(self, bags: Bags) -> None:
+        self.found = self.job.work(bags)
+
+    def result(self) -> Floats:
+        return self.found
+
+
+class _FirstStep(Step, frozen=True):
+    """A step that equals no other, so that only a path's first step down is held to the piece."""
+
+
+class _Piece(Graph):
+    """A shard's table may hold more than the piece: its entities, and other rows' relatives."""
+
+    def __init__(self, graph: Graph, step: Step, marks: Bools) -> None:
+        self.__dict__.update(graph.__dict__)
+        view = self.view(step)
+        parents = view.parents[step.key]
+        inside = marks[view.table_rows(np.arange(len(parents)))]
+        self._inside = Groups.of(np.where(inside, parents, -1), self.tables[step.parent].size)
+
+    def children(self, step: Step) -> Groups:
+        return self._inside if isinstance(step, _FirstStep) else super().children(step)
+
+
+def _bags_in_piece(
+    graph: Graph, dimension: Dimension, entities: Ints, marks: Mapping[Step, Bools]
+) -> Bags:
+    if not dimension.descent:
+        return collect_bags(graph, dimension, entities)
+    first, *rest = dimension.descent
+    marked = replace(dimension, steps=(*dimension.climb, _FirstStep(*astuple(first)), *rest))
+    return collect_bags(_Piece(graph, first, marks[first]), marked, entities)
+
+
+@dataclass(frozen=True)
+class _Anchor:
+    row: int
+    entities: int
+    load: float
+    anchors: int = 1
+
+
+def run_jobs(keyed: Keyed, table: str, jobs: Sequence[Job], hooks: Hooks) -> tuple[str, list[str]]:
+    """Give a query of `r` and the jobs' columns for each row of `table`, and the reviews' notes."""
+    by_climb: dict[Steps, list[Job]] = {}
+    for job in jobs:
+        by_climb.setdefault(job.dimension.climb if job.dimension.descent else (), []).append(job)
+    groups = [_Group(keyed, table, *each, hooks) for each in by_climb.items()]
+    query = f"SELECT r FROM {keyed.view(table)} AS e"
+    for group in groups:
+        # One join at a time: an engine may run out of memory with many large ones in a query.
+        both = f"SELECT e.*, {listing(group.batch.columns)} FROM ({query}) AS e "
+        both += f"JOIN ({group.run()}) AS g ON g.r = e.r"
+        query = f"SELECT * FROM {keyed.engine.keep(both)} AS e"
+    return query, list(dict.fromkeys(note for each in groups for note in each.notes))
+
+
+class _Group:
+    def __init__(
+        self, keyed: Keyed, table: str, climb: Steps, jobs: Sequence[Job], hooks: Hooks
+    ) -> None:
+        self.table, self.climb, self.engine = table, climb, keyed.engine
+        self.reach = Reach(keyed.schema, keyed.joins, table)
+        for job in jobs:
+            self.reach.add(job.dimension, job.fields)
+        self.keyed = keyed.narrowed(self.reach.narrowed(), self.reach.columns())
+        self.batch = Batch(jobs, Blank(self.keyed.schema, self.keyed.layouts), hooks)
+        self.notes: list[str] = []
+        self.below = tree_of(path[len(climb) :] for path in self.reach.paths)
+        self.anchor = climb[-1].parent if climb else table
+        self.entities, self.times = anchored(self.keyed, self.keyed.view(table), table, climb)
+        self.size = self.engine.shard_bytes
+        self.entity_bytes = self.keyed.layouts[table].row_bytes + 16 * len(self.batch.gives)
+
+    def run(self) -> str:
+        light, *heavy = self._anchors()
+        hubs = [each for each in heavy if each.load > self.size]
+        found = self._run_whole(light, heavy)
+        noted = self.engine.fetch(f"SELECT notes FROM {found} WHERE notes IS NOT NULL")
+        self.notes = [note for each in noted["notes"].to_pylist() for note in each.split("\n")]
+        results = [f"SELECT {listing(['r', *self.batch.columns])} FROM {found}"]
+        return " UNION ALL ".join(results + ([self._run_hubs(hubs)] if hubs else []))
+
+    def _anchors(self) -> list[_Anchor]:
+        """The light anchors as one, and then each heavy one."""
+        anchors = loaded(self.keyed, self.anchor, self.below, self._climb_bytes)
+        if self.climb:
+            counts = f"SELECT a, count(*) AS n FROM ({self.entities}) AS e GROUP BY a"
+            each = (
+                f"SELECT a, n, coalesce(load, 0) AS load FROM ({counts}) AS c "
+                f"LEFT JOIN ({anchors}) AS l ON l.r = c.a"
+            )
+        else:
+            each = f"SELECT r AS a, 1 AS n, load FROM ({anchors}) AS l"
+        is_heavy = (
+            f"CAST(n AS DOUBLE) * {self.entity_bytes} + load > {int(self.size * HEAVY_SHARE)}"
+        )
+        found = self.engine.fetch(
+            f"SELECT CASE WHEN {is_heavy} THEN a ELSE {_LIGHT} END, CAST(sum(n) AS BIGINT), "
+            f"sum(load), count(*) FROM ({each}) AS x GROUP BY 1 ORDER BY 1"
+        )
+        listed = [_Anchor(*row) for row in zip(*(c.to_pylist() for c in found), strict=True)]
+        return listed if listed and listed[0].row == _LIGHT else [_Anchor(_LIGHT, 0, 0), *listed]
+
+    @property
+    def _climb_bytes(self) -> int:
+        return sum(self.keyed.layouts[step.parent].row_bytes for step in self.climb)
+
+    def _shards_for(self, anchor: _Anchor) -> int:
+        total = anchor.entities * self.entity_bytes + anchor.load
+        return max(1, math.ceil(total / self.size))
+
+    def _run_whole(self, light: _Anchor, heavy: Sequence[_Anchor]) -> str:
+        total = dealt = self._shards_for(light)
+        places = [(_LIGHT, 0, 1)]
+        for each in heavy:
+            is_hub = each.load > self.size
+            count = 1 if is_hub else min(each.entities, self._shards_for(each))
+            places.append((each.row, -1 if is_hub else total, count))
+            total += 0 if is_hub else count
+        shard = f"coalesce(h.base + {mix('e.r', 1)} % h.n, {mix('e.a', 2)} % {dealt})"
+        entities = (
+            f"SELECT {shard} AS shard, {listing(self.keyed.columns(self.table), 'e')} "
+            f"FROM ({self.entities}) AS e LEFT JOIN ({values(places, 'a', 'base', 'n')}) AS h "
+            "ON h.a = e.a WHERE h.a IS NULL OR h.base >= 0"
+        )
+        cut = Cut(self.keyed, total, self.size)
+        entities = cut.add(self.table, f"SELECT * FROM {self.engine.keep(entities)}")
+        cut.follow(entities, tree_of(self.reach.paths))
+        cut.close(self.reach.ups)
+        is_fair = total == 1 or not self.climb or light.anchors >= MIN_REVIEWED * dealt
+        listed = f"SELECT shard, r, shard = 0 AND {is_fair} AS is_reviewed FROM ({entities}) AS e"
+        queries = [listed, *cut.queries()]
+        return self.engine.by_shard(queries, self.batch.whole, self.batch.gives, total, 1)
+
+    def _run_hubs(self, hubs: Sequence[_Anchor]) -> str:
+        """Pool for one entity of each hub and cut-off, and give its results to the others."""
+        self._check_divisible(hubs)
+        alike = ["a", *self.times]
+        everyone = f"SELECT * FROM ({self.entities}) AS e WHERE a IN ({_rows(hubs)})"
+        asked = self.engine.keep(
+            f"SELECT min(r) AS r, {listing(alike)} FROM ({everyone}) AS e GROUP BY {listing(alike)}"
+        )
+        counts = self.engine.fetch(f"SELECT a, count(*) AS n FROM {asked} GROUP BY a ORDER BY a")
+        found = self._run_pieces(asked, dict(zip(*counts.to_pydict().values(), strict=True)), hubs)
+        same = " AND ".join(
+            ["e.a = q.a", *(f"e.{w} IS NOT DISTINCT FROM q.{w}" for w in self.times)]
+        )
+        return (
+            f"SELECT e.r, {listing(self.batch.columns, 'f')} FROM ({everyone}) AS e "
+            f"JOIN {asked} AS q ON {same} JOIN {found} AS f ON f.r = q.r"
+        )
+
+    def _run_pieces(self, asked: str, counts: Mapping[int, int], hubs: Sequence[_Anchor]) -> str:
+        pieces = math.ceil(max(each.load for each in hubs) / self.size)
+        held = self.entity_bytes + sum(job.held for job in self.batch.jobs)
+        places, tasks = [], 0
+        for row, count in counts.items():
+            places.append((row, tasks, math.ceil(count * held / self.size)))
+            tasks += places[-1][2]
+        entities = self.engine.keep(
+            f"SELECT (h.base + {mix('e.r', 1)} % h.n) * {pieces} + p.piece AS shard, e.* "
+            f"FROM {self.keyed.view(self.table)} AS e JOIN {asked} AS q ON q.r = e.r "
+            f"JOIN ({values(places, 'a', 'base', 'n')}) AS h ON h.a = q.a "
+            f"CROSS JOIN ({values(([each] for each in range(pieces)), 'piece')}) AS p"
+        )
+        cut = Cut(self.keyed, tasks * pieces, self.size)
+        anchors = cut.add(self.table, f"SELECT * FROM {entities}")
+        for step in self.climb:
+            anchors = cut.step(anchors, step, None)
+        marks = []
+        for step in self.batch.first_steps:
+            # A row and its mirror image must meet, so they are dealt by their two ends.
+            ends = [k for key in keys_of(step, None) for k in self.keyed.keys(step.child, key)]
+            by = " + ".join(
+                mix(f"coalesce(t.{each}, 0)", 3) for each in (ends if step.twin else ["r"])
+            )
+            rows = cut.step(anchors, step, None, f" AND ({by}) % {pieces} = s.shard % {pieces}")
+            cut.follow(rows, self.below[step], step)
+            marks.append(f"SELECT shard, r FROM ({rows}) AS m")
+        cut.close(self.reach.ups)
+        queries = [f"SELECT shard, r FROM {entities}", *cut.queries(), *marks]
+        return self.engine.by_shard(queries, self.batch.pieced, self.batch.gives, tasks, pieces)
+
+    def _check_divisible(self, hubs: Sequence[_Anchor]) -> None:
+        """A hub is cut between its own children. What lies under one of them must fit."""
+        rows = f"SELECT * FROM {self.keyed.view(self.anchor)} AS p WHERE r IN ({_rows(hubs)})"
+        room = max(self.engine.memory.for_data, ALWAYS_FITS)
+        for step, rest in self.below.items() if max(hub.load for hub in hubs) > room else ():
+            near, far = self.keyed.ends(self.keyed.join(step.child, step.key), down=True)
+            under = loaded(self.keyed, step.child, rest, 0, step)
+            most = self.engine.fetch(
+                f"SELECT coalesce(max(load), 0) FROM ({under}) AS l "
+                f"JOIN ({rows}) AS p ON {equal('p', near, 'l', far)}"
+            )[0][0].as_py()
+            if most > room:
+                raise SettingError(
+                    f"One row of {step.child} leads to about {in_words(most)} of rows, which "
+                    f"cannot be split. Raise --memory above {in_words(most + INTERPRETER)}, or "
+                    "fit with a lower --depth."
+                )
+
+
+def _rows(anchors: Sequence[_Anchor]) -> str:
+    return listing(str(each.row) for each in anchors)

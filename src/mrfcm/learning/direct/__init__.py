@@ -1,0 +1,1 @@
+"""The direct learner of flat maps from time series."""

@@ -1,0 +1,160 @@
+"""Tell a map's rule and gain from the slopes that a fit found.
+
+Data shows only slope = gain x weight. Under the modified rule every concept's slope on itself is
+the gain, which settles it. Under Kosko's rule the gain is the likeliest of the usual values.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.maps.transfer import SMOOTH, Link
+
+# Each gain, with how often people are taken to choose it.
+USUAL_GAINS = {
+    0.5: 0.1, 1: 30, 1.5: 0.2, 2: 6, 2.5: 0.3, 3: 2, 4: 0.3, 5: 40, 6: 0.2, 7: 0.1, 8: 0.2, 10: 3,
+    15: 0.1, 20: 0.1,
+}  # fmt: skip
+CLEAR = 3.0  # standard errors
+MIN_SPREAD, EXACT = 1e-9, 1e-4  # standard errors of slopes
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Slopes of some targets' inputs (row = source), their intercepts, and standard errors."""
+
+    targets: Ints
+    slopes: Floats
+    spreads: Floats
+    intercepts: Floats
+    intercept_spreads: Floats
+
+    def own(self) -> tuple[Floats, Floats]:
+        """Each target's slope on itself, and its standard error."""
+        at = self.targets, np.arange(len(self.targets))
+        return self.slopes[at], np.maximum(self.spreads[at], MIN_SPREAD)
+
+    def stands_for(self, count: int) -> bool:
+        """Whether these targets, fitted tightly, are enough to tell the form of `count` targets."""
+        edges = int(np.count_nonzero(self.slopes) - np.count_nonzero(self.own()[0]))
+        fitted = len(self.targets)
+        return fitted == count or (fitted >= max(2, count / 5) and edges >= max(8, fitted))
+
+    @property
+    def persistent(self) -> bool:
+        """Whether most targets clearly follow themselves."""
+        own, spreads = self.own()
+        return bool(np.mean(own > 2 * spreads) > 0.5)
+
+
+@dataclass(frozen=True)
+class RuleAndGain:
+    """A rule and a gain. `persistent` concepts mostly follow themselves, each at its own rate."""
+
+    rule: str
+    gain: float
+    persistent: bool = False
+
+    @property
+    def slope(self) -> float:
+        """What a weight of 1 adds to the input when its source's state rises by 1."""
+        return self.gain * (2 if self.rule == "rescaled" else 1)
+
+    @property
+    def memory(self) -> float:
+        """A concept's slope on itself when it has no self-loop."""
+        return 0.0 if self.rule == "kosko" else self.slope
+
+    def biases(self, slopes: Floats, intercepts: Floats) -> Floats:
+        return intercepts + (slopes.sum(axis=0) / 2 if self.rule == "rescaled" else 0)
+
+    def needs_bias(self, estimate: Estimate) -> bool:
+        """Whether more than a few of the biases are clearly not zero."""
+        biases = self.biases(estimate.slopes, estimate.intercepts)
+        room = CLEAR * estimate.intercept_spreads + 0.02 * self.gain
+        return bool(np.mean(np.abs(biases) > room) > 0.15)
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What the user has settled about the form."""
+
+    rule: str | None = None
+    gain: float | None = None
+    self_loops: bool = True
+
+
+def identify(estimate: Estimate, wish: Wish, link: Link) -> RuleAndGain:
+    """Fill in what `wish` leaves open."""
+    own, own_spreads = estimate.own()
+    memory, agreeing = _common_slope(own, own_spreads)
+    at = estimate.targets, np.arange(len(own))
+    others = estimate.slopes.copy()
+    others[at] = 0
+    holds_edges = np.max(np.abs(others) - CLEAR * estimate.spreads, initial=0) <= 1.15 * memory
+    shared = holds_edges and _is_a_rule(memory, agreeing, own_spreads, link)
+    remembers = memory > 0 and (shared or (estimate.persistent and not wish.self_loops))
+    rule = wish.rule or (_rule_with_memory(estimate) if remembers else "kosko")
+    if rule == "kosko":
+        # On a straight line, a gain of 1 lets weights be read as plain regression slopes.
+        least = 0.0 if link.name in SMOOTH else 1.0
+        slope = max(_likeliest_gain(estimate.slopes, estimate.spreads), least)
+    elif memory > 0 and (holds_edges or not wish.self_loops):
+        slope = memory
+    else:
+        others[at] = own / 2
+        slope = _likeliest_gain(others, estimate.spreads)
+    form = RuleAndGain(rule, wish.gain or slope / (2 if rule == "rescaled" else 1))
+    departs = np.mean(np.abs(own - form.memory) > 2 * own_spreads) > 0.5
+    return RuleAndGain(rule, form.gain, bool(estimate.persistent and departs))
+
+
+def _common_slope(own: Floats, spreads: Floats) -> tuple[float, int]:
+    """The slope on itself that most concepts agree on, or 0; and how many do."""
+    # Noise and scaling flatten some slopes more than others.
+    room = 4 * spreads + 0.15 * np.abs(own) * (spreads > EXACT)
+    agree = np.abs(own[:, None] - own) <= room
+    group = agree[np.lexsort((np.abs(own - np.median(own)), -agree.sum(axis=1)))[0]]
+    precisions = spreads[group] ** -2
+    memory, spread = np.average(own[group], weights=precisions), precisions.sum() ** -0.5
+    if memory < CLEAR * spread:
+        # Data that cannot tell memory from none gets the paper's rule, if it permits that.
+        return (1.0 if abs(memory - 1) < 2 * spread else 0.0), int(group.sum())
+    usual = min(USUAL_GAINS, key=lambda gain: ((gain - memory) / spread) ** 2 / 2 - _odds(gain))
+    rounded = round(memory, 1 - int(np.floor(np.log10(spread))))
+    return float(usual if abs(usual - memory) < CLEAR * spread else rounded), int(group.sum())
+
+
+def _is_a_rule(memory: float, agreeing: int, spreads: Floats, link: Link) -> bool:
+    """Whether concepts share a memory by rule, and not by chance as slow measurements may."""
+    exact = np.median(spreads) <= EXACT
+    if link.name not in SMOOTH and not exact and memory != 1:
+        return False
+    return agreeing >= max(2, len(spreads) * (0.4 if exact or memory in USUAL_GAINS else 0.7))
+
+
+def _rule_with_memory(estimate: Estimate) -> str:
+    """The rescaled rule is the modified one with intercepts of minus half the slopes' sum."""
+    rescaled = RuleAndGain("rescaled", 1).biases(estimate.slopes, estimate.intercepts)
+    precisions = 1 / (estimate.intercept_spreads**2 + 1e-6)
+    plain, shifted = precisions @ estimate.intercepts**2, precisions @ rescaled**2
+    return "rescaled" if 4 * shifted < plain and plain > 3 * len(rescaled) else "modified"
+
+
+def _likeliest_gain(slopes: Floats, spreads: Floats) -> float:
+    """Weights are taken to be spread over [-1, 1], so many edges favour the tightest gain."""
+    clear = np.abs(slopes) > CLEAR * spreads
+    sizes, spreads = np.abs(slopes[clear]), np.maximum(spreads[clear], 1e-6)
+    if sizes.max(initial=0) > max(USUAL_GAINS):
+        return float(np.ceil(sizes.max() / 10) * 10)
+
+    def cost(gain: float) -> float:
+        beyond = np.maximum(sizes - gain, 0) / spreads
+        return float(max(len(sizes), 1) * np.log(gain) + beyond @ beyond / 2 - _odds(gain))
+
+    return float(min(USUAL_GAINS, key=cost))
+
+
+def _odds(gain: float) -> float:
+    return float(np.log(USUAL_GAINS[gain]))

@@ -1,0 +1,1 @@
+"""The two levels of a model, their losses, and the learners that fit them."""

@@ -1,0 +1,1 @@
+"""The default learner: boosting and a ridge over fuzzy terms of measures."""

@@ -1,0 +1,210 @@
+"""From weighted fine concepts to the two levels, with their associations and statistics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.compiled import kernel, vector_kernel
+from mrfcm.dimensions.terms import NO_TERM, concept_values
+from mrfcm.levels.examples import Examples
+from mrfcm.levels.levels import Levels, concept_names
+from mrfcm.levels.losses import Link
+from mrfcm.levels.supervised.stacking import DimensionFit
+from mrfcm.levels.surrogate import ConceptMoments
+from mrfcm.levels.term_map import TermMap
+from mrfcm.maps.map import Map
+
+# No association weaker than this is drawn, however many entities support it.
+MIN_PENALTY = 0.05
+SWEEPS = 50
+
+# Every figure here comes from the first of the shuffled entities.
+ENTITIES_DESCRIBED = 2_000
+# So many of the strongest concepts compete for so many places in the digest.
+CONTENDERS, DIGESTED = 400, 60
+FAVOUR_OF_PAIRS = 0.25  # two terms are harder to read than one, so they must gain much more
+
+# A state of 1 is at least this many times the largest in training, to leave room for new entities.
+HEADROOM = 1.5
+
+
+def associations(states: Floats, shares: Floats) -> Floats:
+    """Fit each standardised state on the others by the lasso. Row = source."""
+    covariances = (states * shares) @ states.T
+    spreads = np.sqrt(np.diag(covariances))
+    spreads[spreads == 0] = np.inf
+    # The size that chance alone would give the largest of these correlations.
+    chance = np.sqrt(2 * np.log(len(states) ** 2 + 1) * (shares @ shares))
+    weights = np.zeros_like(covariances)
+    _lasso(covariances / np.outer(spreads, spreads), max(chance, MIN_PENALTY), weights)
+    return weights
+
+
+@kernel
+def _lasso(correlations: Floats, penalty: float, weights: Floats) -> None:
+    size = len(weights)
+    for target in range(size):
+        for _ in range(SWEEPS):
+            for source in range(size):
+                pull = correlations[source, target]
+                for other in range(size):
+                    if other != source:
+                        pull -= correlations[source, other] * weights[other, target]
+                if source != target:
+                    weights[source, target] = np.sign(pull) * min(max(abs(pull) - penalty, 0), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    lows: tuple[TermMap, ...]
+    digest: ConceptMoments | None
+    shift: Floats  # the parts' scores where every concept is at its mean
+
+
+def describe(parts: Sequence[DimensionFit], bounds: Floats, weights: Floats) -> Description:
+    """`bounds` are the scores that each part's states stand for at 1."""
+    shares = weights[:ENTITIES_DESCRIBED] / weights[:ENTITIES_DESCRIBED].sum()
+    scores = np.zeros((bounds.shape[1], len(shares)))
+    for part in parts:
+        scores += part.scores[:, : len(shares)]
+    shift = scores @ shares
+    # Centred and weighted like this, a product of two rows is their covariance.
+    scores = (scores - shift[:, None]) * np.sqrt(shares)
+    lows, contenders = [], []
+    for at, part in enumerate(parts):
+        low, centred = _low_level_map(part, bounds[at], shares, scores)
+        strengths = low.spreads * np.linalg.norm(part.points, axis=1)
+        for c in np.argsort(-strengths, kind="stable")[:CONTENDERS].tolist():
+            contenders.append((-strengths[c], at, c, centred[c].astype(np.float32)))
+        contenders = sorted(contenders, key=lambda each: each[:3])[:CONTENDERS]
+        lows.append(low)
+    if not scores.any():
+        return Description(tuple(lows), None, shift)
+    concepts = np.array([each[1:3] for each in contenders])
+    centred = np.array([each[3] for each in contenders], float)
+    return Description(tuple(lows), _digest(parts, concepts, centred, scores), shift)
+
+
+def _digest(
+    parts: Sequence[DimensionFit], concepts: Ints, centred: Floats, scores: Floats
+) -> ConceptMoments:
+    alone = np.array([parts[at].concepts[c, 1] == NO_TERM for at, c in concepts])
+    digest = ConceptMoments(
+        concepts,
+        np.where(alone, 1.0, FAVOUR_OF_PAIRS),
+        np.array([parts[at].points[c] for at, c in concepts]),
+        centred @ centred.T,
+        centred @ scores.T,
+        float((scores**2).sum()),
+    )
+    return digest.take(digest.forward(DIGESTED))
+
+
+def _low_level_map(
+    part: DimensionFit, bounds: Floats, shares: Floats, scores: Floats
+) -> tuple[TermMap, Floats]:
+    """Also gives the concepts' values, centred and weighted as `scores` are."""
+    measures = np.ascontiguousarray(part.measures[:, : len(shares)])
+    centred = concept_values(part.terms.values(measures), part.concepts)
+    means = centred @ shares
+    centred -= means[:, None]
+    centred *= np.sqrt(shares)
+    largest = np.abs(part.points).max(axis=0)
+    low = TermMap(
+        part.dimension,
+        tuple(part.families),
+        part.terms,
+        part.concepts,
+        _ratio(part.points, largest),
+        _ratio(largest, bounds),
+        means,
+        np.sqrt(np.einsum("ce,ce->c", centred, centred)),
+        *_effects(part, centred, scores),
+        *_distributions(measures),
+    )
+    return low, centred
+
+
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    return top / np.where(bottom > 0, bottom, np.inf)
+
+
+def _effects(part: DimensionFit, centred: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    """For each measure, the spread of what its concepts add, and its share of the variance."""
+    first, second = part.terms.measures[part.concepts].T
+    paired = np.flatnonzero(part.concepts[:, 1] != NO_TERM)
+    measures, concepts = np.r_[first, second[paired]], np.r_[np.arange(len(first)), paired]
+    points = part.points.copy()
+    points[paired] /= 2
+    covariances = np.bincount(measures, (centred @ scores.T * points).sum(axis=1)[concepts])
+    starts = np.append(0, np.cumsum(np.bincount(measures)))
+    variances = np.zeros(len(covariances))
+    _add_variances(
+        starts, concepts[np.argsort(measures, kind="stable")], points, centred, variances
+    )
+    return np.sqrt(variances), _ratio(covariances.astype(float), (scores**2).sum())
+
+
+@vector_kernel
+def _add_variances(
+    starts: Ints, concepts: Ints, points: Floats, centred: Floats, out: Floats
+) -> None:
+    effect = np.empty(centred.shape[1])
+    for measure in range(len(out)):
+        for output in range(points.shape[1]):
+            for entity in range(len(effect)):
+                effect[entity] = 0
+            for concept in concepts[starts[measure] : starts[measure + 1]]:
+                weight, values = points[concept, output], centred[concept]
+                for entity in range(len(effect)):
+                    effect[entity] += weight * values[entity]
+            variance = 0.0
+            for entity in range(len(effect)):
+                variance += effect[entity] ** 2
+            out[measure] += variance
+
+
+def _distributions(measures: Floats) -> tuple[Floats, Floats]:
+    ranked = np.sort(measures, axis=1)
+    known = np.count_nonzero(ranked == ranked, axis=1)
+    deciles = np.take_along_axis(ranked, np.outer(known - 1, np.arange(11)) // 10, axis=1)
+    return np.nan_to_num(deciles).astype(float), 1 - known / ranked.shape[1]
+
+
+def assemble(parts: Sequence[DimensionFit], mean_scores: Floats, examples: Examples) -> Levels:
+    """`mean_scores` are those of the training entities, and each part adds to them."""
+    outputs, shares = len(mean_scores), examples.weights / examples.weights.sum()
+    bounds = _bounds(parts, shares).reshape(-1, outputs)
+    described = describe(parts, bounds, shares)
+    coarse = bounds.size
+    gain = float(bounds.max(initial=0)) or 1.0
+    weights = np.zeros((coarse + outputs, coarse + outputs))
+    for k in range(outputs if parts else 0):
+        own = np.arange(k, coarse, outputs)
+        weights[own, coarse + k] = bounds[:, k] / gain
+        weights[np.ix_(own, own)] = associations(np.array([p.scores[k] for p in parts]), shares)
+    suffixes = [f": {label}" for label in examples.classes] if outputs > 1 else [""]
+    names = (low.dimension.name + suffix for low in described.lows for suffix in suffixes)
+    high = Map(
+        weights,
+        concept_names(names, examples.output_names),
+        rule="kosko",
+        transfer="identity",
+        gain=np.r_[np.ones(coarse), np.full(outputs, gain)],
+        bias=np.r_[np.zeros(coarse), mean_scores + described.shift],
+    )
+    link = Link(examples.task, examples.classes, (1.0,) * outputs, (0.0,) * outputs)
+    return Levels(described.lows, high, link, digest=described.digest)
+
+
+def _bounds(parts: Sequence[DimensionFit], shares: Floats) -> Floats:
+    """The score that a state of 1 stands for: the same number of its standard deviations for all.
+
+    Weights then compare as the parts' spreads do, and one extreme entity inflates none.
+    """
+    spreads = np.array([np.sqrt(part.scores**2 @ shares) for part in parts])
+    largest = np.array([np.abs(part.scores).max(axis=1) for part in parts])
+    bounds: Floats = HEADROOM * spreads * (largest / (spreads + 1e-300)).max(initial=0)
+    return bounds

@@ -1,0 +1,138 @@
+"""Each measure cut into a few bins of about equal counts, between which terms can step."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.compiled import kernel
+from mrfcm.parallel import in_threads
+
+STEPS = 24
+MAX_STEPS = 64
+ENTITIES_SORTED = 4_096
+MIN_IN_A_BIN = 3
+CELLS_AT_ONCE = 500_000
+SPARSE_SHARE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Code 0 is a missing value. Step j of a measure lies between its codes j + 1 and j + 2."""
+
+    codes: Ints  # measure, entity
+    counts: Ints  # of each measure's steps
+    below: Floats  # measure, step: the nearest value on either side of it
+    above: Floats
+
+    @classmethod
+    def of(cls, measures: Floats, steps: int | None = None) -> "Bins":
+        """The entities must be shuffled already: the steps come from the first ones."""
+        size, entities = measures.shape
+        steps = steps or (STEPS if entities <= ENTITIES_SORTED else MAX_STEPS)
+        below, above = np.zeros((2, size, steps + 2), measures.dtype)
+        codes, counts = np.empty(measures.shape, np.uint8), np.zeros(size, np.int64)
+
+        def fill(rows: slice) -> None:
+            ranked = np.sort(measures[rows, :ENTITIES_SORTED], axis=1)
+            _find_steps(ranked, steps, counts[rows], below[rows], above[rows])
+            _encode(measures[rows], counts[rows], below[rows], codes[rows])
+
+        stride = max(1, CELLS_AT_ONCE // entities)
+        in_threads(fill, [slice(first, first + stride) for first in range(0, size, stride)])
+        return cls(codes, counts, below, above)
+
+    def take(self, chosen: Ints) -> "Bins":
+        return Bins(self.codes[chosen], self.counts[chosen], self.below[chosen], self.above[chosen])
+
+    @cached_property
+    def exceptions(self) -> tuple[Ints, Ints, Ints]:
+        """For measures on which nearly all entities agree: their code, and lists of the others.
+
+        The lists come as starts and entities. Any other measure has the code -1 and no list.
+        """
+        usual, starts = np.empty(len(self.codes), np.int64), np.zeros(len(self.codes) + 1, np.int64)
+        _find_usual(self.codes, usual, starts)
+        entities = np.empty(starts[-1] + 1, np.int32)
+        _list_exceptions(self.codes, usual, starts, entities)
+        return usual, starts, entities
+
+    def informative(self) -> Bools:
+        """Whether each measure splits the entities, and does so unlike any earlier measure."""
+        prints = np.empty(len(self.codes), np.uint64)
+        _fingerprint(self.codes, prints)
+        first = np.zeros(len(prints), np.bool_)
+        first[np.unique(prints, return_index=True)[1]] = True
+        splits: Bools = self.codes.min(axis=1) < self.codes.max(axis=1)
+        return first & splits
+
+
+@kernel
+def _find_steps(ranked: Floats, steps: int, counts: Ints, below: Floats, above: Floats) -> None:
+    for m in range(len(ranked)):
+        values = ranked[m]
+        known = len(values)
+        while known and values[known - 1] != values[known - 1]:
+            known -= 1
+        fewest = max(1, min(MIN_IN_A_BIN, known // 8))
+        stride = -(-known // steps)
+        last = 0
+        for i in range(fewest, known - fewest + 1):
+            if values[i] == values[i - 1] or counts[m] == below.shape[1]:
+                continue
+            # A value that many entities share gets a bin of its own, however few come before it.
+            crowded = i + stride <= known and values[i] == values[i + stride - 1]
+            if i - last >= stride or crowded:
+                below[m, counts[m]], above[m, counts[m]] = values[i - 1], values[i]
+                counts[m] += 1
+                last = i
+
+
+@kernel
+def _encode(measures: Floats, counts: Ints, below: Floats, codes: Ints) -> None:
+    for m in range(len(measures)):
+        values, out = measures[m], codes[m]
+        for first in range(0, len(values), 4_096):  # a stretch that stays in the cache
+            some, into = values[first : first + 4_096], out[first : first + 4_096]
+            for i in range(len(some)):
+                into[i] = some[i] == some[i]
+            for step in range(counts[m]):
+                edge = below[m, step]
+                for i in range(len(some)):
+                    into[i] += some[i] > edge
+
+
+@kernel
+def _find_usual(codes: Ints, usual: Ints, starts: Ints) -> None:
+    for m in range(len(codes)):
+        row = codes[m]
+        # Entities are shuffled, so the first few nearly always name a code that most of them have.
+        code, lead = row[0], 0
+        for each in row[:64]:
+            code = code if lead else each
+            lead += 1 if each == code else -1
+        others = 0
+        for i in range(len(row)):
+            others += row[i] != code
+        is_sparse = others < SPARSE_SHARE * len(row)
+        usual[m], starts[m + 1] = code if is_sparse else -1, starts[m] + others * is_sparse
+
+
+@kernel
+def _list_exceptions(codes: Ints, usual: Ints, starts: Ints, entities: Ints) -> None:
+    for m in range(len(codes)):
+        row, filled = codes[m], starts[m]
+        for entity in range(len(row) if usual[m] >= 0 else 0):
+            entities[filled] = entity
+            filled += row[entity] != usual[m]
+
+
+@kernel
+def _fingerprint(codes: Ints, prints: Ints) -> None:
+    for m in range(len(codes)):
+        total = np.uint64(0)
+        for i in range(codes.shape[1]):
+            place = np.uint64(i + 1) * np.uint64(0x9E3779B97F4A7C15)
+            total += (place ^ (place >> np.uint64(29))) * place * np.uint64(codes[m, i])
+        prints[m] = total

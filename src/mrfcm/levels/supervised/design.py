@@ -1,0 +1,220 @@
+"""What the default learner's fits share: the candidate measures, the labels and the inner folds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.dimensions.bags import by_blocks, collect_bags
+from mrfcm.dimensions.candidates import DEPTH_OF_JOINS, propose
+from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.measures import Family, keep_measures, measure_type
+from mrfcm.dimensions.pooling import Pooler
+from mrfcm.dimensions.steps import Dimension, depth_of
+from mrfcm.dimensions.terms import Terms, weighted_sums
+from mrfcm.levels.examples import Examples
+from mrfcm.levels.losses import to_probabilities
+from mrfcm.levels.supervised.bins import Bins
+from mrfcm.levels.supervised.monotonic import signs_of
+from mrfcm.parallel import in_threads
+
+# How much less is expected of a measure that joins fields, and of one in a remote dimension.
+JOIN_PRIOR = 0.5
+REMOTE_PRIOR = 0.3
+CROWDING = 0.5
+# What a join's gain is worth beside a plain measure's, which is easier to read.
+JOIN_MERIT = 0.85
+
+# Up to so many entities, so many inner folds; beyond them, two.
+INNER_FOLDS = ((1_500, 5), (15_000, 3))
+MANY_SCORES = 4_000  # entities times outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Measures run through the dimensions in turn, and within one through its families."""
+
+    dimensions: Sequence[Dimension]
+    families: Sequence[Sequence[Family]]  # of each dimension
+    values: Floats  # measure, entity
+    bins: Bins
+    priors: Floats  # how much each measure is expected to matter
+    signs: Ints  # 1 or -1 where the score must rise or fall with a measure, else 0
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def bounds(self) -> Ints:
+        """Where each dimension's measures begin, and where the last one's end."""
+        return np.cumsum([0, *(sum(map(len, families)) for families in self.families)])
+
+    @cached_property
+    def owners(self) -> Ints:
+        """Each measure's dimension."""
+        return np.repeat(np.arange(len(self.dimensions)), np.diff(self.bounds))
+
+    @cached_property
+    def merits(self) -> Floats:
+        return np.where(_joins(list(chain(*self.families))), JOIN_MERIT, 1.0)
+
+    @classmethod
+    def proposed(
+        cls, graph: Graph, dimensions: Sequence[Dimension], entities: Ints, signs: Mapping[str, int]
+    ) -> "Candidates":
+        """Every measure worth trying. One that says nothing new of these entities has prior 0."""
+        bags = [collect_bags(graph, dimension, entities) for dimension in dimensions]
+        large = len(entities) > 1_000
+        families = in_threads(lambda each: _allowed(Pooler(each), signs), bags, large)
+        sizes = [sum(map(len, each)) for each in families]
+        values = np.empty((sum(sizes), len(entities)), measure_type(chain(*families)))
+        jobs = list(zip(bags, families, np.split(values, np.cumsum(sizes)[:-1]), strict=True))
+        in_threads(lambda job: Pooler(job[0]).pool(job[1], job[2]), jobs, large)
+        bins = Bins.of(values)
+        useful = np.split(bins.informative(), np.cumsum(sizes)[:-1])
+        priors = np.concatenate(list(map(_priors, families, dimensions, useful)))
+        found = [signs_of(*pair, signs) for pair in zip(families, dimensions, strict=True)]
+        return cls(dimensions, families, values, bins, priors, np.concatenate(found).astype(int))
+
+    def take(self, chosen: Ints) -> "Candidates":
+        """Keep the `chosen` measures, which are in rising order."""
+        wanted = np.zeros(len(self), np.bool_)
+        wanted[chosen] = True
+        pairs = zip(self.families, np.split(wanted, self.bounds[1:-1]), strict=True)
+        return Candidates(
+            self.dimensions,
+            [keep_measures(families, marks.tolist()) for families, marks in pairs],
+            self.values[chosen],
+            self.bins.take(chosen),
+            self.priors[chosen],
+            self.signs[chosen],
+        )
+
+    def pooled_for(self, graph: Graph, entities: Ints) -> "Candidates":
+        """The same measures for other entities."""
+        values = np.empty((len(self), len(entities)), self.values.dtype)
+        for d, (dimension, families) in enumerate(zip(self.dimensions, self.families, strict=True)):
+            if families:
+                rows = values[self.bounds[d] : self.bounds[d + 1]]
+                by_blocks(graph, dimension, entities, len(rows), Pooler.of(families), rows)
+        bins = Bins.of(values)
+        return Candidates(self.dimensions, self.families, values, bins, self.priors, self.signs)
+
+
+def _allowed(pooler: Pooler, signs: Mapping[str, int]) -> Sequence[Family]:
+    families = propose(pooler)
+    unusable = np.isnan(signs_of(families, pooler.bags.dimension, signs))
+    return keep_measures(families, (~unusable).tolist()) if signs else families
+
+
+def _joins(families: Sequence[Family]) -> Ints:
+    """1 for each measure that reads several fields, else 0."""
+    joins = np.array([len(family.fields) > 1 for family in families], np.int64)
+    return joins.repeat([len(family) for family in families])
+
+
+def _priors(families: Sequence[Family], dimension: Dimension, useful: Bools) -> Floats:
+    """A dimension's plain measures share one allowance, and its joins another.
+
+    An allowance grows more slowly than the number that share it, so that a wide table cannot
+    drown a narrow one.
+    """
+    joined = _joins(families)
+    sharers = np.maximum(np.bincount(joined, useful)[joined], 1)
+    priors: Floats = useful * sharers**-CROWDING * np.where(joined, JOIN_PRIOR, 1.0)
+    return priors * (REMOTE_PRIOR if depth_of(dimension.steps) > DEPTH_OF_JOINS else 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    candidates: Candidates
+    outputs: Floats  # entity, output; a number is standardised
+    centre: float  # what undoes that
+    unit: float
+    weights: Floats  # with a mean of 1
+    is_number: bool
+    folds: Ints  # of each entity
+    pairs: bool = True  # whether a concept may join two terms
+
+    @classmethod
+    def of(cls, candidates: Candidates, examples: Examples, cutoffs: Floats | None) -> "Design":
+        weights, outputs = examples.weights / examples.weights.mean(), examples.outputs
+        is_number, centre, unit = examples.task == "regression", 0.0, 1.0
+        if is_number:
+            centre = float(np.average(examples.labels, weights=weights))
+            unit = float(np.average((examples.labels - centre) ** 2, weights=weights) ** 0.5) or 1.0
+        folds = _inner_folds(examples, cutoffs)
+        return cls(candidates, (outputs - centre) / unit, centre, unit, weights, is_number, folds)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def fold_count(self) -> int:
+        return int(self.folds.max()) + 1
+
+    @cached_property
+    def prior_scores(self) -> Floats:
+        """The best scores for an entity of which nothing is known."""
+        totals: Floats = self.weights @ self.outputs
+        if self.is_number:
+            return totals / len(self)
+        shares = (totals + 0.05) / (len(self) + 0.1)  # so that an absent class has a finite score
+        return np.log(shares / (1 - shares) if len(shares) == 1 else shares)
+
+    def scores_of(self, terms: Terms, concepts: Ints, points: Floats, measures: Floats) -> Floats:
+        """What some concepts give by each fit, centred: by (fit, output, entity)."""
+        scores = weighted_sums(terms, concepts, points.reshape(len(points), -1), measures)
+        scores -= (scores @ self.weights / len(self))[:, None]
+        return scores.reshape(*points.shape[1:], -1)
+
+    def held_out(self, scores: Floats) -> Floats:
+        """Of such scores, each entity's by the fit that did not see it."""
+        return scores[self.folds, :, np.arange(len(self))]
+
+    def residuals(self, scores: Floats) -> Floats:
+        """Actual minus expected outputs, which is the downward slope of the loss."""
+        expected = scores if self.is_number else to_probabilities(scores)[:, -scores.shape[1] :]
+        return self.outputs - expected
+
+    def loss(self, residuals: Floats) -> float:
+        """Half the squared error, or the log loss, summed over the entities."""
+        if self.is_number:
+            return float(self.weights @ residuals[:, 0] ** 2 / 2)
+        # The largest miss is that of the entity's own class.
+        return float(-self.weights @ np.log(1 + 1e-12 - np.abs(residuals).max(axis=1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Weighted fine concepts, fitted once without each inner fold and once on every entity."""
+
+    terms: Terms
+    concepts: Ints
+    points: Floats  # concept, fit, output; the last fit is the one to keep
+    held_out: Floats  # entity, output: by the fit that did not see the entity
+
+
+def _inner_folds(examples: Examples, cutoffs: Floats | None) -> Ints:
+    """Stretches of time where there is one, since entities close in time resemble each other.
+
+    Otherwise, or if a stretch would hold most of a class, the labels are dealt out evenly.
+    """
+    size = len(examples)
+    count = min(size, next((count for most, count in INNER_FOLDS if size <= most), 2))
+    if size * examples.outputs.shape[1] > MANY_SCORES:
+        count = min(count, 3)
+    folds = np.empty(size, np.int64)
+    if cutoffs is not None:
+        folds[np.argsort(cutoffs, kind="stable")] = np.arange(size) * count // size
+        if not examples.classes:
+            return folds
+        cells = examples.labels.astype(np.int64) * count + folds
+        counts = np.bincount(cells, minlength=len(examples.classes) * count).reshape(-1, count)
+        if (counts.max(axis=1) <= 0.75 * counts.sum(axis=1) + 2).all():
+            return folds
+    folds[np.argsort(examples.labels, kind="stable")] = np.arange(size) % count
+    return folds

@@ -1,0 +1,136 @@
+"""Bootstrap refits, each read on the scale of the model itself so that they can be compared."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.paths import Paths, find_dimensions
+from mrfcm.errors import DataError
+from mrfcm.evaluation.groups import missing_as_singletons, repeated_subjects
+from mrfcm.explain.contributions import has_terms
+from mrfcm.explain.importance import state_points
+from mrfcm.explain.to_map import Leading
+from mrfcm.levels.examples import Examples
+from mrfcm.levels.levels import Levels
+from mrfcm.levels.losses import to_probabilities
+from mrfcm.levels.training import train
+from mrfcm.tables.database import Database, column_of
+
+if TYPE_CHECKING:
+    from mrfcm.model.model import Model
+
+Weights = dict[tuple[str, str], float]
+
+LEADING_CONCEPTS = 12
+MIN_GROUPS = 10
+MAX_ENTITIES_READ = 5_000
+
+
+@dataclass(frozen=True, eq=False)
+class Refitter:
+    model: "Model"
+    db: Database
+    examples: Examples
+    groups: Ints  # of each example
+    paths: Paths
+    sample: Ints  # the examples on which a refit is read
+    spreads: dict[str, float]  # of each coarse concept's part of the score
+    leading: Leading | None
+    degrees: Floats  # of the leading concepts in the sample, centred
+
+    @classmethod
+    def of(cls, model: "Model", db: Database, examples: Examples, group: str | None) -> "Refitter":
+        graph, levels = Graph.of(db), model.levels
+        sample = np.linspace(0, len(examples) - 1, min(len(examples), MAX_ENTITIES_READ), dtype=int)
+        entities, spreads, leading = examples.entities[sample], {}, None
+        degrees: Floats = np.empty((len(sample), 0))
+        if has_terms(levels):
+            parts = levels.states(graph, entities) * state_points(levels).ravel()
+            spreads = dict(zip(levels.high.concepts, parts.std(axis=0).tolist(), strict=False))
+            leading = Leading.of(levels, LEADING_CONCEPTS)
+            degrees = leading.degrees(graph, entities)
+        groups = _groups(db, examples, group)
+        paths, degrees = find_dimensions(db), degrees - degrees.mean(axis=0)
+        return cls(model, db, examples, groups, paths, sample, spreads, leading, degrees)
+
+    def concept_weights(self, points: Floats) -> Weights:
+        """Among several classes, each concept is followed for the one that it moves most."""
+        assert self.leading is not None
+        targets = self.model.map.concepts[-self.model.levels.outputs :]
+        moved = np.abs(self.leading.points).argmax(axis=1)
+        pairs = enumerate(zip(self.leading.names, moved, strict=True))
+        return {(name, targets[k]): float(points[c, k]) for c, (name, k) in pairs}
+
+    def refit(self, seed: int) -> tuple[Weights, Weights] | None:
+        """The weights of the edges and of the leading concepts, unless the draw is all alike."""
+        size = int(self.groups.max()) + 1
+        draws = np.random.default_rng(seed).integers(size, size=size)
+        counts = np.bincount(draws, minlength=size)[self.groups]
+        # Repeats become weights, or the learner's own validation would meet copies of its rows.
+        drawn = replace(self.examples, weights=self.examples.weights * counts)
+        drawn = drawn.take(np.flatnonzero(counts))
+        try:
+            levels = train(self.db, drawn, self.model.learner, seed, self.paths).levels
+        except DataError:
+            return None
+        if self.leading is None:
+            return levels.high.edges, {}
+        states = levels.states(Graph.of(self.db), self.examples.entities[self.sample])
+        scores = levels.scores(states)
+        into_target = self._into_target(levels, states, scores, counts[self.sample] == 0)
+        concepts = self.concept_weights(
+            np.linalg.lstsq(self.degrees, scores - scores.mean(axis=0))[0]
+        )
+        return levels.high.edges | into_target, concepts
+
+    def _into_target(
+        self, levels: Levels, states: Floats, scores: Floats, unseen: Bools
+    ) -> Weights:
+        """A state is its own part of the score, so as fitted its edge is positive even for noise.
+
+        Here the edge's size follows the spread of that part. Its sign is whether the part goes with
+        what the rest of the model gets wrong, on the entities that this refit did not draw.
+        """
+        parts, outputs = states * state_points(levels).ravel(), levels.outputs
+        held = self.examples.take(self.sample[unseen])
+        names, fitted, found = levels.high.concepts, self.model.map.edges, {}
+        for at, part in enumerate(parts.T):
+            k = at % outputs
+            edge = names[at], names[k - outputs]
+            if edge in fitted and self.spreads[edge[0]] > 0:
+                without = scores[unseen] - np.outer(part[unseen], np.arange(outputs) == k)
+                sign = np.sign(_agreement(part[unseen], without, held, k))
+                found[edge] = float(sign * fitted[edge] * part.std() / self.spreads[edge[0]])
+        return found
+
+
+def _agreement(part: Floats, scores: Floats, held: Examples, k: int) -> float:
+    if len(held) < 2 or not np.ptp(part):
+        return 0.0
+    predicted = to_probabilities(scores)[:, k - scores.shape[1]] if held.classes else scores[:, k]
+    centred = part - np.average(part, weights=held.weights)
+    return float(held.weights @ (centred * (held.outputs[:, k] - predicted)))
+
+
+def _groups(db: Database, examples: Examples, column: str | None) -> Ints:
+    """Number the examples' groups. One that belongs to none is a group by itself."""
+    if column is not None:
+        codes = db.categories(db.target_table, column_of(db, db.target_table, column)).codes
+    elif repeated := repeated_subjects(db, examples):
+        return repeated.groups
+    else:
+        codes = _repeated_parent(db, examples.entities)
+    return missing_as_singletons(codes[examples.entities])
+
+
+def _repeated_parent(db: Database, entities: Ints) -> Ints:
+    """Dated entities repeat the parent that they have most of, such as a driver or a customer."""
+    table = db.tables[db.target_table]
+    parents = [link.parent_rows for link in db.links if link.child == table.name and table.time]
+    finest = max(parents, key=lambda rows: len(np.unique(rows[entities])), default=None)
+    if finest is None or len(np.unique(finest[entities])) < MIN_GROUPS:
+        return np.arange(table.size)
+    return finest

@@ -1,1 +1,0 @@
-"""The default learner: low-level weights fitted to the label."""

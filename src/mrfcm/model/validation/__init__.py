@@ -1,1 +1,0 @@
-"""Splits, held-out predictions, and the figures made from them."""

@@ -1,0 +1,205 @@
+"""Worked examples, and the waterfalls that show them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from math import floor, log10
+
+import numpy as np
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.dimensions.bags import collect_bags
+from mrfcm.dimensions.graph import Graph
+from mrfcm.explain.attribution import Output, base_scores, output_for, state_words
+from mrfcm.explain.contributions import Part, explain_all, has_terms, parts_of
+from mrfcm.explain.explanation import REST, Explanation, explain
+from mrfcm.model.model import Model
+from mrfcm.report.style import counted, fixed, percent
+from mrfcm.tables.database import Database
+
+SELF_EVIDENT = ("yes", "no", "missing")
+
+EXAMPLES, STEPS, STEPS_WITH_ROWS, ROWS_SHOWN = 3, 6, 3, 8
+# An average of fewer entities would give too much of one away.
+SMALLEST_GROUP, LARGEST_GROUP = 5, 200
+MAX_SCORED = 5_000
+
+
+@dataclass(frozen=True)
+class Step:
+    words: str
+    points: float
+    value: str = ""  # of the measure that the words speak of
+
+    @property
+    def sign(self) -> int:
+        return 0 if self.words == REST else int(np.sign(self.points))
+
+
+@dataclass(frozen=True)
+class Waterfall:
+    title: str
+    verdict: str
+    meaning: str  # of the score
+    base: float
+    steps: tuple[Step, ...]
+
+    @classmethod
+    def of(cls, explanation: Explanation, top: int) -> "Waterfall":
+        reasons = explanation.reasons(top)
+        # A value is shown where the words speak of one measure and do not already give it.
+        single = explanation.halves.groupby("concept")["measure"].nunique() == 1
+        shown = reasons["reason"].isin(single.index[single]) & ~reasons["value"].isin(SELF_EVIDENT)
+        values = reasons["value"].where(shown, "")
+        steps = map(Step, reasons["reason"], reasons["contribution"], values)
+        verdict = f"Predicted class: {explanation.prediction}."
+        if explanation.probability is None:
+            verdict = f"Predicted: {fixed(explanation.score, decimals_for([explanation.score]))}."
+        else:
+            chance = percent(explanation.probability)
+            verdict += f" The probability of class {explanation.label} is {chance}."
+        return cls(
+            str(explanation.key), verdict, explanation.meaning, explanation.base, tuple(steps)
+        )
+
+    @property
+    def totals(self) -> list[float]:
+        """The base, then the score after each step."""
+        totals: list[float] = np.cumsum([self.base, *(step.points for step in self.steps)]).tolist()
+        return totals
+
+    @property
+    def places(self) -> list[float]:
+        """`totals`, from 0 at the lowest to 1 at the highest."""
+        totals = self.totals
+        low, span = min(totals), max(totals) - min(totals)
+        return [(total - low) / span if span else 0.5 for total in totals]
+
+    @property
+    def decimals(self) -> int:
+        return decimals_for(step.points for step in self.steps)
+
+
+def decimals_for(values: Iterable[float]) -> int:
+    """Enough for three digits of the largest value, or for two of one under 1."""
+    largest = max(map(abs, values), default=0.0) or 1.0
+    return min(max(2 - floor(log10(largest)) - (largest < 1), 0), 12)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The first rows behind one step."""
+
+    words: str
+    count: int
+    header: list[str]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True)
+class Example:
+    waterfall: Waterfall
+    evidence: tuple[Evidence, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class _Group:
+    title: str
+    output: Output
+    rows: Ints  # in order of score
+    scores: Floats
+
+
+def worked_examples(model: Model, db: Database, rows: bool) -> list[Example]:
+    if rows:
+        return [_individual(model, db, group) for group in _groups(model, db, smallest=1)]
+    return [Example(_average(model, db, group)) for group in _groups(model, db, SMALLEST_GROUP)]
+
+
+def _groups(model: Model, db: Database, smallest: int) -> list[_Group]:
+    """The highest, middle and lowest scores, or the surest of the commonest predicted classes."""
+    count = Graph.of(db).target.size
+    rows = np.sort(np.random.default_rng(model.seed).permutation(count)[:MAX_SCORED])
+    scores = model.scores(db, rows)
+    size = int(np.clip(len(rows) // 10, smallest, LARGEST_GROUP))
+    chosen = []
+    if model.task == "multiclass":
+        predicted = scores.argmax(axis=1)
+        for at in np.argsort(-np.bincount(predicted), kind="stable")[:EXAMPLES]:
+            own, label = np.flatnonzero(predicted == at), model.classes[at]
+            surest = own[np.argsort(-scores[own, at], kind="stable")[:size]]
+            chosen.append((f"Predicted as {label}", output_for(model.levels, label), surest))
+    elif len(rows) >= EXAMPLES * size:
+        order, output = np.argsort(-scores[:, 0], kind="stable"), output_for(model.levels)
+        firsts = {"High": 0, "Middle": (len(rows) - size) // 2, "Low": len(rows) - size}
+        chosen = [(f"{name} scores", output, order[at : at + size]) for name, at in firsts.items()]
+    return [
+        _Group(title, output, rows[some], scores[some])
+        for title, output, some in chosen
+        if len(some) >= smallest
+    ]
+
+
+def _individual(model: Model, db: Database, group: _Group) -> Example:
+    keys = db.keys().take([group.rows[len(group.rows) // 2]]).to_pylist()[0]
+    values = tuple(keys.values())
+    explanation = explain(model, db, values[0] if len(values) == 1 else values, group.output.label)
+    named = ", ".join(f"{name} {value}" for name, value in keys.items())
+    waterfall = replace(Waterfall.of(explanation, STEPS), title=f"{group.title}: {named}")
+    steps = enumerate(waterfall.steps[:STEPS_WITH_ROWS])
+    return Example(waterfall, tuple(_evidence(explanation, *each) for each in steps))
+
+
+def _evidence(explanation: Explanation, position: int, step: Step) -> Evidence:
+    found = explanation.rows(position)
+    first = found.head(ROWS_SHOWN).astype(object)
+    cells = first.where(first.notna(), "").to_numpy().tolist()
+    written = [[f"{c:.10g}" if isinstance(c, float) else str(c) for c in row] for row in cells]
+    return Evidence(step.words, len(found), list(found.columns), written)
+
+
+def _average(model: Model, db: Database, group: _Group) -> Waterfall:
+    levels, output = model.levels, group.output
+    if has_terms(levels):
+        steps = [step for part in parts_of(levels) for step in _columns(part, db, group)]
+    else:
+        steps = list(_dimensions(model, db, group))
+    steps.sort(key=lambda step: -abs(step.points))
+    if len(steps) > STEPS:
+        steps[STEPS:] = [Step(REST, sum(step.points for step in steps[STEPS:]))]
+    if output.label is None:
+        mean = float(group.scores.mean())
+        outcome = f"prediction is {fixed(mean, decimals_for([mean]))}"
+    else:
+        chances = levels.link.probabilities(group.scores)[:, model.classes.index(output.label)]
+        outcome = f"probability of class {output.label} is {percent(chances.mean())}"
+    members = counted(len(group.rows), f"{db.target_table} row")
+    verdict = f"The average of {members}. Their mean {outcome}."
+    base = float(output.of(base_scores(levels)))
+    return Waterfall(group.title, verdict, output.meaning, base, tuple(steps))
+
+
+def _columns(part: Part, db: Database, group: _Group) -> Iterator[Step]:
+    """Each column's mean contribution, in words that are true of as many of the group as can be."""
+    values = part.low.pool(collect_bags(Graph.of(db), part.low.dimension, np.sort(group.rows)))
+    degrees = part.low.concept_values(values)
+    points = group.output.sign * part.contributions(degrees, group.output.position).mean(axis=1)
+    members = np.arange(len(group.rows))
+    for column, name in enumerate(part.column_names):
+        own = points * (part.columns == column).mean(axis=1)
+        total = float(own.sum())
+        if total:
+            leader = np.full(len(members), (own * total).argmax())
+            found, counts = np.unique(part.statements(leader, members, values), return_counts=True)
+            if counts.max() < SMALLEST_GROUP:
+                yield Step(name, total)
+            else:
+                words = part.words(int(found[counts.argmax()]))
+                yield Step(words, total, f"true of {counts.max()} of the {len(members)}")
+
+
+def _dimensions(model: Model, db: Database, group: _Group) -> Iterator[Step]:
+    rows = np.sort(group.rows)
+    points = explain_all(model, db, rows, reasons=0, label=group.output.label).dimensions.mean(0)
+    states = model.states(db, rows).mean(axis=0)
+    for dimension, state, each in zip(model.dimensions, states, points, strict=True):
+        yield Step(state_words(dimension)[int(state > 0)], float(each))

@@ -1,0 +1,270 @@
+"""A model cut down to one picture, and its matrix of associations."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mrfcm.arrays import Bools, Floats
+from mrfcm.dimensions.wording import field_name, main_columns, source_column
+from mrfcm.explain.attribution import base_scores, output_for
+from mrfcm.explain.contributions import Part, has_terms, parts_of
+from mrfcm.explain.importance import state_points
+from mrfcm.levels.hebbian_unit import HebbianUnit
+from mrfcm.levels.losses import Label
+from mrfcm.model.model import Model
+from mrfcm.model.stability import Interval
+from mrfcm.report.shares import ColumnShare, column_shares
+from mrfcm.report.style import counted, percent, signed
+
+DRIVERS, SIGNS_OF_A_CLASS = 3, 2
+MAX_DIMENSIONS, MAX_CONCEPTS, MIN_CONCEPTS = 8, 5, 3
+# A column with less of the influence than this is named only among its dimension's first few.
+SMALL_SHARE = 0.02
+
+MAX_IN_MATRIX = 14
+# A weight that would be written as 0.00 is left blank.
+FAINTEST = 0.005
+WEAKEST_PAIR, MAX_PAIRS = 0.2, 6
+
+
+@dataclass(frozen=True)
+class Node:
+    """A dimension or a fine concept, with its edge toward the target."""
+
+    name: str
+    sign: int  # 0 where the influence has no one direction
+    size: float  # a share of all influence, or for the paper's learner the size of a weight
+    figure: str  # `size` as it is written
+    about: str = ""  # a dimension's route, or the columns that a concept stands for
+    title: str = ""  # those columns in words
+    moves: str = ""  # the target's concept that it moves most
+    interval: Interval | None = None
+    rank: int = 0  # from 1 among the main drivers, and otherwise 0
+    is_rest: bool = False
+    parts: tuple["Node", ...] = ()
+
+    @property
+    def unstable(self) -> bool:
+        return self.interval is not None and not self.interval.stable
+
+
+@dataclass(frozen=True)
+class Outline:
+    target: str
+    additive: bool  # whether sizes are shares of the influence
+    dimensions: list[Node]  # all of them, strongest first, each with all its parts
+    drivers: list[Node]
+    columns: list[ColumnShare]
+
+    @classmethod
+    def of(cls, model: Model) -> "Outline":
+        additive = has_terms(model.levels)
+        shares = column_shares(model.levels) if additive else []
+        nodes = _by_terms(model, shares) if additive else _by_units(model)
+        nodes.sort(key=lambda node: -node.size)
+        if not additive:
+            nodes = [replace(node, rank=_rank(at)) for at, node in enumerate(nodes)]
+        ranked = (each for node in nodes for each in (node, *node.parts) if each.rank)
+        drivers = sorted(ranked, key=lambda node: node.rank)
+        return cls(_target_name(model), additive, nodes, drivers, shares)
+
+    def shortened(
+        self,
+        dimensions: int = MAX_DIMENSIONS,
+        concepts: int = MAX_CONCEPTS,
+        fewest: int = MIN_CONCEPTS,
+    ) -> list[Node]:
+        """The strongest dimensions with their strongest parts. One node stands for the others."""
+        noun = "column" if self.additive else "concept"
+        nodes = []
+        for node in self.dimensions:
+            large = sum(part.size >= SMALL_SHARE for part in node.parts)
+            count = min(concepts, max(large, fewest))
+            nodes.append(replace(node, parts=tuple(self._cut(list(node.parts), count, noun))))
+        return self._cut(nodes, dimensions, "dimension")
+
+    def _cut(self, nodes: list[Node], count: int, noun: str) -> list[Node]:
+        if len(nodes) <= count + 1:
+            return nodes
+        kept = nodes[:count]
+        others: list[Node] = []
+        for node in nodes[count:]:
+            drives = any(each.rank for each in (node, *node.parts))
+            (kept if drives else others).append(node)
+        size = sum(node.size for node in others) if self.additive else 0.0
+        name, figure = counted(len(others), f"other {noun}"), _written(size) * self.additive
+        inside = tuple(replace(node, parts=()) for node in others if noun == "dimension")
+        return kept + [Node(name, 0, size, figure, is_rest=True, parts=inside)] * bool(others)
+
+
+def edge_intervals(model: Model) -> dict[tuple[str, str], Interval]:
+    edges = model.stability.edges if model.stability else ()
+    return {(edge.source, edge.target): edge for edge in edges}
+
+
+def signs_of_class(model: Model, label: Label) -> list[str]:
+    """The concepts that most raise one of several classes, each from another dimension."""
+    position, found = model.classes.index(label), []
+    for part in parts_of(model.levels):
+        rises = part.low.spreads * part.points[:, position]
+        concept = int(rises.argmax())
+        found += [(rises[concept], part.low.concept_name(concept))] * bool(rises[concept] > 0)
+    return [name for _, name in sorted(found, reverse=True)[:SIGNS_OF_A_CLASS]]
+
+
+def _target_name(model: Model) -> str:
+    name = model.map.concepts[-1]
+    if model.task != "multiclass":
+        return name
+    column = name.rpartition(f" = {model.classes[-1]}")[0]
+    return f"{column} ({len(model.classes)} classes)"
+
+
+def _written(share: float) -> str:
+    return percent(share) if share else "<1%"
+
+
+def _rank(position: int) -> int:
+    return position + 1 if position < DRIVERS else 0
+
+
+def _by_terms(model: Model, shares: list[ColumnShare]) -> list[Node]:
+    """A dimension's state is its own part of the score, so its edge has no sign."""
+    followed = _followed(model)
+    columns: dict[str, list[Node]] = {}
+    for at, each in enumerate(shares):
+        node = replace(_column(model, each, followed), rank=_rank(at))
+        columns.setdefault(each.part.name, []).append(node)
+    nodes, edges = [], edge_intervals(model)
+    names, outputs, points = model.map.concepts, model.levels.outputs, state_points(model.levels)
+    for at, dimension in enumerate(model.dimensions):
+        parts, output = tuple(columns[dimension.name]), int(np.abs(points[at]).argmax())
+        share = sum(part.size for part in parts)
+        interval = edges.get((names[at * outputs + output], names[output - outputs]))
+        name, route = dimension.name, dimension.route
+        nodes.append(Node(name, 0, share, _written(share), route, interval=interval, parts=parts))
+    return nodes
+
+
+def _followed(model: Model) -> list[tuple[Part, int, Interval]]:
+    """Find the concepts that have intervals. Naming is slow, so the strong are tried first."""
+    wanted = {each.source: each for each in model.stability.concepts} if model.stability else {}
+    candidates = [
+        (strength, part, concept)
+        for part in parts_of(model.levels)
+        for concept, strength in enumerate(part.low.spreads * np.linalg.norm(part.points, axis=1))
+    ]
+    found: dict[str, tuple[Part, int]] = {}
+    for _, part, concept in sorted(candidates, key=lambda each: -each[0]):
+        if len(found) == len(wanted):
+            break
+        if (name := part.low.concept_name(concept)) in wanted:
+            found.setdefault(name, (part, concept))
+    return [(*found[name], interval) for name, interval in wanted.items() if name in found]
+
+
+def _column(model: Model, column: ColumnShare, followed: list[tuple[Part, int, Interval]]) -> Node:
+    """A column is told by the strongest concept of its strongest measure.
+
+    The first of the concepts that have intervals is preferred, if the column has any.
+    """
+    part, targets = column.part, model.map.concepts[-model.levels.outputs :]
+    # A concept of two measures counts half for each, as it does in their influence.
+    strengths = part.low.spreads * (part.measures == column.measure).mean(axis=1)
+    moved = np.abs(part.points) * strengths[:, None]
+    concept, output = map(int, np.unravel_index(moved.argmax(), moved.shape))
+    own = (
+        (each, targets.index(interval.target), interval)
+        for owner, each, interval in followed
+        if owner is part and (part.columns[each] == column.column).all()
+    )
+    concept, output, interval = next(own, (concept, output, None))
+    return Node(
+        part.low.concept_name(concept),
+        int(np.sign(interval.weight if interval else part.points[concept, output])),
+        column.share,
+        _written(column.share),
+        about=column.name,
+        title=_title(column),
+        moves=targets[output],
+        interval=interval,
+    )
+
+
+def _title(column: ColumnShare) -> str:
+    """The column in the words that its concepts use, such as "far atom's charge in bond"."""
+    dimension, measure = column.part.low.dimension, column.part.low.measures[column.measure]
+    main = main_columns(measure, dimension)
+    fields = (field for field in measure.fields if source_column(field, dimension) in main)
+    names = dict.fromkeys(field_name(field, dimension) for field in fields)
+    if not names:
+        return f"number of {dimension.name} rows"
+    return f"{' and '.join(names)} in {dimension.name}"
+
+
+def _by_units(model: Model) -> list[Node]:
+    levels, edges = model.levels, edge_intervals(model)
+    nodes = []
+    for at, low in enumerate(levels.low):
+        assert isinstance(low, HebbianUnit)
+        # The link may read a target's state upside down, and an edge is shown by what it does.
+        into = levels.high.weights[at, -levels.outputs :] * np.copysign(1, levels.link.slopes)
+        output = int(np.abs(into).argmax())
+        moves = levels.high.concepts[output - levels.outputs]
+        parts = sorted(map(_weighted, low.concept_names, low.weights), key=lambda part: -part.size)
+        node = _weighted(low.dimension.name, into[output])
+        interval = edges.get((levels.high.concepts[at], moves))
+        route = low.dimension.route
+        nodes.append(replace(node, about=route, moves=moves, interval=interval, parts=tuple(parts)))
+    return nodes
+
+
+def _weighted(name: str, weight: float) -> Node:
+    return Node(name, int(np.sign(weight)), abs(float(weight)), signed(weight))
+
+
+@dataclass(frozen=True, eq=False)
+class Associations:
+    """Row = source. The rows are the strongest dimensions; the columns add the target."""
+
+    names: list[str]
+    target: str
+    weights: Floats
+    unstable: Bools
+    omitted: int  # dimensions
+
+    @classmethod
+    def of(cls, model: Model, outline: Outline, label: Label | None = None) -> "Associations":
+        """Among several classes, this is the matrix of `label`, or else of the commonest."""
+        levels = model.levels
+        if label is None and model.task == "multiclass":
+            label = classes_by_size(model)[0]
+        output = output_for(levels, label).position
+        names = [node.name for node in outline.dimensions[:MAX_IN_MATRIX]]
+        order = [dimension.name for dimension in model.dimensions]
+        states = np.array([order.index(name) for name in names], int)
+        if has_terms(levels):
+            states = states * levels.outputs + output
+        concepts, intervals = levels.high.concepts, edge_intervals(model)
+        columns = [*states, len(concepts) - levels.outputs + output]
+        weights = levels.high.weights[np.ix_(states, np.array(columns))]
+        weights = np.where(np.abs(weights) < FAINTEST, 0.0, weights)
+        found = (intervals.get((concepts[i], concepts[j])) for i in states for j in columns)
+        unstable = np.array([each is not None and not each.stable for each in found], bool)
+        unstable = unstable.reshape(weights.shape) & (weights != 0)
+        return cls(names, concepts[columns[-1]], weights, unstable, len(order) - len(names))
+
+    def pairs(self, among: int) -> list[tuple[int, int, float]]:
+        """The clearest stable associations among the first dimensions, each at its strongest."""
+        size = min(among, len(self.names))
+        weights = np.where(self.unstable, 0, self.weights)[:size, :size]
+        both = np.where(np.abs(weights) >= np.abs(weights.T), weights, weights.T)
+        found = np.argwhere(np.triu(np.abs(both) >= WEAKEST_PAIR, 1)).tolist()
+        return sorted(((i, j, float(both[i, j])) for i, j in found), key=lambda p: -abs(p[2]))[
+            :MAX_PAIRS
+        ]
+
+
+def classes_by_size(model: Model) -> list[Label]:
+    """The classes, in order of how likely each is for the average entity."""
+    return [model.classes[at] for at in np.argsort(-base_scores(model.levels), kind="stable")]

@@ -1,1 +1,0 @@
-"""Matplotlib figures, one kind a module. `mrfcm.report.figures` offers them all."""

@@ -1,1 +1,0 @@
-"""Find primary and foreign keys. Names propose a link, and values confirm it."""

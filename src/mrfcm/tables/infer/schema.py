@@ -1,0 +1,207 @@
+"""Fill in what a schema leaves open, so that any later data is read in the same way."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, cast
+
+import numpy as np
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from mrfcm.errors import SchemaError
+from mrfcm.progress import notes
+from mrfcm.tables.encoding import proven_mark, task_of
+from mrfcm.tables.infer.keys import with_keys
+from mrfcm.tables.infer.roles import (
+    counts_rows,
+    holds_contacts,
+    is_date_key,
+    is_identifier,
+    is_personal,
+    is_row_number,
+    role_of,
+)
+from mrfcm.tables.links import check_unique
+from mrfcm.tables.names import split_name, words
+from mrfcm.tables.raw import RawTable
+from mrfcm.tables.schema import ROLES, DateFormat, Decimal, Schema, TableSchema, as_names
+from mrfcm.tables.schema_edits import Columns, Tables, bound, columns_of, parent_of, without_columns
+
+Formats = dict[str, DateFormat]
+
+# In a table this short that others point at, the column that names each row is a category.
+MAX_LOOKUP_ROWS = 100
+
+
+def with_formats(sections: Mapping[str, TableSchema], tables: Tables) -> dict[str, TableSchema]:
+    formats = {name: _date_formats(tables[name], table) for name, table in sections.items()}
+    _share_one_clock(sections, tables, formats)
+    return {
+        name: replace(
+            table, decimal=_decimal(tables[name], table), date_format=formats[name] or None
+        )
+        for name, table in sections.items()
+    }
+
+
+def with_gaps(raw: RawTable, table: TableSchema, label: str | None) -> TableSchema:
+    """Where NA stands among a table's numbers, it is no category of that table either."""
+    writes_na = table.missing is None and any(
+        cells.is_text
+        and np.isnan(cells.numbers().values).sum() > cells.given.null_count
+        and pc.any(pc.equal(cells.plain, "NA")).as_py()
+        for cells in (raw.columns[column] for column in table.numeric or ())
+    )
+    target = raw.columns.get(label or "")
+    if writes_na and target is not None and not target.holds_numbers:
+        # Among several classes it may be North America, and the user is asked.
+        writes_na = "NA" not in target.classes.labels or len(target.classes.labels) <= 3
+        writes_na = writes_na and len(set(target.classes.labels) - {"NA"}) >= 2
+    return replace(table, missing=("NA",)) if writes_na else table
+
+
+def _decimal(raw: RawTable, table: TableSchema) -> Decimal | None:
+    """A plain file's point is not pinned: it says nothing of how 1,234 was meant."""
+    mark = table.decimal or cast(Decimal | None, proven_mark(raw, table))
+    if mark != "." or table.decimal or raw.separator == ";":
+        return mark
+    columns = (raw.columns[column].sample for column in table.numeric or ())
+    commas = (c.is_text and pc.any(pc.match_substring(c.plain, ",")).as_py() for c in columns)
+    return mark if any(commas) else None
+
+
+def _date_formats(raw: RawTable, table: TableSchema) -> Formats:
+    read = {
+        column: raw.columns[column].without(table.missing).times(table.format_of(column))
+        for column in table.dates or ()
+    }
+    # One table is written in one way: a column that shows its order settles the others.
+    shown = {parsed.style for parsed in read.values()} & {"dmy", "mdy"}
+    usual = shown.pop() if len(shown) == 1 else None
+    formats = {}
+    for column, parsed in read.items():
+        style = parsed.style or table.format_of(column) or (parsed.doubt is not None and usual)
+        if style:
+            formats[column] = cast(DateFormat, style)
+    return formats
+
+
+def _share_one_clock(
+    sections: Mapping[str, TableSchema], tables: Tables, formats: Mapping[str, Formats]
+) -> None:
+    """Times are compared across tables, so if one is a plain counter, all of them must be."""
+    times = [
+        (name, column)
+        for name, table in sections.items()
+        if (column := table.time_column)
+        and not table.format_of(column)
+        and tables[name].columns[column].given.null_count < tables[name].size
+    ]
+    counter = next((f"{n}.{c}" for n, c in times if formats[n].get(c) == "days"), None)
+    for name, column in times if counter else ():
+        if not tables[name].columns[column].holds_numbers:
+            raise SchemaError(
+                f"{counter} counts time in plain numbers, but {name}.{column} holds dates, so they "
+                "cannot be compared. Set date_format for the numbers in schema.toml: days (since "
+                "1970), serial, year, seconds or milliseconds."
+            )
+        formats[name][column] = "days"
+
+
+def resolve(declared: Schema, tables: Tables, stated: Schema) -> Schema:
+    """Infer keys, roles, formats and the task. `stated` is what the source itself declares."""
+    schema = with_keys(bound(declared, tables, stated), tables, stated)
+    columns = columns_of(tables)
+    entities, target = split_name(schema.target, columns, False) if schema.target else (None, "")
+    linked, parents = _linked_columns(schema, columns)
+    sections = {}
+    for name, table in schema.tables.items():
+        raw, label = tables[name], target if name == entities else None
+        if table.key:
+            check_unique(name, table.key, raw)
+        if label is not None:
+            table = _apart_from_target(name, table, label)
+        is_lookup = name in parents and label is None and raw.size <= MAX_LOOKUP_ROWS
+        roles = _roles(name, raw, table, linked[name], label, is_lookup)
+        lists: dict[str, Any] = {
+            role: tuple(column for column in raw.columns if roles.get(column) == role)
+            for role in ROLES
+        }
+        sections[name] = with_gaps(raw, replace(table, ignore=table.ignore or (), **lists), label)
+    task = schema.task
+    if task is None and entities is not None and target in columns[entities]:
+        declared_roles = replace(schema.tables[entities], missing=sections[entities].missing)
+        task = task_of(entities, target, tables[entities], declared_roles)
+    return replace(schema, task=task, tables=with_formats(sections, tables))
+
+
+def _linked_columns(schema: Schema, columns: Columns) -> tuple[dict[str, set[str]], set[str]]:
+    """Give each table's columns at either end of a link, and the tables that are pointed at."""
+    linked: dict[str, set[str]] = {name: set() for name in schema.tables}
+    parents = set()
+    for name, table in schema.tables.items():
+        for key in table.foreign_keys or ():
+            parent, to = parent_of(key, columns)
+            linked[name].update(key.columns)
+            linked[parent].update(to)
+            parents.add(parent)
+    return linked, parents
+
+
+def _apart_from_target(name: str, table: TableSchema, label: str) -> TableSchema:
+    """A target that is a foreign key would give itself away through its parent's columns."""
+    if label in table.key:
+        raise SchemaError(f"{name}.{label} is its table's primary key, so it cannot be the target.")
+    return without_columns(name, table, [label])
+
+
+def _roles(
+    name: str,
+    raw: RawTable,
+    table: TableSchema,
+    linked: Collection[str],
+    label: str | None,
+    is_lookup: bool,
+) -> dict[str, str]:
+    """Give a role to every column but the target, those ignored, and those that are only keys."""
+    roles = {column: role for role in ROLES for column in getattr(table, role) or ()}
+    if isinstance(table.date_format, dict):
+        roles = dict.fromkeys(table.date_format, "dates") | roles
+    roles |= dict.fromkeys(as_names(table.time_column), "dates")
+    unused = {*(table.ignore or ()), label}
+    unused |= {column for column in (*linked, *table.key) if roles.get(column) == "numeric"}
+
+    def infer(column: str) -> str | None:
+        cells = raw.columns[column].without(table.missing)
+        if column not in linked and column not in table.key:
+            return role_of(column, cells, find_codes=table.categorical is None)
+        # A date in a key still tells the time, and the word of (paper, word) is a category.
+        is_own_part = column not in linked and len(table.key) > 1
+        if is_own_part and (role := role_of(column, cells)) in ("categorical", "dates"):
+            return role
+        return "dates" if is_date_key(column, cells) else None
+
+    unstated = [column for column in raw.columns if column not in roles and column not in unused]
+    inferred = {
+        c: role for c, role in zip(unstated, raw.each(infer, unstated), strict=True) if role
+    }
+    if is_lookup:
+        inferred |= dict.fromkeys(_row_names(raw, inferred), "categorical")
+    for column in [column for column, role in inferred.items() if role == "numeric"]:
+        if counts_rows(raw.columns[column], raw.origin):
+            inferred[column] = "text"
+            notes.warning(
+                f"{name}.{column} counts the rows in order, so it is not used. If it measures "
+                f"something, list it in `numeric` under [tables.{name}] in schema.toml."
+            )
+    return {column: role for column, role in (roles | inferred).items() if column not in unused}
+
+
+def _row_names(raw: RawTable, roles: Mapping[str, str]) -> list[str]:
+    """Pick the one text column that names the rows, such as genre.name."""
+    texts = [c for c, role in roles.items() if role == "text" and not is_identifier(c)]
+    texts = [c for c in texts if raw.columns[c].kind in ("text", "category")]
+    texts = [c for c in texts if not (is_row_number(c) or is_personal(c))]
+    texts = [c for c in texts if not holds_contacts(raw.columns[c])]
+    texts = [c for c in texts if len(raw.columns[c].categories.labels) > 1]
+    named = [c for c in texts if words(c)[-1:] in (("name",), ("label",), ("title",))]
+    return named if len(named) == 1 else texts if len(texts) == 1 else []

@@ -1,0 +1,116 @@
+"""A table of cut-offs, with a row for each subject and time, and the folder that holds it."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.cells.dates import DAY
+from mrfcm.cells.text import is_text
+from mrfcm.cells.write import write_table
+from mrfcm.errors import FileError
+from mrfcm.tables.database import Database, times_of
+from mrfcm.tables.entities import keys_of
+from mrfcm.tables.raw import RawTable
+from mrfcm.tables.schema import ForeignKey, Schema, TableSchema
+from mrfcm.tables.schema_edits import parent_of
+from mrfcm.tables.sources.open import SCHEMA_FILE, own_schema
+
+TABLE = "labels"
+MAX_ROWS_AS_TEXT = 500_000
+
+
+def subject_key(table: TableSchema) -> ForeignKey | None:
+    """The one foreign key of a table that holds nothing but cut-offs; None for any other table."""
+    keys = table.foreign_keys or ()
+    is_bare = len(keys) == 1 and table.inputs == (table.time_column,)
+    return keys[0] if is_bare and table.time_column not in keys[0].columns else None
+
+
+def existing(db: Database, table: str, moment: float) -> Bools:
+    """The rows that are not known to be later than `moment`."""
+    times = times_of(db, table)
+    return np.ones(db.tables[table].size, bool) if times is None else ~(times > moment)
+
+
+def with_questions(
+    db: Database,
+    question: Schema,
+    subjects: Ints,
+    cutoffs: Floats,
+    answers: Sequence[tuple[str, pa.Array]] = (),
+) -> Database:
+    """Add the table of cut-offs that is the one table of `question`, and make it the target's."""
+    ((name, table),) = question.tables.items()
+    key, time = subject_key(table), table.time_column
+    assert key is not None and time is not None
+    parent, columns = parent_of(key, {n: frame.column_names for n, frame in db.frames.items()})
+    is_counter = table.format_of(time) == "days"
+    cells = keys_of(parent, RawTable.of(db.frames[parent].select(columns)), columns)
+    cells = cells.take(subjects).rename_columns(list(key.columns))
+    for column, values in [(time, cutoff_cells(cutoffs, is_counter)), *answers]:
+        cells = cells.append_column(column, values)
+    table = replace(table, primary_key=(*key.columns, time))
+    frames = {each: db.frames[each] for each in db.schema.tables} | {name: cells}
+    tables = {each: db.schema.tables.get(each, table) for each in sorted(frames, key=str.casefold)}
+    return Database.open(frames, replace(question, tables=tables))
+
+
+def cutoff_cells(seconds: Floats, is_counter: bool) -> pa.Array:
+    if not (seconds % DAY).any():
+        return pa.array((seconds // DAY).astype(np.int64 if is_counter else "M8[D]"))
+    if is_counter:
+        return pa.array(seconds / DAY)
+    return pa.array(np.round(seconds * 1e6).astype(np.int64), pa.timestamp("us", "UTC"))
+
+
+def check_free(out: str | os.PathLike[str], source: object) -> None:
+    """Refuse a folder that holds anything but earlier labels, whose tables would be replaced."""
+    folder = Path(out)
+    if not folder.exists():
+        return
+    is_source = isinstance(source, str | os.PathLike) and folder.resolve() == Path(source).resolve()
+    if is_source or not folder.is_dir() or (any(folder.iterdir()) and not _earlier_files(folder)):
+        raise FileError(f"{out} holds other data, which would be overwritten. Give a new folder.")
+
+
+def write_folder(db: Database, out: str | os.PathLike[str]) -> None:
+    folder = Path(out)
+    earlier, schema = _earlier_files(folder), replace(db.schema, ignore=None)
+    written: set[str] = set()
+    for name, table in db.schema.tables.items():
+        frame = db.frames[name]
+        file = _file_name(name, _suffix(frame, name == db.target_table), written)
+        write_table(frame, folder / file)
+        written.add(file)
+        ignore = tuple(each for each in table.ignore or () if each in frame.column_names)
+        text = tuple(each for each in table.text or () if each in frame.column_names)
+        schema = schema.with_table(name, replace(table, file=file, ignore=ignore, text=text))
+    schema.write(folder / SCHEMA_FILE)
+    for path in folder.iterdir():
+        if path.name in earlier - written:
+            path.unlink()
+
+
+def _earlier_files(folder: Path) -> set[str]:
+    schema: Schema = own_schema(folder)
+    is_ours = schema.horizon and schema.is_resolved and (schema.target or "").startswith(TABLE)
+    return {table.file for table in schema.tables.values() if table.file} if is_ours else set()
+
+
+def _suffix(frame: pa.Table, is_labels: bool) -> str:
+    """Text stays text, for people to open. Parquet keeps types, and is quick on long tables."""
+    is_plain = is_labels or all(is_text(kind) for kind in frame.schema.types)
+    return ".csv" if is_plain and len(frame) <= MAX_ROWS_AS_TEXT else ".parquet"
+
+
+def _file_name(table: str, suffix: str, taken: set[str]) -> str:
+    stem = re.sub(r"[^\w -]", "_", table)
+    while (stem + suffix).casefold() in map(str.casefold, taken):
+        stem += "_"
+    return stem + suffix

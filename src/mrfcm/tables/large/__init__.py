@@ -1,1 +1,0 @@
-"""Tables that stay where they are, on disk or on Spark, and are read a part at a time."""

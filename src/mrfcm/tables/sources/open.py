@@ -1,0 +1,68 @@
+"""Tell the kinds of source apart, and read the schema that comes with one."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mrfcm.cells.read import is_frame, is_parquet, read_tables, to_arrow
+from mrfcm.errors import FileError, SettingError
+from mrfcm.tables.schema import Schema, load_schema
+from mrfcm.tables.sources.files import Reader, read_file, read_folder
+from mrfcm.tables.sources.source import MAX_TABLES, Source, refuse_above
+
+SCHEMA_FILE = "schema.toml"
+
+
+def own_schema(source: Any) -> Schema:
+    """Read a folder's schema.toml, if there is one."""
+    if isinstance(source, str | os.PathLike) and not _is_url(source):
+        path = Path(source).expanduser() / SCHEMA_FILE
+        if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+            return load_schema(path)
+    return Schema()
+
+
+def read_source(source: Any, schema: Schema, only_named: bool) -> Source:
+    """Read what the schema needs. With `only_named`, that is the tables that it names."""
+    if isinstance(source, Mapping):
+        if not source:
+            raise SettingError("There are no tables. Give {name: frame} with at least one.")
+        refuse_above(MAX_TABLES, len(source), "tables")
+        return Source({str(name): to_arrow(f, f"Table {name!r}") for name, f in source.items()})
+    if is_frame(source) or hasattr(source, "iloc"):
+        named = schema.target.partition(".")[0] if schema.target and "." in schema.target else None
+        frame = to_arrow(source)
+        return Source(
+            {named if named and schema.target not in frame.column_names else "data": frame}
+        )
+    if not isinstance(source, str | os.PathLike):
+        kind = type(source).__name__
+        raise SettingError(f"A source is a folder, a file, a URL or {{name: frame}}, not a {kind}.")
+    source = re.sub(r"^(sqlite|duckdb):///", "", source) if isinstance(source, str) else source
+    if _is_url(source):
+        from mrfcm.tables.sources.servers import read_url
+
+        return read_url(str(source), schema, only_named)
+    return read_path(Path(source).expanduser(), schema, only_named, read_tables)
+
+
+def _is_url(source: object) -> bool:
+    return isinstance(source, str) and "://" in source
+
+
+def read_path(path: Path, schema: Schema, only_named: bool, read: Reader) -> Source:
+    if not os.path.exists(path):  # noqa: PTH110
+        if "@" in str(path) or "password" in str(path).lower():
+            raise FileError(
+                "No such folder or file. A server's URL is postgresql://user@host/name."
+            )
+        raise FileError(f"No folder or file {path}.")
+    if path.is_dir():
+        if is_parquet(path):
+            return read_file(path, schema, read)
+        return read_folder(path, schema, only_named, read)
+    from mrfcm.tables.sources.embedded import read_database_file
+
+    return read_database_file(path, schema, only_named) or read_file(path, schema, read)
