@@ -1,10 +1,49 @@
 """Mistakes in the input, which the command line prints in one line, and checks of settings."""
 
-from collections.abc import Iterable
+import json
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from numbers import Integral, Real
 
 MAX_NAMES_LISTED = 12
+
+
+_in_shell = False
+
+
+@contextmanager
+def spelled_for_the_shell() -> Iterator[None]:
+    """While inside, on any thread, messages name settings as command-line options."""
+    global _in_shell
+    before, _in_shell = _in_shell, True
+    try:
+        yield
+    finally:
+        _in_shell = before
+
+
+def setting(name: str, value: object = None, *, option: str | None = None) -> str:
+    """Name a setting in a message as its reader would type it.
+
+    `option` is its name in the shell, where that is not `name` with hyphens.
+
+    >>> setting("time"), setting("ignore", ["a.b", "c d"])
+    ('time=', 'ignore=["a.b", "c d"]')
+    >>> with spelled_for_the_shell():
+    ...     setting("time"), setting("ignore", ["a.b", "c d"]), setting("refit", False)
+    ('--time', "--ignore a.b --ignore 'c d'", '--no-refit')
+    """
+    if not _in_shell:
+        is_text = isinstance(value, str | list)
+        typed = json.dumps(value, ensure_ascii=False) if is_text else repr(value)
+        return f"{name}={'' if value is None else typed}"
+    option = option or name.replace("_", "-")
+    if value is None or isinstance(value, bool):
+        return f"--{'no-' if value is False else ''}{option}"
+    values = value if isinstance(value, list) else [value]
+    return " ".join(f"--{option} {shlex.quote(str(each))}" for each in values)
 
 
 class InputError(ValueError):
@@ -51,10 +90,19 @@ class UnknownNameError(InputError):
 def check_between(name: str, value: object, low: float, high: float) -> None:
     """Refuse anything but a number from `low` to `high`."""
     if not isinstance(value, Real) or not low <= float(value) <= high:
-        raise SettingError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
+        raise SettingError(
+            f"{_subject(name)} must be a number from {low:g} to {high:g}, not {value!r}."
+        )
 
 
 def check_count(name: str, value: object, least: int) -> None:
     """Refuse anything but a whole number of at least `least`."""
     if not isinstance(value, Integral) or int(value) < least:
-        raise SettingError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        raise SettingError(
+            f"{_subject(name)} must be a whole number of at least {least}, not {value!r}."
+        )
+
+
+def _subject(name: str) -> str:
+    """A setting as the subject of a sentence. Words that describe a value stay as they are."""
+    return setting(name).removesuffix("=") if name.isidentifier() else name

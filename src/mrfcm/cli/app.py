@@ -12,7 +12,7 @@ from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from mrfcm.errors import InputError
+from mrfcm.errors import InputError, spelled_for_the_shell
 from mrfcm.progress import notes
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     Without `arguments`, this is the program itself, and takes charge of the process.
     """
-    with _as_the_program() if arguments is None else nullcontext():
+    with _as_the_program() if arguments is None else nullcontext(), spelled_for_the_shell():
         handler = logging.StreamHandler()
         notes.addHandler(handler)
         notes.setLevel(logging.INFO)
