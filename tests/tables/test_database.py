@@ -26,9 +26,9 @@ def test_a_target_that_is_a_foreign_key_is_not_followed(shop):
     frames = shop | {"regions": {"name": ["north", "süd", "=east"], "size": [1, 2, 3]}}
     key = {"from": "region", "to": "regions.name"}
     db = Database.open(frames, {"tables": {"customers": {"foreign_keys": [key]}}}, target=TARGET)
-    pinned = Database.open(frames).with_schema(db.schema)
+    resolved = Database.open(frames).with_schema(db.schema)
     assert [link.parent for link in db.links] == ["regions", "customers"]
-    for each in (db, pinned):
+    for each in (db, resolved):
         assert [link.parent for link in each.with_target("customers.region").links] == ["customers"]
 
 
@@ -92,9 +92,9 @@ def test_replaced_frames_share_what_is_unchanged(db):
     assert db.with_schema(db.schema) is db
 
 
-@pytest.mark.parametrize("pinned", [False, True])
-def test_another_target_and_ignored_names(db, shop, pinned):
-    db = Database.open(shop).with_schema(db.schema) if pinned else db
+@pytest.mark.parametrize("resolved", [False, True])
+def test_another_target_and_ignored_names(db, shop, resolved):
+    db = Database.open(shop).with_schema(db.schema) if resolved else db
     other = db.with_target("orders.total")
     assert (other.target.task, list(other.tables["orders"].columns)) == ("regression", ["placed"])
     assert list(db.ignoring(["customers.region"]).tables["customers"].columns) == ["member"]
@@ -155,3 +155,10 @@ def orders(**section):
 def test_a_mistake_in_the_schema_is_named(shop, schema, cause):
     with pytest.raises(InputError, match=cause):
         _ = Database.open(shop, schema).checked().target
+
+
+def test_the_target_is_split_where_both_names_hold_dots():
+    frames = {"sales.2024": {"id": [1, 2], "net.total": [5.5, 6.5]}, "sales": {"id": [1]}}
+    db = Database.open(frames, target="sales.2024.net.total")
+    assert db.schema.target_ref == db.target_ref == ("sales.2024", "net.total")
+    assert (db.schema.holds_target("sales.2024"), db.schema.holds_target("sales")) == (True, False)

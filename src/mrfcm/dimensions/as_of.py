@@ -16,7 +16,7 @@ from mrfcm.tables.database import Database
 from mrfcm.tables.durations import read_moment
 from mrfcm.tables.encoded import Times
 from mrfcm.tables.entities import parts_of_key, show_key
-from mrfcm.tables.label_table import existing, subject_key, with_questions
+from mrfcm.tables.label_table import existing, with_questions
 from mrfcm.tables.schema import ForeignKey, Schema, as_names
 from mrfcm.tables.schema_edits import parent_of
 
@@ -47,7 +47,7 @@ class AsOf:
         others = {each: section for each, section in schema.tables.items() if each != name}
         keys = (key for section in others.values() for key in section.foreign_keys or ())
         has_children = any(as_names(key.to)[0].startswith(f"{name}.") for key in keys)
-        subject = None if has_children else subject_key(table)
+        subject = None if has_children else table.subject_key
         return cls(name, moment, subject, schema if subject is None else Schema(tables=others))
 
 

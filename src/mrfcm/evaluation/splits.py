@@ -12,7 +12,6 @@ from mrfcm.levels.examples import MIN_LABELLED_ENTITIES, Examples
 from mrfcm.tables.database import Database, column_of, time_style, times_of
 from mrfcm.tables.durations import Span, show_moment
 from mrfcm.tables.encoded import Categories, Link, Times
-from mrfcm.tables.label_table import subject_key
 
 # The earliest examples are only trained on, so that the first model has something to learn from.
 WARM_UP = 0.4
@@ -325,5 +324,5 @@ def _only_shared_key(db: Database) -> Link:
 
 def _subjects(db: Database, examples: Examples) -> Ints | None:
     """A table of cut-offs asks about each subject again and again, and those answers are alike."""
-    links = _shared_keys(db) if subject_key(db.schema.tables[db.target_table]) else []
+    links = _shared_keys(db) if db.schema.tables[db.target_table].subject_key else []
     return missing_as_singletons(links[0].parent_rows[examples.entities]) if links else None

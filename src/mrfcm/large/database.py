@@ -19,7 +19,7 @@ from mrfcm.lazy import lazy
 from mrfcm.memory import VARIABLE, Memory
 from mrfcm.progress import notes
 from mrfcm.tables.database import Database
-from mrfcm.tables.names import match
+from mrfcm.tables.names import ColumnRef, match
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.schema_edits import Tables, ignored_tables, narrowed
@@ -46,13 +46,13 @@ class LargeDatabase(Database):
     def __init__(
         self,
         raw: Tables,
-        declared: Schema,
-        stated: Schema,
-        pinned: bool,
+        user_schema: Schema,
+        source_schema: Schema,
+        is_resolved: bool,
         origin: Origin,
         memory: Memory,
     ) -> None:
-        super().__init__(raw, declared, stated, pinned)
+        super().__init__(raw, user_schema, source_schema, is_resolved)
         self._origin, self.store, self.memory = origin, origin.store, memory
         self.is_on_spark = origin.store.is_spark
 
@@ -62,10 +62,10 @@ class LargeDatabase(Database):
 
     @lazy
     def schema(self) -> Schema:
-        if self._pinned:
-            return narrowed(self._declared, self._raw)
+        if self.is_resolved:
+            return narrowed(self._user_schema, self._raw)
         with self.store.engine(self.memory) as engine:
-            return infer(engine, self.layouts, self._declared, self._stated)
+            return infer(engine, self.layouts, self._user_schema, self._source_schema)
 
     @contextmanager
     def keyed(self, schema: Schema, layouts: Mapping[str, Layout]) -> Iterator[Keyed]:
@@ -76,28 +76,31 @@ class LargeDatabase(Database):
     def checked(self) -> "LargeDatabase":
         """Check the keys in all the rows. A bad cell shows when its shard is read."""
         with self.keyed(self.schema, self.layouts) as keyed:
-            keyed.check(strict=not self._pinned)
+            keyed.check(strict=not self.is_resolved)
         return self
 
     def preview(self) -> Database:
         """Some rows of each table, which need not point at each other."""
         with self.store.engine(self.memory) as engine:
             raw = {name: sample_of(engine, self.layouts[name]) for name in self.schema.tables}
-        return Database(raw, self.schema, self._stated, pinned=True)
-
-    @property
-    def is_pinned(self) -> bool:
-        return self._pinned
+        return Database(raw, self.schema, self._source_schema, is_resolved=True)
 
     def with_memory(self, memory: Memory) -> "LargeDatabase":
         db = LargeDatabase(
-            self._raw, self._declared, self._stated, self._pinned, self._origin, memory
+            self._raw,
+            self._user_schema,
+            self._source_schema,
+            self.is_resolved,
+            self._origin,
+            memory,
         )
         db.__dict__.update({key: each for key, each in self.__dict__.items() if key == "schema"})
         return db
 
-    def _with(self, declared: Schema, pinned: bool) -> "LargeDatabase":
-        return LargeDatabase(self._raw, declared, self._stated, pinned, self._origin, self.memory)
+    def _with(self, user_schema: Schema, is_resolved: bool) -> "LargeDatabase":
+        return LargeDatabase(
+            self._raw, user_schema, self._source_schema, is_resolved, self._origin, self.memory
+        )
 
     def _layout(self, raw: RawTable) -> Layout:
         places = {name: self._origin.places[cells] for name, cells in raw.columns.items()}
@@ -127,9 +130,9 @@ class LargeDatabase(Database):
 def large_database(
     store: Store,
     stored: Mapping[str, tuple[Stored, pa.Table]],
-    declared: Schema,
-    stated: Schema,
-    pinned: bool,
+    user_schema: Schema,
+    source_schema: Schema,
+    is_resolved: bool,
     memory: Memory,
 ) -> LargeDatabase:
     """Each table comes with a frame that has its columns' names, and few rows or none."""
@@ -139,16 +142,18 @@ def large_database(
         for name, table in raw.items()
         for at, cells in enumerate(table.columns.values())
     }
-    return LargeDatabase(raw, declared, stated, pinned, Origin(store, places), memory)
+    return LargeDatabase(
+        raw, user_schema, source_schema, is_resolved, Origin(store, places), memory
+    )
 
 
-def open_large(source: Any, schema: Schema, pinned: bool, memory: Memory) -> LargeDatabase:
+def open_large(source: Any, schema: Schema, is_resolved: bool, memory: Memory) -> LargeDatabase:
     if is_spark(source):
-        return _open_spark(source, schema, pinned, memory)
-    return _open_files(Path(source).expanduser(), schema, pinned, memory)
+        return _open_spark(source, schema, is_resolved, memory)
+    return _open_files(Path(source).expanduser(), schema, is_resolved, memory)
 
 
-def _open_files(path: Path, schema: Schema, pinned: bool, memory: Memory) -> LargeDatabase:
+def _open_files(path: Path, schema: Schema, is_resolved: bool, memory: Memory) -> LargeDatabase:
     """Find the tables as for any folder. Text files are copied to Parquet, a piece at a time."""
     from mrfcm.large.duckdb import FileStore
 
@@ -165,45 +170,45 @@ def _open_files(path: Path, schema: Schema, pinned: bool, memory: Memory) -> Lar
         return {stem_of(file): head}
 
     notes.info(f"The tables may not fit {memory} of memory, so they are read a part at a time.")
-    source = read_path(path, schema, pinned, read)
+    source = read_path(path, schema, is_resolved, read)
     tables = {
         name: found.get(id(frame)) or (store.add_pieces(iter([frame])), frame.slice(0, 0))
         for name, frame in source.frames.items()
     }
-    return large_database(store, tables, schema, source.stated, pinned, memory)
+    return large_database(store, tables, schema, source.source_schema, is_resolved, memory)
 
 
-def _open_spark(source: Any, schema: Schema, pinned: bool, memory: Memory) -> LargeDatabase:
+def _open_spark(source: Any, schema: Schema, is_resolved: bool, memory: Memory) -> LargeDatabase:
     """`source` is {name: frame or catalog table's name}, a frame, or a session."""
     from mrfcm.large.spark import SparkStore
 
     if hasattr(source, "catalog") and hasattr(source, "createDataFrame"):
-        session, frames = source, _catalog(source, schema, pinned)
+        session, frames = source, _catalog(source, schema, is_resolved)
     else:
-        alone = (schema.target or "").rpartition(".")[0] or "data"
+        alone = ColumnRef.parse(schema.target or "", schema.tables).table or "data"
         frames = dict(source) if isinstance(source, Mapping) else {alone: source}
         session = next(filter(None, map(_session_of, frames.values())), None)
     if session is None:
         raise SettingError("Give Spark data frames, or the session whose catalog holds the tables.")
     store, tables = SparkStore(session), {}
     for name, frame in frames.items():
-        is_wanted = not pinned or len(frames) == 1 or match(str(name), schema.tables)
+        is_wanted = not is_resolved or len(frames) == 1 or match(str(name), schema.tables)
         if is_wanted and not ignored_tables(schema, [name]):
             stored = store.add(_as_frame(session, name, frame))
             tables[str(name)] = stored, named_tidily(stored.schema.empty_table(), f"Table {name!r}")
-    return large_database(store, tables, schema, Schema(), pinned, memory)
+    return large_database(store, tables, schema, Schema(), is_resolved, memory)
 
 
 def _session_of(frame: Any) -> Any:
     return frame.sparkSession if hasattr(type(frame), "sparkSession") else None
 
 
-def _catalog(session: Any, schema: Schema, pinned: bool) -> dict[str, str]:
+def _catalog(session: Any, schema: Schema, is_resolved: bool) -> dict[str, str]:
     """The tables of the current database, and those that the schema names as their `file`."""
     own = [table.name for table in session.catalog.listTables()]
     named = {name: table.file or name for name, table in schema.tables.items()}
     named = {name: name if name in own else table for name, table in named.items()}
-    rest = [] if pinned else [name for name in own if name not in named.values()]
+    rest = [] if is_resolved else [name for name in own if name not in named.values()]
     return {name: "`" + name.replace("`", "``") + "`" for name in rest} | named
 
 

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from mrfcm.large.engine import PRIME, listing, mix
 from mrfcm.large.keys import Keyed
-from mrfcm.tables.label_table import subject_key
 
 # Each level of a draw holds this share of the one before.
 SHRINK, LEVELS = 0.8, 40
@@ -74,7 +73,7 @@ def _hash(keyed: Keyed, table: str, seed: int) -> str:
     columns = section.key
     for join in keyed.joins:
         is_subject = join.child == table and (
-            subject_key(section) or {*join.columns} < {*section.key}
+            section.subject_key or {*join.columns} < {*section.key}
         )
         if is_subject and keyed.layouts[join.parent].size >= MIN_SUBJECTS:
             columns = join.columns

@@ -122,7 +122,7 @@ class Blank:
     def filled(self, parts: Sequence[pa.Table]) -> Database:
         pairs = zip(self.layouts.items(), parts, strict=True)
         raw = {name: layout.table(rows) for (name, layout), rows in pairs}
-        return Database(raw, self.schema, Schema(), pinned=True)
+        return Database(raw, self.schema, Schema(), is_resolved=True)
 
 
 class Cut:

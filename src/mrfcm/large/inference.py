@@ -36,27 +36,27 @@ class _Key(Cells):
 
 
 def infer(
-    engine: Engine, layouts: Mapping[str, Layout], declared: Schema, stated: Schema
+    engine: Engine, layouts: Mapping[str, Layout], user_schema: Schema, source_schema: Schema
 ) -> Schema:
     """Resolve a schema as `resolve` would on the whole tables."""
     rows = {name: engine.fetch(_sample(layout)) for name, layout in layouts.items()}
     samples = {name: layouts[name].table(each) for name, each in rows.items()}
-    schema = bound(declared, samples, stated)
+    schema = bound(user_schema, samples, source_schema)
     reached = {
         name: _with_parents(engine, name, layouts[name], rows[name], schema, samples)
         for name in schema.tables
     }
-    found = with_keys(schema, reached, stated).tables
+    found = with_keys(schema, reached, source_schema).tables
     for name, table in found.items():
-        own = declared.tables.get(name, table)
+        own = user_schema.tables.get(name, table)
         keys = replace(own, primary_key=table.primary_key, foreign_keys=table.foreign_keys)
-        declared = declared.with_table(name, keys)
+        user_schema = user_schema.with_table(name, keys)
     if schema.target and schema.task is None:
         name, column = split_name(schema.target, columns_of(samples), must_exist=False)
         if column in layouts[name].readable and samples[name].size < layouts[name].size:
             more = engine.fetch(_one_of_each(layouts[name], column))
             samples[name] = layouts[name].table(_together(rows[name], more))
-    return resolve(declared, samples, stated)
+    return resolve(user_schema, samples, source_schema)
 
 
 def sample_of(engine: Engine, layout: Layout) -> RawTable:

@@ -83,7 +83,7 @@ def draw_sample(
     most = int(np.clip((room - budget) // each_entity, MIN_SAMPLED_ENTITIES, MAX_ENTITIES))
     keyless = {n: t if n == name else replace(t, primary_key=()) for n, t in schema.tables.items()}
     with db.keyed(replace(schema, tables=keyless), _layouts(db, times)) as keyed:
-        keyed.check(strict=not db.is_pinned)
+        keyed.check(strict=not db.is_resolved)
         cut = Cut(keyed, 1, budget, is_small=True)
         if (
             sum(each.bytes for each in keyed.layouts.values()) <= budget
@@ -176,7 +176,7 @@ def _labelled_alone(db: Database, column: str, drawn: pa.Table) -> tuple[Databas
     tables[name] = RawTable(
         {**raw.columns, column: Cells(labels)}, raw.size, raw.separator, raw.origin
     )
-    return Database(tables, db.schema, Schema(), pinned=True), weights
+    return Database(tables, db.schema, Schema(), is_resolved=True), weights
 
 
 def _note(db: LargeDatabase, draw: Draw, size: int, seed: int, gone: Sequence[Dimension]) -> None:

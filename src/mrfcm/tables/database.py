@@ -18,9 +18,9 @@ from mrfcm.tables.encoding import encode_table, encode_target, read_numbers, tas
 from mrfcm.tables.entities import find_rows, keys_of
 from mrfcm.tables.infer.schema import resolve
 from mrfcm.tables.links import Joins, follow_links, report_orphans, still_valid
-from mrfcm.tables.names import find, match, split_name
+from mrfcm.tables.names import ColumnRef, find, match, split_name
 from mrfcm.tables.raw import RawTable
-from mrfcm.tables.schema import Schema, SchemaLike, as_names, load_schema
+from mrfcm.tables.schema import Schema, SchemaLike, as_names, load_schema, no_target
 from mrfcm.tables.schema_edits import (
     Tables,
     aligned,
@@ -56,16 +56,16 @@ class Database:
     def __init__(
         self,
         raw: Tables,
-        declared: Schema,
-        stated: Schema,
-        pinned: bool,
+        user_schema: Schema,
+        source_schema: Schema,
+        is_resolved: bool,
         joins: Joins | None = None,
     ) -> None:
-        """Use `Database.open`. A `pinned` schema is complete, and nothing is inferred."""
-        self._raw = aligned(raw, declared)
-        self._declared = declared
-        self._stated = stated
-        self._pinned = pinned
+        """Use `Database.open`. If `is_resolved`, nothing is inferred."""
+        self._raw = aligned(raw, user_schema)
+        self._user_schema = user_schema
+        self._source_schema = source_schema
+        self.is_resolved = is_resolved
         self._joins = {} if joins is None else joins
 
     @classmethod
@@ -93,29 +93,31 @@ class Database:
         elif isinstance(schema, Schema) and schema.is_resolved:
             db = cls._read(source, reading_as(schema, own_schema(source)), True, Memory.of(memory))
         else:
-            declared = own_schema(source) if schema is None else load_schema(schema)
-            declared = declared if target is None else with_target(declared, target)
-            declared = replace(
-                declared, ignore=(*(declared.ignore or ()), *as_names(ignore)) or None
+            user_schema = own_schema(source) if schema is None else load_schema(schema)
+            user_schema = user_schema if target is None else with_target(user_schema, target)
+            user_schema = replace(
+                user_schema, ignore=(*(user_schema.ignore or ()), *as_names(ignore)) or None
             )
-            return cls._read(source, declared, False, Memory.of(memory))
+            return cls._read(source, user_schema, False, Memory.of(memory))
         return (db if target is None else db.with_target(target)).ignoring(ignore)
 
     @classmethod
-    def _read(cls, source: Any, declared: Schema, pinned: bool, memory: Memory) -> "Database":
-        if is_spark(source) or is_too_large(source, declared, pinned, memory):
+    def _read(
+        cls, source: Any, user_schema: Schema, is_resolved: bool, memory: Memory
+    ) -> "Database":
+        if is_spark(source) or is_too_large(source, user_schema, is_resolved, memory):
             from mrfcm.large.database import open_large
 
-            return open_large(source, declared, pinned, memory)
-        read = read_source(source, declared, only_named=pinned)
-        return cls(_raw_tables(read.frames), declared, read.stated, pinned)
+            return open_large(source, user_schema, is_resolved, memory)
+        read = read_source(source, user_schema, only_named=is_resolved)
+        return cls(_raw_tables(read.frames), user_schema, read.source_schema, is_resolved)
 
     @lazy
     def schema(self) -> Schema:
         """The schema with every key, role and format filled in."""
-        if self._pinned:
-            return narrowed(self._declared, self._raw)
-        schema = resolve(self._declared, self._raw, self._stated)
+        if self.is_resolved:
+            return narrowed(self._user_schema, self._raw)
+        schema = resolve(self._user_schema, self._raw, self._source_schema)
         report_orphans(follow_links(schema, self._raw, self._joins), schema, self._raw, strict=True)
         return schema
 
@@ -147,22 +149,21 @@ class Database:
     @property
     def target_table(self) -> str:
         """The table whose rows are the entities. Its target column may be absent."""
-        return self._target_name[0]
+        return self.target_ref.table
 
     @property
     def target_column(self) -> str:
-        name, column = self._target_name
+        name, column = self.target_ref
         if column not in (columns := self._raw[name].columns):
             raise UnknownNameError.among("column", column, columns, f"table {name!r}")
         return column
 
     @lazy
-    def _target_name(self) -> tuple[str, str]:
-        if not self._declared.target:
-            raise SchemaError(
-                "No target is named. Give --target table.column, or set target in schema.toml."
-            )
-        return split_name(self._declared.target, columns_of(self._raw), must_exist=False)
+    def target_ref(self) -> ColumnRef:
+        """The target's table and column. New data need not hold the column."""
+        if not self._user_schema.target:
+            raise no_target()
+        return split_name(self._user_schema.target, columns_of(self._raw), must_exist=False)
 
     @lazy
     def frames(self) -> Mapping[str, pa.Table]:
@@ -185,7 +186,7 @@ class Database:
     def column_names(self, table: str) -> list[str]:
         return list(self._raw[table].columns)
 
-    def split_name(self, text: str) -> tuple[str, str]:
+    def split_name(self, text: str) -> ColumnRef:
         """Resolve "table.column", where either name may hold dots."""
         return split_name(text, columns_of(self._raw))
 
@@ -211,31 +212,37 @@ class Database:
             name = find("table", name, raw)
             raw[name] = RawTable.of(to_arrow(frame, f"Table {name!r}"), like=raw[name])
         schema = self.schema
-        return Database(raw, schema, self._stated, True, still_valid(self._joins, raw.values()))
+        return Database(
+            raw, schema, self._source_schema, True, still_valid(self._joins, raw.values())
+        )
 
     def with_schema(self, schema: SchemaLike) -> "Database":
         """Read the same cells by another schema. A resolved one admits no other column."""
         if isinstance(schema, Schema) and schema.is_resolved:
             if schema == self.__dict__.get("schema"):
                 return self
-            declared = schema if self._pinned else reading_as(schema, self._declared)
-            db = self._with(declared, pinned=True)
+            user_schema = schema if self.is_resolved else reading_as(schema, self._user_schema)
+            db = self._with(user_schema, is_resolved=True)
             _ = db.schema  # Report a missing table or column now.
             return db
-        return self._with(load_schema(schema), pinned=False)
+        return self._with(load_schema(schema), is_resolved=False)
 
     def with_target(self, target: str) -> "Database":
         """Predict another column."""
-        name, column = self.split_name(target)
-        if self._declared.target and self._target_name == (name, column):
+        ref = self.split_name(target)
+        if self._user_schema.target and self.target_ref == ref:
             return self
-        if self._pinned:
-            return self._with(retargeted(self.schema, name, column, self._raw[name]), pinned=True)
-        return self._with(with_target(self._declared, f"{name}.{column}"), pinned=False)
+        if self.is_resolved:
+            return self._with(retargeted(self.schema, ref, self._raw[ref.table]), is_resolved=True)
+        return self._with(with_target(self._user_schema, str(ref)), is_resolved=False)
 
     def with_task(self, task: str | None) -> "Database":
         """Read the target as "binary", "multiclass" or "regression". None changes nothing."""
-        return self if task is None else self._with(with_task(self._declared, task), self._pinned)
+        return (
+            self
+            if task is None
+            else self._with(with_task(self._user_schema, task), self.is_resolved)
+        )
 
     def with_memory(self, memory: Memory) -> "Database":
         """Work within another limit. Tables that are in memory already stay there."""
@@ -246,23 +253,23 @@ class Database:
         names = as_names(names)
         if not names:
             return self
-        if self._pinned:
-            return self._with(ignoring(self.schema, names, self._raw), pinned=True)
-        ignore = (*(self._declared.ignore or ()), *names)
-        return self._with(replace(self._declared, ignore=ignore), pinned=False)
+        if self.is_resolved:
+            return self._with(ignoring(self.schema, names, self._raw), is_resolved=True)
+        ignore = (*(self._user_schema.ignore or ()), *names)
+        return self._with(replace(self._user_schema, ignore=ignore), is_resolved=False)
 
-    def _with(self, declared: Schema, pinned: bool) -> "Database":
-        return Database(self._raw, declared, self._stated, pinned, self._joins)
+    def _with(self, user_schema: Schema, is_resolved: bool) -> "Database":
+        return Database(self._raw, user_schema, self._source_schema, is_resolved, self._joins)
 
     def __deepcopy__(self, memo: object) -> "Database":
         return self
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Database, (self._raw, self._declared, self._stated, self._pinned)
+        return Database, (self._raw, self._user_schema, self._source_schema, self.is_resolved)
 
     def __repr__(self) -> str:
         tables = ", ".join(f"{name} ({raw.size:,} rows)" for name, raw in self._raw.items())
-        target = f"; target {self._declared.target}" if self._declared.target else ""
+        target = f"; target {self._user_schema.target}" if self._user_schema.target else ""
         return f"<Database: {tables}{target}>"
 
 

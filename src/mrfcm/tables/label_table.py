@@ -17,19 +17,12 @@ from mrfcm.errors import FileError
 from mrfcm.tables.database import Database, times_of
 from mrfcm.tables.entities import keys_of
 from mrfcm.tables.raw import RawTable
-from mrfcm.tables.schema import ForeignKey, Schema, TableSchema
+from mrfcm.tables.schema import Schema
 from mrfcm.tables.schema_edits import parent_of
 from mrfcm.tables.sources.open import SCHEMA_FILE, own_schema
 
 TABLE = "labels"
 MAX_ROWS_AS_TEXT = 500_000
-
-
-def subject_key(table: TableSchema) -> ForeignKey | None:
-    """The one foreign key of a table that holds nothing but cut-offs; None for any other table."""
-    keys = table.foreign_keys or ()
-    is_bare = len(keys) == 1 and table.inputs == (table.time_column,)
-    return keys[0] if is_bare and table.time_column not in keys[0].columns else None
 
 
 def existing(db: Database, table: str, moment: float) -> Bools:
@@ -47,7 +40,7 @@ def with_questions(
 ) -> Database:
     """Add the table of cut-offs that is the one table of `question`, and make it the target's."""
     ((name, table),) = question.tables.items()
-    key, time = subject_key(table), table.time_column
+    key, time = table.subject_key, table.time_column
     assert key is not None and time is not None
     parent, columns = parent_of(key, {n: frame.column_names for n, frame in db.frames.items()})
     is_counter = table.format_of(time) == "days"
@@ -99,7 +92,12 @@ def write_folder(db: Database, out: str | os.PathLike[str]) -> None:
 
 def _earlier_files(folder: Path) -> set[str]:
     schema: Schema = own_schema(folder)
-    is_ours = schema.horizon and schema.is_resolved and (schema.target or "").startswith(TABLE)
+    is_ours = (
+        schema.horizon
+        and schema.is_resolved
+        and schema.target
+        and schema.target_ref.table.startswith(TABLE)
+    )
     return {table.file for table in schema.tables.values() if table.file} if is_ours else set()
 
 

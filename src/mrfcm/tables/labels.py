@@ -19,7 +19,7 @@ from mrfcm.tables.durations import Span, SpanLike, read_moment, show_moment
 from mrfcm.tables.encoded import Link
 from mrfcm.tables.infer.cutoffs import with_chosen_times, with_related_times
 from mrfcm.tables.label_table import TABLE, check_free, existing, with_questions, write_folder
-from mrfcm.tables.names import find, match
+from mrfcm.tables.names import ColumnRef, find, match
 from mrfcm.tables.schema import Schema, TableSchema, as_names
 from mrfcm.tables.schema_edits import foreign_key
 
@@ -146,7 +146,7 @@ def _chain(db: Database, entity: str, table: str, via: str | None) -> list[Link]
 
 
 def _names(link: Link) -> tuple[str, str]:
-    return link.columns[0], f"{link.child}.{link.columns[0]}"
+    return link.columns[0], str(ColumnRef(link.child, link.columns[0]))
 
 
 @dataclass(frozen=True)
@@ -316,8 +316,7 @@ def _without_target(db: Database) -> Database:
     if schema.target is None:
         return plain
     notes.info("%s, the schema's own target, is left out of the inputs.", schema.target)
-    column = schema.target.removeprefix(f"{db.target_table}.")
-    is_there = column in db.frames[db.target_table].column_names
+    is_there = db.target_ref.column in db.column_names(db.target_table)
     return plain.ignoring([schema.target] if is_there else [])
 
 
@@ -379,7 +378,7 @@ def _schema(
         date_format={time: "days"} if style == "days" else None,
     )
     task: Any = "binary" if kind in ("none", "any") else "regression"
-    return Schema(f"{table}.{name}", task, horizon.text, tables={table: section})
+    return Schema(str(ColumnRef(table, name)), task, horizon.text, tables={table: section})
 
 
 def _unused(name: str, taken: Collection[str]) -> str:

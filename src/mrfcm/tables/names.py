@@ -4,10 +4,36 @@ import re
 import unicodedata
 from collections.abc import Collection, Mapping
 from functools import lru_cache
+from typing import NamedTuple
 
 from mrfcm.errors import SchemaError, UnknownNameError
 
 _WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[^\W\dA-Z_]+|[A-Z]|\d+")
+
+
+class ColumnRef(NamedTuple):
+    """A column of a table, written "table.column". Either name may hold dots."""
+
+    table: str
+    column: str
+
+    def __str__(self) -> str:
+        return f"{self.table}.{self.column}"
+
+    @classmethod
+    def parse(cls, text: str, tables: Collection[str] = ()) -> "ColumnRef":
+        """Split after the longest of `tables` that starts the text, or else at its last dot.
+
+        This is for names as a schema spells them. `split_name` resolves what a user typed.
+
+        >>> ColumnRef.parse("sales.net.total", ["sales"])
+        ColumnRef(table='sales', column='net.total')
+        >>> ColumnRef.parse("total")
+        ColumnRef(table='', column='total')
+        """
+        cuts = [at for at, character in enumerate(text) if character == "."]
+        at = max([at for at in cuts if text[:at] in tables] or cuts, default=None)
+        return cls("", text) if at is None else cls(text[:at], text[at + 1 :])
 
 
 @lru_cache(maxsize=1 << 16)
@@ -54,19 +80,21 @@ def find(kind: str, name: str, known: Collection[str], where: str = "") -> str:
 
 def split_name(
     text: str, columns: Mapping[str, Collection[str]], must_exist: bool = True
-) -> tuple[str, str]:
+) -> ColumnRef:
     """Resolve "table.column", where either name may hold dots. A unique column may stand alone.
 
     `columns` gives each table's column names. Without `must_exist`, only the table has to.
 
     >>> split_name("sales.2024.net.total", {"sales.2024": ["net.total"], "sales": ["id"]})
-    ('sales.2024', 'net.total')
+    ColumnRef(table='sales.2024', column='net.total')
     """
     cuts = [(match(text[:at], columns), text[at + 1 :]) for at, c in enumerate(text) if c == "."]
     tables = [(table, rest) for table, rest in cuts if table is not None]
     for candidates in (tables, [(table, text) for table in columns]):
         found = [
-            (table, name) for table, rest in candidates if (name := match(rest, columns[table]))
+            ColumnRef(table, name)
+            for table, rest in candidates
+            if (name := match(rest, columns[table]))
         ]
         if len(found) == 1:
             return found[0]
@@ -77,8 +105,8 @@ def split_name(
         table, rest = tables[-1]
         if must_exist:
             raise UnknownNameError.among("column", rest, columns[table], f"table {table!r}")
-        return table, rest
+        return ColumnRef(table, rest)
     if "." in text:
-        raise UnknownNameError.among("table", text.rpartition(".")[0], columns)
-    every = [f"{table}.{name}" for table, names in columns.items() for name in names]
+        raise UnknownNameError.among("table", ColumnRef.parse(text).table, columns)
+    every = [str(ColumnRef(table, name)) for table, names in columns.items() for name in names]
     raise UnknownNameError.among("column", text, every)

@@ -9,7 +9,6 @@ from mrfcm.cells.text import spell
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import NO_KEY, Categories, Column, Numbers, Times
 from mrfcm.tables.links import count_orphans
-from mrfcm.tables.schema import as_names
 
 LABELS_SHOWN, LONGEST_LABEL = 3, 20
 
@@ -36,7 +35,7 @@ def summarise_columns(db: Database, table: str) -> Iterator[ColumnSummary]:
     linked = {column for key in section.foreign_keys or () for column in key.columns}
     for name in db.frames[table].column_names:
         roles = ["primary key"] * (name in section.key) + ["foreign key"] * (name in linked)
-        if db.schema.target == f"{table}.{name}":
+        if db.schema.is_target(table, name):
             yield ColumnSummary(name, f"target ({db.target.task})", *_contents(db.target.values))
         elif name in inputs:
             role = {Numbers: "number", Times: "date", Categories: "category"}[type(inputs[name])]
@@ -53,10 +52,10 @@ def summarise_columns(db: Database, table: str) -> Iterator[ColumnSummary]:
 def summarise_links(db: Database) -> Iterator[LinkSummary]:
     for link in db.links:
         keys = db.schema.tables[link.child].foreign_keys or ()
-        ends = (as_names(key.to) for key in keys if key.columns == link.columns)
+        ends = (key.ends(db.schema.tables) for key in keys if key.columns == link.columns)
         yield LinkSummary(
             f"{link.child}.{', '.join(link.columns)}",
-            ", ".join(next(to for to in ends if to[0].startswith(f"{link.parent}."))),
+            ", ".join(map(str, next(to for to in ends if to[0].table == link.parent))),
             len(link.parent_rows),
             int(np.count_nonzero(link.parent_rows == NO_KEY)),
             count_orphans(link),

@@ -2,15 +2,17 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
+import tomli_w
 
 from mrfcm.atomic import replacing
-from mrfcm.errors import FileError, SchemaError, UnknownNameError
+from mrfcm.errors import FileError, SchemaError, UnknownNameError, setting
 from mrfcm.tables.encoded import Task
+from mrfcm.tables.names import ColumnRef
 
 Names = tuple[str, ...]
 Decimal = Literal[".", ","]
@@ -38,6 +40,10 @@ class ForeignKey(_Section, frozen=True):
     @property
     def columns(self) -> Names:
         return as_names(self.source)
+
+    def ends(self, tables: Collection[str]) -> tuple[ColumnRef, ...]:
+        """The columns that it points at, each in one of `tables`."""
+        return tuple(ColumnRef.parse(to, tables) for to in as_names(self.to))
 
 
 class TableSchema(_Section, frozen=True):
@@ -68,6 +74,13 @@ class TableSchema(_Section, frozen=True):
     def time_column(self) -> str | None:
         return self.time if isinstance(self.time, str) else None
 
+    @property
+    def subject_key(self) -> ForeignKey | None:
+        """The one foreign key of a table that holds nothing but cut-offs; None for any other."""
+        keys = self.foreign_keys or ()
+        is_bare = len(keys) == 1 and self.inputs == (self.time_column,)
+        return keys[0] if is_bare and self.time_column not in keys[0].columns else None
+
     def format_of(self, column: str) -> DateFormat | None:
         formats = self.date_format
         return formats.get(column) if isinstance(formats, dict) else formats
@@ -96,18 +109,36 @@ class Schema(_Section, frozen=True):
         stated = (getattr(each, f) is not None for each in self.tables.values() for f in fields)
         return bool(self.tables) and all(stated)
 
+    @property
+    def target_ref(self) -> ColumnRef:
+        """The target's table and column, in a schema that a database or a model gives."""
+        if not self.target:
+            raise no_target()
+        return ColumnRef.parse(self.target, self.tables)
+
+    def holds_target(self, table: str) -> bool:
+        return bool(self.target) and self.target_ref.table == table
+
+    def is_target(self, table: str, column: str) -> bool:
+        return self.target == str(ColumnRef(table, column))
+
     def with_table(self, name: str, table: TableSchema) -> "Schema":
         return msgspec.structs.replace(self, tables={**self.tables, name: table})
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Save as schema.toml."""
-        import tomli_w
-
         with replacing(path) as draft:
             draft.write_text(tomli_w.dumps(msgspec.to_builtins(self)), encoding="utf-8")
 
 
 SchemaLike = Schema | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def no_target() -> SchemaError:
+    return SchemaError(
+        f"No target is named. Give {setting('target', 'table.column')}, "
+        "or set target in schema.toml."
+    )
 
 
 def load_schema(schema: SchemaLike) -> Schema:

@@ -7,11 +7,11 @@ from typing import Any, cast, get_args
 from msgspec.structs import replace
 
 from mrfcm.cells.read import stem_of
-from mrfcm.errors import SchemaError, UnknownNameError
+from mrfcm.errors import SchemaError, UnknownNameError, setting
 from mrfcm.tables.encoded import Task
 from mrfcm.tables.encoding import task_of
 from mrfcm.tables.infer.key_names import Likeness, likeness
-from mrfcm.tables.names import find, fold, match, split_name
+from mrfcm.tables.names import ColumnRef, find, fold, match, split_name
 from mrfcm.tables.raw import RawTable
 from mrfcm.tables.schema import ROLES, ForeignKey, Names, Schema, TableSchema, as_names, one_or_many
 
@@ -37,20 +37,21 @@ def aligned(tables: Tables, schema: Schema) -> dict[str, RawTable]:
     if len(tables) == len(schema.tables) == 1:
         new_names = dict(zip(tables, schema.tables, strict=True))
     result = {new_names.get(name, name): raw for name, raw in tables.items()}
-    references = [schema.target or ""] + [
-        to
-        for t in schema.tables.values()
-        for key in t.foreign_keys or ()
-        for to in as_names(key.to)
-    ]
+    references = [ColumnRef.parse(schema.target or "", result), *_ends(schema, result)]
     for name, raw in result.items():
         wanted = named_columns(schema.tables.get(name, TableSchema()))
-        wanted += [text[len(name) + 1 :] for text in references if text.startswith(f"{name}.")]
+        wanted += [column for table, column in references if table == name]
         absent = [column for column in wanted if column not in raw.columns]
         if absent:
             free = [column for column in raw.columns if column not in wanted]
             result[name] = raw.renamed({match(each, free) or "": each for each in absent})
     return dict(sorted(result.items(), key=lambda item: item[0].casefold()))
+
+
+def _ends(schema: Schema, tables: Collection[str]) -> list[ColumnRef]:
+    """Every column that a foreign key points at."""
+    keys = (key for table in schema.tables.values() for key in table.foreign_keys or ())
+    return [end for key in keys for end in key.ends(tables)]
 
 
 def columns_of(tables: Tables) -> Columns:
@@ -61,13 +62,13 @@ def ignored_tables(schema: Schema, tables: Collection[str]) -> set[str]:
     return {table for name in schema.ignore or () if (table := match(name, tables))}
 
 
-def bound(schema: Schema, tables: Tables, stated: Schema) -> Schema:
+def bound(schema: Schema, tables: Tables, source_schema: Schema) -> Schema:
     """Give every table a section with checked names, and fold in what holds for all tables.
 
-    `stated` is what the source itself declares; the schema overrules it.
+    `source_schema` is what the source itself declares; the schema overrules it.
     """
     columns = columns_of(tables)
-    dropped = ignored_tables(schema, {*tables, *schema.tables, *stated.tables})
+    dropped = ignored_tables(schema, {*tables, *schema.tables, *source_schema.tables})
     check_target_kept(schema, dropped)
     for name in schema.tables.keys() - dropped:
         find("table", name, tables)
@@ -78,7 +79,7 @@ def bound(schema: Schema, tables: Tables, stated: Schema) -> Schema:
     }
     # A server's columns that were left unread can still be ignored by name.
     listed = {
-        name: [*names, *(stated.tables.get(name, TableSchema()).ignore or ())]
+        name: [*names, *(source_schema.tables.get(name, TableSchema()).ignore or ())]
         for name, names in columns.items()
     }
     for text in schema.ignore or ():
@@ -106,25 +107,26 @@ def ignoring_column(table: TableSchema, column: str) -> TableSchema:
     return replace(table, ignore=ignore, foreign_keys=keys)
 
 
-def check_target_kept(schema: Schema, dropped: Iterable[str]) -> None:
-    for name in dropped:
-        if (schema.target or "").rpartition(".")[0] == name:
-            raise SchemaError(f"Table {name!r} holds the target, so it cannot be ignored.")
+def check_target_kept(schema: Schema, dropped: Collection[str]) -> None:
+    name = ColumnRef.parse(schema.target or "", schema.tables).table
+    if name in dropped:
+        raise SchemaError(f"Table {name!r} holds the target, so it cannot be ignored.")
 
 
 def parent_of(key: ForeignKey, columns: Columns) -> tuple[str, Names]:
     """Give the table and the columns that a foreign key points at."""
     found = [split_name(to, columns) for to in as_names(key.to)]
-    return found[0][0], tuple(column for _, column in found)
+    return found[0].table, tuple(end.column for end in found)
 
 
 def foreign_key(columns: Names, parent: str, parent_columns: Iterable[str]) -> ForeignKey:
-    to = tuple(f"{parent}.{column}" for column in parent_columns)
+    to = tuple(str(ColumnRef(parent, column)) for column in parent_columns)
     return ForeignKey(one_or_many(columns), one_or_many(to))
 
 
 def points_at(key: ForeignKey, tables: Collection[str]) -> bool:
-    return any(f"{to}.".startswith(f"{table}.") for to in as_names(key.to) for table in tables)
+    """Whether a key names one of the tables, or a column of one."""
+    return key.to in tables or any(end.table in tables for end in key.ends(tables))
 
 
 def _with_defaults(table: TableSchema, schema: Schema) -> TableSchema:
@@ -174,7 +176,7 @@ def _full_key(
     own = tuple(find("column", each, columns[name], f"table {name!r}") for each in key.columns)
     if isinstance(key.to, str) and (parent := match(key.to, sections)):
         key = foreign_key(own, parent, sections[parent].key or _evident_key(parent, columns, own))
-    parents = {split_name(to, columns)[0] for to in as_names(key.to)}
+    parents = {split_name(to, columns).table for to in as_names(key.to)}
     if len(parents) != 1 or len(as_names(key.to)) != len(own):
         raise SchemaError(
             f"The foreign key from {', '.join(own) or 'nothing'} in [tables.{name}] must list as "
@@ -193,12 +195,12 @@ def _evident_key(table: str, columns: Columns, own: Names) -> Names:
 
 def _with_references(schema: Schema, columns: Columns) -> Schema:
     def full(names: Names | None) -> Names | None:
-        return names and tuple(".".join(split_name(name, columns)) for name in names)
+        return names and tuple(str(split_name(name, columns)) for name in names)
 
     rising, falling = full(schema.rising), full(schema.falling)
     if both := sorted({*(rising or ())} & {*(falling or ())}):
         raise SchemaError(f"{both[0]} is listed under both rising and falling. Keep one.")
-    target = schema.target and ".".join(split_name(schema.target, columns, must_exist=False))
+    target = schema.target and str(split_name(schema.target, columns, must_exist=False))
     return replace(
         schema, target=target, accept=full(schema.accept), rising=rising, falling=falling
     )
@@ -219,13 +221,14 @@ def with_task(schema: Schema, task: str) -> Schema:
     return replace(schema, task=cast(Task, task))
 
 
-def retargeted(schema: Schema, name: str, column: str, raw: RawTable) -> Schema:
+def retargeted(schema: Schema, target: ColumnRef, raw: RawTable) -> Schema:
     """Make a column of a resolved schema the target, and so no longer an input."""
+    name, column = target
     table = schema.tables[name]
     # A number among the inputs was never declared to be one, so its task is still open.
     task = task_of(name, column, raw, replace(table, numeric=()))
     schema = schema.with_table(name, without_columns(name, table, [column]))
-    return replace(schema, target=f"{name}.{column}", task=task, event=None)
+    return replace(schema, target=str(target), task=task, event=None)
 
 
 def ignoring(schema: Schema, names: Names, tables: Tables) -> Schema:
@@ -267,9 +270,9 @@ def reading_as(saved: Schema, own: Schema) -> Schema:
     if own == Schema():
         return saved
     for name, table in saved.tables.items():
-        stated = own.tables.get(match(name, own.tables) or "", TableSchema())
-        decimal, style = stated.decimal or own.decimal, stated.date_format or own.date_format
-        missing = (*(table.missing or ()), *(stated.missing or own.missing or ()))
+        section = own.tables.get(match(name, own.tables) or "", TableSchema())
+        decimal, style = section.decimal or own.decimal, section.date_format or own.date_format
+        missing = (*(table.missing or ()), *(section.missing or own.missing or ()))
         formats = dict(table.date_format) if isinstance(table.date_format, dict) else {}
         for column in table.dates or ():
             written = style.get(column) if isinstance(style, dict) else style
@@ -306,12 +309,10 @@ def narrowed(schema: Schema, tables: Tables) -> Schema:
 
 
 def _refuse_lacking_cutoffs(schema: Schema, name: str) -> None:
-    from mrfcm.tables.label_table import subject_key
-
-    if (schema.target or "").startswith(f"{name}.") and subject_key(schema.tables[name]):
+    if schema.holds_target(name) and schema.tables[name].subject_key:
         raise UnknownNameError(
             f"No table {name!r} in the data, to say whom to score and as of when. "
-            "Give --at DATE to score everyone as of that date."
+            f"Give {setting('at', 'DATE')} to score everyone as of that date."
         )
 
 
@@ -325,10 +326,8 @@ def connected(start: Iterable[str], pairs: Collection[tuple[str, str]]) -> set[s
 
 def _uses_key(schema: Schema, name: str) -> bool:
     """Whether a table's primary key names the entities, or is pointed at."""
-    own = {f"{name}.{column}" for column in schema.tables[name].key}
-    keys = (key for table in schema.tables.values() for key in table.foreign_keys or ())
-    is_pointed_at = any(own.intersection(as_names(key.to)) for key in keys)
-    return is_pointed_at or (schema.target or "").startswith(f"{name}.")
+    own = {ColumnRef(name, column) for column in schema.tables[name].key}
+    return not own.isdisjoint(_ends(schema, schema.tables)) or schema.holds_target(name)
 
 
 def _related(schema: Schema) -> set[str]:
@@ -339,5 +338,5 @@ def _related(schema: Schema) -> set[str]:
         for parent in schema.tables
         if points_at(key, [parent])
     ]
-    start = [name for name in schema.tables if (schema.target or "").startswith(f"{name}.")]
+    start = [name for name in schema.tables if schema.holds_target(name)]
     return connected(start or schema.tables, pairs)

@@ -16,6 +16,7 @@ from mrfcm.tables.database import Database, column_of, times_of
 from mrfcm.tables.encoded import Link, Times
 from mrfcm.tables.infer import lexicon as names
 from mrfcm.tables.infer.roles import role_of
+from mrfcm.tables.names import ColumnRef
 from mrfcm.tables.schema import ROLES, as_names
 from mrfcm.tables.schema_edits import connected
 
@@ -205,7 +206,7 @@ def with_chosen_times(db: Database, home: str, chosen: TimeChoice) -> Database:
         raise SchemaError("time must name columns, or be False.")
     times: dict[str, str | bool] = {}
     for text in ["none"] if chosen is False else as_names(chosen):
-        table, _, last = text.rpartition(".")
+        table, last = ColumnRef.parse(text, db.schema.tables)
         if last.lower() in ("none", "false") and (table or home) in db.schema.tables:
             times[table or home] = False
         else:
@@ -395,7 +396,7 @@ def _with_inferred(db: Database, times: Mapping[str, str]) -> Database:
 def _with_times(db: Database, times: Mapping[str, str | bool]) -> Database:
     schema, is_new_role = db.schema, False
     for name, column in times.items():
-        if name not in schema.tables or f"{name}.{column}" == schema.target:
+        if name not in schema.tables or schema.is_target(name, str(column)):
             raise SchemaError(f"{name}.{column} is ignored or predicted, so it cannot be a time.")
         table = replace(schema.tables[name], time=column)
         if isinstance(column, str) and column not in (table.dates or ()):

@@ -10,31 +10,32 @@ from mrfcm.tables.infer.foreign_keys import composite_link, find_matches
 from mrfcm.tables.infer.key_names import Hint, Likeness
 from mrfcm.tables.keys import repeated_rows
 from mrfcm.tables.names import match, split_name
-from mrfcm.tables.schema import ForeignKey, Names, Schema, TableSchema, as_names, one_or_many
+from mrfcm.tables.schema import ForeignKey, Names, Schema, TableSchema, one_or_many
 from mrfcm.tables.schema_edits import Columns, Tables, foreign_key, parent_of
 
 
-def with_stated_keys(
-    name: str, table: TableSchema, columns: Columns, stated: Schema
+def with_source_keys(
+    name: str, table: TableSchema, columns: Columns, source_schema: Schema
 ) -> TableSchema:
     """Fill in what the schema leaves open from what the source states."""
-    own = stated.tables.get(match(name, stated.tables) or "", TableSchema())
+    own = source_schema.tables.get(match(name, source_schema.tables) or "", TableSchema())
     if table.primary_key is None and (key := _present(own.key, columns[name])):
         table = replace(table, primary_key=one_or_many(key))
     if table.foreign_keys is None and own.foreign_keys:
-        keys = (_respelled(key, name, columns, stated) for key in own.foreign_keys)
+        keys = (_respelled(key, name, columns, source_schema) for key in own.foreign_keys)
         kept = [key for key in keys if key and set(key.columns).isdisjoint(table.ignore or ())]
         table = replace(table, foreign_keys=tuple(dict.fromkeys(kept)))
     return replace(table, file=table.file or own.file)
 
 
-def _respelled(key: ForeignKey, name: str, columns: Columns, stated: Schema) -> ForeignKey | None:
-    texts = as_names(key.to)
-    written = max((table for table in stated.tables if texts[0].startswith(f"{table}.")), key=len)
-    parent = match(written, columns)
+def _respelled(
+    key: ForeignKey, name: str, columns: Columns, source_schema: Schema
+) -> ForeignKey | None:
+    ends = key.ends(source_schema.tables)
+    parent = match(ends[0].table, columns)
     if parent is None:
         return None
-    to = _present(tuple(text[len(written) + 1 :] for text in texts), columns[parent])
+    to = _present(tuple(end.column for end in ends), columns[parent])
     own = _present(key.columns, columns[name])
     return foreign_key(own, parent, to) if own and to else None
 
@@ -44,9 +45,9 @@ def _present(names: Names, known: Collection[str]) -> Names:
     return found if len(found) == len(names) else ()
 
 
-def with_keys(schema: Schema, tables: Tables, stated: Schema) -> Schema:
+def with_keys(schema: Schema, tables: Tables, source_schema: Schema) -> Schema:
     columns = {name: tables[name].columns for name in schema.tables}
-    sections = {n: with_stated_keys(n, t, columns, stated) for n, t in schema.tables.items()}
+    sections = {n: with_source_keys(n, t, columns, source_schema) for n, t in schema.tables.items()}
     if all(t.primary_key is not None and t.foreign_keys is not None for t in sections.values()):
         return replace(schema, tables=sections)
     entities, label = split_name(schema.target, columns, False) if schema.target else (None, "")
@@ -55,7 +56,9 @@ def with_keys(schema: Schema, tables: Tables, stated: Schema) -> Schema:
         candidates[entities].pop(label, None)
     own = {name: _own_key(table, candidates[name]) for name, table in sections.items()}
     # Where a database declares links, only a name that leaves no doubt adds one.
-    weakest = Hint.NAMED if any(t.foreign_keys for t in stated.tables.values()) else Hint.NONE
+    weakest = (
+        Hint.NAMED if any(t.foreign_keys for t in source_schema.tables.values()) else Hint.NONE
+    )
     found = _links(sections, candidates, own, weakest, entities)
     links = {name: table.foreign_keys or found[name] for name, table in sections.items()}
     pointed_at = dict(parent_of(key, columns) for keys in links.values() for key in keys)

@@ -60,7 +60,7 @@ def with_gaps(raw: RawTable, table: TableSchema, label: str | None) -> TableSche
 
 
 def _decimal(raw: RawTable, table: TableSchema) -> Decimal | None:
-    """A plain file's point is not pinned: it says nothing of how 1,234 was meant."""
+    """A plain file's point is not recorded: it says nothing of how 1,234 was meant."""
     mark = table.decimal or cast(Decimal | None, proven_mark(raw, table))
     if mark != "." or table.decimal or raw.separator == ";":
         return mark
@@ -107,9 +107,9 @@ def _share_one_clock(
         formats[name][column] = "days"
 
 
-def resolve(declared: Schema, tables: Tables, stated: Schema) -> Schema:
-    """Infer keys, roles, formats and the task. `stated` is what the source itself declares."""
-    schema = with_keys(bound(declared, tables, stated), tables, stated)
+def resolve(user_schema: Schema, tables: Tables, source_schema: Schema) -> Schema:
+    """Infer keys, roles, formats and the task. The source itself declares `source_schema`."""
+    schema = with_keys(bound(user_schema, tables, source_schema), tables, source_schema)
     columns = columns_of(tables)
     entities, target = split_name(schema.target, columns, False) if schema.target else (None, "")
     linked, parents = _linked_columns(schema, columns)

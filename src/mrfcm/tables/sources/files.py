@@ -88,8 +88,8 @@ def read_folder(folder: Path, schema: Schema, only_named: bool, read: Reader) ->
             frames[name], files[name] = frame, path.name
     if not frames and not (only_named and paths):
         raise FileError(f"{folder} holds no CSV, TSV, Parquet or Excel file.")
-    stated = {name: TableSchema(file) for name, file in (stems | files).items()}
-    return Source(frames, Schema(tables=stated))
+    sections = {name: TableSchema(file) for name, file in (stems | files).items()}
+    return Source(frames, Schema(tables=sections))
 
 
 def read_file(path: Path, schema: Schema, read: Reader) -> Source:

@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from mrfcm.cells.read import is_frame, is_parquet, read_tables, to_arrow
 from mrfcm.errors import FileError, SettingError
 from mrfcm.tables.schema import Schema, load_schema
+from mrfcm.tables.sources.embedded import read_database_file
 from mrfcm.tables.sources.files import Reader, read_file, read_folder
+from mrfcm.tables.sources.servers import read_url
 from mrfcm.tables.sources.source import MAX_TABLES, Source, refuse_above
 
 SCHEMA_FILE = "schema.toml"
@@ -32,20 +34,21 @@ def read_source(source: Any, schema: Schema, only_named: bool) -> Source:
         refuse_above(MAX_TABLES, len(source), "tables")
         return Source({str(name): to_arrow(f, f"Table {name!r}") for name, f in source.items()})
     if is_frame(source) or hasattr(source, "iloc"):
-        named = schema.target.partition(".")[0] if schema.target and "." in schema.target else None
         frame = to_arrow(source)
-        return Source(
-            {named if named and schema.target not in frame.column_names else "data": frame}
-        )
+        return Source({_name_of_only(frame.column_names, schema.target or ""): frame})
     if not isinstance(source, str | os.PathLike):
         kind = type(source).__name__
         raise SettingError(f"A source is a folder, a file, a URL or {{name: frame}}, not a {kind}.")
     source = re.sub(r"^(sqlite|duckdb):///", "", source) if isinstance(source, str) else source
     if _is_url(source):
-        from mrfcm.tables.sources.servers import read_url
-
         return read_url(str(source), schema, only_named)
     return read_path(Path(source).expanduser(), schema, only_named, read_tables)
+
+
+def _name_of_only(columns: Collection[str], target: str) -> str:
+    """A frame that comes alone is called what the target calls its table."""
+    table = target.partition(".")[0] if "." in target else ""
+    return table if table and target not in columns else "data"
 
 
 def _is_url(source: object) -> bool:
@@ -63,6 +66,4 @@ def read_path(path: Path, schema: Schema, only_named: bool, read: Reader) -> Sou
         if is_parquet(path):
             return read_file(path, schema, read)
         return read_folder(path, schema, only_named, read)
-    from mrfcm.tables.sources.embedded import read_database_file
-
     return read_database_file(path, schema, only_named) or read_file(path, schema, read)

@@ -16,7 +16,7 @@ MAX_ROWS = 2**31 - 1
 @dataclass(frozen=True)
 class Source:
     frames: Mapping[str, pa.Table]
-    stated: Schema = field(default_factory=Schema)  # the source's own keys and file names
+    source_schema: Schema = field(default_factory=Schema)  # the source's own keys and file names
 
     def __post_init__(self) -> None:
         for name, frame in self.frames.items():
