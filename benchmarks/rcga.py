@@ -70,8 +70,8 @@ def numpy_generations(problem, generations, dtype, members=50):
     for _ in range(generations):
         weights[:, targets, sources] = genes
         states = np.tanh(weights.reshape(-1, size) / 2 @ starts)
-        misses = (states.reshape(members, size, -1) - actual).reshape(members, -1)
-        fitness = 1 / (1000 * np.einsum("ij,ij->i", misses, misses) + 1)
+        residuals = (states.reshape(members, size, -1) - actual).reshape(members, -1)
+        fitness = 1 / (1000 * np.einsum("ij,ij->i", residuals, residuals) + 1)
         best, wheel = genes[fitness.argmax()], fitness.cumsum()
         picks = np.searchsorted(wheel, random.random(members) * wheel[-1]).clip(max=members - 1)
         mothers, fathers = genes[picks].reshape(2, members // 2, count)
@@ -112,11 +112,11 @@ def beside_numpy(data):
 
 def held_out_error(candidate, truth, starts, steps=20):
     """The mean absolute difference between two maps' free runs from fresh states."""
-    ours, theirs, misses = starts, starts, []
+    ours, theirs, residuals = starts, starts, []
     for _ in range(steps):
         ours, theirs = candidate.step(ours), truth.step(theirs)
-        misses.append(np.abs(ours - theirs))
-    return np.mean(misses), np.mean(misses[0])
+        residuals.append(np.abs(ours - theirs))
+    return np.mean(residuals), np.mean(residuals[0])
 
 
 def beside_fcmpy(data, python, generations):

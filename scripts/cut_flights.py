@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from mrfcm.datasets.demo_data import FOLDER
+from mrfcm.datasets import FOLDER
 
 FIRST, END = pd.Timestamp("2013-06-01"), pd.Timestamp("2013-08-01")
 ONE_IN = 7

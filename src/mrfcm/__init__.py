@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from mrfcm.evaluation.cross_validation import evaluate
     from mrfcm.evaluation.leakage import LeakError
     from mrfcm.learning.learn import learn_map
+    from mrfcm.learning.problem import Problem
+    from mrfcm.learning.pso import Pso
+    from mrfcm.learning.rcga import Rcga
     from mrfcm.levels.nhl_rcga import NhlRcga
     from mrfcm.levels.supervised.learner import Supervised
     from mrfcm.maps.map import Map
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     from mrfcm.model.estimators import MapClassifier, MapRegressor
     from mrfcm.model.fit import fit
     from mrfcm.model.model import Model
+    from mrfcm.model.stability import bootstrap
     from mrfcm.model.storage import load
     from mrfcm.tables.database import Database
     from mrfcm.tables.labels import label
@@ -29,8 +33,12 @@ _HOMES = {
     "MapRegressor": "model.estimators",
     "Model": "model.model",
     "NhlRcga": "levels.nhl_rcga",
+    "Problem": "learning.problem",
+    "Pso": "learning.pso",
     "Ratings": "maps.ratings",
+    "Rcga": "learning.rcga",
     "Supervised": "levels.supervised.learner",
+    "bootstrap": "model.stability",
     "evaluate": "evaluation.cross_validation",
     "fit": "model.fit",
     "label": "tables.labels",
@@ -47,8 +55,12 @@ __all__ = [
     "MapRegressor",
     "Model",
     "NhlRcga",
+    "Problem",
+    "Pso",
     "Ratings",
+    "Rcga",
     "Supervised",
+    "bootstrap",
     "evaluate",
     "fit",
     "label",

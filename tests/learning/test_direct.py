@@ -86,7 +86,7 @@ def test_selection_gives_the_ridge_solution_on_the_true_edges():
     covariance = np.linalg.inv(used.T @ used + np.eye(2) / 4)
     assert np.flatnonzero(chosen).tolist() == [0, 3]
     assert result[target.SLOPE, chosen] == pytest.approx(covariance @ used.T @ table[:, -1])
-    assert result[target.SPREAD, chosen] == pytest.approx(np.sqrt(covariance.diagonal()))
+    assert result[target.STD_ERROR, chosen] == pytest.approx(np.sqrt(covariance.diagonal()))
 
 
 def test_an_interrupt_keeps_the_rounds_so_far(planted, monkeypatch):

@@ -26,9 +26,9 @@ def test_series_of_different_lengths_give_the_planted_map(planted, learner, rule
 def test_free_running_error_is_that_of_whole_runs(planted, learner):
     series, _ = planted(4, runs=6, rule="modified", gain=1)
     learned = learn_map(series, learner, error="free-running", generations=300)
-    misses = [learned.forecast(run[:1], 4).to_numpy() - run[1:].to_numpy() for run in series]
-    assert learned.fitness == pytest.approx(1 / (10_000 * np.mean(np.square(misses)) + 1))
-    assert np.abs(misses).mean() < 0.005
+    residuals = [learned.forecast(run[:1], 4).to_numpy() - run[1:].to_numpy() for run in series]
+    assert learned.fitness == pytest.approx(1 / (10_000 * np.mean(np.square(residuals)) + 1))
+    assert np.abs(residuals).mean() < 0.005
 
 
 @every_learner

@@ -107,13 +107,13 @@ def test_a_planted_map_of_five_concepts_is_recovered(search):
 def test_the_matrix_has_the_fitness_reported(search, size, rows, steps, seed):
     problem, _ = planted_problem(size, rows, noise=0.1, steps=steps)
     found = search.learn(problem, seed)
-    states, misses = problem.starts, []
+    states, residuals = problem.starts, []
     for _ in range(steps):
         inputs = states + states @ found.map.weights
         states = (1 - np.exp(-inputs)) / (1 + np.exp(-inputs))
-        misses.append(states - problem.actual[:, 0])
-    assert found.fitness == pytest.approx(1 / (1000 * np.square(misses).sum() + 1), rel=1e-12)
-    assert found.mean_absolute_error == pytest.approx(np.abs(misses).mean())
+        residuals.append(states - problem.actual[:, 0])
+    assert found.fitness == pytest.approx(1 / (1000 * np.square(residuals).sum() + 1), rel=1e-12)
+    assert found.mean_absolute_error == pytest.approx(np.abs(residuals).mean())
     assert found.history[-1] == pytest.approx(found.fitness, rel=1e-5)
     assert (np.diff(found.history) >= 0).all()
 

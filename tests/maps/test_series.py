@@ -6,11 +6,11 @@ import xlsxwriter
 from mrfcm import InputError
 from mrfcm.learning.learn import learn_map
 from mrfcm.maps.series.read import read_series
-from mrfcm.maps.series.series import Layout
+from mrfcm.maps.series.series import SeriesLayout
 
 
 def runs_of(given, **layout):
-    series = read_series(given, Layout(**layout))
+    series = read_series(given, SeriesLayout(**layout))
     assert series.concepts == ("a",)
     return [run.tolist() for run in np.split(series.values[:, 0], np.flatnonzero(series.first)[1:])]
 
@@ -77,14 +77,14 @@ def test_columns_can_be_named():
 @pytest.mark.parametrize("name", ["T", "travel time", "index", "id"])
 def test_a_concept_is_not_taken_for_the_time_or_a_label(name):
     frame = pd.DataFrame({name: [20.5, 19.0, 23.1, 22.0], "a": [1, 2, 3, 4]})
-    assert read_series(frame, Layout()).concepts == (name, "a")
+    assert read_series(frame, SeriesLayout()).concepts == (name, "a")
 
 
 def test_a_concept_named_time_is_not_silently_sorted_by():
     frame = pd.DataFrame({"Time": 60 * np.random.default_rng(0).random(20), "a": range(20)})
-    with pytest.raises(InputError, match="--no-time"):
-        read_series(frame, Layout())
-    assert read_series(frame, Layout(time=False)).concepts == ("Time", "a")
+    with pytest.raises(InputError, match="time=False"):
+        read_series(frame, SeriesLayout())
+    assert read_series(frame, SeriesLayout(time=False)).concepts == ("Time", "a")
 
 
 @pytest.mark.parametrize("rows", [2, 3, 6])
@@ -138,12 +138,12 @@ def test_a_workbooks_notes_and_error_cells_are_told(tmp_path, caplog):
 def test_words_that_come_and_go_are_not_taken_for_series():
     frame = pd.DataFrame({"year": range(6), "mood": ["low", "high"] * 3, "a": range(6)})
     with pytest.raises(InputError, match="column 'mood', row 1: 'low' is not a number"):
-        read_series(frame, Layout())
+        read_series(frame, SeriesLayout())
 
 
 def test_series_are_matched_by_column_name():
     first, second = pd.DataFrame({"a": [1], "b": [2]}), pd.DataFrame({"b": [4], "a": [3]})
-    assert read_series([first, second], Layout()).values.tolist() == [[1, 2], [3, 4]]
+    assert read_series([first, second], SeriesLayout()).values.tolist() == [[1, 2], [3, 4]]
 
 
 @pytest.mark.parametrize(

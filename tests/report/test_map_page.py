@@ -5,7 +5,7 @@ import pytest
 
 from mrfcm import Map
 from mrfcm.maps.conventions import PRESETS, Conventions
-from mrfcm.maps.drawing import Drawing, SavedScenario
+from mrfcm.maps.record import Drawing, SavedScenario
 from mrfcm.maps.rules import RULES
 from mrfcm.maps.transfer import TRANSFERS
 

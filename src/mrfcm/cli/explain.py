@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from mrfcm.explain.explanation import Explanation
+    from mrfcm.maps.map import Map
+    from mrfcm.model.model import Model
 
 ROWS_SHOWN = 10
 
@@ -213,10 +215,10 @@ def report(
 ) -> None:
     """Write a report of a model or a flat map, as one HTML file that works offline."""
     from mrfcm.maps.map import Map
-    from mrfcm.report.page import read_subject, write_report
+    from mrfcm.report.page import write_report
 
     options.refuse_overwriting(out, path)
-    subject = read_subject(path, sheet)
+    subject = _read_subject(path, sheet)
     if isinstance(subject, Map):
         subject = subject.with_inference(
             preset, rule=rule, transfer=transfer, gain=gain, hold_drivers=hold_drivers
@@ -267,3 +269,19 @@ def to_map(
     print_table(("concept", "strongest edge to", "weight"), rows)
     typer.echo(flat.note)
     notes.info("Wrote %s.", out)
+
+
+def _read_subject(path: Path, sheet: str | None) -> "Model | Map":
+    """A model file may have any name, so it is known by the format that it states."""
+    from mrfcm.maps.map import Map
+
+    try:
+        content = path.read_bytes()
+    except OSError:
+        content = b""  # The map reader says what is wrong with the path.
+    if content.lstrip().startswith(b"{"):
+        from mrfcm.model.storage import FORMAT, load
+
+        if f'"{FORMAT}"'.encode() in content:
+            return load(path)
+    return Map.read(path, sheet)

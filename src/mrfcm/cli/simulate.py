@@ -89,8 +89,8 @@ def simulate(
     seed: Seed = 0,
 ) -> None:
     """Run a flat map until it settles, and show what an intervention changes."""
-    from mrfcm.maps.drawing import Drawing
     from mrfcm.maps.map import Map
+    from mrfcm.maps.record import Drawing
 
     options.refuse_overwriting(out, path, scenarios)
     m = Map.read(path, sheet).with_inference(

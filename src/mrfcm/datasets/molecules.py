@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from mrfcm.errors import FileError, UnknownNameError
+from mrfcm.errors import FileError, UnknownNameError, setting
 from mrfcm.progress import notes
 from mrfcm.tables.database import Database
 
@@ -100,7 +100,7 @@ def download() -> Path:
 
     folder = Path(os.environ.get(CACHE_VARIABLE) or pooch.os_cache("mrfcm")).expanduser()
     fetch = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
-    way_out = "Save that file by other means and name it with --data FILE (in Python, path=)."
+    way_out = f"Save that file by other means and give {setting('path', 'FILE', option='data')}."
 
     def announced(url: str, file: str, store: object) -> None:
         notes.info("Downloading Mutagenesis to %s.", folder)

@@ -15,8 +15,8 @@ from mrfcm.explain.importance import concept_table, term_maps
 from mrfcm.levels.levels import Levels, concept_names
 from mrfcm.levels.surrogate import ConceptMoments
 from mrfcm.levels.term_map import TermMap
-from mrfcm.maps.drawing import Drawing
 from mrfcm.maps.map import Map
+from mrfcm.maps.record import Drawing
 
 
 @dataclass(frozen=True, eq=False)

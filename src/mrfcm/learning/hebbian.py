@@ -11,10 +11,10 @@ import numpy as np
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.compiled import kernel
-from mrfcm.errors import SettingError, check_between, check_count
+from mrfcm.errors import SettingError, check_between, check_count, setting
 from mrfcm.learning.direct.scaling import fits_as_states, stretched
 from mrfcm.learning.fitness import one_step_fitness
-from mrfcm.learning.problem import Bounds
+from mrfcm.learning.problem import Bounds, learner_setting
 from mrfcm.learning.result import Fit
 from mrfcm.maps.concepts import Positions, Scaling, partial_states
 from mrfcm.maps.map import Map
@@ -113,8 +113,8 @@ class Hebbian(ABC):
 
     def __post_init__(self) -> None:
         for name in ("rate", "decay", "tolerance"):
-            check_between(name, getattr(self, name), 0, 1)
-        check_count("iterations", self.iterations, 1)
+            check_between(learner_setting(name), getattr(self, name), 0, 1)
+        check_count(learner_setting("iterations"), self.iterations, 1)
 
     @abstractmethod
     def moves(self, task: Task, edges: Bounds) -> Iterator[Iterator[Move]]:
@@ -222,10 +222,13 @@ class Ahl(Hebbian):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_between("rate_fading", self.rate_fading, 0, 100)
-        check_between("decay_fading", self.decay_fading, 0, 100)
+        check_between(learner_setting("rate_fading"), self.rate_fading, 0, 100)
+        check_between(learner_setting("decay_fading"), self.decay_fading, 0, 100)
         if self.order is not None and not (isinstance(self.order, list | tuple) and self.order):
-            raise SettingError("order must list groups of concepts, like [['a'], ['b', 'c']].")
+            raise SettingError(
+                f"{learner_setting('order')} must list groups of concepts, "
+                'like [["a"], ["b", "c"]].'
+            )
 
     def moves(self, task: Task, edges: Bounds) -> Iterator[Iterator[Move]]:
         concepts, position = task.expert.concepts, task.expert.position
@@ -301,8 +304,8 @@ def adjust(
         raise SettingError("The learner dd-nhl needs series. Give some, or use nhl or ahl.")
     if not targets and not isinstance(learner, DdNhl):
         raise SettingError(
-            "The learners nhl and ahl need a target range for at least one concept: "
-            "--target 'level=0.6:0.8', or targets={'level': (0.6, 0.8)} in Python."
+            "The learners nhl and ahl need a target range for at least one concept. "
+            f"Give its name, low and high with {setting('targets', option='target')}."
         )
     scaling = expert.scaling or _scaling(series, expert, scale)
     states = None if series is None else series.scaled(scaling)

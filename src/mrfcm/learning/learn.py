@@ -8,13 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from mrfcm.errors import DataError, SettingError, UnknownNameError, check_between, check_count
+from mrfcm.arrays import Floats
+from mrfcm.errors import (
+    DataError,
+    SettingError,
+    UnknownNameError,
+    check_between,
+    check_count,
+    setting,
+)
 from mrfcm.learning.direct.fit import Direct
-from mrfcm.learning.direct.identify import Wish
-from mrfcm.learning.direct.scaling import choose_units
-from mrfcm.learning.evolve import SERIES_PSO, SERIES_RCGA, evolve
+from mrfcm.learning.direct.identify import CLEAR, FixedSettings, RuleAndGain, identify
+from mrfcm.learning.direct.scaling import Units, choose_units
+from mrfcm.learning.fitness import Fitness
 from mrfcm.learning.hebbian import Ahl, DdNhl, Hebbian, Nhl, adjust
-from mrfcm.learning.problem import Bounds, EdgeSet
+from mrfcm.learning.problem import Bounds, EdgeSet, Problem, learner_setting
+from mrfcm.learning.pso import Pso
+from mrfcm.learning.rcga import Rcga
 from mrfcm.learning.result import Fit, LearnedMap, hold_out
 from mrfcm.learning.search import Search
 from mrfcm.maps.concepts import Scaling, chosen_word
@@ -22,9 +32,26 @@ from mrfcm.maps.edges import is_sparse
 from mrfcm.maps.map import Map
 from mrfcm.maps.rules import rule_name
 from mrfcm.maps.series.read import read_series
-from mrfcm.maps.series.series import Layout, Series
-from mrfcm.maps.transfer import transfer_name
+from mrfcm.maps.series.series import Series, SeriesLayout
+from mrfcm.maps.transfer import INVERTIBLE, SMOOTH, transfer_name
 from mrfcm.progress import notes
+
+ERRORS = ("one-step", "free-running")
+# Series seldom pin down every weight. One that starts near zero stays there unless it is needed.
+FIRST_SPREAD = 0.1
+
+# On series, these settings come much closer than Table 1's, which stay the classes' defaults.
+SERIES_FITNESS = Fitness(mean=True, scale=10_000)
+SERIES_RCGA = Rcga(
+    population=100,
+    generations=2000,
+    max_fitness=1,
+    fitness=SERIES_FITNESS,
+    selection="tournament",
+    mutation="mixed",
+)
+SERIES_PSO = Pso(population=100, generations=2000, max_fitness=1, fitness=SERIES_FITNESS)
+
 
 Learner = Direct | Search | Hebbian
 
@@ -88,23 +115,22 @@ def learn_map(
     ignored = (ignore,) if isinstance(ignore, str) else tuple(ignore or ())
     # A bare matrix names no concepts, and takes the series' names.
     is_named = known is not None and not isinstance(expert, np.ndarray | list | tuple)
-    layout = Layout(time, by, ignored, known.concepts if known and is_named else ())
+    layout = SeriesLayout(time, by, ignored, known.concepts if known and is_named else ())
     observed = _observed(series, layout, chosen)
     if known and observed and not is_named:
         known = known.replace(concepts=observed.concepts)
     if isinstance(chosen, Hebbian):
         if known is None:
             raise SettingError(
-                f"The learner {learner} adjusts an expert's map. "
-                f"Give one with --expert (expert= in Python)."
+                f"The learner {learner} adjusts an expert's map. Give one with {setting('expert')}."
             )
         known = known.with_inference(rule=rule, transfer=transfer, gain=gain)
     concepts = observed.concepts if observed else known.concepts if known else ()
     edges = Bounds.of(concepts, allowed, forbidden, signs)
     if known is not None and not isinstance(chosen, Hebbian):
         edges = edges.agreeing_with(known.weights)
-    wish = Wish(rule, gain, edges.permits_self_loops)
-    plan = _Plan(learner, chosen, seed, wish, transfer, scale, edges, error, known, targets, start)
+    fixed = FixedSettings(rule, gain, edges.permits_self_loops)
+    plan = _Plan(learner, chosen, seed, fixed, transfer, scale, edges, error, known, targets, start)
     return _reported(plan.learn(observed))
 
 
@@ -115,7 +141,7 @@ class _Plan:
     name: str
     learner: Learner
     seed: int
-    wish: Wish
+    fixed: FixedSettings
     transfer: str | None
     scale: bool | None
     edges: Bounds
@@ -146,20 +172,20 @@ class _Plan:
         units = choose_units(series, self.transfer, self.scale)
         edges = self.edges.within(np.outer(~series.constant, ~series.constant))
         if isinstance(learner, Direct):
-            return learner.learn(units, edges, self.wish, self.seed), units.scaling
+            return learner.learn(units, edges, self.fixed, self.seed), units.scaling
         error = self.error or "one-step"
-        return evolve(learner, error, units, edges, self.wish, self.seed), units.scaling
+        return _evolve(learner, error, units, edges, self.fixed, self.seed), units.scaling
 
 
 def _configured(name: str, settings: dict[str, Any]) -> Learner:
     learner = LEARNERS[name]
     norm = settings.pop("norm", None) if isinstance(learner, Search) else None
     kinds = {field.name: field.type for field in fields(learner)}
-    for setting, value in settings.items():
-        if setting not in kinds:
-            raise UnknownNameError.among("setting", setting, kinds, f"the learner {name}")
-        if kinds[setting] in (bool, bool | None):
-            _check_flag(setting, value)
+    for key, value in settings.items():
+        if key not in kinds:
+            raise UnknownNameError.among("setting", key, kinds, f"the learner {name}")
+        if kinds[key] in (bool, bool | None):
+            _check_flag(learner_setting(key), value)
     learner = replace(learner, **settings)
     if isinstance(learner, Search) and norm is not None:
         return replace(learner, fitness=replace(learner.fitness, norm=norm))
@@ -189,7 +215,7 @@ def _expert_map(expert: Any) -> Map | None:
     return expert if expert is None or isinstance(expert, Map) else _expert_map(Map(expert))
 
 
-def _observed(series: Any, layout: Layout, learner: Learner) -> Series | None:
+def _observed(series: Any, layout: SeriesLayout, learner: Learner) -> Series | None:
     if series is None and isinstance(learner, Hebbian):
         return None
     observed = read_series([] if series is None else series, layout)
@@ -215,3 +241,44 @@ def _reported(learned: LearnedMap) -> LearnedMap:
         )
         notes.warning("The target ranges were not reached: %s.", where)
     return learned
+
+
+def _evolve(
+    search: Search, error: str, units: Units, edges: Bounds, fixed: FixedSettings, seed: int
+) -> Fit:
+    """Search for the weights, under the rule and gain that the pilot fit of the series suggests."""
+    if error not in ERRORS:
+        raise UnknownNameError.among("error", error, ERRORS)
+    states, link = units.states, units.link
+    form, loops, biased = _form(units, fixed)
+    edges = edges.within(~np.eye(len(states.concepts), dtype=bool) | loops)
+    # Concepts that follow themselves start out doing so.
+    own = (np.median(units.pilot.estimate.own()[0]) - form.memory) / form.slope
+    guess = np.eye(len(states.concepts)) * form.persistent * np.clip(own, -1, 1)
+    bias = link.inverse(_typical(states)) if biased else 0.0
+    template = Map(guess, states.concepts, form.rule, link.name, form.gain, bias)
+    steps = states.steps
+    starts, actual = (steps.before, steps.after[:, None]) if error == "one-step" else states.runs()
+    # On a curve, the typical input can lie well past the input of the typical state.
+    reach = biased * (max(form.slope, 2) if link.name in SMOOTH else form.slope)
+    problem = Problem(template, starts, actual, edges.lower, edges.upper, reach, FIRST_SPREAD)
+    found = search.learn(problem, seed, keep_on_interrupt=True)
+    return Fit(found.map, found.history, found.stopped, found.fitness)
+
+
+def _form(units: Units, fixed: FixedSettings) -> tuple[RuleAndGain, bool, bool]:
+    """The rule and gain, and whether the series call for self-loops and for a bias."""
+    if units.link.name not in INVERTIBLE:
+        return RuleAndGain(fixed.rule or "modified", fixed.gain or 1.0), False, False
+    estimate = units.pilot.estimate
+    form = identify(estimate, fixed, units.link)
+    own, std_errors = estimate.own()
+    departs = np.abs(own - form.memory) > 1.5 * CLEAR * std_errors + 0.02
+    shifted = units.scaling is not None or bool(units.states.constant.any())
+    return form, form.persistent or bool(departs.any()), shifted or form.needs_bias(estimate)
+
+
+def _typical(states: Series) -> Floats:
+    """Each concept's mean state after a step."""
+    rows = np.flatnonzero(states.is_step) + 1
+    return np.asarray(states.filled[rows].mean(axis=0))

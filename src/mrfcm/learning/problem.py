@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mrfcm.arrays import Bools, Floats
-from mrfcm.errors import DataError, SettingError, UnknownNameError, check_count
+from mrfcm.errors import DataError, SettingError, UnknownNameError, check_count, setting
 from mrfcm.maps.concepts import Positions
 from mrfcm.maps.map import Map
 
@@ -60,7 +60,7 @@ class Bounds:
         return bool((self.lower < self.upper).diagonal().any())
 
 
-def _matrix(setting: str, edges: EdgeSet, concepts: Sequence[str]) -> Floats:
+def _matrix(what: str, edges: EdgeSet, concepts: Sequence[str]) -> Floats:
     matrix = np.zeros((len(concepts), len(concepts)))
     if edges is None:
         return matrix
@@ -71,7 +71,7 @@ def _matrix(setting: str, edges: EdgeSet, concepts: Sequence[str]) -> Floats:
             matrix[np.ix_(*(list(map(position, axis)) for axis in edges.axes))] = edges
         elif _is_matrix(edges):
             matrix += np.asarray(edges, float).reshape(matrix.shape)
-        elif isinstance(edges, Mapping) or setting != "signs":
+        elif isinstance(edges, Mapping) or what != "signs":
             for pair in edges:
                 source, target = [pair] if isinstance(pair, str) else list(pair)
                 value = edges[pair] if isinstance(edges, Mapping) else 1
@@ -81,10 +81,10 @@ def _matrix(setting: str, edges: EdgeSet, concepts: Sequence[str]) -> Floats:
     except UnknownNameError:
         raise
     except (TypeError, ValueError) as error:
-        example = "{('a', 'b'): -1}" if setting == "signs" else "[('a', 'b')]"
+        example = "{('a', 'b'): -1}" if what == "signs" else "[('a', 'b')]"
         size = len(concepts)
         raise SettingError(
-            f"{setting} must name sources and targets, like {example}, or be a {size} by {size} "
+            f"{what} must name sources and targets, like {example}, or be a {size} by {size} "
             f"matrix."
         ) from error
     return np.nan_to_num(matrix)
@@ -157,3 +157,8 @@ class Problem:
             simulated[:, step] = states = candidate.step(states)
         differences: Floats = (simulated - self.actual)[~np.isnan(self.actual)]
         return differences
+
+
+def learner_setting(name: str) -> str:
+    """Name, as the subject of a message, a setting that the shell gives through `--set`."""
+    return setting(name, option=f"set {name}").removesuffix("=")

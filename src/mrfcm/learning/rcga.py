@@ -9,6 +9,7 @@ import numpy as np
 from mrfcm.arrays import Floats, Ints
 from mrfcm.compiled import kernel
 from mrfcm.errors import UnknownNameError, check_between
+from mrfcm.learning.problem import learner_setting
 from mrfcm.learning.search import Population, Search
 
 SELECTIONS = ("roulette", "tournament", "mixed")
@@ -37,8 +38,8 @@ class Rcga(Search):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_between("crossover_rate", self.crossover_rate, 0, 1)
-        check_between("mutation_rate", self.mutation_rate, 0, 1)
+        check_between(learner_setting("crossover_rate"), self.crossover_rate, 0, 1)
+        check_between(learner_setting("mutation_rate"), self.mutation_rate, 0, 1)
         if self.selection not in SELECTIONS:
             raise UnknownNameError.among("selection", self.selection, SELECTIONS)
         if self.mutation not in MUTATIONS:

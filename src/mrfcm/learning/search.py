@@ -11,7 +11,7 @@ from mrfcm.compiled import kernel
 from mrfcm.errors import SettingError, check_between, check_count
 from mrfcm.learning.fitness import Fitness, mean_absolute_error
 from mrfcm.learning.genome import Genome
-from mrfcm.learning.problem import Problem
+from mrfcm.learning.problem import Problem, learner_setting
 from mrfcm.learning.scoring import Scorer
 from mrfcm.maps.map import Map
 from mrfcm.progress import progress
@@ -78,11 +78,11 @@ class Search(ABC):
     def __post_init__(self) -> None:
         check_count("population", self.population, 2)
         check_count("generations", self.generations, 1)
-        check_between("max_fitness", self.max_fitness, 0, 1)
+        check_between(learner_setting("max_fitness"), self.max_fitness, 0, 1)
         if not isinstance(self.fitness, Fitness):
             raise SettingError(f"fitness must be a Fitness, not {self.fitness!r}.")
         if self.stall is not None:
-            check_count("stall", self.stall, 1)
+            check_count(learner_setting("stall"), self.stall, 1)
 
     @abstractmethod
     def moves(self, population: Population, random: np.random.Generator) -> Iterator[Floats]:

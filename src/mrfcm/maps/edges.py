@@ -98,7 +98,7 @@ def checked_edges(edges: Any) -> dict[Pair, float]:
 
 
 def is_sparse(matrix: Matrix) -> bool:
-    # ScoringSet of the object, so that dense maps never import SciPy.
+    # Asked of the object, so that dense maps never import SciPy.
     return hasattr(matrix, "tocsr")
 
 

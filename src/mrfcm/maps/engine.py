@@ -25,7 +25,7 @@ _NO_MATRIX, _NO_PATH = np.empty((0, 0)), np.empty((0, 0, 0))
 
 
 @dataclass(frozen=True)
-class Runs:
+class FinalStates:
     """Where scenarios ended, a row each. A period is 1 at a fixed point and 0 if unsettled."""
 
     final: Floats
@@ -34,7 +34,7 @@ class Runs:
 
 
 @dataclass(frozen=True)
-class Engine:
+class Simulator:
     """Every rule as `scale * (weighted sum + memory * state) + offset`."""
 
     edges: Edges
@@ -51,7 +51,7 @@ class Engine:
     offsets: Floats
 
     @classmethod
-    def of(cls, m: "Map") -> "Engine":
+    def of(cls, m: "Map") -> "Simulator":
         size, edges = len(m.concepts), m.edge_arrays
         rules = np.broadcast_to(m.rule, size)
         gains, biases = np.full(size, m.gain), np.full(size, m.bias)
@@ -71,12 +71,12 @@ class Engine:
             scales=gains * (1 + rescaled),
             offsets=_NO_MATRIX,
         )
-        engine = bare.reweighted(edges, edges.weights[None])
+        simulator = bare.reweighted(edges, edges.weights[None])
         if is_sparse(m.weights) or len(edges) < DENSE_SHARE * size**2:
-            return engine
-        return replace(engine, matrix=m.weights.copy())
+            return simulator
+        return replace(simulator, matrix=m.weights.copy())
 
-    def reweighted(self, edges: Edges, weights: Floats) -> "Engine":
+    def reweighted(self, edges: Edges, weights: Floats) -> "Simulator":
         """The same concepts joined by `edges`, with a row of `weights` a scenario."""
         offsets = self.biases[None]
         if self.rescaled.any():
@@ -104,8 +104,9 @@ class Engine:
         clamps: Floats | None = None,
         pushes: Floats | None = None,
         path: Floats = _NO_PATH,
-    ) -> Runs:
+    ) -> FinalStates:
         """Run to the end. Each array is one state or a row a scenario; NaN is no clamp."""
+        # Numba is slow to import, and reading, converting or describing a map does without it.
         from mrfcm.maps.stepping import settle
 
         size = self.edges.size
@@ -147,7 +148,7 @@ class Engine:
                     periods[block],
                 )
                 report(first)
-        return Runs(states, steps, periods)
+        return FinalStates(states, steps, periods)
 
 
 def batches(count: int, width: int) -> list[slice]:

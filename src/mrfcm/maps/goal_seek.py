@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.errors import SettingError
+from mrfcm.errors import SettingError, setting
 from mrfcm.maps.concepts import Values, partial_states
 from mrfcm.maps.conventions import Conventions
 from mrfcm.maps.engine import batches
@@ -75,7 +75,7 @@ class _Search:
         for part in batches(len(levers), size):
             clamps = np.full((len(levers[part]), size), np.nan)
             np.put_along_axis(clamps, levers[part], values[part], axis=1)
-            runs = self.m.engine.run(self.conventions, self.beginning, clamps)
+            runs = self.m.simulator.run(self.conventions, self.beginning, clamps)
             gaps = np.linalg.norm(runs.final[:, self.outcomes] - self.targets, axis=1)
             result[part] = np.where(runs.periods == 1, gaps, np.inf)
         return result
@@ -146,14 +146,15 @@ def seek(
     default any concept but the outcomes may take any value in its range.
     """
     if k not in range(1, MAX_CHOSEN + 1):
-        raise SettingError(f"k must be a whole number from 1 to {MAX_CHOSEN}, not {k!r}.")
+        name = setting("k", option="most").removesuffix("=")
+        raise SettingError(f"{name} must be a whole number from 1 to {MAX_CHOSEN}, not {k!r}.")
     wanted = partial_states(targets, m.position, "target")
     if wanted is None or wanted.ndim != 1 or np.isnan(wanted).all():
         raise SettingError("Give at least one outcome and its target, as {name: value}.")
     outcomes = np.flatnonzero(~np.isnan(wanted))
     allowed, ranges = _levers(m, levers, outcomes)
     states = single_start(m, start)
-    baseline = m.engine.run(m.conventions, states).final[0]
+    baseline = m.simulator.run(m.conventions, states).final[0]
     beginning = baseline if m.conventions.resume else states
     search = _Search(m, m.conventions, beginning, baseline, outcomes, wanted[outcomes], ranges)
 

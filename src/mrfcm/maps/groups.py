@@ -1,21 +1,19 @@
 """Several people's maps: align their concepts, combine them and compare them."""
 
-import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import nan
-from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, cast, get_args
 
 import numpy as np
 
 from mrfcm.errors import DataError, SettingError, UnknownNameError, check_between
-from mrfcm.maps.concepts import chosen_word, is_labelled, matching_key
+from mrfcm.maps.concepts import Positions, chosen_word, is_labelled, matching_key
 from mrfcm.maps.conventions import SETTINGS
-from mrfcm.maps.edges import Pair
-from mrfcm.maps.intervals import Average, Group, Opinions
+from mrfcm.maps.edges import Pair, matrix_from
+from mrfcm.maps.uncertainty import Average, Group, Opinions
 from mrfcm.progress import notes
 
 if TYPE_CHECKING:
@@ -84,24 +82,15 @@ def _renamed(m: "Map", names: list[str]) -> Aligned:
 
 
 def combine(
-    maps: "Mapping[str, Map] | Iterable[Map | str | os.PathLike[str]] | str | os.PathLike[str]",
-    *,
-    aliases: Mapping[str, str] | None = None,
-    credibility: Credibility = None,
-    missing: str = "zero",
-    average: str = "mean",
-) -> "Map":
-    """Average maps, or those in a workbook or folder, keeping every opinion as `spread`.
-
-    `aliases` gives {a participant's name for a concept: the shared name}. `credibility` weighs
-    the participants; one who is not named has 1. `missing` says what an undrawn edge means: "zero"
-    (no influence), "skip" (no opinion), or "zero-if-known" (zero if the map has both concepts).
-    """
-    from mrfcm.maps.map import Map
-
+    maps: Mapping[str, "Map"],
+    aliases: Mapping[str, str] | None,
+    credibility: Credibility,
+    missing: str,
+    average: str,
+) -> dict[str, Any]:
+    """The arguments of `Map` for the average of these participants' maps."""
     missing = chosen_word("meaning for a missing edge", missing, MEANINGS)
     average = chosen_word("average", average, get_args(Average))
-    maps = _by_participant(maps)
     members = list(maps.values())
     aligned = align(members, aliases)
     pairs = list(dict.fromkeys(pair for each in aligned for pair in each.edges))
@@ -110,8 +99,9 @@ def combine(
     names = [str(name) for name in maps]
     group = Group(names, credibilities(credibility, names), edges, cast(Average, average))
     concepts = list(dict.fromkeys(name for each in aligned for name in each.names))
-    combined = Map.from_edges(dict(zip(pairs, group.weights(), strict=True)), concepts)
-    return combined.replace(spread=group, **_shared_settings(members, aligned, concepts))
+    weights = matrix_from(dict(zip(pairs, group.weights(), strict=True)), Positions(concepts))
+    settings = _shared_settings(members, aligned, concepts)
+    return {"weights": weights, "concepts": concepts, "spread": group, **settings}
 
 
 def agreement(m: "Map") -> "pd.DataFrame":
@@ -155,23 +145,6 @@ def credibilities(given: Credibility, participants: list[str]) -> list[float]:
     for value in values:
         check_between("Each credibility", value, 0, 1e12)
     return [float(each) for each in values]
-
-
-def _by_participant(maps: Any) -> Mapping[str, "Map"]:
-    from mrfcm.maps.map import Map
-
-    if isinstance(maps, str | os.PathLike):
-        return Map.read_all(maps)
-    if not isinstance(maps, Mapping):
-        listed = list(maps) if isinstance(maps, Iterable) else []
-        if listed and all(isinstance(each, str | os.PathLike) for each in listed):
-            from mrfcm.maps.files.read import read_many
-
-            return read_many(map(Path, listed))
-        maps = {f"map {number}": m for number, m in enumerate(listed, 1)}
-    if not maps or not all(isinstance(m, Map) for m in maps.values()):
-        raise DataError("Give a list of maps or of files to combine, or a workbook or folder.")
-    return cast(Mapping[str, Map], maps)
 
 
 def _opinions(member: Aligned, pairs: list[Pair], missing: str) -> list[float | None]:

@@ -3,16 +3,16 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfcm.errors import DataError, SettingError, UnknownNameError
-from mrfcm.maps import goal_seek, groups, record, scenarios, simulation, structure, uncertainty
+from mrfcm.maps import goal_seek, groups, scenarios, simulation, structure, uncertainty
 from mrfcm.maps.concepts import Positions, Scaling, is_labelled
 from mrfcm.maps.conventions import SETTINGS, Conventions, preset_named
-from mrfcm.maps.drawing import Drawing
 from mrfcm.maps.edges import (
     Edges,
     Pair,
@@ -22,10 +22,11 @@ from mrfcm.maps.edges import (
     matrix_from,
     square_matrix,
 )
-from mrfcm.maps.engine import Engine
-from mrfcm.maps.intervals import Spread
+from mrfcm.maps.engine import Simulator
+from mrfcm.maps.record import Drawing, MapRecord, to_record
 from mrfcm.maps.rules import Matrix, rule_name
 from mrfcm.maps.transfer import transfer_name
+from mrfcm.maps.uncertainty import Spread
 from mrfcm.progress import notes
 
 if TYPE_CHECKING:
@@ -35,48 +36,6 @@ if TYPE_CHECKING:
 
 EXTRAS = ("conventions", "scaling", "confidence", "spread", "drawing")
 FIELDS = ("weights", "concepts", *SETTINGS, *EXTRAS)
-
-
-def words(
-    what: str, given: Any, positions: Positions, default: str, our_name: Callable[[object], str]
-) -> str | tuple[str, ...]:
-    """A name, or a tuple of one a concept."""
-    listed = _in_order(what, given, positions, default)
-    if listed is None:
-        return our_name(given)
-    names = {word: our_name(word) for word in set(map(str, listed))}
-    return tuple(names[str(word)] for word in listed)
-
-
-def numbers(what: str, given: Any, positions: Positions, default: float) -> Any:
-    """A float, or a read-only array of one a concept."""
-    listed = _in_order(what, given, positions, default)
-    try:
-        values = np.array(given if listed is None else listed, dtype=float)
-    except (TypeError, ValueError):
-        values = np.array(np.nan)
-    if values.ndim > 1 or not np.isfinite(values).all():
-        raise SettingError(f"The {what} must be a finite number, or one a concept, not {given!r}.")
-    values.flags.writeable = False
-    return values if values.ndim else float(values)
-
-
-def check_length(what: str, values: Sized, size: int) -> None:
-    if len(values) != size:
-        raise SettingError(f"The {what} has {len(values)} values, but there are {size} concepts.")
-
-
-def _in_order(what: str, given: Any, positions: Positions, default: object) -> Any:
-    """A value a concept, or None if `given` is one for all. Unnamed concepts get `default`."""
-    if is_labelled(given, positions.concepts):
-        values = [default] * len(positions.concepts)
-        for name, value in given.items():
-            values[positions(name)] = value
-        return values
-    if not (isinstance(given, list | tuple) or np.ndim(given)):
-        return None
-    check_length(what, given, len(positions.concepts))
-    return given
 
 
 class Map:
@@ -108,19 +67,19 @@ class Map:
     ) -> None:
         self.weights, self.concepts = labelled_matrix(weights, concepts)
         size, at = len(self.concepts), self.position
-        self.rule = words("rule", rule, at, "modified", rule_name)
-        self.transfer = words("transfer", transfer, at, "logistic", transfer_name)
-        self.gain = numbers("gain", gain, at, 1.0)
-        self.bias = numbers("bias", bias, at, 0.0)
+        self.rule = _words("rule", rule, at, "modified", rule_name)
+        self.transfer = _words("transfer", transfer, at, "logistic", transfer_name)
+        self.gain = _numbers("gain", gain, at, 1.0)
+        self.bias = _numbers("bias", bias, at, 0.0)
         self.conventions = conventions or Conventions()
         self.scaling, self.spread, self.drawing = scaling, spread, drawing
         if hasattr(confidence, "columns"):
             confidence, _ = frame_in_order(confidence, self.concepts)
         self.confidence = None if confidence is None else square_matrix(confidence, "confidence")
         if scaling is not None:
-            check_length("scaling", scaling.low, size)
+            _check_length("scaling", scaling.low, size)
         if self.confidence is not None:
-            check_length("confidence", range(self.confidence.shape[0]), size)
+            _check_length("confidence", range(self.confidence.shape[0]), size)
             if not np.isfinite(self.confidence.sum()):
                 raise DataError("Each edge's confidence must be a finite number.")
         for edge in spread.edges if spread else ():
@@ -153,8 +112,8 @@ class Map:
         return Edges.of(self.weights)
 
     @cached_property
-    def engine(self) -> Engine:
-        return Engine.of(self)
+    def simulator(self) -> Simulator:
+        return Simulator.of(self)
 
     @property
     def edges(self) -> dict[Pair, float]:
@@ -223,6 +182,71 @@ class Map:
         return Map(matrix_from(edges, Positions(names)), names)
 
     @staticmethod
+    def from_networkx(graph: Any, weight: str = "weight") -> "Map":
+        """A map from a directed graph whose edges all have the attribute `weight`."""
+        if not (hasattr(graph, "is_directed") and graph.is_directed()):
+            raise DataError(
+                "A map needs a directed graph. Use graph.to_directed() for two-way edges."
+            )
+        triples = list(graph.edges(data=weight))
+        for source, target, value in triples:
+            if isinstance(value, str) or value is None:
+                raise DataError(
+                    f"The edge from {source!r} to {target!r} has no number as {weight!r}."
+                )
+        m = Map.from_edges(triples, graph.nodes)
+        changes: dict[str, Any] = {}
+        for name in SETTINGS:
+            values = [value for _, value in graph.nodes(data=name, default=getattr(m, name))]
+            changes[name] = values[0] if len(set(values)) == 1 else values
+        sure = {
+            (a, b): value for a, b, value in graph.edges(data="confidence") if value is not None
+        }
+        return m.replace(confidence=matrix_from(sure, m.position) if sure else None, **changes)
+
+    @staticmethod
+    def from_record(record: MapRecord) -> "Map":
+        """The map that `to_record` described."""
+        positions = Positions(record.concepts)
+        weights = {(edge.source, edge.target): edge.weight for edge in record.edges}
+        if len(weights) < len(record.edges):
+            raise DataError("An edge is listed twice.")
+        sure = {
+            (e.source, e.target): e.confidence for e in record.edges if e.confidence is not None
+        }
+        return Map(
+            matrix_from(weights, positions),
+            record.concepts,
+            record.rule,
+            record.transfer,
+            record.gain,
+            record.bias,
+            conventions=record.conventions,
+            scaling=record.scaling,
+            confidence=matrix_from(sure, positions) if sure else None,
+            spread=record.spread,
+            drawing=record.drawing,
+        )
+
+    @staticmethod
+    def combine(
+        maps: "Mapping[str, Map] | Iterable[Map | str | os.PathLike[str]] | str | os.PathLike[str]",
+        *,
+        aliases: Mapping[str, str] | None = None,
+        credibility: groups.Credibility = None,
+        missing: str = "zero",
+        average: str = "mean",
+    ) -> "Map":
+        """Average maps, or those in a workbook or folder, keeping every opinion as `spread`.
+
+        `aliases` gives {a participant's name for a concept: the shared name}. `credibility` weighs
+        the participants; one who is not named has 1. `missing` says what an undrawn edge means:
+        "zero" (no influence), "skip" (no opinion), or "zero-if-known" (zero if the map has both
+        concepts). `average` is "mean" or "median".
+        """
+        return Map(**groups.combine(_by_participant(maps), aliases, credibility, missing, average))
+
+    @staticmethod
     def read(path: str | os.PathLike[str], sheet: str | None = None) -> "Map":
         """Open a matrix or edge list (CSV, Excel), a .mmp file, GraphML or our JSON."""
         from mrfcm.maps.files.read import read
@@ -263,6 +287,12 @@ class Map:
 
         return plot_map(self, ax)
 
+    def report(self, path: str | os.PathLike[str], *, title: str | None = None) -> None:
+        """Write one HTML page that works offline: the graph, its measures and a live scenario."""
+        from mrfcm.report.page import write_report
+
+        write_report(self, path, title=title)
+
     def _repr_html_(self) -> str:
         from mrfcm.report.notebook import map_html
 
@@ -279,7 +309,6 @@ class Map:
     sensitivity = scenarios.sensitivity
     seek = goal_seek.seek
 
-    combine = staticmethod(groups.combine)
     agreement = groups.agreement
     compare = groups.compare
     with_intervals = uncertainty.with_intervals
@@ -290,7 +319,62 @@ class Map:
     loops = structure.loops
 
     to_networkx = structure.to_networkx
-    from_networkx = staticmethod(structure.from_networkx)
-    to_record = record.to_record
-    from_record = staticmethod(record.from_record)
+    to_record = to_record
     structure = structure.structure
+
+
+def _words(
+    what: str, given: Any, positions: Positions, default: str, our_name: Callable[[object], str]
+) -> str | tuple[str, ...]:
+    """A name, or a tuple of one a concept."""
+    listed = _in_order(what, given, positions, default)
+    if listed is None:
+        return our_name(given)
+    names = {word: our_name(word) for word in set(map(str, listed))}
+    return tuple(names[str(word)] for word in listed)
+
+
+def _numbers(what: str, given: Any, positions: Positions, default: float) -> Any:
+    """A float, or a read-only array of one a concept."""
+    listed = _in_order(what, given, positions, default)
+    try:
+        values = np.array(given if listed is None else listed, dtype=float)
+    except (TypeError, ValueError):
+        values = np.array(np.nan)
+    if values.ndim > 1 or not np.isfinite(values).all():
+        raise SettingError(f"The {what} must be a finite number, or one a concept, not {given!r}.")
+    values.flags.writeable = False
+    return values if values.ndim else float(values)
+
+
+def _check_length(what: str, values: Sized, size: int) -> None:
+    if len(values) != size:
+        raise SettingError(f"The {what} has {len(values)} values, but there are {size} concepts.")
+
+
+def _in_order(what: str, given: Any, positions: Positions, default: object) -> Any:
+    """A value a concept, or None if `given` is one for all. Unnamed concepts get `default`."""
+    if is_labelled(given, positions.concepts):
+        values = [default] * len(positions.concepts)
+        for name, value in given.items():
+            values[positions(name)] = value
+        return values
+    if not (isinstance(given, list | tuple) or np.ndim(given)):
+        return None
+    _check_length(what, given, len(positions.concepts))
+    return given
+
+
+def _by_participant(maps: Any) -> Mapping[str, Map]:
+    if isinstance(maps, str | os.PathLike):
+        return Map.read_all(maps)
+    if not isinstance(maps, Mapping):
+        listed = list(maps) if isinstance(maps, Iterable) else []
+        if listed and all(isinstance(each, str | os.PathLike) for each in listed):
+            from mrfcm.maps.files.read import read_many
+
+            return read_many(map(Path, listed))
+        maps = {f"map {number}": m for number, m in enumerate(listed, 1)}
+    if not maps or not all(isinstance(m, Map) for m in maps.values()):
+        raise DataError("Give a list of maps or of files to combine, or a workbook or folder.")
+    return cast(Mapping[str, Map], maps)

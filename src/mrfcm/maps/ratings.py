@@ -1,180 +1,54 @@
-"""Linguistic ratings of edges, and the fuzzy inference that turns them into weights."""
+"""Experts' linguistic ratings of edges."""
 
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
 from math import log2
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from mrfcm.arrays import Floats
-from mrfcm.errors import DataError, SettingError, UnknownNameError
-from mrfcm.maps.edges import Pair
-from mrfcm.maps.groups import Credibility, credibilities
-from mrfcm.maps.intervals import Group, Opinions
+from mrfcm.errors import UnknownNameError
+from mrfcm.maps.files.read import read_ratings
+from mrfcm.maps.fuzzy import TERMS, Fuzzy, Shape, Votes, ballots, concepts_in
+from mrfcm.maps.groups import Credibility
 from mrfcm.maps.map import Map
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# The corners of a triangle or a trapezoid, or the mean and deviation of a bell.
-Shape = Sequence[float]
-
-TERMS: dict[str, Shape] = {
-    "-VH": (-1, -1, -0.75),
-    "-H": (-1, -0.75, -0.5),
-    "-M": (-0.75, -0.5, -0.25),
-    "-L": (-0.5, -0.25, 0),
-    "-VL": (-0.25, 0, 0),
-    "NA": (-0.001, 0, 0.001),
-    "+VL": (0, 0, 0.25),
-    "+L": (0, 0.25, 0.5),
-    "+M": (0.25, 0.5, 0.75),
-    "+H": (0.5, 0.75, 1),
-    "+VH": (0.75, 1, 1),
-}
-
-
-def membership(shape: Shape, x: Floats) -> Floats:
-    """How far each x belongs to a term."""
-    if len(shape) == 2:
-        return np.asarray(np.exp(-0.5 * ((x - shape[0]) / shape[1]) ** 2))
-    left, rise, fall, right = shape[0], shape[1], shape[-2], shape[-1]
-    rising = (x - left) / (rise - left) if rise > left else x >= left
-    falling = (right - x) / (right - fall) if right > fall else x <= right
-    return np.clip(np.minimum(rising, falling), 0.0, 1.0)
-
-
-def _hamacher(a: Floats, b: Floats) -> Floats:
-    both = a * b
-    return np.where(both == 1, 1.0, (a + b - 2 * both) / np.where(both == 1, 1, 1 - both))
-
-
-def _areas(x: Floats, y: Floats) -> Floats:
-    return np.diff(x) * (y[:-1] + y[1:]) / 2
-
-
-def _centroid(x: Floats, y: Floats) -> float:
-    """Exact for a curve that is straight between its points."""
-    moments = np.diff(x) * (x[:-1] * (2 * y[:-1] + y[1:]) + x[1:] * (y[:-1] + 2 * y[1:])) / 6
-    return float(moments.sum() / _areas(x, y).sum())
-
-
-def _bisector(x: Floats, y: Floats) -> float:
-    """The point that halves the area; the middle of the gap, if the halves do not touch."""
-    return (_half_area_from_left(x, y) - _half_area_from_left(-x[::-1], y[::-1])) / 2
-
-
-def _half_area_from_left(x: Floats, y: Floats) -> float:
-    areas = _areas(x, y)
-    half = areas.sum() / 2
-    at = int(np.searchsorted(areas.cumsum(), half * (1 - 1e-12)))
-    rest, slope = half - areas[:at].sum(), (y[at + 1] - y[at]) / (x[at + 1] - x[at])
-    return float(x[at] + 2 * rest / (y[at] + np.sqrt(max(y[at] ** 2 + 2 * slope * rest, 0))))
-
-
-def _maxima(x: Floats, y: Floats) -> Floats:
-    return np.asarray(x[y >= y.max() - 1e-12])
-
-
-IMPLICATIONS: dict[str, Callable[[Floats, float], Floats]] = {
-    "mamdani": np.minimum,
-    "larsen": np.multiply,
-}
-AGGREGATIONS: dict[str, Callable[[Floats, Floats], Floats]] = {
-    "max": np.maximum,
-    "algebraic": lambda a, b: a + b - a * b,
-    "einstein": lambda a, b: (a + b) / (1 + a * b),
-    "hamacher": _hamacher,
-}
-DEFUZZIFICATIONS: dict[str, Callable[[Floats, Floats], float]] = {
-    "centroid": _centroid,
-    "bisector": _bisector,
-    "mom": lambda x, y: float(_maxima(x, y).mean()),
-    "som": lambda x, y: float(_maxima(x, y).min()),
-    "lom": lambda x, y: float(_maxima(x, y).max()),
-}
-
-
-@dataclass(frozen=True)
-class Fuzzy:
-    """A way of turning votes into a weight, worked out on a grid from -1 to 1."""
-
-    terms: Mapping[str, Shape]
-    implication: str = "mamdani"
-    aggregation: str = "max"
-    defuzzification: str = "centroid"
-    resolution: float = 0.001
-
-    def __post_init__(self) -> None:
-        for kind, known in [
-            ("implication", list(IMPLICATIONS)),
-            ("aggregation", list(AGGREGATIONS)),
-            ("defuzzification", list(DEFUZZIFICATIONS)),
-        ]:
-            if getattr(self, kind) not in known:
-                raise UnknownNameError.among(kind, getattr(self, kind), known)
-        if not 1e-5 <= self.resolution <= 0.5:
-            raise SettingError(f"resolution must be from 0.00001 to 0.5, not {self.resolution}.")
-        for term, shape in self.terms.items():
-            bell = len(shape) == 2 and shape[1] > 0
-            corners = len(shape) in (3, 4) and list(shape) == sorted(shape)
-            if not (bell or corners) or not membership(shape, self._grid).max() > 0:
-                raise SettingError(
-                    f"The term {term!r} must be 3 or 4 rising corners, or a mean and a deviation, "
-                    f"and cover a point of the grid from -1 to 1. It is {list(shape)}."
-                )
-
-    @cached_property
-    def _grid(self) -> Floats:
-        # Whole numbers divided once: 0 is on the grid, and the two signs are mirror images.
-        points = round(1 / self.resolution)
-        return np.arange(-points, points + 1) / points
-
-    @cached_property
-    def _curves(self) -> dict[str, Floats]:
-        return {term: membership(shape, self._grid) for term, shape in self.terms.items()}
-
-    def weight(self, shares: Mapping[str, float]) -> float:
-        """Cut or scale each term by its share of the votes, join them, and take one value."""
-        imply = IMPLICATIONS[self.implication]
-        curves = [imply(self._curves[term], share) for term, share in shares.items() if share]
-        if not curves:
-            return 0.0
-        joined = reduce(AGGREGATIONS[self.aggregation], curves)
-        # Rounded so that votes that cancel leave no edge.
-        return round(DEFUZZIFICATIONS[self.defuzzification](self._grid, joined), 12) + 0.0
-
 
 @dataclass(frozen=True)
 class Ratings:
-    """{expert: {(source, target): term}}. An edge left out, or None, is no vote."""
+    """Experts' ratings of edges in words, such as "+H" for a high positive influence.
 
-    votes: Mapping[str, Mapping[Pair, str | None]]
+    `votes` is {expert: {(source, target): term}}. An edge left out, or None, is no vote. `terms`
+    gives each term's membership function: the corners of a triangle or a trapezoid, or the mean and
+    deviation of a bell. The default is eleven triangles from "-VH" through "NA" to "+VH".
+
+    >>> ratings = Ratings({"Ann": {("rain", "crops"): "+H"}, "Bo": {("rain", "crops"): "+M"}})
+    >>> ratings.to_map().edges
+    {('rain', 'crops'): 0.625}
+    """
+
+    votes: Votes
     terms: Mapping[str, Shape] | None = None
-    """Each term's membership function. The default is eleven triangles from -VH to +VH."""
 
     def __post_init__(self) -> None:
         terms = self.terms or TERMS
         for expert, own in self.votes.items():
             for term in set(own.values()) - {None, *terms}:
                 raise UnknownNameError.among("term", term, terms, f"the scale (used by {expert!r})")
-        if not self._ballots():
-            raise DataError("No expert has rated any edge.")
+        ballots(self.votes)  # refuses ratings without a vote
 
     @staticmethod
     def read(path: str | os.PathLike[str], terms: Mapping[str, Shape] | None = None) -> "Ratings":
-        """Open a sheet an expert, or one table with an `expert` column."""
-        from mrfcm.maps.files.read import read_ratings
-
-        return read_ratings(path, terms)
+        """Open a workbook with a sheet an expert, or one table with an `expert` column."""
+        return Ratings(read_ratings(path, terms or TERMS), terms)
 
     @property
     def concepts(self) -> list[str]:
-        return list(dict.fromkeys(end for own in self.votes.values() for at in own for end in at))
+        """The concepts that the edges join, in the order that they first appear."""
+        return concepts_in(self.votes)
 
     def to_map(
         self,
@@ -187,32 +61,17 @@ class Ratings:
     ) -> Map:
         """Weigh each term by its share of all the experts, and defuzzify.
 
+        `implication` is "mamdani" or "larsen". `aggregation` is "max", "algebraic", "einstein" or
+        "hamacher". `defuzzification` is "centroid", "bisector", "mom", "som" or "lom", on a grid
+        whose step is `resolution`. `credibility` weighs the experts; one who is not named has 1.
         The map's spread holds the weight that each expert's vote would give alone.
         """
         fuzzy = Fuzzy(self.terms or TERMS, implication, aggregation, defuzzification, resolution)
-        experts, ballots = list(self.votes), self._ballots()
-        alone = {term: fuzzy.weight({term: 1.0}) for term in fuzzy.terms}
-        opinions = [
-            Opinions(*pair, [alone[ballot[name]] if name in ballot else None for name in experts])
-            for pair, ballot in ballots.items()
-        ]
-        group = Group(experts, credibilities(credibility, experts), opinions)
-        say, weights = dict(zip(experts, group.credibility, strict=True)), {}
-        for pair, ballot in ballots.items():
-            shares = dict.fromkeys(fuzzy.terms, 0.0)
-            for expert, term in ballot.items():
-                shares[term] += say[expert] / sum(group.credibility)
-            weights[pair] = fuzzy.weight(shares)
-        return Map.from_edges(weights, self.concepts).replace(spread=group)
+        return fuzzy.group_map(self.votes, credibility)
 
     def maps(self) -> dict[str, Map]:
         """Each expert's own map, in which a term stands for its centroid."""
-        fuzzy = Fuzzy(self.terms or TERMS)
-        alone = {None: 0.0} | {term: fuzzy.weight({term: 1.0}) for term in fuzzy.terms}
-        return {
-            expert: Map.from_edges({pair: alone[term] for pair, term in own.items()}, self.concepts)
-            for expert, own in self.votes.items()
-        }
+        return Fuzzy(self.terms or TERMS).own_maps(self.votes)
 
     def agreement(self) -> "pd.DataFrame":
         """A row a rated edge: its votes, the commonest term and its share, and their entropy.
@@ -222,18 +81,9 @@ class Ratings:
         import pandas as pd
 
         rows = []
-        for pair, ballot in self._ballots().items():
+        for pair, ballot in ballots(self.votes).items():
             counts, total = Counter(ballot.values()), len(ballot)
             term, count = counts.most_common(1)[0]
             entropy = sum(each / total * log2(total / each) for each in counts.values())
             rows.append((*pair, total, term, count / total, entropy))
         return pd.DataFrame(rows, columns=["source", "target", "votes", "term", "share", "entropy"])
-
-    def _ballots(self) -> dict[Pair, dict[str, str]]:
-        """For each edge that has any votes, each expert's term."""
-        ballots: dict[Pair, dict[str, str]] = {}
-        for expert, own in self.votes.items():
-            for pair, term in own.items():
-                if term is not None:
-                    ballots.setdefault(pair, {})[expert] = term
-        return ballots

@@ -5,15 +5,43 @@ from typing import TYPE_CHECKING
 import msgspec
 import numpy as np
 
-from mrfcm.errors import DataError
-from mrfcm.maps.concepts import Positions, Scaling
+from mrfcm.errors import UnknownNameError
+from mrfcm.maps.concepts import Scaling
 from mrfcm.maps.conventions import Conventions
-from mrfcm.maps.drawing import Drawing
-from mrfcm.maps.edges import Edges, matrix_from
-from mrfcm.maps.intervals import Spread
+from mrfcm.maps.edges import Edges
+from mrfcm.maps.uncertainty import Spread
 
 if TYPE_CHECKING:
     from mrfcm.maps.map import Map
+
+Fields = dict[str, str]
+
+
+class SavedScenario(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    name: str
+    clamp: dict[str, float] = {}
+    hidden: list[str] = []
+    """Concepts that Mental Modeler leaves out of this scenario's chart."""
+
+
+class Drawing(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What a Mental Modeler file holds besides weights, so that writing it back loses nothing."""
+
+    info: Fields = {}
+    groups: Fields = {}
+    concepts: dict[str, Fields] = {}
+    """By name: the id, place (x and y), group, notes, units and preferred state."""
+    edges: dict[str, dict[str, Fields]] = {}
+    """By source and then target: the notes and the confidence. Edges of weight 0 are here too."""
+    scenarios: list[SavedScenario] = []
+
+    def clamp_of(self, scenario: str) -> dict[str, float]:
+        """The clamps of the first saved scenario of this name."""
+        for saved in self.scenarios:
+            if saved.name == scenario:
+                return dict(saved.clamp)
+        names = [saved.name for saved in self.scenarios]
+        raise UnknownNameError.among("saved scenario", scenario, names)
 
 
 class EdgeRecord(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -52,27 +80,3 @@ def to_record(m: "Map") -> MapRecord:
     conventions = None if m.conventions == Conventions() else m.conventions
     extras = conventions, m.scaling, m.spread, m.drawing
     return MapRecord(list(m.concepts), rule, transfer, gain, bias, edge_records(m), *extras)
-
-
-def from_record(record: MapRecord) -> "Map":
-    """The map that `to_record` described."""
-    from mrfcm.maps.map import Map
-
-    positions = Positions(record.concepts)
-    weights = {(edge.source, edge.target): edge.weight for edge in record.edges}
-    if len(weights) < len(record.edges):
-        raise DataError("An edge is listed twice.")
-    sure = {(e.source, e.target): e.confidence for e in record.edges if e.confidence is not None}
-    return Map(
-        matrix_from(weights, positions),
-        record.concepts,
-        record.rule,
-        record.transfer,
-        record.gain,
-        record.bias,
-        conventions=record.conventions,
-        scaling=record.scaling,
-        confidence=matrix_from(sure, positions) if sure else None,
-        spread=record.spread,
-        drawing=record.drawing,
-    )

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 # A percentage of a baseline nearer to zero than this would be a percentage of rounding error.
-SMALLEST_BASELINE = 1e-5
+MIN_BASELINE = 1e-5
 
 # Every concept or edge takes a few runs of the whole map.
 MAX_CONCEPTS, MAX_EDGES = 5_000, 20_000
@@ -44,7 +44,7 @@ class Intervention:
         check_between("effectiveness", effectiveness, 0, 1)
         pushes = partial_states(push, m.position, "push")
         if pushes is not None:
-            stretched = m.engine.rescaled & m.conventions.rescale_pushes
+            stretched = m.simulator.rescaled & m.conventions.rescale_pushes
             strength = np.where(stretched, 2 * effectiveness - 1, effectiveness)
             pushes = np.nan_to_num(pushes) * strength
         clamps = partial_states(clamp, m.position, "clamp")
@@ -78,7 +78,7 @@ class Scenario:
     def percent_change(self) -> Floats:
         """The change as a percentage of the baseline's size, or NaN where that is zero."""
         size = np.abs(self.baseline.final)
-        return 100 * self.change / np.where(size < SMALLEST_BASELINE, np.nan, size)
+        return 100 * self.change / np.where(size < MIN_BASELINE, np.nan, size)
 
     def columns(self) -> dict[str, Floats]:
         """The baseline, last state and changes of each concept, scenario after scenario."""
@@ -149,7 +149,7 @@ def single_start(m: "Map", start: Values) -> Floats:
 def state_ranges(m: "Map") -> Floats:
     """The lowest and highest state of each concept; -1 and 1 where it has no bounds."""
     ranges = np.array([(each.low, each.high) for each in TRANSFERS.values()])
-    return np.asarray(np.clip(ranges, -1, 1)[m.engine.transfers])
+    return np.asarray(np.clip(ranges, -1, 1)[m.simulator.transfers])
 
 
 def sensitivity(m: "Map", outcome: str, start: Values = None) -> "pd.DataFrame":
@@ -173,7 +173,7 @@ def sensitivity(m: "Map", outcome: str, start: Values = None) -> "pd.DataFrame":
     for part in batches(size, size):
         chosen = np.arange(size) == np.arange(size)[part, None]
         for end, level, beginning in zip(ends, levels, beginnings, strict=True):
-            runs = m.engine.run(conventions, beginning, np.where(chosen, level, np.nan))
+            runs = m.simulator.run(conventions, beginning, np.where(chosen, level, np.nan))
             end[part] = runs.final[:, column] - rest[column]
             settled[part] &= runs.periods == 1
     low, high, below, above = ends
@@ -206,8 +206,8 @@ def edge_sensitivity(m: "Map", outcome: str, start: Values = None) -> "pd.DataFr
         for part in batches(len(edges), len(edges) + edges.size):
             chosen = np.arange(len(edges)) == np.arange(len(edges))[part, None]
             for end, level in zip(ends, levels, strict=True):
-                engine = m.engine.reweighted(edges, np.where(chosen, level, edges.weights))
-                runs = engine.run(conventions, baseline.final)
+                simulator = m.simulator.reweighted(edges, np.where(chosen, level, edges.weights))
+                runs = simulator.run(conventions, baseline.final)
                 end[part] = runs.final[:, column] - baseline.final[column]
                 settled[part] &= runs.periods == 1
             report(part.stop)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mrfcm.arrays import Floats
-from mrfcm.errors import SettingError
+from mrfcm.errors import SettingError, setting
 from mrfcm.maps.concepts import Positions, Values, partial_states, scenario_count, start_states
 from mrfcm.maps.conventions import Conventions
 from mrfcm.maps.edges import Edges
@@ -97,7 +97,7 @@ def step(m: "Map", states: Values, clamp: Values = None) -> Floats:
     for name, columns in _groups(m.transfer):
         following[..., columns] = TRANSFERS[name](following[..., columns])
     if m.conventions.hold_drivers:
-        following = np.where(m.engine.without_inputs, now, following)
+        following = np.where(m.simulator.without_inputs, now, following)
     return following if clamps is None else np.where(np.isnan(clamps), following, clamps)
 
 
@@ -131,9 +131,10 @@ def run(
     if m.scaling is not None and _look_raw(start, clamps):
         notes.warning(
             "Starts and clamps are states, from -1 to 1, and some of these look like raw values. "
-            "Convert those with --raw (m.to_states in Python)."
+            "Convert those with %s.",
+            setting("m.to_states", option="raw").removesuffix("="),
         )
-    runs = m.engine.run(conventions, start, clamps, pushes)
+    runs = m.simulator.run(conventions, start, clamps, pushes)
     # Copied, because the caller may change its arrays before it asks for the trajectory.
     given = [None if array is None else array.copy() for array in (start, clamps, pushes)]
     replay = partial(_trajectory, m, conventions, given, runs.steps, single)
@@ -198,7 +199,7 @@ def _trajectory(
         )
     path = np.empty(shape)
     start, clamps, pushes = given
-    m.engine.run(conventions, start, clamps, pushes, path)
+    m.simulator.run(conventions, start, clamps, pushes, path)
     for index in range(1, longest + 1):
         ended = steps < index
         path[index, ended] = path[index - 1, ended]
@@ -232,18 +233,18 @@ class Guarantee:
 
 def guarantee(m: "Map", clamp: Values = None) -> Guarantee:
     """Say whether each step brings any two runs closer, so that the start cannot matter."""
-    engine, size = m.engine, len(m.concepts)
+    simulator, size = m.simulator, len(m.concepts)
     clamps = partial_states(clamp, m.position, "clamp")
     free = np.ones(size, bool) if clamps is None else np.isnan(np.atleast_2d(clamps)).any(axis=0)
-    held = free & engine.without_inputs & m.conventions.hold_drivers
+    held = free & simulator.without_inputs & m.conventions.hold_drivers
     free &= ~held
     names = [m.concepts[at] for at in np.flatnonzero(held)]
-    slopes = np.array([each.slope for each in TRANSFERS.values()])[engine.transfers]
+    slopes = np.array([each.slope for each in TRANSFERS.values()])[simulator.transfers]
     if np.isinf(slopes[free]).any():
         return Guarantee(False, inf, 0.0, names)
-    steepness = np.where(free, slopes, 0) * np.abs(engine.scales)
-    rate = _rate(engine.edges, engine.memory, steepness)
-    limit = float(np.abs(engine.gains).max()) / rate if rate else inf
+    steepness = np.where(free, slopes, 0) * np.abs(simulator.scales)
+    rate = _rate(simulator.edges, simulator.memory, steepness)
+    limit = float(np.abs(simulator.gains).max()) / rate if rate else inf
     # The margin keeps rounding from turning a rate of exactly 1 into a promise.
     return Guarantee(rate < 1 - 1e-9, rate, limit, names)
 

@@ -90,7 +90,9 @@ def transfer_named(word: str) -> Transfer:
 
 
 @dataclass(frozen=True)
-class Link:
+class InverseTransfer:
+    """From states back to inputs: what a generalised linear model calls the link."""
+
     name: str
 
     @property
@@ -135,5 +137,5 @@ class Link:
         """
         fitted, known = self.transfer(inputs), ~np.isnan(states)
         slope = self.transfer.slope * np.maximum(self.openness(fitted), 1e-3)
-        misses = np.where(known, states - fitted, 0)
-        return inputs + misses / slope, known / (1 / slope**2 + passed_on)
+        residuals = np.where(known, states - fitted, 0)
+        return inputs + residuals / slope, known / (1 / slope**2 + passed_on)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mrfcm.datasets.demo_data import write_flights
-from mrfcm.errors import FileError
+from mrfcm.datasets import write_flights
+from mrfcm.errors import FileError, setting
 from mrfcm.model.fit import fit
 from mrfcm.model.model import Model
 from mrfcm.report.page import write_report
@@ -32,7 +32,8 @@ class Demo:
         """Write the tables. The folder may be an earlier demo's, but no other work is replaced."""
         if not (self.tables / "flights.csv").exists():
             for path in filter(Path.exists, (self.model, self.report)):
-                raise FileError(f"The demo would replace {path}. Give another --out.")
+                elsewhere = setting("folder", option="out")
+                raise FileError(f"The demo would replace {path}. Give another {elsewhere}.")
         return Database.open(write_flights(self.tables))
 
     def fit(self, db: Database) -> Model:

@@ -11,9 +11,9 @@ import numpy as np
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.maps.edges import Edges
-from mrfcm.maps.intervals import Intervals
 from mrfcm.maps.map import Map
 from mrfcm.maps.structure import degrees
+from mrfcm.maps.uncertainty import Intervals
 from mrfcm.report.style import counted, wrapped
 
 # Past these, a drawing shows nothing that a reader could follow.

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from mrfcm.dimensions.paths import find_dimensions
-from mrfcm.errors import DataError, InputError
+from mrfcm.errors import DataError, InputError, setting
 from mrfcm.evaluation import results
 from mrfcm.evaluation.cross_validation import count_rows, evaluate
 from mrfcm.explain.attribution import output_for
@@ -37,7 +37,6 @@ MIN_ROUNDS = 10
 # Over the public sets, a fit's time goes as the root of its size, and this is some ten seconds.
 BUDGET = 60_000
 SIZE_OF_A_ROW, MIN_MEASURES_A_DIMENSION = 20, 200
-_HOW = "--refit works them out now, and `mrfcm fit {}` stores them in the model."
 
 CURVES, MAX_CLASSES, CONCEPTS_LISTED = 6, 20, 8
 
@@ -121,10 +120,17 @@ def _count_labelled(db: Database) -> int:
     return count
 
 
+def _too_slow(at_fit: str) -> DataError:
+    return DataError(
+        f"Refits are slow at this size. {setting('refit', True)} works them out now, and a fit "
+        f"with {at_fit} stores them in the model."
+    )
+
+
 def _evaluated(model: Model, db: Database, labelled: int, folds: int) -> Model:
     if folds < MIN_FOLDS:
-        raise DataError(f"Refits are slow at this size. {_HOW.format('--evaluate')}")
-    notes.info("Refitting for held-out scores. --no-refit skips this.")
+        raise _too_slow(setting("evaluate", True))
+    notes.info("Refitting for held-out scores. %s skips this.", setting("refit", False))
     evaluation = evaluate(
         db, learner=model.learner, seed=model.seed, folds=folds, event=model.event
     )
@@ -144,8 +150,8 @@ def _bootstrapped(model: Model, db: Database, labelled: int, rounds: int) -> Mod
             f"{labelled:,} labelled ones."
         )
     if rounds < MIN_ROUNDS:
-        raise DataError(f"Refits are slow at this size. {_HOW.format(f'--bootstrap {ROUNDS}')}")
-    notes.info("Refitting %s times for intervals. --no-refit skips this.", rounds)
+        raise _too_slow(setting("bootstrap", ROUNDS))
+    notes.info("Refitting %s times for intervals. %s skips this.", rounds, setting("refit", False))
     return bootstrap(model, db, rounds)
 
 

@@ -2,41 +2,33 @@
 
 import base64
 import io
-from typing import TYPE_CHECKING
 
+import matplotlib.pyplot as plt
+from matplotlib.figure import Figure
+
+from mrfcm.explain.explanation import REASONS, Explanation
 from mrfcm.maps.map import Map
+from mrfcm.model.model import Model
+from mrfcm.report.examples import Waterfall
+from mrfcm.report.figures import plot_map
+from mrfcm.report.model_page import ModelView
 from mrfcm.report.rendering import render
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-    from mrfcm.explain.explanation import Explanation
-    from mrfcm.model.model import Model
-
-
-def model_html(model: "Model") -> str:
-    from mrfcm.report.model_page import ModelView
-
+def model_html(model: Model) -> str:
     return render("notebook_model.html", ModelView(model))
 
 
-def explanation_html(explanation: "Explanation") -> str:
-    from mrfcm.explain.explanation import REASONS
-    from mrfcm.report.examples import Waterfall
-
+def explanation_html(explanation: Explanation) -> str:
     view = {"waterfall": Waterfall.of(explanation, REASONS), "note": explanation.note}
     return render("notebook_explanation.html", view)
 
 
 def map_html(m: Map) -> str:
-    from mrfcm.report.figures import plot_map
-
     return render("notebook_map.html", {"map": m, "picture": _as_address(plot_map(m))})
 
 
-def _as_address(figure: "Figure") -> str:
-    import matplotlib.pyplot as plt
-
+def _as_address(figure: Figure) -> str:
     plt.close(figure)
     picture = io.BytesIO()
     figure.savefig(picture, format="svg")

@@ -8,12 +8,13 @@ from mrfcm.arrays import Bools, Floats
 from mrfcm.dimensions.wording import field_name, main_columns, source_column
 from mrfcm.explain.attribution import base_scores, output_for
 from mrfcm.explain.contributions import Part, has_terms, parts_of
+from mrfcm.explain.curves import leading_measures
 from mrfcm.explain.importance import state_points
 from mrfcm.levels.hebbian_unit import HebbianUnit
+from mrfcm.levels.levels import Levels
 from mrfcm.levels.losses import Label
 from mrfcm.model.model import Model
 from mrfcm.model.stability import Interval
-from mrfcm.report.shares import ColumnShare, column_shares
 from mrfcm.report.style import counted, percent, signed
 
 DRIVERS, SIGNS_OF_A_CLASS = 3, 2
@@ -25,6 +26,33 @@ MAX_IN_MATRIX = 14
 # A weight that would be written as 0.00 is left blank.
 FAINTEST = 0.005
 WEAKEST_PAIR, MAX_PAIRS = 0.2, 6
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnShare:
+    """A column's share of the variation in a model's score. Unlike spreads, shares add up."""
+
+    part: Part
+    measure: int  # the column's strongest
+    share: float
+
+    @property
+    def column(self) -> int:
+        return int(self.part.column_of_measure[self.measure])
+
+    @property
+    def name(self) -> str:
+        return self.part.column_names[self.column]
+
+
+def column_shares(levels: Levels) -> list[ColumnShare]:
+    """Largest first. A column that works against the rest has none."""
+    sums = {p: np.bincount(p.column_of_measure, p.low.shares).clip(0) for p in parts_of(levels)}
+    total = sum(each.sum() for each in sums.values()) or 1.0
+    return [
+        ColumnShare(part, m, float(sums[part][part.column_of_measure[m]] / total))
+        for part, m in leading_measures(levels)
+    ]
 
 
 @dataclass(frozen=True)

@@ -7,25 +7,12 @@ from typing import TYPE_CHECKING, Any
 from mrfcm.atomic import replacing
 from mrfcm.errors import SettingError
 from mrfcm.maps.map import Map
+from mrfcm.report.map_page import map_page
 
 if TYPE_CHECKING:
     from mrfcm.model.model import Model
 
 SUFFIXES = (".html", ".htm")
-
-
-def read_subject(path: Path, sheet: str | None = None) -> "Model | Map":
-    """A model file may have any name, so it is known by the format that it states."""
-    try:
-        content = path.read_bytes()
-    except OSError:
-        content = b""  # The map reader says what is wrong with the path.
-    if content.lstrip().startswith(b"{"):
-        from mrfcm.model.storage import FORMAT, load
-
-        if f'"{FORMAT}"'.encode() in content:
-            return load(path)
-    return Map.read(path, sheet)
 
 
 def write_report(
@@ -48,12 +35,11 @@ def write_report(
     # Opened first, so that a path that cannot be written is refused before any refit.
     with replacing(path) as draft:
         if isinstance(subject, Map):
-            from mrfcm.report.map_page import map_page
-
             if source is not None or rows:
                 raise SettingError("A flat map's report takes no tables, and has no rows to show.")
             html = map_page(subject, title)
         else:
+            # It brings in all of the code for tables, which a flat map's report does without.
             from mrfcm.report.model_page import model_page
 
             if rows and source is None:

@@ -11,6 +11,7 @@ import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from mrfcm.errors import setting
 from mrfcm.report import style
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -57,7 +58,7 @@ def _environment() -> Environment:
     )
     formats = style.fixed, style.signed, style.percent, style.counted, breakable
     environment.filters |= {each.__name__: each for each in formats}
-    environment.globals |= {"palette": style, "style": _style, "zip": zip}
+    environment.globals |= {"palette": style, "setting": setting, "style": _style, "zip": zip}
     # Unlike the standard encoder, this one writes null for NaN, which a browser can parse.
     environment.policies["json.dumps_function"] = lambda data: msgspec.json.encode(data).decode()
     environment.policies["json.dumps_kwargs"] = {}

@@ -5,18 +5,18 @@ import numpy as np
 from mrfcm.arrays import Floats, Ints
 from mrfcm.learning.direct.identify import Estimate
 from mrfcm.maps.series.series import Steps
-from mrfcm.maps.transfer import Link
+from mrfcm.maps.transfer import InverseTransfer
 
 PROBES, SPARE_ROWS, MAX_ITERATIONS = 8, 3, 150
 # Standard errors that a slope must exceed. Among a million zeros none does by chance.
 SIGNIFICANT = 8.0
-MAX_SPREAD = 1e-3
+MAX_STD_ERROR = 1e-3
 FAR = 1e3
 
 
-def solve_exactly(steps: Steps, link: Link, sources: Ints, targets: Ints) -> Estimate:
+def solve_exactly(steps: Steps, link: InverseTransfer, sources: Ints, targets: Ints) -> Estimate:
     """Give the slopes of those `targets` whose inverted states are exactly linear in `sources`."""
-    complete = ~steps.guessed[:, sources].any(axis=1)
+    complete = ~steps.imputed[:, sources].any(axis=1)
     design = np.column_stack([np.ones(complete.sum()), steps.before[np.ix_(complete, sources)]])
     size = steps.before.shape[1]
     nothing = Estimate(targets[:0], *np.zeros((2, size, 0)), *np.zeros((2, 0)))
@@ -27,33 +27,35 @@ def solve_exactly(steps: Steps, link: Link, sources: Ints, targets: Ints) -> Est
         return nothing
     unmix = np.linalg.inv(triangle)
     after = steps.after[complete]
-    grain = _grain(after[:, targets[evenly(len(targets), PROBES)]])
+    resolution = _resolution(after[:, targets[evenly(len(targets), PROBES)]])
 
     # Worked out as 1 / (1 + exp(-x)), even a tiny state has all its digits.
-    keeps_tiny = link.name == "logistic" and grain < 1e-14 and ((after > 0) & (after < 1e-20)).any()
+    keeps_tiny = (
+        link.name == "logistic" and resolution < 1e-14 and ((after > 0) & (after < 1e-20)).any()
+    )
 
     def solve(chosen: Ints) -> Estimate:
-        inputs, weights = link.inverted(after[:, chosen], min(1e5 * grain, 0.3))
+        inputs, weights = link.inverted(after[:, chosen], min(1e5 * resolution, 0.3))
         if keeps_tiny:
             weights[(after[:, chosen] > 1e-300) & (after[:, chosen] < 0.5)] = 1
         mixed = _weighted_least_squares(basis, inputs, weights)
         spare = weights.sum(axis=0) - design.shape[1]
-        misses = (weights * (inputs - basis @ mixed) ** 2).sum(axis=0)
-        noise = np.sqrt(misses / np.maximum(spare, 1))
+        residuals = (weights * (inputs - basis @ mixed) ** 2).sum(axis=0)
+        noise = np.sqrt(residuals / np.maximum(spare, 1))
         dilution = np.sqrt(len(design) / np.maximum(spare, 1))
-        spreads = np.outer(np.linalg.norm(unmix, axis=1), noise * dilution) + 1e-8
+        std_errors = np.outer(np.linalg.norm(unmix, axis=1), noise * dilution) + 1e-8
         solution = unmix @ mixed
         solved = (
             (spare >= SPARE_ROWS - 0.5)
-            & (noise < max(300 * grain, 1e-5))
-            & (spreads.max(axis=0) < MAX_SPREAD)
-            & ~(np.abs(link.transfer(basis @ mixed) - after[:, chosen]) > MAX_SPREAD).any(axis=0)
+            & (noise < max(300 * resolution, 1e-5))
+            & (std_errors.max(axis=0) < MAX_STD_ERROR)
+            & ~(np.abs(link.transfer(basis @ mixed) - after[:, chosen]) > MAX_STD_ERROR).any(axis=0)
             & (np.abs(solution[1:]).max(axis=0) < FAR / 10)
         )
-        solution[np.abs(solution) < SIGNIFICANT * spreads] = 0
+        solution[np.abs(solution) < SIGNIFICANT * std_errors] = 0
         slopes, errors = np.zeros((2, size, solved.sum()))
-        slopes[sources], errors[sources] = solution[1:, solved], spreads[1:, solved]
-        return Estimate(chosen[solved], slopes, errors, solution[0, solved], spreads[0, solved])
+        slopes[sources], errors[sources] = solution[1:, solved], std_errors[1:, solved]
+        return Estimate(chosen[solved], slopes, errors, solution[0, solved], std_errors[0, solved])
 
     probed = solve(targets[evenly(len(targets), PROBES)])
     return solve(targets) if len(probed.targets) and len(targets) > PROBES else probed
@@ -64,7 +66,7 @@ def evenly(count: int, most: int) -> Ints:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
-def _grain(values: Floats) -> float:
+def _resolution(values: Floats) -> float:
     """The rounding of the values: to some decimals, to single precision, or to double."""
     values = values[~np.isnan(values)]
     for decimals in range(6, 14):

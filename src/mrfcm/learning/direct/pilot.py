@@ -8,7 +8,7 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.learning.direct.exact import evenly, solve_exactly
 from mrfcm.learning.direct.identify import Estimate
 from mrfcm.maps.series.series import Steps
-from mrfcm.maps.transfer import SMOOTH, Link
+from mrfcm.maps.transfer import SMOOTH, InverseTransfer
 
 BLUR = 0.3
 PENALTIES = np.logspace(-13, 3, 33)
@@ -25,7 +25,7 @@ class PilotFit:
     determined: bool  # whether the steps pin down most slopes
 
 
-def survey(steps: Steps, link: Link, varying: Ints) -> PilotFit:
+def fit_pilot(steps: Steps, link: InverseTransfer, varying: Ints) -> PilotFit:
     """Fit some of the `varying` concepts on all sources."""
     size = steps.before.shape[1]
     targets = varying[evenly(len(varying), 40 if size <= 40 else 16 if size <= 300 else 4)]
@@ -35,7 +35,7 @@ def survey(steps: Steps, link: Link, varying: Ints) -> PilotFit:
         solved = solve_exactly(steps, link, varying, targets)
         if solved.stands_for(len(targets)):
             return PilotFit(solved, 0.0, True)
-    rows = np.flatnonzero(~steps.guessed.any(axis=1))
+    rows = np.flatnonzero(~steps.imputed.any(axis=1))
     if len(rows) < size + 5:
         rows = np.arange(len(steps.before))
     most = max(MAX_ROWS, 2 * size)
@@ -69,23 +69,23 @@ def _ridge(
     response = (inputs - levels[:, None]) * np.sqrt(weights)
     powers, axes = np.linalg.eigh(design.mT @ design)
     powers = np.maximum(powers, 0)
-    pulls = ((response[:, None] @ design) @ axes)[:, 0]
+    covariances = ((response[:, None] @ design) @ axes)[:, 0]
 
     # Penalty, target, axis.
     total = (response**2).sum(axis=1)
     penalties = PENALTIES[:, None, None] * np.maximum(powers[:, -1:] / OWN_SCALE**2, 1e-9)
     damped = powers + penalties
-    left = np.maximum(total - (pulls**2 / damped).sum(axis=2), 1e-13 * total + 1e-24)
+    left = np.maximum(total - (covariances**2 / damped).sum(axis=2), 1e-13 * total + 1e-24)
     volumes = np.log(damped / penalties).sum(axis=2)
     best = np.argmin(volumes + (counts - 1) * np.log(left), axis=0), np.arange(len(targets))
     damped, noise = damped[best], left[best] / (counts - 1)
 
     axes *= scales[:, :, None]
-    slopes = (axes @ (pulls / damped)[:, :, None])[:, :, 0]
-    spreads = np.sqrt(noise[:, None] * (axes**2 / damped[:, None]).sum(axis=2))
+    slopes = (axes @ (covariances / damped)[:, :, None])[:, :, 0]
+    std_errors = np.sqrt(noise[:, None] * (axes**2 / damped[:, None]).sum(axis=2))
     intercepts = levels - (means * slopes).sum(axis=1)
     leverage = 1 / totals + ((means[:, None] @ axes)[:, 0] ** 2 / damped).sum(axis=1)
-    estimate = Estimate(targets, slopes.T, spreads.T, intercepts, np.sqrt(noise * leverage))
+    estimate = Estimate(targets, slopes.T, std_errors.T, intercepts, np.sqrt(noise * leverage))
     return estimate, (powers / damped).sum(axis=1)
 
 

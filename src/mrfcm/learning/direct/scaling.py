@@ -7,10 +7,10 @@ import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.learning.direct.identify import RuleAndGain
-from mrfcm.learning.direct.pilot import PilotFit, survey
+from mrfcm.learning.direct.pilot import PilotFit, fit_pilot
 from mrfcm.maps.concepts import Scaling
 from mrfcm.maps.series.series import Series
-from mrfcm.maps.transfer import INVERTIBLE, Link, transfer_named
+from mrfcm.maps.transfer import INVERTIBLE, InverseTransfer, transfer_named
 
 # Noise may push a measured state this far past its bounds, in this share of the cells.
 MAX_OVERSHOOT, MAX_OUTSIDE = 0.5, 0.35
@@ -28,9 +28,9 @@ class Units:
     """A scaling (None: the values are states already), a transfer, and the series in them."""
 
     scaling: Scaling | None
-    link: Link
+    link: InverseTransfer
     states: Series
-    survey: PilotFit
+    pilot: PilotFit
 
 
 # A transfer's name, a scaling, and a handicap by which the reading's misfit is multiplied.
@@ -42,26 +42,28 @@ def choose_units(series: Series, transfer: str | None, scale: bool | None) -> Un
     if scale is None and (series.high - series.low).max() < NARROW:
         scale = True
     native = [] if scale else list(_as_states(series, transfer, forced=scale is False))
-    tried = list(_surveyed(series, native))
+    tried = list(_with_pilot_fits(series, native))
     if tried:
         best = min(tried, key=lambda each: each[0])[1]
         inside = not _beyond(series, best.link.name).any()
-        if scale is False or best.survey.misfit < NEARLY_EXACT:
+        if scale is False or best.pilot.misfit < NEARLY_EXACT:
             return best
-        if _looks_measured(series, best.survey):
+        if _looks_measured(series, best.pilot):
             tried = [(misfit * MEASURED_HANDICAP, units) for misfit, units in tried]
         elif inside:
             return best
-    tried += _surveyed(series, _as_measurements(series, transfer))
+    tried += _with_pilot_fits(series, _as_measurements(series, transfer))
     return min(tried, key=lambda each: each[0])[1]
 
 
-def _surveyed(series: Series, readings: Iterable[Reading]) -> Iterator[tuple[float, Units]]:
+def _with_pilot_fits(series: Series, readings: Iterable[Reading]) -> Iterator[tuple[float, Units]]:
     targets = np.flatnonzero(~series.constant)
     for name, scaling, handicap in readings:
         states = series.scaled(scaling)
-        found = survey(states.steps, Link(name if name in INVERTIBLE else "identity"), targets)
-        yield found.misfit * handicap, Units(scaling, Link(name), states, found)
+        found = fit_pilot(
+            states.steps, InverseTransfer(name if name in INVERTIBLE else "identity"), targets
+        )
+        yield found.misfit * handicap, Units(scaling, InverseTransfer(name), states, found)
         if found.misfit < NEARLY_EXACT:
             return
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.compiled import kernel
-from mrfcm.maps.transfer import Link
+from mrfcm.maps.transfer import InverseTransfer
 
 # A column's prior is a column of these rows. ODDS are the log odds that it has an edge.
 ODDS, VARIANCE, LOWER, UPPER, PRIOR_FIELDS = range(5)
-# And its result a column of these. CHANCE is that of an edge, given the other chosen ones.
-SLOPE, SPREAD, CHANCE, RESULT_FIELDS = range(4)
+# And its result a column of these. PROBABILITY is that of an edge, given the other chosen ones.
+SLOPE, STD_ERROR, PROBABILITY, RESULT_FIELDS = range(4)
 CERTAIN = 1e6
 BOUNDING_SWEEPS = 200
 
@@ -53,7 +53,7 @@ def select(gram: Floats, prior: Floats, chosen: Bools, result: Floats) -> float:
                 best, barred[column] = column, True
                 break
             if wrong or barred[column]:
-                result[CHANCE, column] = 0
+                result[PROBABILITY, column] = 0
             elif (-gain if inside[column] else gain) > best_gain:
                 best, best_gain = column, abs(gain)
         if best < 0:
@@ -69,12 +69,12 @@ def select(gram: Floats, prior: Floats, chosen: Bools, result: Floats) -> float:
 @kernel
 def _evidence(table: Floats, prior: Floats, inside: Bools, column: int, result: Floats) -> float:
     """The log posterior odds of one edge, given the other chosen ones."""
-    pivot, pull, slab = table[column, column], table[column, -1], prior[VARIANCE, column]
+    pivot, covariance, slab = table[column, column], table[column, -1], prior[VARIANCE, column]
     variance = min(abs(pivot), slab) if inside[column] else 1 / max(pivot, 1 / slab)
-    slope = pull if inside[column] else pull * variance
+    slope = covariance if inside[column] else covariance * variance
     odds = prior[ODDS, column] + (slope * slope / variance + math.log(variance / slab)) / 2
-    result[SLOPE, column], result[SPREAD, column] = slope, math.sqrt(variance)
-    result[CHANCE, column] = 1 / (1 + math.exp(-odds))
+    result[SLOPE, column], result[STD_ERROR, column] = slope, math.sqrt(variance)
+    result[PROBABILITY, column] = 1 / (1 + math.exp(-odds))
     return float(odds)
 
 
@@ -108,13 +108,13 @@ def _bound(gram: Floats, prior: Floats, chosen: Bools, result: Floats) -> None:
         moved = 0.0
         for column in range(size):
             if chosen[column]:
-                pull = gram[column, size]
+                covariance = gram[column, size]
                 for other in range(size):
                     if chosen[other] and other != column:
-                        pull -= gram[column, other] * result[SLOPE, other]
-                slope = pull / (gram[column, column] + 1 / prior[VARIANCE, column])
+                        covariance -= gram[column, other] * result[SLOPE, other]
+                slope = covariance / (gram[column, column] + 1 / prior[VARIANCE, column])
                 slope = min(max(slope, prior[LOWER, column]), prior[UPPER, column])
-                moved = max(moved, abs(slope - result[SLOPE, column]) / result[SPREAD, column])
+                moved = max(moved, abs(slope - result[SLOPE, column]) / result[STD_ERROR, column])
                 result[SLOPE, column] = slope
         if moved < 1e-3:
             break
@@ -122,13 +122,13 @@ def _bound(gram: Floats, prior: Floats, chosen: Bools, result: Floats) -> None:
 
 @kernel
 def select_repeatedly(grams: Floats, prior: Floats, chosen: Bools) -> tuple[Floats, Floats, Floats]:
-    """Select on each of `grams`. Give each column's mean slope, mean chance and share of wins.
+    """Select on each of `grams`. Give each column's mean slope, mean probability and share of wins.
 
     Each search starts from nothing, so that edges which explain the same thing take turns. One
     from `chosen` replaces it if that ends clearly better.
     """
     size = len(chosen)
-    slopes, chances, wins = np.zeros(size), np.zeros(size), np.zeros(size)
+    slopes, probabilities, wins = np.zeros(size), np.zeros(size), np.zeros(size)
     fresh, warm = np.empty((RESULT_FIELDS, size)), np.empty((RESULT_FIELDS, size))
     for gram in grams:
         picked, kept = np.zeros(size, np.bool_), chosen.copy()
@@ -136,12 +136,12 @@ def select_repeatedly(grams: Floats, prior: Floats, chosen: Bools) -> tuple[Floa
         if select(gram, prior, picked, fresh) + 3 < select(gram, prior, kept, warm):
             picked, result = kept, warm
         for column in range(size):
-            slopes[column] += result[CHANCE, column] * result[SLOPE, column] / len(grams)
-            chances[column] += result[CHANCE, column] / len(grams)
+            slopes[column] += result[PROBABILITY, column] * result[SLOPE, column] / len(grams)
+            probabilities[column] += result[PROBABILITY, column] / len(grams)
             wins[column] += picked[column]
     for column in range(size):
         wins[column] /= len(grams)
-    return slopes, chances, wins
+    return slopes, probabilities, wins
 
 
 @dataclass(frozen=True)
@@ -150,8 +150,8 @@ class Sources:
 
     values: Floats
     scales: Floats  # their standard deviations
-    guessed: Bools
-    link: Link
+    imputed: Bools
+    link: InverseTransfer
 
 
 @dataclass(frozen=True)
@@ -180,10 +180,10 @@ class TargetFit:
     def __init__(self, target: int, after: Floats, sources: Sources) -> None:
         self.target, self.after, self.sources = target, after, sources
         size = len(sources.values)
-        self.slopes, self.spreads, self.chances, self.confidence = np.zeros((4, size))
+        self.slopes, self.std_errors, self.probabilities, self.confidence = np.zeros((4, size))
         self.chosen = np.zeros(size, bool)
         self.strengths = np.zeros(size)
-        self.intercept, self.intercept_spread = 0.0, 1.0
+        self.intercept, self.intercept_std_error = 0.0, 1.0
         self.noise: float | None = None
         self.exact = False  # nothing is left to explain
         self.tight = False  # next to nothing is, as after rounding, with many steps to an edge
@@ -204,13 +204,13 @@ class TargetFit:
         openness = np.maximum(link.openness(link.transfer(inputs)), link.openness(self.after))
         return self._line(response, weights, openness > 1e-3)
 
-    def _line(self, response: Floats, weights: Floats, telling: Bools) -> Line:
+    def _line(self, response: Floats, weights: Floats, informative: Bools) -> Line:
         weights, trust = weights / weights.max(), np.ones(len(weights))
-        guessed = self.sources.guessed[self.chosen]
-        if self.noise is not None and guessed.any():
+        imputed = self.sources.imputed[self.chosen]
+        if self.noise is not None and imputed.any():
             doubts = self.slopes[self.chosen] ** 2 * self.sources.values[self.chosen].var(axis=1)
-            trust = self.noise / (self.noise + weights * (doubts @ guessed))
-        return Line(response, weights * trust, float(trust @ telling))
+            trust = self.noise / (self.noise + weights * (doubts @ imputed))
+        return Line(response, weights * trust, float(trust @ informative))
 
     def refit(self, line: Line, prior: Prior, halves: Floats | None = None) -> None:
         """Choose edges and estimate the noise in turn. Given `halves`, then average over them.
@@ -229,28 +229,30 @@ class TargetFit:
         self.tight = noise * line.count < SUSPECT * total / 2 and line.count > 4 * chosen.sum()
         exact = noise * line.count < 100 * MIN_NOISE * total
         slopes, wins = result[SLOPE] * chosen, chosen * 1.0
-        chances = wins if exact else result[CHANCE]
+        probabilities = wins if exact else result[PROBABILITY]
         if halves is not None and not exact:
             blocks = np.array_split(table, halves.shape[1], axis=1)
             grams = np.tensordot(halves / noise, [block @ block.T for block in blocks], 1)
-            slopes, chances, wins = select_repeatedly(grams, beliefs, chosen)
+            slopes, probabilities, wins = select_repeatedly(grams, beliefs, chosen)
 
         strengths = result[SLOPE] ** 2 * gram.diagonal()[:-1] / total
         found = np.zeros((6, len(self.slopes)))
-        found[:, columns] = np.array([slopes, result[SPREAD], chances, wins, strengths, chosen])[
-            :, :-1
-        ]
+        found[:, columns] = np.array(
+            [slopes, result[STD_ERROR], probabilities, wins, strengths, chosen]
+        )[:, :-1]
         found[0, self.target] += prior.memory
-        self.slopes, self.spreads, self.chances, self.confidence, self.strengths = found[:5]
+        self.slopes, self.std_errors, self.probabilities, self.confidence, self.strengths = found[
+            :5
+        ]
         self.chosen, self.noise = found[5] > 0, noise
         self.intercept = means[-1] - slopes @ means[:-1]
-        self.intercept_spread = float(np.linalg.norm(chosen * result[SPREAD] * means[:-1]))
+        self.intercept_std_error = float(np.linalg.norm(chosen * result[STD_ERROR] * means[:-1]))
         # Rows at a bound carry no weight, but an exact fit must explain them too.
-        misses = np.abs(self.sources.link.transfer(self.inputs()) - self.after) if exact else 1
-        self.exact = exact and not np.any((misses > SUSPECT) & ~self._doubtful_rows())
+        residuals = np.abs(self.sources.link.transfer(self.inputs()) - self.after) if exact else 1
+        self.exact = exact and not np.any((residuals > SUSPECT) & ~self._doubtful_rows())
 
     def _doubtful_rows(self) -> Bools:
-        return np.asarray(self.sources.guessed[self.chosen].any(axis=0))
+        return np.asarray(self.sources.imputed[self.chosen].any(axis=0))
 
     def _centred(self, line: Line, columns: Ints, memory: float) -> tuple[Floats, Floats]:
         """Weighted rows for the sources, the intercept and the response, and their means."""
@@ -267,9 +269,9 @@ class TargetFit:
         possible = np.flatnonzero(prior.lower < prior.upper)
         if len(possible) <= ALL_TRIED:
             return possible
-        misses = line.response - self.inputs()
-        misses -= np.average(misses, weights=line.weights)
-        match = np.abs(self.sources.values @ (line.weights * misses)) / self.sources.scales
+        residuals = line.response - self.inputs()
+        residuals -= np.average(residuals, weights=line.weights)
+        match = np.abs(self.sources.values @ (line.weights * residuals)) / self.sources.scales
         match[self.chosen | (prior.odds >= CERTAIN)] = np.inf
         count = min(2 * self.chosen.sum() + NEW_CANDIDATES, MAX_CANDIDATES)
         return possible[np.argsort(-match[possible])[:count]]
@@ -284,7 +286,7 @@ class TargetFit:
         for _ in range(20):
             select(gram / noise, beliefs, chosen, result)
             fit = np.append(-result[SLOPE] * chosen, 1)
-            used = chosen @ (1 - result[SPREAD] ** 2 / beliefs[VARIANCE])
+            used = chosen @ (1 - result[STD_ERROR] ** 2 / beliefs[VARIANCE])
             before = noise
             noise = max(fit @ gram @ fit, MIN_NOISE * total) / max(count - used, 1)
             if abs(noise - before) < 0.05 * before:
@@ -299,7 +301,7 @@ def _fits_anything(gram: Floats, chosen: Bools) -> bool:
 
 
 def _beliefs(prior: Prior, columns: Ints, full_slopes: Floats) -> Floats:
-    """The prior as `stepwise` wants it, with a last column for the intercept.
+    """The prior as `select` wants it, with a last column for the intercept.
 
     `full_slopes` are the squared slopes at which a column alone would explain the response.
     """

@@ -23,10 +23,10 @@ from mrfcm.maps.files.weights import (
     to_values,
     to_weights,
 )
-from mrfcm.maps.intervals import Interval, Intervals
+from mrfcm.maps.fuzzy import Shape, Votes
 from mrfcm.maps.map import Map
-from mrfcm.maps.ratings import Shape
 from mrfcm.maps.record import edge_records
+from mrfcm.maps.uncertainty import Interval, Intervals
 from mrfcm.progress import notes
 
 HEADINGS = {
@@ -52,8 +52,6 @@ SIGNS = dict.fromkeys(["+", "1", "+1", "pos", "positive"], 1) | dict.fromkeys(
 NO_VOTE = frozenset(["unsure", *NO_EDGE])
 MARKS = frozenset(["1", "1.0", "x", "true", "yes"])
 NOT_MARKS = frozenset(["0", "0.0", "false", "no", *NO_EDGE])
-
-Votes = dict[str, dict[Pair, str | None]]
 
 
 def _role(heading: str) -> str | None:
@@ -277,7 +275,7 @@ def read_votes(edges: EdgeRows, name: str, terms: Mapping[str, Shape]) -> Votes:
     known = {_key(term): term for term in terms}
     if "na" in known:
         known.setdefault("no causality", known["na"])
-    votes: Votes = {}
+    votes: dict[str, dict[Pair, str | None]] = {}
     for who, rows in edges.by_participant(name).items():
         own = votes[who] = {}
         for at in rows:

@@ -9,9 +9,9 @@ from xml.etree.ElementTree import Element
 import msgspec
 
 from mrfcm.errors import DataError
-from mrfcm.maps.drawing import Drawing, Fields, SavedScenario
 from mrfcm.maps.files.weights import to_weights
 from mrfcm.maps.map import Map
+from mrfcm.maps.record import Drawing, Fields, SavedScenario
 from mrfcm.progress import notes
 
 # Version 1.0 stores High, Medium and Low. These are Mental Modeler's own values for them.

@@ -13,12 +13,12 @@ from mrfcm.cells.read import (
     stem_of,
     suffix_of,
 )
-from mrfcm.errors import DataError, FileError, UnknownNameError
+from mrfcm.errors import DataError, FileError, UnknownNameError, setting
 from mrfcm.maps.files.documents import read_document
-from mrfcm.maps.files.edge_list import EdgeRows, Votes, holds_ratings, read_maps, read_votes
+from mrfcm.maps.files.edge_list import EdgeRows, holds_ratings, read_maps, read_votes
 from mrfcm.maps.files.matrix import MatrixCells
+from mrfcm.maps.fuzzy import TERMS, Fuzzy, Shape, Votes
 from mrfcm.maps.map import Map
-from mrfcm.maps.ratings import TERMS, Ratings, Shape
 from mrfcm.progress import notes
 
 DOCUMENT_SUFFIXES = (".json", ".mmp", ".xml", ".graphml")
@@ -36,7 +36,7 @@ def read(source: str | os.PathLike[str], sheet: str | None = None) -> Map:
         return read_document(path)
     layouts = _layouts(path, sheet)
     if sheet is None and _are_ratings(layouts, TERMS):
-        return Ratings(_votes(layouts, TERMS)).to_map()
+        return Fuzzy(TERMS).group_map(_votes(layouts, TERMS))
     if sheet is None:
         _refuse_several(path, list(layouts))
     maps = _maps(layouts)
@@ -77,8 +77,8 @@ def read_many(paths: Iterable[Path], out: Path | None = None) -> dict[str, Map]:
     return maps
 
 
-def read_ratings(source: str | os.PathLike[str], terms: Mapping[str, Shape] | None) -> Ratings:
-    return Ratings(_votes(_layouts(_existing_file(source)), terms or TERMS), terms)
+def read_ratings(source: str | os.PathLike[str], terms: Mapping[str, Shape]) -> Votes:
+    return _votes(_layouts(_existing_file(source)), terms)
 
 
 def _files(path: Path, out: Path | None) -> list[Path]:
@@ -140,7 +140,7 @@ def _are_ratings(layouts: Layouts, terms: Mapping[str, Shape]) -> bool:
 
 
 def _votes(layouts: Layouts, terms: Mapping[str, Shape]) -> Votes:
-    votes: Votes = {}
+    votes: dict[str, Any] = {}
     for name, layout in layouts.items():
         if not isinstance(layout, EdgeRows):
             raise FileError(f"{layout.grid.place} holds no ratings: it has no columns From and To.")
@@ -150,7 +150,7 @@ def _votes(layouts: Layouts, terms: Mapping[str, Shape]) -> Votes:
 
 def _maps(layouts: Layouts) -> dict[str, Map]:
     if _are_ratings(layouts, TERMS):
-        return Ratings(_votes(layouts, TERMS)).maps()
+        return Fuzzy(TERMS).own_maps(_votes(layouts, TERMS))
     maps: dict[str, Map] = {}
     for name, layout in layouts.items():
         _add(
@@ -171,6 +171,6 @@ def _refuse_several(path: Path, names: list[str]) -> None:
     if len(names) > 1:
         listed = ", ".join(map(repr, names[:15])) + (", ..." if len(names) > 15 else "")
         raise FileError(
-            f"{path} holds {len(names)} maps: {listed}. Choose one with --sheet (sheet= in "
-            "Python), or merge them with `mrfcm combine` (Map.combine)."
+            f"{path} holds {len(names)} maps: {listed}. Choose one, as in "
+            f"{setting('sheet', names[0])}, or merge them with `mrfcm combine` (Map.combine)."
         )

@@ -14,8 +14,8 @@ from mrfcm.maps.conventions import SETTINGS
 from mrfcm.maps.files import documents, mental_modeler
 from mrfcm.maps.files.edge_list import edge_table
 from mrfcm.maps.files.matrix import matrix_table
-from mrfcm.maps.intervals import Intervals
 from mrfcm.maps.map import Map
+from mrfcm.maps.uncertainty import Intervals
 from mrfcm.progress import notes
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mrfcm.arrays import Bools, Floats, Ints
-from mrfcm.errors import DataError
+from mrfcm.errors import DataError, setting
 from mrfcm.maps.concepts import Scaling
 
 # Months differ in length by less than this share.
@@ -85,11 +85,11 @@ class Steps:
 
     before: Floats
     after: Floats
-    guessed: Bools  # where `before` was missing and has been filled in
+    imputed: Bools  # where `before` was missing and has been filled in
 
 
 @dataclass(frozen=True)
-class Layout:
+class SeriesLayout:
     """The columns that are not concepts. None: find it by name or type. False: no time."""
 
     time: str | bool | None = None
@@ -131,8 +131,8 @@ def in_order(block: Block) -> tuple[Ints, Bools]:
         row = by_time[1:][(np.diff(ordered) == 0) & ~first[1:]][0]
         raise DataError(
             f"{block.place}, row {row + 1}: its {block.time_name!r} is that of an earlier row. "
-            f"Remove the repeat, or name the column that tells the series apart (--by, or by=), "
-            f"or say that there is no time column (--no-time, or time=False)."
+            f"Remove the repeat, or name the column that tells the series apart with "
+            f"{setting('by')}, or say that there is no time column with {setting('time', False)}."
         )
     first |= turns
     return order[np.lexsort((block.times[order], np.cumsum(first)))], first

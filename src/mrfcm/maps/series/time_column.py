@@ -12,7 +12,7 @@ from mrfcm.cells.numbers import parse_numbers
 from mrfcm.cells.sheet import UNNAMED
 from mrfcm.cells.text import as_text, is_text
 from mrfcm.cells.values import to_numbers, to_times
-from mrfcm.errors import DataError
+from mrfcm.errors import DataError, setting
 
 _WORDS = (
     r"(time[ _]?(step|stamp|point)?|date[ _]?(time)?|year|yr|quarter|month|week|day|hour|minute"
@@ -51,7 +51,7 @@ def time_columns(table: pa.Table, names: list[str], index: Sequence[str], place:
                 return [lowered[part] for part in parts]
         raise DataError(
             f"{place}: {named[0]!r} and {named[1]!r} could each be the time. "
-            f"Name the right one with --time (time= in Python)."
+            f"Name the right one, as in {setting('time', named[0])}."
         )
     labels = [name for name in index[-1:] if name in names and not is_text(table[name].type)]
     return (named or [name for name in names if _is_counter(table, name)] or labels)[:1]

@@ -18,7 +18,7 @@ def test_refits_stay_within_the_budget(small, monkeypatch, caplog, fits, folds, 
     found = model_page.completed(model, model.open(db))
     assert (len(found.evaluation.folds) if found.evaluation else 0) == folds
     assert (found.stability.rounds if found.stability else 0) == rounds
-    assert ("--refit works them out" in caplog.text) == (not rounds)
+    assert ("refit=True works them out" in caplog.text) == (not rounds)
 
 
 def test_the_budget_shrinks_as_the_data_grows(small):

@@ -2,8 +2,7 @@ import pandas as pd
 import pytest
 
 from mrfcm import InputError
-from mrfcm.datasets import flights, write_flights
-from mrfcm.datasets.demo_data import FOLDER
+from mrfcm.datasets import FOLDER, flights, write_flights
 
 
 def test_the_slice_is_small_and_every_key_has_its_parent():
