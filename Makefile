@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-spark lint constraints
+.PHONY: demo test test-spark lint api constraints
 
 demo: .venv/package
 	$(BIN)/mrfcm demo
@@ -18,6 +18,9 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+api: .venv/package
+	$(BIN)/python scripts/api_reference.py
 
 # Pin whatever is installed. To move to newer versions, upgrade them in .venv first.
 constraints:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import mrfcm
+from scripts import api_reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -53,3 +54,18 @@ def test_the_examples_in_docstrings_hold(tmp_path, monkeypatch):
             assert result.failed == 0, module.name
             tried += result.attempted
     assert tried
+
+
+def test_the_api_reference_is_up_to_date():
+    page = api_reference.PAGE.read_text("utf-8")
+    assert page == api_reference.reference(), "Run `make api`."
+    assert set(re.findall(r"^## (\w+)", page, re.MULTILINE)) == set(mrfcm.__all__)
+
+
+def test_each_equation_names_code_that_exists():
+    page = (ROOT / "docs" / "method.md").read_text("utf-8")
+    table = page.split("## From equation to code")[1].split("\n## ")[0]
+    names = re.findall(r"`(\w+\.[\w.]+)`", table)
+    assert len(names) > 14
+    for name in names:
+        assert callable(pkgutil.resolve_name(f"mrfcm.{name}")), name

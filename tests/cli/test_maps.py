@@ -119,3 +119,23 @@ def test_a_mistake_gets_one_line(cli, line, message):
     done = cli(*line.split())
     assert (done.status, done.out, done.err.count("\n")) == (2, "", 1)
     assert message in done.err
+
+
+@pytest.mark.parametrize(
+    ("command", "option"),
+    [
+        ("simulate ann.csv --steps 99999999", "--steps"),
+        ("simulate ann.csv --tolerance 1e9", "--tolerance"),
+        ("simulate ann.csv --margin 3", "--margin"),
+        ("simulate ann.csv --margin 0.1 --level 2", "--level"),
+        ("seek ann.csv --target crop=1 --most 11", "--most"),
+    ],
+)
+def test_a_value_out_of_range_names_the_option_typed(cli, command, option):
+    assert cli(*command.split()).err.startswith(f"error: {option} must be")
+
+
+def test_a_maps_report_method_writes_the_commands_page(cli, folder):
+    assert cli("report", "ann.csv", "--out", "shell.html", "--title", "Farm").status == 0
+    Map.read("ann.csv").report("python.html", title="Farm")
+    assert (folder / "python.html").read_bytes() == (folder / "shell.html").read_bytes()

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mrfcm import Map, learn_map
+from mrfcm import InputError, Map, learn_map
 from mrfcm.learning.search import Population
 
 
@@ -93,3 +93,25 @@ def test_a_scenario_on_a_learned_map_takes_and_gives_raw_units(cli, economy, tmp
     many = json.loads(cli("simulate", saved, "--scenarios", plans, "--raw", "--json").out)
     assert [row["final"] for row in many["table"][:3]] == pytest.approx(one["final"])
     assert "look like raw values" in cli("simulate", saved, "--clamp", "rain=600").err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "in_python", "in_the_shell"),
+    [
+        ({"learner": "nhl"}, "with expert=.", "with --expert."),
+        ({"gain": 0}, "gain must", "error: --gain must"),
+        ({"learner": "pso", "population": 1}, "population must", "error: --population must"),
+        ({"learner": "pso", "inertia": 2}, "inertia must", "error: --set inertia must"),
+        ({"learner": "nhl", "fcmpy": "no"}, "fcmpy must", "error: --set fcmpy must"),
+        ({"refits": 1}, "refits must", "error: --set refits must"),
+    ],
+)
+def test_a_setting_is_named_as_it_is_typed(cli, files, arguments, in_python, in_the_shell):
+    with pytest.raises(InputError, match=in_python) as error:
+        learn_map(files[0], **arguments)
+    assert "--" not in str(error.value)
+    options = []
+    for name, value in arguments.items():
+        has_option = name in ("learner", "gain", "population")
+        options += [f"--{name}", value] if has_option else ["--set", f"{name}={value}"]
+    assert in_the_shell in cli("learn", *files, *options).err

@@ -1,7 +1,10 @@
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
+from threadpoolctl import ThreadpoolController
 
 from mrfcm.learning.direct import target
 from mrfcm.learning.direct.target import TargetFit
@@ -114,3 +117,25 @@ def test_dream4_edges_are_ranked_better_than_by_dyngenie3(data, size, auroc, pre
             [score(edges[2], weights) for score in (roc_auc_score, average_precision_score)]
         )
     assert (np.mean(scores, axis=0) > [auroc, precision]).all()
+
+
+@pytest.mark.parametrize("allowed", ["1", "2"])
+def test_threads_obey_omp_num_threads_and_change_no_weight(planted, monkeypatch, allowed):
+    series, _ = planted(32, runs=30, noise=0.01)
+    alone = learn_map(series)
+    threads, blas_threads, refit = set(), set(), TargetFit.refit
+
+    def watched(fit, *arguments):
+        threads.add(threading.current_thread())
+        if fit.target == 0:
+            libraries = ThreadpoolController().select(user_api="blas").info()
+            blas_threads.update(each["num_threads"] for each in libraries)
+        refit(fit, *arguments)
+
+    monkeypatch.setattr(TargetFit, "refit", watched)
+    monkeypatch.setattr("mrfcm.learning.direct.fit.MIN_THREADED_CELLS", 0)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(4), raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", allowed)
+    assert np.array_equal(learn_map(series).weights, alone.weights)
+    assert (threads == {threading.current_thread()}) == (allowed == "1")
+    assert min(blas_threads, default=1) == 1

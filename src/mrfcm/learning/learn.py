@@ -88,15 +88,27 @@ def learn_map(
 ) -> LearnedMap:
     """Learn the map whose steps best follow `series`. Ctrl-C gives the best map so far.
 
-    `series` is a frame, array or file with a row a time and a column a concept, or a list of them.
-    `time`, `by` and `ignore` name the columns that are not concepts. `rule`, `transfer`, `gain` and
-    whether to `scale` the values are read from the series unless given. `allowed`, `forbidden` and
-    `signs` limit the edges. `error` is "one-step" or "free-running", for "rcga" and "pso".
+    The result is a `Map` that also has `fitness`, `history`, `stopped` and `held_out`, its error on
+    steps that a second fit never saw.
 
-    "nhl", "ahl" and "dd-nhl" adjust an `expert`'s map until the concepts in `targets` settle in
-    their ranges, from `start`. The other learners keep an expert's edges and signs.
-
-    `settings` are the fields of the learner's class, such as `population=100` for `Rcga`.
+    Args:
+        series: A frame, array or file with a row a time and a column a concept, or a list of them.
+        learner: "direct", "rcga" or "pso" learn from the series. "nhl", "ahl" and "dd-nhl" adjust
+            an expert's map; of those, only "dd-nhl" needs series.
+        seed: The same seed gives the same map.
+        time: The time column, or False for none. By default it is found by its name or type.
+        by: The column that tells several series in one table apart.
+        ignore: Columns to leave out.
+        rule, transfer, gain: As in `Map`. By default they are read from the series.
+        scale: Whether to scale the values or take them as states. By default the series decide.
+        allowed, forbidden: Edges, as (source, target) pairs in which "*" is any, or as a matrix.
+        signs: {(source, target): 1 or -1}, or a matrix.
+        error: "one-step" (the default) or "free-running", for "rcga" and "pso".
+        expert: A map or its file. A Hebbian learner adjusts it; the others keep its edges and
+            signs.
+        targets: For a Hebbian learner, {concept: (low, high)}: where each should settle.
+        start: For a Hebbian learner, the values from which the map is run.
+        settings: Fields of the learner's class, such as `population=100` for `Rcga`.
 
     >>> truth = Map([[0, 0.5], [-0.8, 0]])
     >>> starts = np.random.default_rng(0).random((10, 2))

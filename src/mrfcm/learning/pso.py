@@ -16,9 +16,10 @@ MAX_VELOCITY = 0.25
 
 @dataclass(frozen=True)
 class Pso(Search):
-    """Settings. The defaults are the usual constriction coefficients.
+    """Particle swarm optimisation. The defaults are the usual constriction coefficients.
 
-    Each particle is drawn to its own best place (`cognitive`) and the swarm's (`social`).
+    Each particle is drawn to its own best place (`cognitive`) and the swarm's (`social`). It stops
+    as `Rcga` does.
     """
 
     inertia: float = 0.7298

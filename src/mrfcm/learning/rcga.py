@@ -26,9 +26,14 @@ SELECTION_KIND, ENTRANTS, CROSSOVER, MUTATES, GENE, MUTATION_KIND, AMOUNT, DRAWS
 
 @dataclass(frozen=True)
 class Rcga(Search):
-    """Settings, with Table 1 as the defaults. "mixed" draws an operator anew for each child.
+    """The real-coded genetic algorithm, with the paper's Table 1 as the defaults.
 
-    `mutation_rate` is the chance that a child has one of its genes changed.
+    `mutation_rate` is the chance that a child has one of its genes changed. `selection` is
+    "roulette" or "tournament", and `mutation` is "random", "non-uniform" or "muehlenbein". For
+    either, "mixed" draws an operator anew for each child.
+
+    A search stops at `max_fitness`, after `generations`, or when `stall` generations in a row have
+    not cut the error by 0.1% (None: never).
     """
 
     crossover_rate: float = 0.9

@@ -39,15 +39,34 @@ FIELDS = ("weights", "concepts", *SETTINGS, *EXTRAS)
 
 
 class Map:
-    """Concepts joined by weights from -1 to 1 (row = source; an array, frame or sparse matrix).
+    """A flat fuzzy cognitive map: concepts joined by weights from -1 to 1.
 
     A step gives each concept the state `transfer(gain * input + bias)`, where its rule says what
     the input is. Each of those four is one value, or one a concept: a list, or {name: value}.
     A map never changes: `replace` and the `with_` methods give changed copies.
 
+    Args:
+        weights: A square array, labelled frame or sparse matrix, with a row a source.
+        concepts: Their names. By default a frame's labels, or C1, C2 and so on.
+        rule: "kosko" (the weighted sum of the sources), "modified" (plus the concept's own state)
+            or "rescaled" (the same, on states stretched from [0, 1] to [-1, 1]).
+        transfer: "logistic", "tanh", "bipolar", "bivalent", "trivalent", "sign", "linear" or
+            "identity".
+        gain: The factor on the input.
+        bias: What is added after the gain.
+        conventions: How a run starts and ends. `with_inference` sets them.
+        scaling: The raw values at which each state is 0 and 1. `learn_map` sets it.
+        confidence: A matrix of the support for each edge.
+        spread: The weights' uncertainty. `combine`, `with_intervals` and `with_margin` set it.
+        drawing: The layout, notes and scenarios of a Mental Modeler file.
+
     >>> m = Map([[0, 0.8], [0, 0]], ["rain", "harvest"])
     >>> m.simulate(clamp={"rain": 0})["harvest"].round(3).item()
     0.659
+    >>> m.scenario({"rain": 1}).change.round(2).tolist()
+    [0.34, 0.05]
+    >>> m.with_edges({("harvest", "rain"): -0.2}).loops()[0].kind
+    'balancing'
     """
 
     def __init__(
@@ -154,7 +173,9 @@ class Map:
         """A copy that runs as another tool does, or with some settings changed, or both.
 
         `preset` is "fcmpy", "r-fcm", "fcmapper" or "mental-modeler". With one, `rule` and
-        `transfer` may be given in that tool's words.
+        `transfer` may be given in that tool's words. `hold_drivers` keeps concepts with no inputs
+        at their start. A run takes at most `steps`, and is at a fixed point once no concept moves
+        by more than `tolerance`.
         """
         changes: dict[str, Any] = {"rule": rule, "transfer": transfer, "gain": gain}
         conventions = self.conventions
@@ -175,7 +196,10 @@ class Map:
         edges: Mapping[Pair, float] | Iterable[tuple[str, str, float]],
         concepts: Iterable[str] | None = None,
     ) -> "Map":
-        """A map from {(source, target): weight}, or from (source, target, weight) triples."""
+        """A map from {(source, target): weight}, or from (source, target, weight) triples.
+
+        `concepts` gives their order, and may add some that have no edges.
+        """
         edges = checked_edges(edges)
         ends = (end for pair in edges for end in pair)
         names = [str(name) for name in (dict.fromkeys(ends) if concepts is None else concepts)]
@@ -248,7 +272,10 @@ class Map:
 
     @staticmethod
     def read(path: str | os.PathLike[str], sheet: str | None = None) -> "Map":
-        """Open a matrix or edge list (CSV, Excel), a .mmp file, GraphML or our JSON."""
+        """Open a matrix or edge list (CSV, Excel), a .mmp file, GraphML or our JSON.
+
+        `sheet` chooses a sheet or a participant, where the file holds several maps.
+        """
         from mrfcm.maps.files.read import read
 
         return read(path, sheet)
@@ -261,7 +288,11 @@ class Map:
         return read_all(path)
 
     def write(self, path: str | os.PathLike[str], *, edge_list: bool = False) -> None:
-        """Save in the format that the suffix names. Only .json keeps everything."""
+        """Save in the format that the suffix names. Only .json keeps everything.
+
+        The others are .csv, .tsv, .xlsx, .mmp, .graphml and .dot. With `edge_list`, a table has a
+        row an edge in place of the matrix.
+        """
         from mrfcm.maps.files.write import write
 
         write(self, path, edge_list)

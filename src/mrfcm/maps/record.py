@@ -73,7 +73,7 @@ def edge_records(m: "Map") -> list[EdgeRecord]:
 
 
 def to_record(m: "Map") -> MapRecord:
-    """The map as a msgspec Struct."""
+    """The map as a msgspec Struct, which is what its JSON file holds."""
     rule, transfer, gain, bias = (
         np.asarray(each).tolist() for each in (m.rule, m.transfer, m.gain, m.bias)
     )

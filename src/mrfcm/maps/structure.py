@@ -150,7 +150,7 @@ class Structure:
 
 
 def structure(m: "Map") -> Structure:
-    """Measures of the whole map."""
+    """Measures of the whole map: its density, hierarchy, complexity, drivers and receivers."""
     edges, size, columns = m.edge_arrays, len(m.concepts), degrees(m)
     having = {
         role: [m.concepts[at] for at in np.flatnonzero(columns["role"] == role)] for role in ROLES
