@@ -12,7 +12,7 @@ from mrfcm.cells.read import is_frame, to_arrow
 from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.steps import Dimension, Steps
-from mrfcm.errors import SettingError, UnknownNameError
+from mrfcm.errors import SettingError, UnknownNameError, setting
 from mrfcm.tables.database import Database
 from mrfcm.tables.names import find, match, split_name
 
@@ -204,7 +204,10 @@ def from_options(
 ) -> list[Mapping[str, Any]]:
     """From the command line's "amount=5000", "trans" and "trans:amount=5,type=credit"."""
     if where and not any(texts for action, texts in options.items() if action != "add"):
-        raise SettingError("--where narrows --set, --times, --plus or --remove. Give one of them.")
+        narrowed = ", ".join(map(setting, COLUMN_ACTIONS))
+        raise SettingError(
+            f"{setting('where')} narrows {narrowed} or {setting('remove')}. Give one of them."
+        )
     changes: list[Mapping[str, Any]] = []
     for action, texts in options.items():
         for text in texts or ():

@@ -1,30 +1,22 @@
-"""A database that is never read whole, and how a source is opened as one."""
+"""A database that is never read whole."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NoReturn
 
 import pyarrow as pa
 
-from mrfcm.cells.pieces import read_pieces
-from mrfcm.cells.read import is_parquet, named_tidily, reading, stem_of, to_arrow
-from mrfcm.errors import SettingError, UnknownNameError
+from mrfcm.errors import SettingError, setting
 from mrfcm.large.engine import Store, Stored
 from mrfcm.large.inference import infer, sample_of
 from mrfcm.large.keys import Keyed
 from mrfcm.large.layout import Layout
 from mrfcm.lazy import lazy
 from mrfcm.memory import VARIABLE, Memory
-from mrfcm.progress import notes
 from mrfcm.tables.database import Database
-from mrfcm.tables.names import ColumnRef, match
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.schema import Schema
-from mrfcm.tables.schema_edits import Tables, ignored_tables, narrowed
-from mrfcm.tables.sources.open import read_path
-from mrfcm.tables.sources.sizing import is_spark
+from mrfcm.tables.schema_edits import Tables
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +52,7 @@ class LargeDatabase(Database):
     def layouts(self) -> Mapping[str, Layout]:
         return {name: self._layout(raw) for name, raw in self._raw.items()}
 
-    @lazy
-    def schema(self) -> Schema:
-        if self.is_resolved:
-            return narrowed(self._user_schema, self._raw)
+    def _inferred_schema(self) -> Schema:
         with self.store.engine(self.memory) as engine:
             return infer(engine, self.layouts, self._user_schema, self._source_schema)
 
@@ -108,7 +97,8 @@ class LargeDatabase(Database):
         columns = {name: (f"c{at}", stored.schema.types[at]) for name, (_, at) in places.items()}
         return Layout(stored.view, stored.size, columns, raw.separator)
 
-    def _refuse(self, *_: Any) -> NoReturn:
+    @property
+    def _rows(self) -> Tables:
         if self.is_on_spark:
             raise SettingError(
                 "Only fit, evaluate and predict run on Spark. For anything else, filter the tables "
@@ -116,11 +106,8 @@ class LargeDatabase(Database):
             )
         raise SettingError(
             f"The tables are too large for {self.memory} of memory, and this needs them whole. "
-            f"Give a part of them, or allow more memory with {VARIABLE}."
+            f"Give a part of them, or allow more memory with {setting('memory')} or {VARIABLE}."
         )
-
-    tables = links = target = frames = property(_refuse)
-    categories = raw = keys = find = with_frames = __reduce__ = _refuse  # type: ignore[assignment]
 
     def __repr__(self) -> str:
         tables = ", ".join(f"{name} ({each.size:,} rows)" for name, each in self.layouts.items())
@@ -144,80 +131,4 @@ def large_database(
     }
     return LargeDatabase(
         raw, user_schema, source_schema, is_resolved, Origin(store, places), memory
-    )
-
-
-def open_large(source: Any, schema: Schema, is_resolved: bool, memory: Memory) -> LargeDatabase:
-    if is_spark(source):
-        return _open_spark(source, schema, is_resolved, memory)
-    return _open_files(Path(source).expanduser(), schema, is_resolved, memory)
-
-
-def _open_files(path: Path, schema: Schema, is_resolved: bool, memory: Memory) -> LargeDatabase:
-    """Find the tables as for any folder. Text files are copied to Parquet, a piece at a time."""
-    from mrfcm.large.duckdb import FileStore
-
-    store = FileStore()
-    found: dict[int, tuple[Stored, pa.Table]] = {}
-
-    def read(file: Path) -> dict[str, pa.Table]:
-        with reading(file):
-            stored = (
-                store.add_parquet(file) if is_parquet(file) else store.add_pieces(read_pieces(file))
-            )
-        head = named_tidily(stored.schema.empty_table(), file.name)
-        found[id(head)] = stored, head
-        return {stem_of(file): head}
-
-    notes.info(f"The tables may not fit {memory} of memory, so they are read a part at a time.")
-    source = read_path(path, schema, is_resolved, read)
-    tables = {
-        name: found.get(id(frame)) or (store.add_pieces(iter([frame])), frame.slice(0, 0))
-        for name, frame in source.frames.items()
-    }
-    return large_database(store, tables, schema, source.source_schema, is_resolved, memory)
-
-
-def _open_spark(source: Any, schema: Schema, is_resolved: bool, memory: Memory) -> LargeDatabase:
-    """`source` is {name: frame or catalog table's name}, a frame, or a session."""
-    from mrfcm.large.spark import SparkStore
-
-    if hasattr(source, "catalog") and hasattr(source, "createDataFrame"):
-        session, frames = source, _catalog(source, schema, is_resolved)
-    else:
-        alone = ColumnRef.parse(schema.target or "", schema.tables).table or "data"
-        frames = dict(source) if isinstance(source, Mapping) else {alone: source}
-        session = next(filter(None, map(_session_of, frames.values())), None)
-    if session is None:
-        raise SettingError("Give Spark data frames, or the session whose catalog holds the tables.")
-    store, tables = SparkStore(session), {}
-    for name, frame in frames.items():
-        is_wanted = not is_resolved or len(frames) == 1 or match(str(name), schema.tables)
-        if is_wanted and not ignored_tables(schema, [name]):
-            stored = store.add(_as_frame(session, name, frame))
-            tables[str(name)] = stored, named_tidily(stored.schema.empty_table(), f"Table {name!r}")
-    return large_database(store, tables, schema, Schema(), is_resolved, memory)
-
-
-def _session_of(frame: Any) -> Any:
-    return frame.sparkSession if hasattr(type(frame), "sparkSession") else None
-
-
-def _catalog(session: Any, schema: Schema, is_resolved: bool) -> dict[str, str]:
-    """The tables of the current database, and those that the schema names as their `file`."""
-    own = [table.name for table in session.catalog.listTables()]
-    named = {name: table.file or name for name, table in schema.tables.items()}
-    named = {name: name if name in own else table for name, table in named.items()}
-    rest = [] if is_resolved else [name for name in own if name not in named.values()]
-    return {name: "`" + name.replace("`", "``") + "`" for name in rest} | named
-
-
-def _as_frame(session: Any, name: str, frame: Any) -> Any:
-    if isinstance(frame, str):
-        if not session.catalog.tableExists(frame):
-            known = (table.name for table in session.catalog.listTables())
-            raise UnknownNameError.among("table", frame, known, "Spark's catalog")
-        return session.table(frame)
-    return (
-        frame if _session_of(frame) else session.createDataFrame(to_arrow(frame, f"Table {name!r}"))
     )

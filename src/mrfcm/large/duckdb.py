@@ -25,7 +25,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import dataset, parquet
 
-from mrfcm.errors import FileError, SettingError
+from mrfcm.errors import FileError, SettingError, setting
 from mrfcm.large.engine import Engine, Stored, Task, Work
 from mrfcm.memory import Memory
 from mrfcm.parallel import thread_count
@@ -255,7 +255,7 @@ def _explained() -> Iterator[None]:
         yield
     except MemoryError as error:
         raise SettingError(
-            "The memory ran out. Give a lower --memory, to work in smaller parts."
+            f"The memory ran out. Give a lower {setting('memory')}, to work in smaller parts."
         ) from error
     except (duckdb.Error, OSError, RuntimeError) as error:
         said = " ".join(str(error).partition("\n")[0].split())
@@ -270,7 +270,9 @@ def _explained() -> Iterator[None]:
                 "or name another folder in TMPDIR. No file of yours was changed."
             ) from error
         if "Out of Memory" in said:
-            raise SettingError("The joins do not fit the memory limit. Raise --memory.") from error
+            raise SettingError(
+                f"The joins do not fit the memory limit. Give a higher {setting('memory')}."
+            ) from error
         if isinstance(error, duckdb.ProgrammingError) and "arquet" not in said:
             raise
         raise FileError(f"Cannot read the tables: {said}") from error

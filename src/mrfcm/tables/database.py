@@ -37,7 +37,13 @@ from mrfcm.tables.sources.sizing import is_spark, is_too_large
 
 
 class Database:
-    """Related tables. It never changes: each `with_` method gives a new one that shares its work.
+    """Related tables with their schema, as `fit`, `evaluate` and `predict` take them.
+
+    Make one with `Database.open`. It never changes: each `with_` method gives a new one that
+    shares its work. Keys, roles and formats are inferred on first use.
+
+    Tables that are too large for the memory, or that are on Spark, stay where they are. Such a
+    database has its schema and can be amended, but a member that gives rows raises `SettingError`.
 
     >>> db = Database.open(
     ...     {
@@ -46,12 +52,22 @@ class Database:
     ...     },
     ...     target="customers.left",
     ... )
+    >>> db
+    <Database: customers (2 rows), orders (3 rows); target customers.left>
+    >>> db.schema.task, db.schema.tables["orders"].foreign_keys[0].to
+    ('binary', 'customers.id')
     >>> db.links[0].parent_rows.tolist()
     [1, 1, 0]
+    >>> db.find([2]).tolist()
+    [1]
+    >>> db.ignoring(["orders.total"]).schema.tables["orders"].inputs
+    ()
     """
 
-    is_whole = True  # whether its rows are in this process's memory
+    is_whole = True
+    """Whether its rows are in this process's memory."""
     is_on_spark = False
+    """Whether its tables are Spark data frames."""
 
     def __init__(
         self,
@@ -80,12 +96,18 @@ class Database:
     ) -> "Database":
         """Open a folder, a file, a server's URL, {name: frame} or a Spark session.
 
-        `schema` is a path, a dict or a `Schema`; without it a folder's schema.toml is read. What it
-        leaves out is inferred on first use. `target` ("table.column") overrules the schema's, and
-        the tables and columns in `ignore` are left out.
+        Args:
+            source: A folder of tables, a CSV, Parquet, Excel, SQLite or DuckDB file, a PostgreSQL
+                or MySQL URL, one frame, {name: frame}, a Spark session, or another database.
+            schema: A path, a dict or a `Schema`. Without it, a folder's schema.toml is read. What
+                it leaves out is inferred on first use.
+            target: The column to predict, as "table.column". It overrules the schema's.
+            ignore: Tables, and columns as "table.column", to leave out.
+            memory: A limit such as "4GB"; by default, half of the machine's. Files too large for
+                it stay on disk. `fit`, `evaluate` and `predict` work on them as they are.
 
-        Files too large for `memory` ("4GB"; by default half of the machine's) stay on disk, as
-        Spark data frames stay on Spark. `fit`, `evaluate` and `predict` work on them as they are.
+        Raises:
+            InputError: The source cannot be read, or the schema does not fit it.
         """
         if isinstance(source, Database):
             db = source if schema is None else source.with_schema(schema)
@@ -106,43 +128,52 @@ class Database:
         cls, source: Any, user_schema: Schema, is_resolved: bool, memory: Memory
     ) -> "Database":
         if is_spark(source) or is_too_large(source, user_schema, is_resolved, memory):
-            from mrfcm.large.database import open_large
+            from mrfcm.large.open import open_large
 
             return open_large(source, user_schema, is_resolved, memory)
         read = read_source(source, user_schema, only_named=is_resolved)
-        return cls(_raw_tables(read.frames), user_schema, read.source_schema, is_resolved)
+        raw = {name: RawTable.of(frame) for name, frame in read.frames.items()}
+        return cls(raw, user_schema, read.source_schema, is_resolved)
+
+    @property
+    def _rows(self) -> Tables:
+        """The only way to the cells. Elsewhere, `_raw` is asked for nothing but names."""
+        return self._raw
 
     @lazy
     def schema(self) -> Schema:
         """The schema with every key, role and format filled in."""
         if self.is_resolved:
             return narrowed(self._user_schema, self._raw)
-        schema = resolve(self._user_schema, self._raw, self._source_schema)
-        report_orphans(follow_links(schema, self._raw, self._joins), schema, self._raw, strict=True)
+        return self._inferred_schema()
+
+    def _inferred_schema(self) -> Schema:
+        rows = self._rows
+        schema = resolve(self._user_schema, rows, self._source_schema)
+        report_orphans(follow_links(schema, rows, self._joins), schema, rows, strict=True)
         return schema
 
     @lazy
     def tables(self) -> Mapping[str, Table]:
         """Each table's inputs as arrays."""
-        sections = self.schema.tables.items()
-        return MappingProxyType(
-            {name: encode_table(name, self._raw[name], t) for name, t in sections}
-        )
+        rows, sections = self._rows, self.schema.tables.items()
+        return MappingProxyType({name: encode_table(name, rows[name], t) for name, t in sections})
 
     @lazy
     def links(self) -> Sequence[Link]:
         """Each foreign key as row numbers."""
-        schema = self.schema
-        known = {id(rows) for rows in self._joins.values()}
-        links = follow_links(schema, self._raw, self._joins)
+        rows, schema = self._rows, self.schema
+        known = {id(each) for each in self._joins.values()}
+        links = follow_links(schema, rows, self._joins)
         new = [link for link in links if id(link.parent_rows) not in known]
-        report_orphans(new, schema, self._raw, strict=False)
+        report_orphans(new, schema, rows, strict=False)
         return tuple(links)
 
     @lazy
     def target(self) -> Target:
+        """The labels, as classes or numbers, with the task."""
         name, column = self.target_table, self.target_column
-        raw, section = self._raw[name], self.schema.tables[name]
+        raw, section = self._rows[name], self.schema.tables[name]
         task = self.schema.task or task_of(name, column, raw, section)
         return encode_target(name, column, raw, section, task)
 
@@ -153,6 +184,7 @@ class Database:
 
     @property
     def target_column(self) -> str:
+        """The column that holds the labels. It is an error if the data lacks it."""
         name, column = self.target_ref
         if column not in (columns := self._raw[name].columns):
             raise UnknownNameError.among("column", column, columns, f"table {name!r}")
@@ -168,7 +200,7 @@ class Database:
     @lazy
     def frames(self) -> Mapping[str, pa.Table]:
         """The cells as they came, keys included. Those of text files and workbooks are text."""
-        return MappingProxyType({name: raw.frame for name, raw in self._raw.items()})
+        return MappingProxyType({name: raw.frame for name, raw in self._rows.items()})
 
     def checked(self) -> "Database":
         """Do now all the reading that is otherwise put off, so that any mistake shows."""
@@ -176,14 +208,16 @@ class Database:
         return self
 
     def raw(self, table: str) -> RawTable:
-        return self._raw[table]
+        """A table's cells, with each reading of them that has been worked out."""
+        return self._rows[table]
 
     def origin(self, table: str) -> Ints:
         """Each row's place in the table that it was cut from, or else in its own."""
-        raw = self._raw[table]
+        raw = self._rows[table]
         return np.arange(raw.size) if raw.origin is None else raw.origin
 
     def column_names(self, table: str) -> list[str]:
+        """All of a table's columns, whatever their roles."""
         return list(self._raw[table].columns)
 
     def split_name(self, text: str) -> ColumnRef:
@@ -192,29 +226,27 @@ class Database:
 
     def categories(self, table: str, column: str) -> Categories:
         """Read any column, even a key or an ignored one, as categories."""
-        raw = self._raw[find("table", table, self._raw)]
+        raw = self._rows[find("table", table, self._raw)]
         return raw.columns[find("column", column, raw.columns, f"table {table!r}")].classes
 
     def keys(self) -> pa.Table:
         """Give the entities' primary keys or, with none, a column `row` that counts from 0."""
         name = self.target_table
-        return keys_of(name, self._raw[name], self.schema.tables[name].key)
+        return keys_of(name, self._rows[name], self.schema.tables[name].key)
 
     def find(self, keys: Iterable[object]) -> Ints:
         """Give the row of each key. A composite key is a tuple."""
         name = self.target_table
-        return find_rows(name, self._raw[name], self.schema.tables[name].key, keys)
+        return find_rows(name, self._rows[name], self.schema.tables[name].key, keys)
 
     def with_frames(self, frames: Mapping[str, Any]) -> "Database":
         """Replace some tables, and read them by this database's schema."""
-        raw = dict(self._raw)
+        raw = dict(self._rows)
         for name, frame in frames.items():
             name = find("table", name, raw)
             raw[name] = RawTable.of(to_arrow(frame, f"Table {name!r}"), like=raw[name])
-        schema = self.schema
-        return Database(
-            raw, schema, self._source_schema, True, still_valid(self._joins, raw.values())
-        )
+        joins = still_valid(self._joins, raw.values())
+        return Database(raw, self.schema, self._source_schema, is_resolved=True, joins=joins)
 
     def with_schema(self, schema: SchemaLike) -> "Database":
         """Read the same cells by another schema. A resolved one admits no other column."""
@@ -228,7 +260,7 @@ class Database:
         return self._with(load_schema(schema), is_resolved=False)
 
     def with_target(self, target: str) -> "Database":
-        """Predict another column."""
+        """Predict another column, named as "table.column"."""
         ref = self.split_name(target)
         if self._user_schema.target and self.target_ref == ref:
             return self
@@ -238,11 +270,9 @@ class Database:
 
     def with_task(self, task: str | None) -> "Database":
         """Read the target as "binary", "multiclass" or "regression". None changes nothing."""
-        return (
-            self
-            if task is None
-            else self._with(with_task(self._user_schema, task), self.is_resolved)
-        )
+        if task is None:
+            return self
+        return self._with(with_task(self._user_schema, task), self.is_resolved)
 
     def with_memory(self, memory: Memory) -> "Database":
         """Work within another limit. Tables that are in memory already stay there."""
@@ -265,16 +295,12 @@ class Database:
         return self
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Database, (self._raw, self._user_schema, self._source_schema, self.is_resolved)
+        return Database, (self._rows, self._user_schema, self._source_schema, self.is_resolved)
 
     def __repr__(self) -> str:
         tables = ", ".join(f"{name} ({raw.size:,} rows)" for name, raw in self._raw.items())
         target = f"; target {self._user_schema.target}" if self._user_schema.target else ""
         return f"<Database: {tables}{target}>"
-
-
-def _raw_tables(frames: Mapping[str, pa.Table]) -> Tables:
-    return {name: RawTable.of(frame) for name, frame in frames.items()}
 
 
 def column_of(db: Database, table: str, name: str) -> str:
@@ -289,8 +315,8 @@ def column_of(db: Database, table: str, name: str) -> str:
 
 
 def numbers_of(db: Database, table: str, column: str) -> Floats:
-    raw = RawTable.of(db.frames[table].select([column]))
-    return read_numbers(table, column, raw, db.schema.tables[table]).values
+    """Read any column as numbers, with the marks and missing values of its table."""
+    return read_numbers(table, column, db.raw(table), db.schema.tables[table]).values
 
 
 def time_style(db: Database, table: str) -> str | None:

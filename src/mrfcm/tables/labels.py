@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.cells.dates import DAY
-from mrfcm.errors import DataError, SchemaError, SettingError, UnknownNameError
+from mrfcm.errors import DataError, SchemaError, SettingError, UnknownNameError, setting
 from mrfcm.progress import notes
 from mrfcm.tables.database import Database, column_of, numbers_of, time_style, times_of
 from mrfcm.tables.durations import Span, SpanLike, read_moment, show_moment
@@ -71,9 +71,10 @@ def find_events(db: Database, entity: str, table: str, via: str | None = None) -
             found = np.append(times, [np.nan] * 2)[rows], time_style(db, link.child)
         rows = np.append(link.parent_rows, [-1, -1])[rows]
     if found is None:
+        example = setting("time", str(ColumnRef(table, "COLUMN")))
         raise SchemaError(
-            f"Table {table!r} has no time, so its rows are not events. Give --time {table}.COLUMN, "
-            f"or set time under [tables.{table}] in schema.toml."
+            f"Table {table!r} has no time, so its rows are not events. Give "
+            f"{example}, or set time under [tables.{table}] in schema.toml."
         )
     return Events(table, rows, *found)
 
@@ -129,7 +130,7 @@ def _chain(db: Database, entity: str, table: str, via: str | None) -> list[Link]
         if arrived:
             shared = set(arrived[0]).intersection(*arrived)
             keys = (next(link for link in c if link not in shared) for c in arrived)
-            choices = " or ".join(f"--via {_names(link)[-1]}" for link in keys)
+            choices = " or ".join(setting("via", _names(link)[-1]) for link in keys)
             raise SchemaError(f"Several keys lead from {table} to {entity}. Give {choices}.")
         chains = [
             [*chain, link]
@@ -168,14 +169,14 @@ class Calendar:
         early, late = times[few], times[-1 - few]
         reach = max(late - early, 2 * horizon.length)
         if start is None and early - times[0] > reach:
-            raise _stray(events, times[0], "before", "--start")
+            raise _stray(events, times[0], "before", "start")
         if end is None and times[-1] - late > reach:
-            raise _stray(events, times[-1], "after", "--end")
-        first = None if start is None else read_moment(start, style, "--start")
-        last = times[-1] if end is None else read_moment(end, style, "--end")
+            raise _stray(events, times[-1], "after", "end")
+        first = None if start is None else read_moment(start, style, setting("start"))
+        last = times[-1] if end is None else read_moment(end, style, setting("end"))
         if last > horizon.added(times[-1]):
             raise SettingError(
-                f"--end is more than a horizon after the last row of {events.table}, "
+                f"{setting('end')} is more than a horizon after the last row of {events.table}, "
                 f"{show_moment(times[-1], style)}, so some windows would hold no data."
             )
         return cls(events, horizon, first, float(last))
@@ -187,17 +188,19 @@ class Calendar:
         length = origin - first if self.start is None else self.end - origin
         if not every.length or length / every.length > MAX_CUTOFFS:
             raise SettingError(
-                f"--every {every.text} gives over {MAX_CUTOFFS:,} cut-offs. Give a longer one."
+                f"{setting('every', every.text)} gives over {MAX_CUTOFFS:,} cut-offs. "
+                "Give a longer one."
             )
         steps = np.arange(length / every.length + 2)
         cutoffs = every.added(np.array([origin]), -steps[::-1] if self.start is None else steps)
         cutoffs = cutoffs[(cutoffs > first) & (self.horizon.added(cutoffs) <= self.end)]
         if not len(cutoffs):
             since, until = (show_moment(each, self.events.style) for each in (first, self.end))
+            other = "" if self.start is None else f", or another {setting('start')}"
             raise DataError(
                 f"{self.events.table} runs from {since} to {until}, which leaves no cut-off with "
                 f"rows before it and {self.horizon.text} after it. Give a shorter horizon"
-                f"{'' if self.start is None else ', or another --start'}."
+                f"{other}."
             )
         return np.asarray(cutoffs)
 
@@ -211,10 +214,11 @@ class Calendar:
         return latest - latest % (min(every.seconds, DAY) or DAY)
 
 
-def _stray(events: Events, moment: float, side: str, option: str) -> DataError:
+def _stray(events: Events, moment: float, side: str, name: str) -> DataError:
     return DataError(
         f"{events.table} has a row dated {show_moment(moment, events.style)}, long {side} the "
-        f"rest, so it is unclear what time the data covers. Correct it, or give {option} DATE."
+        f"rest, so it is unclear what time the data covers. Correct it, or give "
+        f"{setting(name, 'DATE')}."
     )
 
 
@@ -259,7 +263,9 @@ def label(
     asked = {"none": none_within, "any": any_within, "count": count_within, "sum": sum_within}
     kind, horizon = _question(asked, of)
     if active_in is not None and active_within is None:
-        raise SettingError("--active-in needs --active-within, such as 365d.")
+        raise SettingError(
+            f"{setting('active_in')} needs a time too, such as {setting('active_within', '365d')}."
+        )
     if out is not None:
         check_free(out, source)
     db = _without_target(Database.open(source))
@@ -272,7 +278,7 @@ def label(
     if of is not None:
         of = column_of(db, event, of)
         values *= np.nan_to_num(numbers_of(db, event, of))
-    step = horizon if every is None else Span.of(every, "--every")
+    step = horizon if every is None else Span.of(every, setting("every"))
     cutoffs = Calendar.covering(events, horizon, start, end).cutoffs(step)
     subjects = _subjects(db, entity, activity, cutoffs, active_within)
     size = db.tables[entity].size
@@ -296,16 +302,18 @@ def label(
 def _question(asked: dict[str, SpanLike | None], of: str | None) -> tuple[str, Span]:
     given = [(kind, span) for kind, span in asked.items() if span is not None]
     if len(given) != 1:
+        *others, last = (setting(f"{kind}_within") for kind in asked)
         raise SettingError(
-            "Give exactly one of --none-within, --any-within, --count-within and --sum-within, "
-            "with a horizon such as 90d."
+            f"Give exactly one of {', '.join(others)} and {last}, "
+            f"with a horizon, as in {setting('none_within', '90d')}."
         )
     kind, span = given[0]
     if (kind == "sum") != (of is not None):
-        raise SettingError("--sum-within and --of COLUMN go together.")
-    horizon = Span.of(span, f"--{kind}-within")
+        raise SettingError(f"{setting('sum_within')} and {setting('of', 'COLUMN')} go together.")
+    name = setting(f"{kind}_within")
+    horizon = Span.of(span, name)
     if not horizon.length:
-        raise SettingError(f"--{kind}-within must be longer than 0.")
+        raise SettingError(f"{name} must be longer than 0.")
     return kind, horizon
 
 
@@ -325,16 +333,16 @@ def _subjects(
 ) -> list[Ints]:
     """The rows of the entities' table that are asked about at each cut-off."""
     size = db.tables[entity].size
-    lately = None if active_within is None else Span.of(active_within, "--active-within")
+    lately = None if active_within is None else Span.of(active_within, setting("active_within"))
     if lately is None and times_of(db, entity) is None:
         notes.warning(
             f"{entity} has no time, so each row is labelled even at cut-offs before it existed. "
-            "--active-within keeps to those seen lately."
+            f"{setting('active_within')} keeps to those seen lately."
         )
     if size * len(cutoffs) > MAX_LABELS * (1 if lately is None else 10):
         raise SettingError(
             f"{size:,} entities at {len(cutoffs):,} cut-offs are too many to label. "
-            "Give a longer --every, or a later --start."
+            f"Give a longer {setting('every')}, or a later {setting('start')}."
         )
     found: list[Ints] = []
     for cutoff in cutoffs:
@@ -343,7 +351,9 @@ def _subjects(
             asked &= activity.totals(float(lately.added(cutoff, -1)), cutoff, size) > 0
         found.append(np.flatnonzero(asked))
     if not any(map(len, found)):
-        raise DataError(f"No row of {entity} is active at any cut-off. Widen --active-within.")
+        raise DataError(
+            f"No row of {entity} is active at any cut-off. Give a longer {setting('active_within')}."
+        )
     return found
 
 

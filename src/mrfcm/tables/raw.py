@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -14,11 +13,11 @@ from mrfcm.cells.dates import ORDERS, parse_times, seconds_of, style_of_numbers,
 from mrfcm.cells.numbers import Parsed, parse_numbers
 from mrfcm.cells.text import MISSING, NEVER_A_VALUE, as_text, is_text, spell, tidy_label, whole
 from mrfcm.lazy import lazy
+from mrfcm.parallel import in_threads
 from mrfcm.tables.encoded import Categories
 from mrfcm.tables.keys import Key, key_of
 
 Kind = Literal["integer", "float", "time", "truth", "category", "text", "other"]
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 SAMPLE_ROWS, SAMPLE_PIECES = 100_000, 50
@@ -251,9 +250,6 @@ class RawTable:
         cells = [spell(self.columns[name].plain[int(row)].as_py()) for name in names]
         return repr(cells[0] if len(cells) == 1 else tuple(cells))
 
-    def each(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Work on some columns, on all cores if the table is long."""
-        if self.size < THREADS_FROM_ROWS:
-            return [work(item) for item in items]
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            return list(pool.map(work, items))
+    def each(self, work: Callable[[str], Result], columns: Sequence[str]) -> list[Result]:
+        """Work on some columns, side by side if the table is long."""
+        return in_threads(work, columns, worthwhile=self.size >= THREADS_FROM_ROWS)

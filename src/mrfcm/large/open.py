@@ -1,0 +1,95 @@
+"""Open files that are too large for the memory, or Spark data frames, as a database."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from mrfcm.cells.pieces import read_pieces
+from mrfcm.cells.read import is_parquet, named_tidily, reading, stem_of, to_arrow
+from mrfcm.errors import SettingError, UnknownNameError
+from mrfcm.large.database import LargeDatabase, large_database
+from mrfcm.large.duckdb import FileStore
+from mrfcm.large.engine import Stored
+from mrfcm.memory import Memory
+from mrfcm.progress import notes
+from mrfcm.tables.names import ColumnRef, match
+from mrfcm.tables.schema import Schema
+from mrfcm.tables.schema_edits import ignored_tables
+from mrfcm.tables.sources.open import read_path
+from mrfcm.tables.sources.sizing import is_spark
+
+
+def open_large(source: Any, schema: Schema, is_resolved: bool, memory: Memory) -> LargeDatabase:
+    if is_spark(source):
+        return _open_spark(source, schema, is_resolved, memory)
+    return _open_files(Path(source).expanduser(), schema, is_resolved, memory)
+
+
+def _open_files(path: Path, schema: Schema, is_resolved: bool, memory: Memory) -> LargeDatabase:
+    """Find the tables as for any folder. Text files are copied to Parquet, a piece at a time."""
+    store = FileStore()
+    found: dict[int, tuple[Stored, pa.Table]] = {}
+
+    def read(file: Path) -> dict[str, pa.Table]:
+        with reading(file):
+            stored = (
+                store.add_parquet(file) if is_parquet(file) else store.add_pieces(read_pieces(file))
+            )
+        head = named_tidily(stored.schema.empty_table(), file.name)
+        found[id(head)] = stored, head
+        return {stem_of(file): head}
+
+    notes.info(f"The tables may not fit {memory} of memory, so they are read a part at a time.")
+    source = read_path(path, schema, is_resolved, read)
+    tables = {
+        name: found.get(id(frame)) or (store.add_pieces(iter([frame])), frame.slice(0, 0))
+        for name, frame in source.frames.items()
+    }
+    return large_database(store, tables, schema, source.source_schema, is_resolved, memory)
+
+
+def _open_spark(source: Any, schema: Schema, is_resolved: bool, memory: Memory) -> LargeDatabase:
+    """`source` is {name: frame or catalog table's name}, a frame, or a session."""
+    from mrfcm.large.spark import SparkStore  # It needs the optional PySpark.
+
+    if hasattr(source, "catalog") and hasattr(source, "createDataFrame"):
+        session, frames = source, _catalog(source, schema, is_resolved)
+    else:
+        alone = ColumnRef.parse(schema.target or "", schema.tables).table or "data"
+        frames = dict(source) if isinstance(source, Mapping) else {alone: source}
+        session = next(filter(None, map(_session_of, frames.values())), None)
+    if session is None:
+        raise SettingError("Give Spark data frames, or the session whose catalog holds the tables.")
+    store, tables = SparkStore(session), {}
+    for name, frame in frames.items():
+        is_wanted = not is_resolved or len(frames) == 1 or match(str(name), schema.tables)
+        if is_wanted and not ignored_tables(schema, [name]):
+            stored = store.add(_as_frame(session, name, frame))
+            tables[str(name)] = stored, named_tidily(stored.schema.empty_table(), f"Table {name!r}")
+    return large_database(store, tables, schema, Schema(), is_resolved, memory)
+
+
+def _session_of(frame: Any) -> Any:
+    return frame.sparkSession if hasattr(type(frame), "sparkSession") else None
+
+
+def _catalog(session: Any, schema: Schema, is_resolved: bool) -> dict[str, str]:
+    """The tables of the current database, and those that the schema names as their `file`."""
+    own = [table.name for table in session.catalog.listTables()]
+    named = {name: table.file or name for name, table in schema.tables.items()}
+    named = {name: name if name in own else table for name, table in named.items()}
+    rest = [] if is_resolved else [name for name in own if name not in named.values()]
+    return {name: "`" + name.replace("`", "``") + "`" for name in rest} | named
+
+
+def _as_frame(session: Any, name: str, frame: Any) -> Any:
+    if isinstance(frame, str):
+        if not session.catalog.tableExists(frame):
+            known = (table.name for table in session.catalog.listTables())
+            raise UnknownNameError.among("table", frame, known, "Spark's catalog")
+        return session.table(frame)
+    return (
+        frame if _session_of(frame) else session.createDataFrame(to_arrow(frame, f"Table {name!r}"))
+    )
