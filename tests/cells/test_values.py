@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mrfcm.cells.values import CellError, to_numbers, to_times
+from mrfcm.cells.dates import to_times
+from mrfcm.cells.numbers import CellError, to_numbers
 
 NAN = float("nan")
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from mrfcm.cells.numbers import to_numbers
 from mrfcm.cells.read import read_grids, read_tables
-from mrfcm.cells.values import to_numbers
 from mrfcm.cells.write import write_table, write_workbook
 from mrfcm.errors import FileError
 

@@ -82,6 +82,21 @@ def test_added_rows_get_their_key_and_a_time_that_counts(fitted, timed, key):
     assert np.mean(found.change) > 0
 
 
+def test_rows_are_added_for_everyone_though_one_entity_is_undated(fitted):
+    planted, model = fitted("regression", timed=True)
+    customers = planted.frames["customers"].copy()
+    customers.loc[3, "as_of"] = pd.NaT
+    new = customers[["customer_id"]].assign(
+        topic="billing", date=customers["as_of"] - pd.Timedelta(seconds=1)
+    )
+    tickets = pd.concat([planted.frames["tickets"], new])
+    frames = dict(planted.frames) | {"customers": customers}
+    found = model.what_if(frames, None, {"tickets": {"add": {"topic": "billing"}}})
+    expected = predicted(model, planted, customers=customers, tickets=tickets)
+    np.testing.assert_allclose(found.after, expected, atol=1e-9)
+    assert found.change[3] == 0 < found.change.mean()
+
+
 def test_a_row_added_after_the_cut_off_changes_nothing_and_says_so(fitted):
     planted, model = fitted("regression", timed=True)
     late = {"topic": "billing", "date": "2030-01-01"}
@@ -191,9 +206,7 @@ def test_conditions_joined_by_and_all_hold(fitted, condition):
     assert found.done == (f"{count:,} rows removed from orders",)
 
 
-@pytest.mark.parametrize(
-    "value", ["web or channel = app", "web or app", "web, app", "web; amount > 3"]
-)
+@pytest.mark.parametrize("value", ["web or channel = app", "web or app", "web; amount > 3"])
 def test_several_values_are_not_read_as_one(fitted, value):
     planted, model = fitted()
     with pytest.raises(mrfcm.InputError, match="Join conditions with 'and'"):

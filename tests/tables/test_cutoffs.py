@@ -50,7 +50,7 @@ def test_a_date_that_is_called_a_cut_off_is_one():
 def test_several_dates_or_a_birth_date_stop_and_name_the_choices(own):
     with pytest.raises(mrfcm.InputError) as error:
         with_cutoffs(database(own))
-    assert all(f"--time customers.{choice}" in str(error.value) for choice in [*own, "none"])
+    assert all(f'time="customers.{choice}"' in str(error.value) for choice in [*own, "none"])
     assert times(database(own), ["customers.none"]) == times(database(own), False) == {}
 
 
@@ -67,7 +67,7 @@ def test_a_related_table_is_dated_by_the_column_that_names_its_rows():
 def test_a_related_table_with_two_likely_dates_stops():
     calls = {"customer_id": IDS, "answered": day(IDS), "rang": day(IDS)}
     db = database({"reviewed": day(IDS)}, calls=calls)
-    with pytest.raises(mrfcm.InputError, match=r"--time calls\.answered, --time calls\.rang"):
+    with pytest.raises(mrfcm.InputError, match=r'time="calls\.answered", time="calls\.rang"'):
         with_cutoffs(db)
     assert times(db, ["calls.rang"])["calls"] == "rang"
 
@@ -134,7 +134,7 @@ def test_a_products_launch_does_not_date_its_orders():
 @pytest.mark.parametrize("table", ["loans", "payments"])
 def test_ignoring_a_time_does_not_turn_the_cut_off_off(table):
     db = loans(ignore=[f"{table}.date"], payments=payments())
-    with pytest.raises(mrfcm.InputError, match=rf"{table}\.date is ignored.*--time {table}\.none"):
+    with pytest.raises(mrfcm.InputError, match=rf'{table}\.date is ignored.*time="{table}\.none"'):
         with_cutoffs(db)
     assert table not in times(db, [f"{table}.none"])
 
@@ -167,7 +167,7 @@ def test_a_few_earlier_rows_make_a_cut_off_but_not_of_a_sign_up():
     assert times(loans(payments=payments(days)))["loans"] == "date"
     assert times(database({"signup_date": day(IDS)}, days)) == {}
     assert times(database({"created_at": day(IDS)}, days)) == {}
-    with pytest.raises(mrfcm.InputError, match=r"--time loans\.created_at"):
+    with pytest.raises(mrfcm.InputError, match=r'time="loans\.created_at"'):
         with_cutoffs(loans({"created_at": day(IDS)}, payments=payments(days)))
 
 
@@ -176,7 +176,7 @@ def test_orders_on_the_day_of_a_sign_up_are_not_before_it():
 
 
 def test_an_event_that_all_its_rows_follow_stops_unless_they_tie():
-    with pytest.raises(mrfcm.InputError, match=r"--time loans\.date or --time loans\.none"):
+    with pytest.raises(mrfcm.InputError, match=r'time="loans\.date" or time="loans\.none"'):
         with_cutoffs(loans(payments=payments(AFTER)))
     assert times(loans(payments=payments(0))) == {}
 
@@ -187,9 +187,9 @@ def test_an_own_parent_with_a_later_date_stops(others):
         reviews = {"review_id": IDS + 700, column: day(IDS + days), "grade": IDS % 3}
         return loans({"date": day(IDS), "review_id": IDS + 700}, reviews=reviews, **others)
 
-    with pytest.raises(mrfcm.InputError, match=r"--time reviews\.completed_on or"):
+    with pytest.raises(mrfcm.InputError, match=r'time="reviews\.completed_on" or'):
         with_cutoffs(reviewed("completed_on", 30), ["date"])
-    with pytest.raises(mrfcm.InputError, match="--time"):
+    with pytest.raises(mrfcm.InputError, match="time="):
         with_cutoffs(reviewed("completed_on", 30))
     assert "reviews" in times(reviewed("completed_on", 30), ["date", "reviews.completed_on"])
     assert "reviews" not in times(reviewed("completed_on", -30))

@@ -130,7 +130,7 @@ def test_a_wrong_question_is_explained(shop, settings, message):
 def test_a_stray_date_does_not_stretch_the_calendar(shop):
     orders = shop["orders"].copy()
     orders.loc[0, "order_date"] = "2042-03-01"
-    with pytest.raises(mrfcm.InputError, match=r"2042-03-01.*--end"):
+    with pytest.raises(mrfcm.InputError, match=r"2042-03-01.*end="):
         mrfcm.label({**shop, "orders": orders}, "customers", "orders", none_within="30d")
 
 
@@ -138,7 +138,7 @@ def test_two_keys_to_the_entity_need_a_choice(shop):
     keys = [{"from": each, "to": "customers.customer_id"} for each in ("customer_id", "payer")]
     frames = {**shop, "orders": shop["orders"].assign(payer="c1")}
     db = mrfcm.Database.open(frames, {"tables": {"orders": {"foreign_keys": keys}}})
-    with pytest.raises(mrfcm.InputError, match=r"--via orders\.payer"):
+    with pytest.raises(mrfcm.InputError, match=r'via="orders\.payer"'):
         mrfcm.label(db, "customers", "orders", any_within="30d")
     found = labels_of(mrfcm.label(db, "customers", "orders", any_within="30d", via="payer"))
     assert {key for (key, _), value in found.items() if value} == {"c1"}

@@ -1,6 +1,6 @@
 """Dates and times as people write them, turned into seconds since 1970 in UTC."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -9,8 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrfcm.arrays import Bools, Floats
-from mrfcm.cells.numbers import LONG_COLUMN, Parsed, cast_chunks, parse_distinct
-from mrfcm.cells.text import is_missing, matches
+from mrfcm.cells.numbers import (
+    LONG_COLUMN,
+    CellError,
+    Locate,
+    Parsed,
+    by_position,
+    cast_chunks,
+    parse_distinct,
+    refuse_failed,
+)
+from mrfcm.cells.text import as_text, is_missing, matches
 
 DAY = 86_400.0
 YEAR = 365 * DAY
@@ -42,6 +51,25 @@ _PARTS = (
     r"(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?"
     r"(?:(?P<side>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?)?$"
 )
+
+
+def to_times(
+    cells: Iterable[object], where: Locate = by_position, order: str | None = None
+) -> Floats:
+    """Read cells as seconds since 1970 in UTC, with NaN where one is missing.
+
+    `order` ("dmy", "mdy" or "ymd") is needed only where the cells fit more than one.
+
+    >>> to_times(["2 Jan 1970", "1970-01-01T01:00+01:00"]).tolist()
+    [86400.0, 0.0]
+    """
+    text = as_text(cells)
+    parsed = parse_times(text, order)
+    refuse_failed(text, parsed, where, "is not a date.")
+    if parsed.doubt is not None:
+        problem = "may have the day or the month first. Write dates like 2024-01-31."
+        raise CellError.at(text, parsed.doubt, where, problem)
+    return parsed.values
 
 
 def seconds_of(cells: pa.ChunkedArray) -> Floats:

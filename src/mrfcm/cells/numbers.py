@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,8 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrfcm.arrays import Bools, Floats
-from mrfcm.cells.text import bytes_of, flags, is_ascii, is_missing, matches, tidy, whole
+from mrfcm.cells.text import as_text, bytes_of, flags, is_ascii, is_missing, matches, tidy, whole
+from mrfcm.errors import DataError
 
+Locate = Callable[[int], str]  # names the place of a cell, given its position
+
+LONGEST_SHOWN = 60
 LONG_COLUMN = 1000  # From here on, it pays to try quicker ways first.
 
 _USUAL_GAPS = ("NA", "N/A", "n/a", "NULL", "null", "None", "\\N", "#N/A", "?", "-", ".", " ")
@@ -34,6 +38,53 @@ class Parsed:
     failed: Bools | None = None  # None where every cell was read
     style: str | None = None  # the decimal mark or date format that the cells prove
     doubt: int | None = None  # a row that reads differently under another style that fits too
+
+
+class CellError(DataError):
+    """One cell cannot be read. `row` is its position among the cells given."""
+
+    row: int
+    text: str
+
+    @classmethod
+    def at(cls, cells: pa.ChunkedArray, row: int, where: Locate, problem: str) -> "CellError":
+        text = str(cells[row].as_py())
+        error = cls(f"{where(row)}: {text[:LONGEST_SHOWN]!r} {problem}")
+        error.row, error.text = row, text
+        return error
+
+
+def by_position(row: int) -> str:
+    return f"Row {row + 1}"
+
+
+def refuse_failed(cells: pa.ChunkedArray, parsed: Parsed, where: Locate, problem: str) -> None:
+    """Raise for the first cell that was not read."""
+    if parsed.failed is not None:
+        raise CellError.at(cells, int(parsed.failed.argmax()), where, problem)
+
+
+def to_numbers(
+    cells: Iterable[object], where: Locate = by_position, decimal: str | None = None
+) -> Floats:
+    """Read cells as finite numbers, with NaN where one is missing.
+
+    All the cells share one decimal mark, so pass a whole matrix at once. `decimal` ("." or ",")
+    settles what they leave open. `where` names a position for the message of a `CellError`.
+
+    >>> to_numbers(["1.234,5", "n/a", "-0,25"]).tolist()
+    [1234.5, nan, -0.25]
+    """
+    text = as_text(cells)
+    parsed = parse_numbers(text, decimal)
+    refuse_failed(text, parsed, where, "is not a number.")
+    if parsed.doubt is not None and decimal is None and "," in text[parsed.doubt].as_py():
+        problem = "may have a decimal comma or a thousands comma. Write it with a decimal point."
+        raise CellError.at(text, parsed.doubt, where, problem)
+    endless = np.isinf(parsed.values)
+    if endless.any():
+        raise CellError.at(text, int(endless.argmax()), where, "is not a finite number.")
+    return np.array(parsed.values)
 
 
 def parse_distinct(cells: pa.ChunkedArray, parse: Callable[[pa.Array], Parsed]) -> Parsed:

@@ -13,6 +13,7 @@ from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.steps import Dimension, Steps
 from mrfcm.errors import SettingError, UnknownNameError, setting
+from mrfcm.tables.conditions import Condition, parse_conditions, unquoted
 from mrfcm.tables.database import Database
 from mrfcm.tables.names import find, match, split_name
 
@@ -20,12 +21,6 @@ Changes = Mapping[str, Any] | Iterable[Mapping[str, Any]]
 Action = Literal["set", "times", "plus", "add", "remove"]
 
 COLUMN_ACTIONS: tuple[Action, ...] = ("set", "times", "plus")
-_COMPARISON = re.compile(r"\s*(.+?)\s*(<=|>=|!=|<>|==|=|<|>)\s*(.*?)\s*", re.DOTALL)
-_SPELLINGS = {"==": "=", "<>": "!="}
-# Before another comparison and outside quotes, so that "genre = rock and roll" stays whole.
-_AND = re.compile(
-    r"""(=\s*"[^"]*"|=\s*'[^']*')|(?:\s+and\s+|\s*&&?\s*)(?=(?:(?!\sand\s)[^&<>=])+[<>=])""", re.I
-)
 
 
 @dataclass(frozen=True)
@@ -110,21 +105,12 @@ def _cost(steps: Steps) -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """With "=" and "!=", a row's cell is compared with any of `values`."""
-
-    column: str
-    operator: str
-    values: tuple[object, ...]
-
-
-@dataclass(frozen=True)
 class Change:
     place: Place
     action: Action
     column: str = ""
     value: Any = None  # for "add", a list of {column: value}
-    where: tuple[Comparison, ...] = ()
+    where: tuple[Condition, ...] = ()
 
 
 def read_changes(changes: Changes, places: Places) -> list[Change]:
@@ -143,7 +129,7 @@ def read_changes(changes: Changes, places: Places) -> list[Change]:
 def _entry(name: str, asked: Any, places: Places) -> Iterator[Change]:
     if not isinstance(asked, Mapping):
         asked = {"set": asked}
-    where = _comparisons(asked.get("where", ()))
+    where = parse_conditions(asked.get("where", ()))
     wishes = {word: value for word, value in asked.items() if word != "where"}
     if not wishes:
         raise SettingError(f"Say what to do with {name!r}: set, times, plus, add or remove.")
@@ -162,7 +148,7 @@ def _entry(name: str, asked: Any, places: Places) -> Iterator[Change]:
         elif word == "add":
             yield Change(places.named(name), "add", value=_new_rows(value, name))
         elif word == "remove":
-            some = () if isinstance(value, bool) else _comparisons(value)
+            some = () if isinstance(value, bool) else parse_conditions(value)
             if some or value is True:  # An empty list picks no row.
                 yield Change(places.named(name), "remove", where=where + some)
         else:
@@ -176,27 +162,6 @@ def _new_rows(rows: Any, name: str) -> list[Mapping[str, object]]:
     if not all(isinstance(row, Mapping) for row in listed):
         raise SettingError(f"Give the rows to add to {name} as dicts or a frame, not {rows!r}.")
     return listed
-
-
-def _comparisons(where: Any) -> tuple[Comparison, ...]:
-    """From {"type": "credit"}, {"type": ["a", "b"]}, "a > 1 and b = 0", or a list of those."""
-    if isinstance(where, Comparison):
-        return (where,)
-    if isinstance(where, Mapping):
-        listed = (v if isinstance(v, list | tuple | set) else [v] for v in where.values())
-        return tuple(Comparison(c, "=", tuple(v)) for c, v in zip(where, listed, strict=True))
-    if isinstance(where, list | tuple):
-        return tuple(found for each in where for found in _comparisons(each))
-    for joint in _AND.finditer(where) if isinstance(where, str) else ():
-        if not joint[1] and _COMPARISON.fullmatch(first := where[: joint.start()]):
-            return _comparisons([first, where[joint.end() :]])
-    if isinstance(where, str) and (parts := _COMPARISON.fullmatch(where)):
-        return (Comparison(parts[1], _SPELLINGS.get(parts[2], parts[2]), (unquoted(parts[3]),)),)
-    raise SettingError(f"Write a condition like 'amount > 100' or 'type = credit', not {where!r}.")
-
-
-def unquoted(text: str) -> str:
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
 
 
 def from_options(

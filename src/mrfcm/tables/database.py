@@ -245,8 +245,9 @@ class Database:
         for name, frame in frames.items():
             name = find("table", name, raw)
             raw[name] = RawTable.of(to_arrow(frame, f"Table {name!r}"), like=raw[name])
+        schema = self.schema  # Inferring it makes the joins that can be kept.
         joins = still_valid(self._joins, raw.values())
-        return Database(raw, self.schema, self._source_schema, is_resolved=True, joins=joins)
+        return Database(raw, schema, self._source_schema, is_resolved=True, joins=joins)
 
     def with_schema(self, schema: SchemaLike) -> "Database":
         """Read the same cells by another schema. A resolved one admits no other column."""

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mrfcm.arrays import Floats
+from mrfcm.cells.numbers import CellError, refuse_failed
 from mrfcm.cells.text import MISSING
-from mrfcm.cells.values import CellError, refuse_failed
 from mrfcm.errors import DataError, SchemaError
 from mrfcm.progress import notes
 from mrfcm.tables.encoded import Categories, Column, Numbers, Table, Target, Task, Times

@@ -1,7 +1,6 @@
 """Make a target from events: did something happen to each entity, within a horizon?"""
 
 import os
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,26 +9,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.arrays import Floats, Ints
 from mrfcm.cells.dates import DAY
-from mrfcm.errors import DataError, SchemaError, SettingError, UnknownNameError, setting
+from mrfcm.errors import DataError, SchemaError, SettingError, setting
 from mrfcm.progress import notes
+from mrfcm.tables.conditions import Where, parse_conditions, rows_meeting
 from mrfcm.tables.database import Database, column_of, numbers_of, time_style, times_of
 from mrfcm.tables.durations import Span, SpanLike, read_moment, show_moment
 from mrfcm.tables.encoded import Link
 from mrfcm.tables.infer.cutoffs import with_chosen_times, with_related_times
 from mrfcm.tables.label_table import TABLE, check_free, existing, with_questions, write_folder
 from mrfcm.tables.names import ColumnRef, find, match
-from mrfcm.tables.schema import Schema, TableSchema, as_names
+from mrfcm.tables.schema import Schema, TableSchema
 from mrfcm.tables.schema_edits import foreign_key
 
-_CONDITION = re.compile(r"(.+?)\s*(<=|>=|!=|==?|<|>)\s*(.*)", re.DOTALL)
-_ORDERS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
-
 MAX_CUTOFFS = 10_000
-STRAY_SHARE = 0.01
-
 MAX_LABELS = 100_000_000
+STRAY_SHARE = 0.01
 CUTOFF = "cutoff"
 
 _NAMES = {"none": "no_{}", "any": "any_{}", "count": "{}_count", "sum": "total_{}"}
@@ -77,46 +73,6 @@ def find_events(db: Database, entity: str, table: str, via: str | None = None) -
             f"{example}, or set time under [tables.{table}] in schema.toml."
         )
     return Events(table, rows, *found)
-
-
-def meeting(db: Database, table: str, conditions: Sequence[str]) -> Bools:
-    """The rows that meet every condition, such as "status=paid,sent" or "amount>100".
-
-    An empty cell meets none, as in SQL.
-    """
-    met = np.ones(db.tables[table].size, bool)
-    for condition in conditions:
-        parts = _CONDITION.fullmatch(condition.strip())
-        if parts is None:
-            raise SettingError(f"Cannot read the condition {condition!r}. Write it as status=paid.")
-        column, sign, value = column_of(db, table, parts[1]), parts[2], parts[3].strip("'\"")
-        if sign in _ORDERS:
-            met &= _ORDERS[sign](numbers_of(db, table, column), _number(value, condition))
-        elif column in (db.schema.tables[table].numeric or ()):
-            numbers = numbers_of(db, table, column)
-            listed = np.isin(numbers, [_number(each, condition) for each in value.split(",")])
-            met &= ~np.isnan(numbers) & (listed != (sign == "!="))
-        else:
-            met &= _among(db, table, column, value, wanted=sign != "!=")
-    return met
-
-
-def _among(db: Database, table: str, column: str, value: str, wanted: bool) -> Bools:
-    cells = db.categories(table, column)
-    labels = list(cells.labels)
-    names = [value] if value in labels else [each.strip() for each in value.split(",")]
-    for name in names:
-        if name not in labels:
-            raise UnknownNameError.among("value", name, labels, f"{table}.{column}")
-    listed = np.isin(cells.codes, [labels.index(name) for name in names])
-    return np.asarray((cells.codes >= 0) & (listed == wanted))
-
-
-def _number(text: str, condition: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise SettingError(f"In the condition {condition!r}, {text!r} is not a number.") from None
 
 
 def _chain(db: Database, entity: str, table: str, via: str | None) -> list[Link]:
@@ -241,7 +197,7 @@ def label(
     count_within: SpanLike | None = None,
     sum_within: SpanLike | None = None,
     of: str | None = None,
-    where: Sequence[str] = (),
+    where: Where = (),
     every: SpanLike | None = None,
     active_within: SpanLike | None = None,
     active_in: str | None = None,
@@ -274,7 +230,7 @@ def label(
     events = activity = find_events(db, entity, event, via)
     if active_in is not None:
         activity = find_events(db, entity, find("table", active_in, db.schema.tables))
-    values = meeting(db, event, as_names(where)).astype(float)
+    values = rows_meeting(db, event, parse_conditions(where or ()), must_occur=True).astype(float)
     if of is not None:
         of = column_of(db, event, of)
         values *= np.nan_to_num(numbers_of(db, event, of))

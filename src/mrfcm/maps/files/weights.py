@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mrfcm.arrays import Floats
-from mrfcm.cells.values import to_numbers
+from mrfcm.cells.numbers import to_numbers
 from mrfcm.errors import DataError
 
 MAX_TITLE_ROWS = 20

@@ -13,11 +13,10 @@ import numpy as np
 import pyarrow as pa
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.cells.numbers import parse_numbers
+from mrfcm.cells.numbers import CellError, parse_numbers
 from mrfcm.cells.read import PARQUET_SUFFIXES, read_grids, read_tables, suffix_of, to_arrow
 from mrfcm.cells.sheet import find_header
 from mrfcm.cells.text import as_text, is_text
-from mrfcm.cells.values import CellError
 from mrfcm.errors import DataError, UnknownNameError, setting
 from mrfcm.maps.concepts import matching_key, numbered
 from mrfcm.maps.series.series import Block, Series, SeriesLayout, gaps_in, in_order

@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from mrfcm.arrays import Bools, Floats
-from mrfcm.cells.dates import parse_times, seconds_of, style_of_numbers, times_of_numbers
-from mrfcm.cells.numbers import parse_numbers
+from mrfcm.cells.dates import parse_times, seconds_of, style_of_numbers, times_of_numbers, to_times
+from mrfcm.cells.numbers import parse_numbers, to_numbers
 from mrfcm.cells.sheet import UNNAMED
 from mrfcm.cells.text import as_text, is_text
-from mrfcm.cells.values import to_numbers, to_times
 from mrfcm.errors import DataError, setting
 
 _WORDS = (
