@@ -308,7 +308,8 @@ def _subjects(
         found.append(np.flatnonzero(asked))
     if not any(map(len, found)):
         raise DataError(
-            f"No row of {entity} is active at any cut-off. Give a longer {setting('active_within')}."
+            f"No row of {entity} is active at any cut-off. "
+            f"Give a longer {setting('active_within')}."
         )
     return found
 
