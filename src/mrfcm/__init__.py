@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from mrfcm.errors import InputError
 
 if TYPE_CHECKING:
-    from mrfcm.evaluation.cross_validation import evaluate
     from mrfcm.evaluation.leakage import LeakError
     from mrfcm.learning.learn import learn_map
     from mrfcm.learning.problem import Problem
@@ -17,10 +16,9 @@ if TYPE_CHECKING:
     from mrfcm.maps.map import Map
     from mrfcm.maps.ratings import Ratings
     from mrfcm.model.estimators import MapClassifier, MapRegressor
-    from mrfcm.model.fit import fit
-    from mrfcm.model.model import Model
+    from mrfcm.model.fit import evaluate, fit
+    from mrfcm.model.model import Model, load
     from mrfcm.model.stability import bootstrap
-    from mrfcm.model.storage import load
     from mrfcm.tables.database import Database
     from mrfcm.tables.labels import label
 
@@ -39,11 +37,11 @@ _HOMES = {
     "Rcga": "learning.rcga",
     "Supervised": "levels.supervised.learner",
     "bootstrap": "model.stability",
-    "evaluate": "evaluation.cross_validation",
+    "evaluate": "model.fit",
     "fit": "model.fit",
     "label": "tables.labels",
     "learn_map": "learning.learn",
-    "load": "model.storage",
+    "load": "model.model",
 }
 
 __all__ = [

@@ -33,7 +33,7 @@ def vector_kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A part of a kernel that is pasted into its caller, and compiled with the caller's options."""
-    return cast(Function, numba.njit(inline="always")(function))
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

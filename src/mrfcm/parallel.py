@@ -1,11 +1,14 @@
 """Work spread over threads. Kernels release the interpreter lock, so threads use every core."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import lru_cache
 from typing import Any, TypeVar
+
+from mrfcm.progress import progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,6 +35,37 @@ def in_threads(
         pool.shutdown(cancel_futures=True)
 
 
+def in_jobs(
+    work: Callable[[Item], Result], items: Sequence[Item], label: str, jobs: int | None = None
+) -> list[Result]:
+    """Run whole fits side by side, on threads or on the back end of `joblib.parallel_config`.
+
+    The number at once is `jobs`, or else joblib's `n_jobs` if one is set, or else `thread_count`.
+    """
+    from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
+
+    backend, _ = get_active_backend(prefer="threads")
+    return_as = "generator" if backend.supports_return_generator else "list"
+    run = Parallel(
+        jobs or configured_jobs() or thread_count(), prefer="threads", return_as=return_as
+    )
+    results = []
+    with serial_blas, progress(label, len(items)) as report:
+        for each in run(map(delayed(work), items)):
+            results.append(each)
+            report(len(results))
+    return results
+
+
+def configured_jobs() -> int | None:
+    """The `n_jobs` of the `joblib.parallel_config` in force."""
+    from joblib.parallel import get_active_backend
+
+    jobs: int | None = get_active_backend()[1]
+    return jobs
+
+
 class _SerialBlas:
     """While any thread is inside, matrix products stay on the thread that asks for them.
 
@@ -45,7 +79,7 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._inside:
-                self._limits = _libraries().limit(limits=1, user_api="blas")
+                self._limits = _libraries(len(sys.modules)).limit(limits=1, user_api="blas")
             self._inside += 1
 
     def __exit__(self, *error: object) -> None:
@@ -55,8 +89,9 @@ class _SerialBlas:
                 self._limits.restore_original_limits()
 
 
-@cache
-def _libraries() -> Any:
+@lru_cache(maxsize=1)
+def _libraries(modules_loaded: int) -> Any:
+    """Searching for them is slow, so it is done again only after an import."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

@@ -75,7 +75,7 @@ def test_entities_that_share_a_parent_are_inputs_to_each_other_only_in_small_gro
 def test_a_path_through_a_hub_is_left_out_for_its_cost():
     db = database({"b.k": "a", "b.hub": "h", "c.hub": "h"}, {"b": 2000, "c": 2000, "h": 1})
     reasons = {each.route: each.reason for each in find_dimensions(db).left_out}
-    assert reasons["a > b > h > c"] == "too costly, at 4,000,000 walks"
+    assert reasons["a > b > h > c"] == "the join would have 4,000,000 rows"
 
 
 def test_the_papers_dimensions_follow_from_its_five_tables(data):

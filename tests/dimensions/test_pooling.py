@@ -111,7 +111,7 @@ def measure_sql(dimension, measure, timed):
         "highest": f"max(v) {taken}",
         "spread": "stddev_pop(v)",
         "distinct": "count(DISTINCT v)",
-    }[measure.aggregate]
+    }[measure.aggregate.name]
     return f"""
         WITH walks AS ({walks_sql(dimension, measure, timed)}),
         marked AS (SELECT *, v IS NOT NULL AND hit IS NOT NULL AS known FROM walks),

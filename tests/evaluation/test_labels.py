@@ -1,14 +1,15 @@
 import numpy as np
 
 import mrfcm
-from mrfcm.model.problem import Options, prepare
+from mrfcm.model.options import FitOptions
+from mrfcm.model.problem import prepare
 
 random = np.random.default_rng(0)
 X = random.normal(size=200)
 
 
 def check(y):
-    prepare(mrfcm.Database.open({"t": {"x": X, "y": y}}, target="t.y"), "supervised", 0, Options())
+    prepare(mrfcm.Database.open({"t": {"x": X, "y": y}}, target="t.y"), FitOptions())
 
 
 def test_a_wild_label_is_named_with_its_row(caplog):

@@ -6,7 +6,8 @@ import pytest
 
 import mrfcm
 from mrfcm.evaluation.leakage import LeakError
-from mrfcm.model.problem import Options, prepare
+from mrfcm.model.options import FitOptions
+from mrfcm.model.problem import prepare
 
 SIZE = 600
 random = np.random.default_rng(0)
@@ -22,7 +23,7 @@ def check(y=BAD, columns=(), tables=(), schema=(), **options):
     loans = pd.DataFrame({"loan_id": IDS, "x": NOISE, "y": y, **dict(columns)})
     frames = {"loans": loans, **{name: pd.DataFrame(t) for name, t in dict(tables).items()}}
     db = mrfcm.Database.open(frames, {"target": "loans.y", **dict(schema)})
-    return prepare(db, "supervised", 0, Options(**options))
+    return prepare(db, FitOptions(**options))
 
 
 def refused(**case):
@@ -71,7 +72,7 @@ def test_a_leak_in_a_related_table_is_refused_and_both_ways_out_work(name):
         check(columns=columns, tables=tables)
     assert [leak.name for leak in error.value.leaks] == [name]
     for setting in "ignore", "accept":
-        advised = re.search(rf"--{setting} (\S+)", str(error.value))[1]
+        advised = re.search(rf'{setting}=\["(.+?)"', str(error.value))[1]
         assert (
             len(check(columns=columns, tables=tables, schema={setting: [advised]}).examples) == SIZE
         )
@@ -134,7 +135,7 @@ def test_financial_without_its_ignore_line_is_refused(data, cli, tmp_path):
 
 def test_no_public_set_is_refused_with_its_own_schema(data):
     folders = sorted((data / "relational").iterdir())
-    posed = [prepare(mrfcm.Database.open(each), "supervised", 0, Options()) for each in folders]
+    posed = [prepare(mrfcm.Database.open(each), FitOptions()) for each in folders]
     assert len(posed) >= 15
 
 

@@ -6,7 +6,6 @@ import pytest
 import mrfcm
 from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.graph import Graph
-from mrfcm.explain.contributions import parts_of
 
 TASKS = ["binary", "multiclass", "regression"]
 
@@ -99,15 +98,15 @@ def test_the_rows_behind_a_measure_give_its_value(fitted):
     planted, model = fitted("regression", timed=True)
     db, checked = planted.database, set()
     found = model.explain(db, 12)
-    for part in parts_of(model.levels):
+    for part in model.levels.parts:
         values = part.low.pool(collect_bags(Graph.of(db), part.low.dimension, np.array([11])))[:, 0]
         for name, measure, value in zip(part.measure_names, part.low.measures, values, strict=True):
             pool = {"mean": np.average, "sum": np.dot, "lowest": np.dot, "count": np.dot}
-            if measure.aggregate not in pool or measure.times or np.isnan(value):
+            if measure.aggregate.name not in pool or measure.times or np.isnan(value):
                 continue
             rows = found.evidence(part.name, name).to_pandas()
             weights = rows.pop("weight") if "weight" in rows else np.ones(len(rows))
-            if measure.aggregate == "count":
+            if measure.aggregate.name == "count":
                 assert weights.sum() == pytest.approx(value, rel=1e-5), name
             elif measure.field.column in rows and not measure.field.part:
                 cells = rows[measure.field.column]
@@ -116,8 +115,8 @@ def test_the_rows_behind_a_measure_give_its_value(fitted):
                     "sum": cells @ weights,
                     "lowest": cells.max(),
                 }
-                assert expected[measure.aggregate] == pytest.approx(value, rel=1e-5), name
-            checked.add(measure.aggregate)
+                assert expected[measure.aggregate.name] == pytest.approx(value, rel=1e-5), name
+            checked.add(measure.aggregate.name)
     assert {"count", "mean"} <= checked
 
 

@@ -5,8 +5,7 @@ import pytest
 import mrfcm
 from mrfcm.datasets.planted import make_planted
 from mrfcm.levels.examples import Examples
-from mrfcm.model.refits import Refitter
-from mrfcm.model.stability import bootstrap
+from mrfcm.model.stability import Refitter, bootstrap
 
 
 def test_planted_edges_are_stable_and_are_saved(fitted, tmp_path):

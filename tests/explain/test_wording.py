@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mrfcm.dimensions.aggregates import AGGREGATES
 from mrfcm.dimensions.measures import Condition, Measure
 from mrfcm.dimensions.steps import Dimension, Field, Step
 from mrfcm.dimensions.wording import ABOVE, BELOW, MISSING, claim, cut_point, measure_value
@@ -15,29 +16,39 @@ FEES = (Condition(Field("type"), "fee"),)
 @pytest.mark.parametrize(
     ("measure", "cut", "side", "words"),
     [
-        (Measure("lowest", Field("balance")), 300, BELOW, "lowest balance in trans is under 300"),
         (
-            Measure("mean", Field("balance")),
+            Measure(AGGREGATES["lowest"], Field("balance")),
+            300,
+            BELOW,
+            "lowest balance in trans is under 300",
+        ),
+        (
+            Measure(AGGREGATES["mean"], Field("balance")),
             0,
             MISSING,
             "there are no trans rows with a value for balance",
         ),
-        (Measure("count", where=FEES), 0.4, BELOW, "there are no trans rows with type = fee"),
-        (Measure("count"), 2.5, ABOVE, "number of trans rows is at least 3"),
         (
-            Measure("share", where=FEES),
+            Measure(AGGREGATES["count"], where=FEES),
+            0.4,
+            BELOW,
+            "there are no trans rows with type = fee",
+        ),
+        (Measure(AGGREGATES["count"]), 2.5, ABOVE, "number of trans rows is at least 3"),
+        (
+            Measure(AGGREGATES["share"], where=FEES),
             0.25,
             ABOVE,
             "share of trans rows with type = fee is at least 25%",
         ),
         (
-            Measure("highest", Field("date", part="days")),
+            Measure(AGGREGATES["highest"], Field("date", part="days")),
             365,
             BELOW,
             "latest date in trans is before 1971-01-01",
         ),
         (
-            Measure("lowest", Field("date", part="age")),
+            Measure(AGGREGATES["lowest"], Field("date", part="age")),
             30,
             BELOW,
             "days since the latest date in trans is under 30",
@@ -49,7 +60,7 @@ def test_claims_about_a_bag(measure, cut, side, words):
 
 
 def test_a_parents_category_is_said_as_such():
-    measure = Measure("share", where=(Condition(Field("region"), "north"),))
+    measure = Measure(AGGREGATES["share"], where=(Condition(Field("region"), "north"),))
     assert claim(measure, TOWN, 0.5, BELOW) == "region in town is not north"
     assert measure_value(1.0, measure, TOWN) == "yes"
 
@@ -59,5 +70,5 @@ def test_a_cut_point_lies_on_its_terms_slope_and_is_printed_as_it_is(low, width,
     ends = np.array([low, low + width])
     cut = float(cut_point(*ends[:: 1 if rising else -1], np.array(degree), np.array(False)))
     assert low < cut <= low + width
-    printed = claim(Measure("mean", Field("x")), TOWN, cut, BELOW).split()[-1]
+    printed = claim(Measure(AGGREGATES["mean"], Field("x")), TOWN, cut, BELOW).split()[-1]
     assert float(printed.replace(",", "")) == pytest.approx(cut, abs=width * 1e-4)

@@ -1,6 +1,7 @@
 import errno
 import gc
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from mrfcm.dimensions.bags import by_blocks, collect_bags
 from mrfcm.dimensions.candidates import propose
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import find_dimensions
-from mrfcm.dimensions.pieces import Totals, bytes_held
+from mrfcm.dimensions.pieces import MeasureAccumulator
 from mrfcm.dimensions.pooling import Pooler
 from mrfcm.large.shards import Batch, Hooks, Job, run_jobs
 from tests.large import shapes
@@ -33,8 +34,16 @@ def test_many_to_many_and_two_way_links_predict_as_in_memory(ratings):
     assert_same_in_shards(ratings.model, ratings.folder, "1500KB", reasons=2, threshold=0.5)
 
 
-class Gathered(Totals):
-    result = Totals.measures
+class Gathered(MeasureAccumulator):
+    bytes_held = 200  # little, so that a hub's entities stay together
+
+    def __init__(self, families, pieced):
+        super().__init__(families)
+        self.pieced = pieced
+
+    def result(self):
+        self.pieced.append(1)
+        return super().result()
 
 
 @pytest.mark.parametrize(("shape", "memory"), [("flights", "4MB"), ("ratings", "1500KB")])
@@ -51,9 +60,8 @@ def test_every_measure_that_a_learner_may_choose_is_the_same(shape, memory, requ
         )
         fields = [field for family in families for field in family.fields]
         columns = [f"s{at}_{m}" for m in range(sum(map(len, families)))]
-        gathering = lambda families=families: pieced.append(1) or Gathered(families)  # noqa: E731
-        held = bytes_held(families) // 50
-        jobs.append(Job(dimension, fields, columns, 1, Pooler.of(families), gathering, held))
+        pieces = partial(Gathered, families, pieced)
+        jobs.append(Job(dimension, fields, columns, 1, Pooler.of(families), pieces, lambda m, _: m))
     db = mrfcm.Database.open(case.folder, case.model.schema, memory=memory)
     with db.keyed(db.schema, db.layouts) as keyed:
         query, _ = run_jobs(keyed, db.target_table, jobs, Hooks(None, None))

@@ -6,7 +6,8 @@ import mrfcm
 from mrfcm.datasets.planted import make_planted
 from mrfcm.dimensions.graph import Graph
 from mrfcm.large import inference
-from mrfcm.model.problem import Options, prepare
+from mrfcm.model.options import FitOptions
+from mrfcm.model.problem import prepare
 from tests.large import shapes
 
 
@@ -18,7 +19,7 @@ def shop():
 def question(folder, memory, seed=0, schema=None, target="customers.churned", **options):
     db = mrfcm.Database.open(folder, schema, target=target, memory=memory)
     assert not db.is_whole
-    return prepare(db, "supervised", seed, Options(**options))
+    return prepare(db, FitOptions(seed=seed, **options))
 
 
 def drawn(asked):
@@ -43,9 +44,7 @@ def test_sampled_entities_have_their_whole_bags(shape, memory, request):
 def test_keys_cut_offs_and_paths_are_those_of_the_whole_tables(shop, tmp_path, monkeypatch):
     monkeypatch.setattr(inference, "SAMPLE_ROWS", 300)
     folder = shapes.write(tmp_path, shop)
-    whole = prepare(
-        mrfcm.Database.open(folder, target="customers.churned"), "supervised", 0, Options()
-    )
+    whole = prepare(mrfcm.Database.open(folder, target="customers.churned"), FitOptions())
     asked = question(folder, "30MB")
     assert asked.db.schema == whole.db.schema
     assert asked.db.schema.tables["tickets"].time == "date"
@@ -92,7 +91,7 @@ def test_a_giant_entity_is_passed_over(shop, tmp_path, caplog):
     asked = question(folder, "30MB")
     assert giant not in drawn(asked)
     assert "orders" in [each.name for each in asked.paths.kept]
-    assert "passed over" in caplog.text
+    assert "skipped, because" in caplog.text
 
 
 def test_a_hub_that_no_sample_can_hold_is_left_out_by_name(flights, caplog):

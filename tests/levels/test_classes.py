@@ -94,6 +94,6 @@ def test_an_estimator_keeps_sorted_classes_and_rises_towards_the_event(usual, ev
 
 def test_an_estimator_says_when_the_labels_are_among_its_inputs():
     frames = table("no", "yes")
-    with pytest.raises(mrfcm.InputError, match=r"labels passed to fit .* ignore=\['t.y'\]"):
+    with pytest.raises(mrfcm.InputError, match=r't.y gives .* away.* ignore=\["t.y"\]'):
         mrfcm.MapClassifier(frames).fit(frames["t"], HAPPENED)
     assert mrfcm.MapClassifier(frames, ignore=["t.y"]).fit(frames["t"], HAPPENED).model_.event

@@ -9,12 +9,18 @@ from sklearn.metrics import r2_score
 
 import mrfcm
 from mrfcm.datasets import make_planted
-from mrfcm.dimensions.paths import Paths
+from mrfcm.dimensions.paths import Paths, find_dimensions
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.levels.examples import Examples
 from mrfcm.levels.hebbian_unit import MAX_LEVELS, spaced_sample
 from mrfcm.levels.nhl_rcga import PENALTY, NhlRcga, fit_link
-from mrfcm.levels.training import train
+from mrfcm.levels.training import TrainingProblem
+from mrfcm.model.model import Model
+
+
+def train(db, examples, learner, seed, paths=None):
+    problem = TrainingProblem(db, examples, learner, paths or find_dimensions(db), seed)
+    return Model.trained(problem)
 
 
 def fitted(db, learner=None, weights=None, seed=0):

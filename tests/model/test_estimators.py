@@ -272,3 +272,26 @@ def test_a_single_tables_key_is_no_input_and_is_not_asked_for(X):
 def test_a_mistake_is_named(fitted, X, mistake, words):
     with pytest.raises(InputError, match=words):
         mistake(fitted, X)
+
+
+def test_an_estimator_fits_the_model_that_fit_does():
+    planted = make_planted(200, timed=True)
+    X = planted.frames["customers"].drop(columns="churned")
+    db = mrfcm.Database.open(planted.frames, target="customers.churned")
+    settings = {"depth": 0, "time": ["as_of"], "horizon": "30d"}
+    estimator = mrfcm.MapClassifier(db, **settings).fit(X, planted.frames["customers"]["churned"])
+    model = mrfcm.fit(db, **settings)
+    assert estimator.n_features_in_ == X.shape[1]
+    assert list(estimator.feature_names_in_) == list(X)
+    assert (estimator.model_.schema, estimator.model_.profile) == (model.schema, model.profile)
+    assert estimator.decision_function(X) == pytest.approx(model.scores(db)[:, 0])
+
+
+def test_a_learners_own_settings_can_be_searched():
+    learner = mrfcm.NhlRcga(generations=2)
+    estimator = mrfcm.MapRegressor(learner=learner).set_params(learner__steps=3)
+    assert estimator.learner == mrfcm.NhlRcga(generations=2, steps=3)
+    assert (learner.steps, estimator.get_params()["learner__steps"]) == (1, 3)
+    assert mrfcm.MapRegressor().set_params(learner="nhl-rcga", learner__steps=2).learner.steps == 2
+    with pytest.raises(ValueError, match="Did you mean 'learner__steps'"):
+        estimator.set_params(learner__step=3)

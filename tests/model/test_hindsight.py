@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mrfcm
-from mrfcm.model.predict import predict
 
 START = pd.Timestamp("2024-01-01")
 DAYS = 12
@@ -76,7 +75,7 @@ def test_deleting_later_rows_changes_no_prediction_on_generated_schemas(seed, wh
     rows = past[name]["id"].to_numpy()
     np.testing.assert_allclose(model.states(past), model.states(frames, rows), atol=1e-5)
     np.testing.assert_allclose(model.scores(past), model.scores(frames, rows), atol=1e-5)
-    then, now = (predict(model, each, at=day(when))["prediction"] for each in (past, frames))
+    then, now = (model.predict(each, at=day(when))["prediction"] for each in (past, frames))
     np.testing.assert_allclose(then, now.take(rows), atol=1e-5)
 
 

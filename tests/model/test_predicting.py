@@ -1,10 +1,14 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import mrfcm
 from mrfcm.datasets.planted import make_planted
-from mrfcm.model.predict import predict
+
+
+def predict(model, source, **options):
+    return pa.table(model.predict(source, **options))
 
 
 @pytest.fixture(scope="module")

@@ -59,9 +59,8 @@ def explain(
 ) -> None:
     """Split a prediction into its reasons. Without --id, write every entity's to --out."""
     from mrfcm.cells.write import write_table
-    from mrfcm.dimensions.as_of import Dated
-    from mrfcm.explain.contributions import REASONS_EACH, explanation_table
-    from mrfcm.model.storage import load
+    from mrfcm.explain.contributions import REASONS_EACH
+    from mrfcm.model.model import load
 
     if key is None and (out is None or by or rows or as_json):
         raise SettingError("Give --id KEY to explain one entity, or just --out FILE for all.")
@@ -70,7 +69,7 @@ def explain(
     model = load(model_file)
     if key is None:
         count = REASONS_EACH if top is None else top
-        table = explanation_table(model, Dated.of(model, source, at).db, None, count, label)
+        table = model.explain_all(source, reasons=count, label=label, at=at)
     else:
         found = model.explain(source, key, label=label, at=at)
         table = found.by(by, top) if by else found.contributions
@@ -165,7 +164,7 @@ def what_if(
     """Change columns or rows, for one entity or all, and compare the predictions."""
     from mrfcm.cells.write import write_table
     from mrfcm.explain.changes import from_options
-    from mrfcm.model.storage import load
+    from mrfcm.model.model import load
 
     options = {"set": sets, "times": times, "plus": plus, "remove": remove, "add": add}
     changes = from_options(options, where or [])
@@ -240,7 +239,7 @@ def scorecard(
     key: Key = None,
 ) -> None:
     """Write the model as points. With SOURCE and --id, fill in one entity's values."""
-    from mrfcm.model.storage import load
+    from mrfcm.model.model import load
 
     model = load(model_file)
     check_apart(out, source or "", model_file, tables=model.schema.tables)
@@ -255,7 +254,7 @@ def to_map(
     concepts: Annotated[int, typer.Option(min=1, help="How many fine concepts to keep.")] = 12,
 ) -> None:
     """Write a flat map of the leading concepts."""
-    from mrfcm.model.storage import load
+    from mrfcm.model.model import load
 
     model = load(model_file)
     check_apart(out, "", model_file, tables=model.schema.tables)
@@ -280,7 +279,8 @@ def _read_subject(path: Path, sheet: str | None) -> "Model | Map":
     except OSError:
         content = b""  # The map reader says what is wrong with the path.
     if content.lstrip().startswith(b"{"):
-        from mrfcm.model.storage import FORMAT, load
+        from mrfcm.model.model import load
+        from mrfcm.model.storage import FORMAT
 
         if f'"{FORMAT}"'.encode() in content:
             return load(path)

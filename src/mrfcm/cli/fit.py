@@ -5,11 +5,21 @@ from typing import Annotated
 
 import typer
 
-from mrfcm.cli import options as shared
 from mrfcm.cli.model_output import print_evaluation, print_model
-from mrfcm.cli.options import Ignore, MemoryLimit, SchemaFile, Source, Target, open_database
-from mrfcm.cli.output import AsJson, Seed, print_json, print_table
+from mrfcm.cli.options import (
+    SPLITS,
+    Folds,
+    Group,
+    MemoryLimit,
+    SchemaFile,
+    Source,
+    SplitBy,
+    open_database,
+    with_fit_options,
+)
+from mrfcm.cli.output import AsJson, print_json, print_table
 from mrfcm.cli.overwriting import check_apart
+from mrfcm.model.options import FitOptions
 from mrfcm.progress import notes
 
 app = typer.Typer()
@@ -18,73 +28,43 @@ ROWS_SHOWN = 20
 
 
 @app.command(rich_help_panel="Models from tables")
+@with_fit_options
 def fit(
     source: Source,
+    options: FitOptions,
     out: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Save the model here, as JSON.")
     ] = None,
-    target: Target = None,
-    task: shared.TaskName = None,
-    learner: shared.LearnerName = "supervised",
     schema: SchemaFile = None,
-    ignore: Ignore = None,
-    accept: shared.Accept = None,
-    time: shared.Time = None,
-    weights: shared.WeightColumn = None,
-    depth: shared.Depth = None,
-    max_measures: shared.MaxMeasures = None,
-    rising: shared.Rising = None,
-    falling: shared.Falling = None,
-    event: shared.Event = None,
     evaluate: Annotated[
         bool | None,
         typer.Option(
             "--evaluate/--no-evaluate",
             help="Cross-validate and keep the result in the model; by default, on small data.",
-            rich_help_panel=shared.SPLITS,
+            rich_help_panel=SPLITS,
         ),
     ] = None,
-    folds: shared.Folds = 5,
-    split: shared.SplitBy = None,
-    group: shared.Group = None,
-    horizon: shared.Horizon = None,
+    folds: Folds = 5,
+    split: SplitBy = None,
+    group: Group = None,
     bootstrap: Annotated[
         int,
         typer.Option(
             min=0,
             metavar="N",
             help="Refit N times, for intervals on the weights.",
-            rich_help_panel=shared.SPLITS,
+            rich_help_panel=SPLITS,
         ),
     ] = 0,
-    seed: Seed = 0,
-    memory: MemoryLimit = None,
 ) -> None:
     """Learn a two-level map from related tables, evaluate it and save it."""
-    from mrfcm.model import fit as fitting
+    from mrfcm.evaluation.splits import Splitting
+    from mrfcm.model.fit import fit_with
 
     if out is not None:
         check_apart(out, source, schema)
-    model = fitting.fit(
-        open_database(source, target, schema, ignore, memory),
-        learner=learner,
-        seed=seed,
-        weights=weights,
-        task=task,
-        accept=accept or (),
-        time=time or (),
-        horizon=horizon,
-        depth=depth,
-        max_measures=max_measures,
-        rising=rising or (),
-        falling=falling or (),
-        event=event,
-        evaluate=evaluate,
-        folds=folds,
-        split=split,
-        group=group,
-        bootstrap=bootstrap,
-    )
+    db = open_database(source, options.target, schema, options.ignore, options.memory)
+    model = fit_with(db, options, Splitting(split, folds, group), evaluate, bootstrap)
     if out is not None:
         model.save(out)
     print_model(model)
@@ -94,50 +74,22 @@ def fit(
 
 
 @app.command(rich_help_panel="Models from tables")
+@with_fit_options
 def evaluate(
     source: Source,
-    target: Target = None,
-    task: shared.TaskName = None,
-    learner: shared.LearnerName = "supervised",
+    options: FitOptions,
     schema: SchemaFile = None,
-    ignore: Ignore = None,
-    accept: shared.Accept = None,
-    time: shared.Time = None,
-    weights: shared.WeightColumn = None,
-    depth: shared.Depth = None,
-    max_measures: shared.MaxMeasures = None,
-    rising: shared.Rising = None,
-    falling: shared.Falling = None,
-    event: shared.Event = None,
-    folds: shared.Folds = 10,
-    split: shared.SplitBy = None,
-    group: shared.Group = None,
-    horizon: shared.Horizon = None,
-    seed: Seed = 0,
-    memory: MemoryLimit = None,
+    folds: Folds = 10,
+    split: SplitBy = None,
+    group: Group = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a learner on held-out entities, beside simple baselines."""
-    from mrfcm.evaluation import cross_validation
+    from mrfcm.evaluation.splits import Splitting
+    from mrfcm.model.fit import evaluate_with
 
-    evaluation = cross_validation.evaluate(
-        open_database(source, target, schema, ignore, memory),
-        learner=learner,
-        seed=seed,
-        weights=weights,
-        task=task,
-        accept=accept or (),
-        time=time or (),
-        horizon=horizon,
-        depth=depth,
-        max_measures=max_measures,
-        rising=rising or (),
-        falling=falling or (),
-        event=event,
-        folds=folds,
-        split=split,
-        group=group,
-    )
+    db = open_database(source, options.target, schema, options.ignore, options.memory)
+    evaluation = evaluate_with(db, options, Splitting(split, folds, group))
     if as_json:
         print_json(evaluation.to_dict())
     else:
@@ -170,13 +122,13 @@ def predict(
 ) -> None:
     """Score entities with a saved model. Without --out, show the first few."""
     from mrfcm.cells.write import write_parts
-    from mrfcm.model import predict as predicting
-    from mrfcm.model.storage import load
+    from mrfcm.model.model import load
+    from mrfcm.model.predict import predictions
 
     if out is not None:
         check_apart(out, source, model)
     options = at, unlabelled, threshold, reasons, memory
-    with predicting.predictions(load(model), source, *options) as parts:
+    with predictions(load(model), source, *options) as parts:
         if out is not None:
             notes.info(f"Wrote {write_parts(parts, out):,} predictions to {out}.")
             return

@@ -17,7 +17,6 @@ BAR_WIDTH = 16
 
 def print_model(model: "Model") -> None:
     """Print the high-level map, the leading measures, and what the model does without."""
-    from mrfcm.explain.contributions import has_terms
     from mrfcm.levels.learners import name_of
 
     typer.echo(
@@ -28,7 +27,7 @@ def print_model(model: "Model") -> None:
         typer.echo("No input helps to predict the target, so every entity gets the same score.\n")
     else:
         _print_map(model)
-        if has_terms(model.levels):
+        if model.levels.is_additive:
             _print_measures(model)
     if figures := model.levels.figures:
         typer.echo(_fit_figures(dict(figures)))

@@ -1,40 +1,70 @@
 """The arguments and options that commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from mrfcm.errors import SettingError
+from mrfcm.model.options import FitOptions, Option
 
 if TYPE_CHECKING:
+    from mrfcm.memory import MemoryLike
     from mrfcm.tables.database import Database
 
 SOURCE_HELP = "A folder of tables, a workbook, a SQLite or DuckDB file, or a server's URL."
 
+FIT_SETTINGS = {each.name: each for each in fields(FitOptions)}
+
+
+def _fit_option(name: str) -> Any:
+    about: Option = FIT_SETTINGS[name].metadata["option"]
+    return _option(f"--{name.replace('_', '-')}", about.metavar, about.panel, about.help)
+
+
+def _parameter(name: str) -> Parameter:
+    about = FIT_SETTINGS[name]
+    kind = about.metadata["option"].kind | None
+    annotation = Annotated[kind, _fit_option(name)]  # type: ignore[valid-type]
+    default = None if about.default == () else about.default
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _option(name: str, metavar: str, panel: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+def with_fit_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer every setting of a fit in place of a command's parameter `options`."""
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        own = {name: value for name, value in given.items() if name not in FIT_SETTINGS}
+        command(options=FitOptions.among(given), **own)
+
+    kind = Parameter.KEYWORD_ONLY
+    listed = [p.replace(kind=kind) for p in signature(command).parameters.values()]
+    at = [each.name for each in listed].index("options")
+    listed[at : at + 1] = map(_parameter, FIT_SETTINGS)
+    vars(run)["__signature__"] = Signature(listed)
+    run.__annotations__ = {each.name: each.annotation for each in listed}
+    return run
+
+
+Target = Annotated[str | None, _fit_option("target")]
+Ignore = Annotated[list[str] | None, _fit_option("ignore")]
+MemoryLimit = Annotated[str | None, _fit_option("memory")]
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP, show_default=False)]
-Target = Annotated[
-    str | None, typer.Option("--target", metavar="TABLE.COLUMN", help="The column to predict.")
-]
 SchemaFile = Annotated[
     Path | None,
     typer.Option("--schema", metavar="FILE", help="A schema to use in place of the folder's own."),
 ]
-Ignore = Annotated[
-    list[str] | None,
-    typer.Option("--ignore", metavar="TABLE[.COLUMN]", help="Leave this out. May be repeated."),
-]
-MemoryLimit = Annotated[
-    str | None,
-    typer.Option(
-        "--memory",
-        metavar="SIZE",
-        help="Stay within this, such as 4GB. By default, half of the machine's memory.",
-    ),
-]
 
-INPUTS, CONTROL, SPLITS = "Inputs", "Control", "Evaluation"
+SPLITS = "Evaluation"
 
 PANEL = "Flat maps"
 _INFERENCE = "Inference (by default, as saved with the map)"
@@ -95,59 +125,14 @@ def open_database(
     source: str,
     target: str | None = None,
     schema: Path | None = None,
-    ignore: list[str] | None = None,
-    memory: str | None = None,
+    ignore: Sequence[str] | None = None,
+    memory: "MemoryLike" = None,
 ) -> "Database":
     from mrfcm.tables.database import Database
 
     return Database.open(source, schema, target=target, ignore=ignore or (), memory=memory)
 
 
-def _option(name: str, metavar: str, panel: str, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel)
-
-
-LearnerName = Annotated[
-    str, typer.Option("--learner", metavar="NAME", help="supervised, or the paper's nhl-rcga.")
-]
-TaskName = Annotated[
-    str | None,
-    typer.Option("--task", metavar="NAME", help="binary, multiclass or regression; else inferred."),
-]
-Accept = Annotated[
-    list[str] | None,
-    _option("--accept", "TABLE.COLUMN", INPUTS, "Keep this although it gives the target away."),
-]
-Time = Annotated[
-    list[str] | None,
-    _option(
-        "--time",
-        "TABLE.COLUMN",
-        INPUTS,
-        "When a table's rows became known; for the target table, the cut-off. Or TABLE.none.",
-    ),
-]
-WeightColumn = Annotated[
-    str | None, _option("--weights", "COLUMN", INPUTS, "The column with each entity's weight.")
-]
-Depth = Annotated[
-    int | None, _option("--depth", "N", INPUTS, "How many steps down a path may take.")
-]
-MaxMeasures = Annotated[
-    int | None, _option("--max-measures", "N", CONTROL, "Use at most this many measures.")
-]
-Event = Annotated[
-    str | None,
-    _option("--event", "CLASS", CONTROL, "Of two classes, the one that the score is for."),
-]
-Rising = Annotated[
-    list[str] | None,
-    _option("--rising", "TABLE.COLUMN", CONTROL, "More of this may only raise the score."),
-]
-Falling = Annotated[
-    list[str] | None,
-    _option("--falling", "TABLE.COLUMN", CONTROL, "More of this may only lower the score."),
-]
 Folds = Annotated[int, _option("--folds", "N", SPLITS, "How many folds, or periods of time.")]
 SplitBy = Annotated[
     str | None,
@@ -160,9 +145,6 @@ SplitBy = Annotated[
 ]
 Group = Annotated[
     str | None, _option("--group", "COLUMN", SPLITS, "Keep rows that share this in one fold.")
-]
-Horizon = Annotated[
-    str | None, _option("--horizon", "SPAN", SPLITS, "How long an outcome takes, such as 90d.")
 ]
 
 

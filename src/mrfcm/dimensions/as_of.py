@@ -9,8 +9,7 @@ from msgspec import structs
 
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.steps import Dimension
-from mrfcm.errors import SettingError
-from mrfcm.model.model import Model
+from mrfcm.errors import SettingError, setting
 from mrfcm.progress import notes
 from mrfcm.tables.database import Database
 from mrfcm.tables.durations import read_moment
@@ -36,14 +35,14 @@ class AsOf:
 
     @classmethod
     def of(cls, schema: Schema, at: object) -> "AsOf":
-        name = max((n for n in schema.tables if (schema.target or "").startswith(f"{n}.")), key=len)
+        name = schema.target_ref.table
         table = schema.tables[name]
         if table.time_column is None:
             raise SettingError(
                 f"This model cannot predict as of a date: {name} had no time when it was fitted. "
-                "Fit it with --time COLUMN."
+                f"Fit it with {setting('time', 'COLUMN')}."
             )
-        moment = read_moment(at, table.format_of(table.time_column), "--at")
+        moment = read_moment(at, table.format_of(table.time_column), setting("at"))
         others = {each: section for each, section in schema.tables.items() if each != name}
         keys = (key for section in others.values() for key in section.foreign_keys or ())
         has_children = any(as_names(key.to)[0].startswith(f"{name}.") for key in keys)
@@ -51,18 +50,20 @@ class AsOf:
         return cls(name, moment, subject, schema if subject is None else Schema(tables=others))
 
 
-def open_as_of(model: Model, source: Any, at: object) -> Database:
+def open_as_of(
+    schema: Schema, dimensions: Sequence[Dimension], source: Any, at: object
+) -> Database:
     """Open a source with `at` as every entity's cut-off."""
-    as_of = AsOf.of(model.schema, at)
+    as_of = AsOf.of(schema, at)
     db, moment = Database.open(source, as_of.needs), as_of.moment
     if as_of.subject is None:
-        return with_cutoff(model.dimensions, moment, db)
+        return with_cutoff(dimensions, moment, db)
     parent, _ = parent_of(as_of.subject, {each: db.column_names(each) for each in db.frames})
     subjects = np.flatnonzero(existing(db, parent, moment))
     if later := db.tables[parent].size - len(subjects):
         notes.warning(f"Rows of {parent} that are dated after {at} are left out: {later:,}.")
-    tables = {as_of.table: model.schema.tables[as_of.table]}
-    question = structs.replace(model.schema, tables=tables)
+    tables = {as_of.table: schema.tables[as_of.table]}
+    question = structs.replace(schema, tables=tables)
     return with_questions(db, question, subjects, np.full(len(subjects), moment))
 
 
@@ -81,15 +82,17 @@ def with_cutoff(dimensions: Sequence[Dimension], moment: float, db: Database) ->
 
 @dataclass(frozen=True, eq=False)
 class Dated:
-    model: Model
+    dimensions: Sequence[Dimension]
     db: Database
     as_of: AsOf | None
 
     @classmethod
-    def of(cls, model: Model, source: Any, at: object) -> "Dated":
+    def of(
+        cls, schema: Schema, dimensions: Sequence[Dimension], source: Any, at: object
+    ) -> "Dated":
         if at is None:
-            return cls(model, model.open(source), None)
-        return cls(model, open_as_of(model, source, at), AsOf.of(model.schema, at))
+            return cls(dimensions, Database.open(source, schema), None)
+        return cls(dimensions, open_as_of(schema, dimensions, source, at), AsOf.of(schema, at))
 
     def key(self, key: object) -> object:
         """A table of cut-offs is keyed by subject and date, and the date need not be said twice."""
@@ -105,4 +108,4 @@ class Dated:
         """Edited tables, as of the same date. A table of cut-offs carries it by itself."""
         if self.as_of is None or self.as_of.subject is not None:
             return changed
-        return with_cutoff(self.model.dimensions, self.as_of.moment, changed)
+        return with_cutoff(self.dimensions, self.as_of.moment, changed)

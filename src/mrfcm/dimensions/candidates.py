@@ -16,7 +16,7 @@ from mrfcm.dimensions.fields import (
     near_fields,
 )
 from mrfcm.dimensions.graph import UNDATED
-from mrfcm.dimensions.measures import Aggregate, Facet, Family
+from mrfcm.dimensions.measures import Facet, Family
 from mrfcm.dimensions.pooling import Pooler
 from mrfcm.dimensions.steps import Field, depth_of
 from mrfcm.dimensions.vocabulary import Vocabulary
@@ -41,8 +41,8 @@ HALF_LIVES = (1 / 16, 1 / 4)
 # The cut-offs must span a year to tell a trend from a season, and two to tell a season from a date.
 MIN_DAYS = {"days": 365, "month": 2 * 365}
 
-TALLIES: tuple[Aggregate, ...] = ("count", "share")
-LEVELS: tuple[Aggregate, ...] = ("mean", "lowest", "highest")
+TALLIES: tuple[str, ...] = ("count", "share")
+LEVELS: tuple[str, ...] = ("mean", "lowest", "highest")
 
 
 def propose(pooler: Pooler) -> list[Family]:
@@ -158,20 +158,18 @@ def _levels_each(vocabulary: Vocabulary, fields: Sequence[Field]) -> int:
     return max(FEW_LEVELS, MAX_LEVELS // max(many, 1))
 
 
-def _total(vocabulary: Vocabulary, field: Field) -> tuple[Aggregate, ...]:
+def _total(vocabulary: Vocabulary, field: Field) -> tuple[str, ...]:
     return ("sum",) if vocabulary.adds_up(field) else ()
 
 
-def _summary(
-    field: Field, aggregates: tuple[Aggregate, ...], half_life: float | None = None
-) -> Family:
+def _summary(field: Field, aggregates: tuple[str, ...], half_life: float | None = None) -> Family:
     return Family(aggregates, (0,) * len(aggregates), field=field, half_life=half_life)
 
 
 def _by_cell(
     vocabulary: Vocabulary,
     facets: tuple[Facet, ...],
-    aggregates: tuple[Aggregate, ...],
+    aggregates: tuple[str, ...],
     most: int,
     field: Field | None = None,
     half_life: float | None = None,

@@ -5,18 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 from msgspec import Struct, structs
 
 from mrfcm.arrays import Ints
+from mrfcm.dimensions.aggregates import AGGREGATES, CODES, Aggregate
 from mrfcm.dimensions.steps import Field
-
-Aggregate = Literal[
-    "count", "share", "filled", "sum", "mean", "lowest", "highest", "spread", "distinct"
-]
-_AGGREGATE_CODES = {name: code for code, name in enumerate(get_args(Aggregate))}
 
 
 class Facet(Struct, frozen=True, omit_defaults=True, cache_hash=True, dict=True):
@@ -65,7 +61,7 @@ class Measure:
 class Family(Struct, frozen=True, omit_defaults=True, dict=True):
     """Measure m is `aggregates[m]` of the rows in `cells[m]`: one part of each facet."""
 
-    aggregates: tuple[Aggregate, ...]
+    aggregates: tuple[str, ...]  # names in the table of aggregates
     cells: tuple[int, ...]
     facets: tuple[Facet, ...] = ()
     field: Field | None = None
@@ -73,8 +69,16 @@ class Family(Struct, frozen=True, omit_defaults=True, dict=True):
     half_life: float | None = None
     precise: bool = False  # whether single precision would blur or overflow its values
 
+    def __post_init__(self) -> None:
+        if unknown := set(self.aggregates) - AGGREGATES.keys():
+            raise ValueError(f"there is no aggregate {unknown.pop()!r}")
+
     def __len__(self) -> int:
         return len(self.cells)
+
+    @property
+    def takes_categories(self) -> bool:
+        return bool(self.aggregates) and AGGREGATES[self.aggregates[0]].takes == "categories"
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:
@@ -88,20 +92,29 @@ class Family(Struct, frozen=True, omit_defaults=True, dict=True):
         slot_of_cell = np.zeros(math.prod(facet.width for facet in self.facets), np.int32)
         wanted = list(dict.fromkeys(self.cells))
         slot_of_cell[wanted] = np.arange(len(wanted)) + bool(self.facets)
-        aggregates = np.array([_AGGREGATE_CODES[name] for name in self.aggregates])
+        aggregates = np.array([CODES[name] for name in self.aggregates])
         return slot_of_cell, slot_of_cell[list(self.cells)], aggregates
+
+    @property
+    def slot_count(self) -> int:
+        return min(len(self), len(self.layout[0])) + bool(self.facets)
 
     def measure(self, m: int) -> Measure:
         cell, where = self.cells[m], []
-        for facet in reversed(self.facets if self.aggregates[m] != "filled" else ()):
+        for facet in reversed(self.facets):
             cell, part = divmod(cell, facet.width)
             if facet.levels:
                 where.append(Condition(facet.field, facet.levels[part]))
             else:
                 bounds = (None, *facet.edges, None)
                 where.append(Condition(facet.field, None, bounds[part], bounds[part + 1]))
-        field = self.field or (None if where or not self.facets else self.facets[0].field)
-        return Measure(self.aggregates[m], field, tuple(where[::-1]), self.half_life, self.times)
+        return Measure(
+            AGGREGATES[self.aggregates[m]],
+            self.field,
+            tuple(where[::-1]),
+            self.half_life,
+            self.times,
+        )
 
 
 def measure_type(families: Iterable[Family]) -> type[np.floating[Any]]:

@@ -199,7 +199,7 @@ class _Search:
         if walks == 0:
             return "no row is reached"
         if walks > (MAX_WALKS if self.named else _budget(self.graph, further.steps)):
-            return f"too costly, at {walks:,.0f} walks"
+            return f"the join would have {walks:,.0f} rows"
         if step.down or (not reach.has_descended and self.graph.tables[step.table].columns):
             self.kept.append(further.steps)
         if further.owners is not None and further.has_descended and not self.named:

@@ -13,11 +13,7 @@ from mrfcm.tables.names import words
 # Where a measure lies against a cut point.
 BELOW, ABOVE, MISSING = 0, 1, 2
 
-_AGGREGATES = {"mean": "average", "sum": "total", "spread": "spread of"}
-_NEVER_MISSING = ("count", "distinct", "sum")
 _KEY_WORDS = ("id", "key", "code", "no")
-_DATED = {"lowest": "earliest", "highest": "latest"}
-_AGED = {"lowest": "latest", "highest": "earliest"}
 
 
 def field_name(field: Field, dimension: Dimension) -> str:
@@ -83,14 +79,13 @@ def in_units(value: float, field: Field | None, digits: int = 3) -> str:
 
 def unit_of(measure: Measure, dimension: Dimension | None = None) -> str:
     """One of "number", "count", "share", "date" (days since 1970) and "yes/no" (1 and 0)."""
-    if dimension and dimension.single and measure.aggregate == "share" and measure.where:
-        return "yes/no"
-    if measure.aggregate in ("share", "filled"):
-        return "share"
-    if measure.aggregate in ("count", "distinct"):
-        return "number" if measure.half_life else "count"
-    dated = measure.field is not None and measure.field.part == "days"
-    return "date" if dated and measure.aggregate != "spread" else "number"
+    unit = measure.aggregate.unit
+    if unit == "share":
+        return "yes/no" if dimension and dimension.single and measure.where else "share"
+    if unit == "count" and not measure.half_life:
+        return "count"
+    is_date = unit == "field" and measure.field is not None and measure.field.part == "days"
+    return "date" if is_date else "number"
 
 
 def measure_value(
@@ -129,17 +124,18 @@ def measure_name(measure: Measure, dimension: Dimension) -> str:
     what = " \N{MULTIPLICATION SIGN} ".join(
         field_name(field, dimension) for field in (measure.field, measure.times) if field
     )
-    if dimension.single and measure.aggregate != "count":
+    if dimension.single and (where or what):
         return _placed(where or what, dimension)
-    rows = _rows(dimension, measure.half_life)
-    if measure.aggregate == "filled":
-        name = f"share of {rows} that have {what}"
-    elif measure.aggregate in ("count", "share"):
-        name = f"{'number' if measure.aggregate == 'count' else 'share'} of {rows}"
-    else:
-        plain = measure.half_life is None and not where
-        name = f"{_pooled(measure, what)} in {dimension.name if plain else rows}"
-    name += f" with {where}" if where else ""
+    rows, aggregate = _rows(dimension, measure.half_life), measure.aggregate
+    phrase, part = aggregate.phrase, measure.field.part if measure.field else ""
+    if part == "age" and aggregate.age_phrase:
+        phrase, what = aggregate.age_phrase, what.replace("days since ", "", 1)
+    elif part == "days" and aggregate.date_phrase:
+        phrase = aggregate.date_phrase
+    elif measure.half_life == 0 and aggregate.name == "mean":
+        phrase = "{field} in {bag}"
+    bag = dimension.name if measure.half_life is None and not where else rows
+    name = phrase.format(field=what, rows=rows, bag=bag) + (f" with {where}" if where else "")
     return f"{name} (half-life {number(measure.half_life)} days)" if measure.half_life else name
 
 
@@ -157,18 +153,6 @@ def no_rows(dimension: Dimension) -> str:
 
 def _placed(name: str, dimension: Dimension) -> str:
     return f"{name} in {dimension.name}" if dimension.steps else name
-
-
-def _pooled(measure: Measure, what: str) -> str:
-    aggregate, part = measure.aggregate, measure.field.part if measure.field else ""
-    if aggregate == "distinct":
-        return f"number of different {what} values"
-    if part == "age" and aggregate in _AGED:
-        return what.replace("days since ", f"days since the {_AGED[aggregate]} ", 1)
-    if measure.half_life == 0 and aggregate == "mean":
-        return what
-    names = _AGGREGATES | _DATED if part == "days" else _AGGREGATES
-    return f"{names.get(aggregate, aggregate)} {what}"
 
 
 def cut_point(zeros: Floats, ones: Floats, degrees: Floats, shares: Bools) -> Floats:
@@ -195,12 +179,12 @@ def claim(measure: Measure, dimension: Dimension, cut: float, side: int) -> str:
         if side != MISSING and not np.isnan(cut):
             return f"{name} is {'' if side == ABOVE else 'not '}{measure.where[0].level}"
     if side == MISSING or np.isnan(cut):
-        if dimension.single or measure.half_life == 0 or measure.aggregate in _NEVER_MISSING:
+        if dimension.single or measure.half_life == 0 or measure.aggregate.if_empty == 0:
             return f"{name} is {'missing' if side == MISSING else 'known'}"
         return f"there are {'no ' if side == MISSING else ''}{_rows_needed(measure, dimension)}"
     if unit in ("count", "date"):
         cut = np.ceil(cut)
-    if unit == "count" and measure.aggregate == "count" and cut == 1:
+    if unit == "count" and measure.aggregate.takes == "rows" and cut == 1:
         return name.replace("number of", "there are" if side == ABOVE else "there are no", 1)
     sides = ("before", "on or after") if unit == "date" else ("under", "at least")
     return f"{name} is {sides[side]} {measure_value(cut, measure, digits=12)}"
@@ -208,9 +192,9 @@ def claim(measure: Measure, dimension: Dimension, cut: float, side: int) -> str:
 
 def _rows_needed(measure: Measure, dimension: Dimension) -> str:
     """The rows without which a measure is missing."""
-    if measure.aggregate == "filled":
+    if measure.aggregate.unit == "share" and not measure.where:
         return _rows(dimension)
-    is_share = measure.aggregate == "share"
+    is_share = measure.aggregate.unit == "share"
     fields = measure.fields if is_share else filter(None, (measure.field, measure.times))
     needs = [] if is_share else [condition_text(each, dimension) for each in measure.where]
     needs += (f"a value for {field_name(each, dimension)}" for each in fields)

@@ -9,12 +9,11 @@ from msgspec import Struct
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import Bags, Slices, collect_bags
-from mrfcm.dimensions.fields import Rows, list_fields
+from mrfcm.dimensions.fields import Rows
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.steps import Dimension, Field
 from mrfcm.dimensions.wording import number, source_column
 from mrfcm.levels.levels import LowLevelMap
-from mrfcm.levels.term_map import TermMap
 from mrfcm.tables.encoded import Categories
 
 # Bags under a parent that more entities share than this say little of any one, and can be vast.
@@ -122,7 +121,7 @@ def profile(graph: Graph, lows: Sequence[LowLevelMap], entities: Ints) -> Profil
     spreads: list[Distribution] = []
     columns: set[tuple[str, str]] = set()
     for at, low in enumerate(lows):
-        dimension, fields = low.dimension, _used_fields(graph, low)
+        dimension, fields = low.dimension, _used_fields(low)
         columns |= {(dimension.table_at(f.via), f.column) for f in fields}
         if is_near(graph, dimension):
             last = LastRows(graph, dimension, sample)
@@ -156,13 +155,9 @@ def drift_notes(
     return _cut(unseen, "columns have unseen categories") + _cut([*shifts.values()], "have shifted")
 
 
-def _used_fields(graph: Graph, low: LowLevelMap) -> list[Field]:
+def _used_fields(low: LowLevelMap) -> list[Field]:
     """Dates are left out: they move on by their nature."""
-    if isinstance(low, TermMap):
-        fields = [field for family in low.families for field in family.fields]
-    else:
-        fields = list_fields(graph, low.dimension)
-    return [field for field in dict.fromkeys(fields) if field.column and not field.part]
+    return [field for field in low.fields if field.column and not field.part]
 
 
 def _codes_in_use(cells: Categories, rows: Ints | None) -> Ints:

@@ -1,5 +1,6 @@
 """Inputs that give the target away, and labels so far from the rest that they decide the fit."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from mrfcm.dimensions.fields import list_fields
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.steps import Dimension, Field
 from mrfcm.dimensions.wording import source_column
-from mrfcm.errors import DataError
+from mrfcm.errors import DataError, setting
 from mrfcm.evaluation.drift import is_near, spread_sample
 from mrfcm.evaluation.univariate import (
     MAX_KINDS,
@@ -184,14 +185,9 @@ def _refusal(leaks: Sequence[Leak], target: str) -> str:
     )
 
 
-def _ways(setting: str, names: Sequence[str]) -> str:
-    import shlex
-
-    import msgspec
-
-    options = " ".join(f"--{setting} {shlex.quote(name)}" for name in names)
-    line = f"{setting} = {msgspec.json.encode(names).decode()}"
-    return f"give {options} (or put {line} at the top of schema.toml)"
+def _ways(name: str, columns: list[str]) -> str:
+    line = f"{name} = {json.dumps(columns, ensure_ascii=False)}"
+    return f"give {setting(name, columns)} (or put {line} at the top of schema.toml)"
 
 
 def note_wild_labels(db: Database, examples: Examples) -> None:

@@ -17,8 +17,6 @@ from mrfcm.levels.losses import to_probabilities
 Figures = dict[str, Floats]
 Scorer = Callable[[Floats], Figures]
 
-HEADLINES = {"binary": ("roc_auc", "accuracy"), "multiclass": ("accuracy",)}
-HEADLINES |= {"regression": ("r2", "rmse")}
 MIN_PROBABILITY = 1e-15
 
 MIN_RESAMPLES, MAX_RESAMPLES = 200, 1_000

@@ -1,9 +1,10 @@
-"""The result of an evaluation, as a model stores it."""
+"""The results of an evaluation and of a bootstrap, as a model stores them."""
 
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+import pandas as pd
+from msgspec import Struct, structs
 
 from mrfcm.tables.encoded import Task
 
@@ -124,3 +125,37 @@ class Evaluation(Struct, frozen=True):
             f"<Evaluation of {self.target}: {METRIC_TITLES[self.headline]} {main.value:.3f} "
             f"({main.low:.3f} to {main.high:.3f}) on {self.scored:,} held-out entities{others}>"
         )
+
+
+class Interval(Struct, frozen=True):
+    """The weight from a concept to another, and how it varied among the refits."""
+
+    source: str
+    target: str
+    weight: float
+    low: float
+    high: float
+    same_sign: float  # the share of refits in which it had the sign of `weight`
+
+    @property
+    def stable(self) -> bool:
+        """Whether the whole interval lies on the weight's side of zero."""
+        return self.low > 0 if self.weight > 0 else self.high < 0
+
+
+class Stability(Struct, frozen=True):
+    rounds: int
+    level: float  # the share of refits that an interval holds
+    edges: tuple[Interval, ...]  # of the high-level map, by its concepts' names
+    concepts: tuple[Interval, ...]  # from the leading fine concepts to the target, in points
+
+    def table(self) -> "pd.DataFrame":
+        """A row for each edge and then each concept."""
+        import pandas as pd
+
+        rows = [
+            (kind, *structs.astuple(each), each.stable)
+            for kind, intervals in (("edge", self.edges), ("concept", self.concepts))
+            for each in intervals
+        ]
+        return pd.DataFrame(rows, columns=["kind", *Interval.__struct_fields__, "stable"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mrfcm.arrays import Bools, Floats, Ints
-from mrfcm.errors import DataError, SettingError, UnknownNameError
+from mrfcm.errors import DataError, SettingError, UnknownNameError, setting
 from mrfcm.evaluation.groups import Subjects, missing_as_singletons, repeated_subjects
 from mrfcm.evaluation.results import SplitKind
 from mrfcm.levels.examples import MIN_LABELLED_ENTITIES, Examples
@@ -198,7 +198,7 @@ class Splitting:
         if not any(can_learn(examples, split.train) for split in plan.splits):
             raise TooFewError(
                 f"No fold of this split ({plan.method}) leaves enough to learn from. "
-                "Label more entities, or choose another --split."
+                f"Label more entities, or choose another {setting('split')}."
             )
         return replace(plan, cautions=(*plan.cautions, *_on_repeats(repeated, plan.kind)))
 
@@ -208,8 +208,10 @@ def _on_repeats(repeated: Subjects | None, kind: SplitKind) -> list[str]:
         return []
     fact = f"The label is nearly the same for all rows of one {repeated.column}"
     if kind == "group":
-        return [f"{fact}, so the score is for new ones. --split random scores known ones."]
-    return [f"{fact}, and this split lets the model recognise them. --split group scores new ones."]
+        other = setting("split", "random")
+        return [f"{fact}, so the score is for new ones. {other} scores known ones."]
+    other = setting("split", "group")
+    return [f"{fact}, and this split lets the model recognise them. {other} scores new ones."]
 
 
 def _fewer_folds(examples: Examples, groups: Ints, folds: int) -> int:
@@ -267,8 +269,8 @@ def _time_plan(db: Database, examples: Examples, times: Floats | None, folds: in
     name = db.target_table
     if times is None:
         raise SettingError(
-            f"Table {name!r} has no time to split by. Give --time COLUMN, or set time under "
-            f"[tables.{name}] in schema.toml."
+            f"Table {name!r} has no time to split by. Give {setting('time', 'COLUMN')}, or set "
+            f"time under [tables.{name}] in schema.toml."
         )
     times = times[examples.entities]
     gap = Span.of(db.schema.horizon, "horizon") if db.schema.horizon else None
@@ -278,7 +280,7 @@ def _time_plan(db: Database, examples: Examples, times: Floats | None, folds: in
     if gap is None:
         cautions.append(
             "No horizon is set, so each outcome is taken as known at once. If outcomes take time "
-            "to show, give --horizon, such as 90d."
+            f"to show, give {setting('horizon', '90d')} or the like."
         )
     if skipped := len(every) - len(made):
         cautions.append(f"Early periods with too little before them are not scored: {skipped}.")
@@ -317,7 +319,8 @@ def _shared_keys(db: Database) -> list[Link]:
 def _only_shared_key(db: Database) -> Link:
     links = _shared_keys(db)
     if len(links) != 1:
-        choices = " or ".join(f"--group {link.columns[0]}" for link in links) or "--group COLUMN"
+        columns = [link.columns[0] for link in links] or ["COLUMN"]
+        choices = " or ".join(setting("group", column) for column in columns)
         raise SettingError(f"Which rows of {db.target_table} belong together? Give {choices}.")
     return links[0]
 

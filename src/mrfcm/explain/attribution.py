@@ -35,12 +35,12 @@ def output_for(levels: Levels, label: Label | None = None) -> Output:
     if link.task == "regression":
         if label is not None:
             raise SettingError(f"This model predicts a number, so it has no class {label!r}.")
-        return Output(0, None, names[0])
+        return Output(0, None, link.loss.meaning.format(names[0]))
     at = len(link.classes) - 1 if label is None else position_of(link.classes, label)
     if link.task == "multiclass":
-        return Output(at, link.classes[at], f"score of {names[at]}")
+        return Output(at, link.classes[at], link.loss.meaning.format(names[at]))
     target = names[0].rpartition(f" = {link.classes[1]}")[0]
-    meaning = f"log-odds of {target} = {link.classes[at]}"
+    meaning = link.loss.meaning.format(f"{target} = {link.classes[at]}")
     return Output(0, link.classes[at], meaning, 1.0 if at else -1.0)
 
 

@@ -1,7 +1,6 @@
 """How the score responds to one measure, over the values that the training entities had."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,12 +9,9 @@ from mrfcm.dimensions.measures import measure_type
 from mrfcm.dimensions.wording import measure_value, unit_of
 from mrfcm.errors import check_count
 from mrfcm.explain.attribution import Output, output_for
-from mrfcm.explain.contributions import Part, has_terms, parts_of
+from mrfcm.levels.contributions import DimensionContributions
 from mrfcm.levels.levels import Levels
 from mrfcm.levels.losses import Label
-
-if TYPE_CHECKING:
-    from mrfcm.model.model import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,31 +36,30 @@ class Curve:
     missing: float  # the share of training entities without it
 
 
-def response_curves(model: "Model", top: int = 8, label: Label | None = None) -> list[Curve]:
+def response_curves(levels: Levels, top: int = 8, label: Label | None = None) -> list[Curve]:
     """The curves of the strongest columns' leading measures. The paper's learner has none.
 
     Among several classes, each curve is for the one that it moves most, unless one is named.
     """
     check_count("top", top, 0)
-    levels = model.levels
-    if not has_terms(levels):
+    if not levels.is_additive:
         return []
-    free = label is None and model.task == "multiclass"
-    outputs = [output_for(levels, each) for each in (model.classes if free else [label])]
+    free = label is None and levels.link.task == "multiclass"
+    outputs = [output_for(levels, each) for each in (levels.link.classes if free else [label])]
     return [_curve(part, m, outputs) for part, m in leading_measures(levels)[:top]]
 
 
-def leading_measures(levels: Levels) -> list[tuple[Part, int]]:
+def leading_measures(levels: Levels) -> list[tuple[DimensionContributions, int]]:
     """The strongest measure of each column, with the strongest column first."""
     ranked = []
-    for part in parts_of(levels):
+    for part in levels.parts:
         influences, columns = part.low.influences, part.column_of_measure
         for column, total in enumerate(np.bincount(columns, part.low.shares)):
             ranked.append((total, part, int(np.where(columns == column, influences, -1).argmax())))
     return [(part, m) for _, part, m in sorted(ranked, key=lambda each: -each[0])]
 
 
-def _curve(part: Part, m: int, outputs: list[Output]) -> Curve:
+def _curve(part: DimensionContributions, m: int, outputs: list[Output]) -> Curve:
     low, measure = part.low, part.low.measures[m]
     quantiles = np.asarray(low.quantiles[m], float)
     own = (low.terms.measures == m) & (low.terms.zeros != low.terms.ones)
@@ -89,7 +84,7 @@ def _curve(part: Part, m: int, outputs: list[Output]) -> Curve:
     )
 
 
-def _points_at(part: Part, m: int, values: Floats) -> Floats:
+def _points_at(part: DimensionContributions, m: int, values: Floats) -> Floats:
     """A row for each value and a column for each score."""
     low = part.low
     mine = part.measures == m
@@ -105,7 +100,7 @@ def _points_at(part: Part, m: int, values: Floats) -> Floats:
     return points
 
 
-def _average_degrees(part: Part) -> Floats:
+def _average_degrees(part: DimensionContributions) -> Floats:
     """Each term's mean over the training entities, as far as the quantiles tell it."""
     low = part.low
     quantiles = np.asarray(low.quantiles, measure_type(low.families))

@@ -10,7 +10,7 @@ from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions.bags import Bags
 from mrfcm.dimensions.fields import DAY
 from mrfcm.dimensions.measures import Condition, Measure
-from mrfcm.dimensions.pooling import Pooler
+from mrfcm.dimensions.pooling import Pooler, decay_factors
 from mrfcm.dimensions.steps import Field
 from mrfcm.dimensions.wording import field_name
 from mrfcm.explain.contributions import beside_keys
@@ -46,9 +46,8 @@ def rows_of_measure(db: Database, measure: Measure, bags: Bags) -> pa.Table:
     if measure.field is not None and not bags.dimension.single:
         values = _values(pooler, measure, walks)
         used &= ~np.isnan(values)
-        if measure.aggregate in ("lowest", "highest") and used.any():
-            extreme = values[used].min() if measure.aggregate == "lowest" else values[used].max()
-            used &= values == extreme
+        if measure.aggregate.extreme and used.any():
+            used &= values == measure.aggregate.extreme(values[used])
     more = {"weight": weights[used]} if measure.half_life and weights.ndim else {}
     return _shown(db, pooler, walks[used], measure.fields, more)
 
@@ -56,10 +55,8 @@ def rows_of_measure(db: Database, measure: Measure, bags: Bags) -> pa.Table:
 def _weights(measure: Measure, bags: Bags, times: Floats | None) -> Floats:
     if measure.half_life is None or times is None or bags.cutoffs is None or not len(times):
         return np.array(1.0)
-    if not measure.half_life:
-        return np.where(times == times[-1], 1.0, 0.0)
-    faded: Floats = np.exp2((times - bags.cutoffs[0]) / (measure.half_life * DAY))
-    return faded
+    now = bags.cutoffs[0] if measure.half_life else times[-1]
+    return decay_factors(now - times, measure.half_life)
 
 
 def _meets(pooler: Pooler, condition: Condition, walks: Ints) -> Bools:

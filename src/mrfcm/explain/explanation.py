@@ -21,8 +21,8 @@ from mrfcm.explain.attribution import (
     explained_output,
     state_words,
 )
-from mrfcm.explain.contributions import EMPTY, Part, has_terms, parts_of
 from mrfcm.explain.evidence import rows_of_dimension, rows_of_measure
+from mrfcm.levels.contributions import EMPTY, DimensionContributions
 from mrfcm.levels.levels import Levels
 from mrfcm.levels.losses import Label
 from mrfcm.tables.database import Database
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from mrfcm.model.model import Model
 
 REST = "everything else"
 REASONS = 8
@@ -182,10 +181,10 @@ def _largest_first(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def explain(
-    model: "Model", db: Database, key: object, label: Label | None = None, row: Ints | None = None
+    levels: Levels, db: Database, key: object, label: Label | None = None, row: Ints | None = None
 ) -> Explanation:
     """`row` is the entity's place in its table, where that is known already."""
-    levels, graph, row = model.levels, Graph.of(db), db.find([key]) if row is None else row
+    graph, row = Graph.of(db), db.find([key]) if row is None else row
     states = levels.states(graph, row)
     scores = levels.scores(states)
     output = explained_output(levels, scores, label)
@@ -193,15 +192,15 @@ def explain(
     probability = None
     if output.label is not None:
         probabilities = levels.link.probabilities(scores)[0]
-        prediction = model.classes[probabilities.argmax()]
-        probability = float(probabilities[model.classes.index(output.label)])
-    additive = has_terms(levels)
+        prediction = levels.link.classes[probabilities.argmax()]
+        probability = float(probabilities[levels.link.classes.index(output.label)])
+    additive = levels.is_additive
     rows = (
         _concepts(levels, graph, row, output) if additive else _dimensions(levels, states, output)
     )
     return Explanation(
         key=key,
-        target=str(db.schema.target).removeprefix(f"{db.target_table}."),
+        target=db.target_ref.column,
         prediction=prediction,
         label=output.label,
         probability=probability,
@@ -219,20 +218,20 @@ def explain(
 def _evidence(levels: Levels, db: Database, row: Ints, name: str, measure: str | None) -> pa.Table:
     at, low = next(each for each in enumerate(levels.low) if each[1].dimension.name == name)
     bags = collect_bags(Graph.of(db), low.dimension, row)
-    if measure is None or not has_terms(levels):
+    if measure is None or not levels.is_additive:
         return rows_of_dimension(db, low, bags)
-    part = parts_of(levels)[at]
+    part = levels.parts[at]
     return rows_of_measure(db, part.low.measures[part.measure_names.index(measure)], bags)
 
 
 def _concepts(levels: Levels, graph: Graph, row: Ints, output: Output) -> list[Row]:
     rows: list[Row] = []
-    for part in parts_of(levels):
+    for part in levels.parts:
         rows += _halves(part, collect_bags(graph, part.low.dimension, row), output, len(rows))
     return rows
 
 
-def _halves(part: Part, bags: Bags, output: Output, first: int) -> Iterator[Row]:
+def _halves(part: DimensionContributions, bags: Bags, output: Output, first: int) -> Iterator[Row]:
     values = part.low.pool(bags)
     degrees = part.low.concept_values(values)
     points = (output.sign * part.contributions(degrees, output.position)[:, 0]).tolist()

@@ -5,37 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mrfcm.arrays import Floats
 from mrfcm.dimensions.wording import source_columns
-from mrfcm.errors import SettingError
 from mrfcm.levels.hebbian_unit import HebbianUnit
 from mrfcm.levels.levels import Levels
-from mrfcm.levels.term_map import TermMap
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def term_maps(levels: Levels) -> list[TermMap]:
-    found = [low for low in levels.low if isinstance(low, TermMap)]
-    if len(found) < len(levels.low):
-        raise SettingError("Only the supervised learner has measures and terms.")
-    return found
-
-
-def state_points(levels: Levels) -> Floats:
-    """What one unit of each state adds to its score: a row for each low-level map of terms."""
-    outputs = levels.outputs
-    into = levels.high.weights[:-outputs, -outputs:].reshape(-1, outputs, outputs)
-    gains = np.broadcast_to(levels.high.gain, len(levels.high.concepts))[-outputs:]
-    points: Floats = into.diagonal(axis1=1, axis2=2) * gains
-    return points
-
-
-def concept_points(levels: Levels) -> list[Floats]:
-    """For each dimension, what each fine concept adds to each score as it goes from 0 to 1."""
-    pairs = zip(term_maps(levels), state_points(levels), strict=True)
-    return [low.weights * low.gains * points for low, points in pairs]
 
 
 def dimension_table(levels: Levels) -> "pd.DataFrame":
@@ -51,7 +26,7 @@ def dimension_table(levels: Levels) -> "pd.DataFrame":
 def measure_table(levels: Levels) -> "pd.DataFrame":
     rows = [
         (low.dimension.name, low.measure_name(m), source_columns(measure, low.dimension), influence)
-        for low in term_maps(levels)
+        for low in (part.low for part in levels.parts)
         for m, (measure, influence) in enumerate(zip(low.measures, low.influences, strict=True))
     ]
     return _ranked(rows, ["dimension", "measure", "columns", "influence"])
@@ -59,12 +34,12 @@ def measure_table(levels: Levels) -> "pd.DataFrame":
 
 def concept_table(levels: Levels) -> "pd.DataFrame":
     """With several classes, each concept is listed for the one that it moves most."""
-    if any(isinstance(low, HebbianUnit) for low in levels.low):
+    if not levels.is_additive:
         return _unit_table(levels)
     outputs = levels.high.concepts[-levels.outputs :]
     rows = [
         (low.dimension.name, low.concept_name(c), outputs[k], points[c, k], influence)
-        for low, points in zip(term_maps(levels), concept_points(levels), strict=True)
+        for low, points in ((part.low, part.points) for part in levels.parts)
         for c, (k, influence) in enumerate(
             zip(np.abs(points).argmax(1), low.spreads * np.linalg.norm(points, axis=1), strict=True)
         )

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -23,12 +22,9 @@ from mrfcm.dimensions.terms import NO_TERM, Terms
 from mrfcm.dimensions.wording import field_name, unit_of
 from mrfcm.errors import SettingError
 from mrfcm.explain.attribution import base_scores
-from mrfcm.explain.contributions import Part, has_terms, parts_of
+from mrfcm.levels.contributions import DimensionContributions
 from mrfcm.levels.levels import Levels
 from mrfcm.tables.database import Database
-
-if TYPE_CHECKING:
-    from mrfcm.model.model import Model
 
 Row = dict[str, object]
 
@@ -40,11 +36,6 @@ STEPS = (
     "A line earns the points found. If it has a second measure, multiply by the `times` found.",
     "The score is the points of line 0 plus what all the other lines earn.",
 )
-LINKS = {
-    "regression": "The score is the predicted {}.",
-    "binary": "The probability of {} is 1 / (1 + exp(-score)).",
-    "multiclass": "Each class has a score. Its probability is exp(score) over the sum for all.",
-}
 DEFINITIONS = ("unit", "route", "aggregate", "of", "where", "half_life_days")
 
 
@@ -73,27 +64,26 @@ class Lookup:
 
 @dataclass(frozen=True, eq=False)
 class Line:
-    part: Part
+    part: DimensionContributions
     points: Lookup
     times: Lookup | None
 
 
-def scorecard(model: "Model", db: Database | None = None, key: object = None) -> pa.Table:
+def scorecard(levels: Levels, db: Database | None = None, key: object = None) -> pa.Table:
     """Given an entity, each line also has its measures' `value` and what it has `earned`."""
-    levels = model.levels
-    if not has_terms(levels):
+    if not levels.is_additive:
         raise SettingError(
             "This learner squashes its sums, so its score is no sum of points. "
             "Fit the supervised learner for a scorecard."
         )
     if (db is None) != (key is None):
         raise SettingError("To work through one entity, give both the tables and its key.")
-    parts, names = parts_of(levels), _point_columns(levels)
+    parts, names = levels.parts, _point_columns(levels)
     start = base_scores(levels)
     for part in parts:
         paired = part.terms[:, 0] != part.terms[:, 1]
         start = start - part.low.means[paired] @ part.points[paired]
-    first: Row = {"line": 0, "measure": " ".join(["Starting points.", *instructions(model)])}
+    first: Row = {"line": 0, "measure": " ".join(["Starting points.", *instructions(levels)])}
     earned = [name.replace("points", "earned", 1) for name in names]
     rows = [first | dict(zip(names + earned, 2 * start.tolist(), strict=True))]
     values = {part: _values(part, db, key) for part in parts} if db else {}
@@ -107,13 +97,13 @@ def scorecard(model: "Model", db: Database | None = None, key: object = None) ->
     return pa.table({name: [row.get(name) for row in rows] for name in columns})
 
 
-def instructions(model: "Model") -> list[str]:
-    return [*STEPS, LINKS[model.task].format(model.map.concepts[-1])]
+def instructions(levels: Levels) -> list[str]:
+    return [*STEPS, levels.link.loss.sentence.format(levels.high.concepts[-1])]
 
 
-def write_scorecard(model: "Model", card: pa.Table, path: str | os.PathLike[str]) -> None:
+def write_scorecard(levels: Levels, card: pa.Table, path: str | os.PathLike[str]) -> None:
     if suffix_of(Path(path)) == ".xlsx":
-        write_workbook({"Scorecard": card, "How to use": {"step": instructions(model)}}, path)
+        write_workbook({"Scorecard": card, "How to use": {"step": instructions(levels)}}, path)
     else:
         write_table(card, path)
 
@@ -122,7 +112,7 @@ def _point_columns(levels: Levels) -> list[str]:
     return ["points"] if levels.outputs == 1 else [f"points_{c}" for c in levels.link.classes]
 
 
-def _lines(part: Part) -> Iterator[Line]:
+def _lines(part: DimensionContributions) -> Iterator[Line]:
     """A measure's concepts make one line, and one more for each term that it is joined with."""
     low, found = part.low, defaultdict(list)
     for concept, (measure, second) in enumerate(
@@ -142,7 +132,7 @@ def _rank(line: Line) -> tuple[bool, float]:
     return line.times is not None, -line.part.low.influences[line.points.measure]
 
 
-def _values(part: Part, db: Database, key: object) -> Floats:
+def _values(part: DimensionContributions, db: Database, key: object) -> Floats:
     return part.low.pool(collect_bags(Graph.of(db), part.low.dimension, db.find([key])))[:, 0]
 
 
@@ -176,7 +166,7 @@ def _definition(measure: Measure, dimension: Dimension) -> Row:
     return {
         "unit": unit_of(measure, dimension),
         "route": dimension.route,
-        "aggregate": measure.aggregate,
+        "aggregate": measure.aggregate.name,
         "of": " * ".join(fields) or None,
         "where": " and ".join(_exactly(each, dimension) for each in measure.where) or None,
         "half_life_days": measure.half_life,

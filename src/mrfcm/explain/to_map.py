@@ -10,8 +10,7 @@ from mrfcm.dimensions.bags import Bags, by_blocks
 from mrfcm.dimensions.graph import Graph
 from mrfcm.errors import check_count
 from mrfcm.explain.attribution import base_scores
-from mrfcm.explain.contributions import has_terms
-from mrfcm.explain.importance import concept_table, term_maps
+from mrfcm.explain.importance import concept_table
 from mrfcm.levels.levels import Levels, concept_names
 from mrfcm.levels.surrogate import ConceptMoments
 from mrfcm.levels.term_map import TermMap
@@ -31,14 +30,14 @@ class Leading:
     @classmethod
     def of(cls, levels: Levels, count: int) -> "Leading":
         """Strongest first. Each carries its near-copies' points too."""
-        lows, digest = term_maps(levels), levels.digest
-        if digest is None:  # a model that rests on nothing
+        lows, moments = [part.low for part in levels.parts], levels.moments
+        if moments is None:  # a model that rests on nothing
             return cls([], np.empty((0, levels.outputs)), base_scores(levels), 1.0)
-        names = [lows[d].concept_name(c) for d, c in digest.concepts.tolist()]
-        digest = _choose(digest.take(np.sort(np.unique(names, return_index=True)[1])), count)
-        points = digest.fitted_points()
-        kept = float((points * digest.score_covariances).sum() / digest.variance)
-        concepts = [(lows[d], c) for d, c in digest.concepts.tolist()]
+        names = [lows[d].concept_name(c) for d, c in moments.concepts.tolist()]
+        moments = _choose(moments.take(np.sort(np.unique(names, return_index=True)[1])), count)
+        points = moments.fitted_points()
+        kept = float((points * moments.score_covariances).sum() / moments.variance)
+        concepts = [(lows[d], c) for d, c in moments.concepts.tolist()]
         return cls(concepts, points, base_scores(levels), min(kept, 1.0))
 
     @property
@@ -63,16 +62,16 @@ def _degrees(low: TermMap, concepts: list[int], bags: Bags) -> Floats:
     return low.concept_values(low.pool(bags))[concepts]
 
 
-def _choose(digest: ConceptMoments, count: int) -> ConceptMoments:
+def _choose(moments: ConceptMoments, count: int) -> ConceptMoments:
     """A concept whose sign the later ones overturn is left out of a new try."""
     while True:
-        chosen = digest.forward(count)
-        few = digest.take(chosen)
+        chosen = moments.forward(count)
+        few = moments.take(chosen)
         points = few.fitted_points()
         overturned = chosen[(points * few.points).sum(axis=1) <= 0]
         if not len(overturned):
             return few.take(np.argsort(-np.diag(few.covariances) * (points**2).sum(axis=1)))
-        digest = digest.take(np.delete(np.arange(len(digest.favour)), overturned))
+        moments = moments.take(np.delete(np.arange(len(moments.favour)), overturned))
 
 
 class ModelMap(Map):
@@ -87,7 +86,7 @@ class ModelMap(Map):
 
 def to_map(levels: Levels, concepts: int) -> ModelMap:
     check_count("concepts", concepts, 1)
-    if not has_terms(levels):
+    if not levels.is_additive:
         return _from_units(levels, concepts)
     leading = Leading.of(levels, concepts)
     note = f"It reproduces {leading.kept:.0%} of the variance of the model's scores in training."
@@ -100,12 +99,11 @@ def _star(levels: Levels, leading: Leading) -> Map:
     gain = float(np.abs(leading.points).max(initial=0)) or 1.0
     weights = np.zeros((size + outputs, size + outputs))
     weights[:size, size:] = leading.points / gain
-    last = "logistic" if levels.link.task == "binary" else "identity"
     return Map(
         weights,
         concept_names(leading.names, levels.high.concepts[-outputs:]),
         rule="kosko",
-        transfer=["identity"] * size + [last] * outputs,
+        transfer=["identity"] * size + [levels.link.loss.transfer] * outputs,
         gain=np.r_[np.ones(size), np.full(outputs, gain)],
         bias=np.r_[leading.means, leading.base - leading.means @ leading.points],
     )

@@ -16,6 +16,8 @@ from mrfcm.explain.attribution import explained_output
 from mrfcm.explain.changes import Changes, Places, read_changes
 from mrfcm.explain.contributions import beside_keys
 from mrfcm.explain.edits import apply
+from mrfcm.explain.explanation import explain, with_rest
+from mrfcm.levels.levels import Levels
 from mrfcm.levels.losses import Label
 from mrfcm.tables.database import Database
 from mrfcm.tables.entities import show_key
@@ -23,7 +25,6 @@ from mrfcm.tables.entities import show_key
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mrfcm.model.model import Model
 
 MOVED = 6
 
@@ -35,7 +36,7 @@ class WhatIf:
     They are floats for one entity, and arrays in table order for all.
     """
 
-    model: "Model"
+    levels: Levels
     key: object  # None for all entities
     label: Label | None
     done: tuple[str, ...]  # a sentence for each change
@@ -63,20 +64,18 @@ class WhatIf:
     @property
     def meaning(self) -> str:
         """What `before` and `after` are."""
-        target = self.model.schema.target
-        if self.model.task == "regression":
+        target = self.original.schema.target
+        if self.levels.link.task == "regression":
             return f"predicted {target}"
         label = "the class first predicted" if self.label is None else self.label
         return f"probability that {target} is {label}"
 
     def moved(self, top: int | None = MOVED) -> "pd.DataFrame":
         """One entity's measures that changed, with what each adds to the change in its score."""
-        from mrfcm.explain.explanation import explain, with_rest
-
         if self.key is None:
             raise SettingError("The measures that moved are listed for one entity. Give its key.")
         before, after = (
-            explain(self.model, db, self.key, self.label, row=self.original.find([self.key]))
+            explain(self.levels, db, self.key, self.label, row=self.original.find([self.key]))
             for db in (self.original, self.changed)
         )
         moves = after.halves["contribution"] - before.halves["contribution"]
@@ -92,7 +91,7 @@ class WhatIf:
         )
         result = f"{self.meaning} {whom}: {before:.4g} -> {after:.4g} ({after - before:+.4g})"
         lines = [*self.done, result]
-        if self.model.classes and self.key is None:
+        if self.levels.link.classes and self.key is None:
             flips = pc.not_equal(
                 self.results["prediction_before"], self.results["prediction_after"]
             )
@@ -104,33 +103,37 @@ class WhatIf:
         return values if self.key is None else float(values[0])
 
 
-def what_if(dated: Dated, key: object, changes: Changes, label: Label | None = None) -> WhatIf:
-    model, db, key = dated.model, dated.db, dated.key(key)
+def what_if(
+    levels: Levels, dated: Dated, key: object, changes: Changes, label: Label | None = None
+) -> WhatIf:
+    db, key = dated.db, dated.key(key)
     keys = db.keys()
     rows = np.arange(len(keys)) if key is None else db.find([key])
     changed, done = db, []
-    for change in read_changes(changes, Places(db, model.dimensions)):
+    for change in read_changes(changes, Places(db, levels.dimensions)):
         changed, sentence = apply(changed, change, rows, key is None, dated.again)
         done.append(sentence)
-    before = _scores(model, db, rows)
-    after = before if changed is db else _scores(model, changed, rows)
-    if key is not None or label is not None or model.task != "multiclass":
-        label = explained_output(model.levels, before, label).label
-    results = beside_keys(keys.take(rows), _compared(model, before, after, label))
-    return WhatIf(model, key, label, tuple(done), db, changed, results)
+    before = _scores(levels, db, rows)
+    after = before if changed is db else _scores(levels, changed, rows)
+    if key is not None or label is not None or levels.link.task != "multiclass":
+        label = explained_output(levels, before, label).label
+    results = beside_keys(keys.take(rows), _compared(levels, before, after, label))
+    return WhatIf(levels, key, label, tuple(done), db, changed, results)
 
 
-def _scores(model: "Model", db: Database, rows: Ints) -> Floats:
-    return model.levels.scores(model.levels.states(Graph.of(db), rows))
+def _scores(levels: Levels, db: Database, rows: Ints) -> Floats:
+    return levels.scores(levels.states(Graph.of(db), rows))
 
 
-def _compared(model: "Model", before: Floats, after: Floats, label: Label | None) -> dict[str, Any]:
-    if model.task == "regression":
+def _compared(levels: Levels, before: Floats, after: Floats, label: Label | None) -> dict[str, Any]:
+    if levels.link.task == "regression":
         return _three("", before[:, 0], after[:, 0]) | _three("score_", before[:, 0], after[:, 0])
-    classes, entities = pa.array(model.classes), np.arange(len(before))
-    old, new = (model.levels.link.probabilities(each) for each in (before, after))
-    at = old.argmax(axis=1) if label is None else np.full(len(old), model.classes.index(label))
-    if model.task == "binary":
+    classes, entities = pa.array(levels.link.classes), np.arange(len(before))
+    old, new = (levels.link.probabilities(each) for each in (before, after))
+    at = (
+        old.argmax(axis=1) if label is None else np.full(len(old), levels.link.classes.index(label))
+    )
+    if levels.link.task == "binary":
         before, after = (np.hstack([-each, each]) for each in (before, after))
     return {
         "class": classes.take(at),

@@ -12,30 +12,20 @@ from msgspec import structs
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions.as_of import AsOf, with_cutoff
-from mrfcm.dimensions.bags import Bags, Slices
 from mrfcm.dimensions.graph import Graph
-from mrfcm.dimensions.pieces import Totals, bytes_held
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.errors import check_count
 from mrfcm.evaluation.drift import Profile, drift_notes
-from mrfcm.explain.contributions import (
-    Part,
-    beside_keys,
-    has_terms,
-    parts_of,
-    reasons_from_parts,
-    reasons_of_bags,
-)
+from mrfcm.explain.attribution import Output
+from mrfcm.explain.contributions import Explanations, beside_keys, summarise
 from mrfcm.large.database import LargeDatabase
 from mrfcm.large.engine import listing
 from mrfcm.large.extract import Reach
 from mrfcm.large.keys import HASHES_UNDER, Keyed, joins_of
 from mrfcm.large.layout import Layout
 from mrfcm.large.shards import Hooks, Job, run_jobs
-from mrfcm.levels.hebbian_unit import HebbianUnit
-from mrfcm.levels.levels import Levels
-from mrfcm.levels.term_map import TermMap
-from mrfcm.model.model import Model
+from mrfcm.levels.contributions import DimensionContributions
+from mrfcm.levels.levels import Levels, LowLevelMap
 from mrfcm.progress import notes
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories
@@ -68,7 +58,7 @@ class ScoringSet:
         if as_of is not None and as_of.subject is not None:
             return _subjects(schema, db, as_of)
         name = db.target_table
-        table, column = db.schema.tables[name], (schema.target or "").removeprefix(f"{name}.")
+        table, column = db.schema.tables[name], db.target_ref.column
         asked = cls(db.schema, db.layouts, name, table.key)
         if not unlabelled or column not in db.layouts[name].columns:
             return asked
@@ -106,87 +96,37 @@ def _existing(name: str, table: TableSchema, moment: float) -> Callable[[RawTabl
 
 
 def jobs_of(levels: Levels, reasons: int) -> list[Job]:
-    """A job gives its dimension's states and then, for each score, its part and its reasons."""
-    if has_terms(levels):
-        return [_of_terms(at, part, reasons) for at, part in enumerate(parts_of(levels))]
-    return [_of_unit(at, low) for at, low in enumerate(levels.low) if isinstance(low, HebbianUnit)]
+    """A job gives its dimension's states and then, for each score, the summary of its reasons."""
+    explained = range(levels.outputs if reasons and levels.is_additive else 0)
+    return [
+        Job(
+            low.dimension,
+            low.fields,
+            [f"s{at}_{i}" for i in range(low.state_count + len(explained) * (1 + 2 * reasons))],
+            low.width,
+            low.pool,
+            low.accumulator,
+            partial(_results, low, levels.parts[at] if explained else None, reasons),
+        )
+        for at, low in enumerate(levels.low)
+    ]
 
 
-def _of_terms(at: int, part: Part, reasons: int) -> Job:
-    low = part.low
-    count = len(low.gains) * (2 + 2 * reasons if reasons else 1)
-    return Job(
-        low.dimension,
-        list(dict.fromkeys(field for family in low.families for field in family.fields)),
-        [f"s{at}_{each}" for each in range(count)],
-        low.width,
-        partial(_results, part, reasons),
-        partial(_TermPieces, part, reasons),
-        bytes_held(low.families),
-    )
-
-
-def _results(part: Part, reasons: int, bags: Bags) -> Floats:
-    if not reasons:
-        return part.low.states(bags)
-    return _of_measures(part, reasons, part.low.pool(bags), bags.slices.sizes)
-
-
-def _of_measures(part: Part, reasons: int, measures: Floats, sizes: Ints) -> Floats:
-    part = replace(part, low=_Pooled(*structs.astuple(part.low)))
-    bags: Any = _Measured(measures, Slices(np.zeros_like(sizes), sizes))
-    explained = (reasons_of_bags(part, each, reasons, bags) for each in part.points.T if reasons)
-    return np.vstack([part.low.states(bags), *explained])
-
-
-@dataclass(frozen=True, eq=False)
-class _Measured:
-    """Stands in for bags that have been pooled already."""
-
-    measures: Floats
-    slices: Slices
-
-
-class _Pooled(TermMap, frozen=True):
-    def pool(self, bags: Any) -> Floats:
-        measures: Floats = bags.measures
-        return measures
-
-
-class _TermPieces:
-    def __init__(self, part: Part, reasons: int) -> None:
-        self.part, self.reasons, self.totals = part, reasons, Totals(part.low.families)
-
-    def add(self, bags: Bags) -> None:
-        self.totals.add(bags)
-
-    def result(self) -> Floats:
-        return _of_measures(self.part, self.reasons, self.totals.measures(), self.totals.sizes)
-
-
-def _of_unit(at: int, unit: HebbianUnit) -> Job:
-    fields = [each.field for each in unit.inputs]
-    return Job(unit.dimension, fields, [f"s{at}_0"], 1, unit.states, partial(_UnitPieces, unit), 16)
-
-
-class _UnitPieces:
-    def __init__(self, unit: HebbianUnit) -> None:
-        self.unit = unit
-        self.sums: Floats = np.zeros(1)
-        self.sizes: Ints = np.zeros(1, np.int64)
-
-    def add(self, bags: Bags) -> None:
-        self.sums = self.sums + structs.replace(self.unit, pooling="sum").pool(bags)
-        self.sizes = self.sizes + bags.slices.sizes
-
-    def result(self) -> Floats:
-        is_sum = self.unit.pooling == "sum"
-        return self.unit.squash(self.sums if is_sum else self.sums / np.maximum(self.sizes, 1))
+def _results(
+    low: LowLevelMap, part: DimensionContributions | None, reasons: int, pooled: Floats, sizes: Ints
+) -> Floats:
+    found = [low.states(pooled)]
+    if part is not None:
+        outputs = (Output(at, None, "") for at in range(low.state_count))
+        found += [summarise(part, output, reasons, pooled, sizes) for output in outputs]
+    return np.vstack(found)
 
 
 @contextmanager
 def in_shards(
-    model: Model,
+    schema: Schema,
+    levels: Levels,
+    profile: Profile | None,
     db: Database,
     as_of: AsOf | None,
     unlabelled: bool,
@@ -196,11 +136,11 @@ def in_shards(
     """Give a Spark data frame, or Arrow tables in turn, which last as long as the block."""
     assert isinstance(db, LargeDatabase)
     check_count("reasons", reasons, 0)
-    asked = ScoringSet.of(model.schema, db, as_of, unlabelled)
-    jobs, name = jobs_of(model.levels, reasons), asked.table
+    asked = ScoringSet.of(schema, db, as_of, unlabelled)
+    jobs, name = jobs_of(levels, reasons), asked.table
     hooks = Hooks(
-        None if as_of is None else partial(with_cutoff, model.dimensions, as_of.moment),
-        None if model.profile is None else partial(_drift, model.dimensions, model.profile),
+        None if as_of is None else partial(with_cutoff, levels.dimensions, as_of.moment),
+        None if profile is None else partial(_drift, levels.dimensions, profile),
     )
     with _keyed(db, asked, jobs) as keyed:
         keyed.check(strict=False)
@@ -208,9 +148,7 @@ def in_shards(
         for remark in remarks:
             notes.warning("%s", remark)
         own = keyed.layouts[name].only({*asked.key, *asked.filters})
-        finish = _Finish(
-            model.levels, jobs, asked, own, _whole_keys(keyed, asked), columns, reasons
-        )
+        finish = _Finish(levels, jobs, asked, own, _whole_keys(keyed, asked), columns, reasons)
         wanted = [*map(own.sql, own.readable), *keyed.keys(name, asked.key)]
         query = (
             f"SELECT {listing(['s.*', *(f'e.{each}' for each in dict.fromkeys(wanted))])} "
@@ -283,13 +221,17 @@ class _Finish:
         for keep in self.asked.filters.values():
             rows = rows.filter(keep(self.layout.table(rows))) if len(rows) else rows
         found = [np.array([rows[name].to_numpy() for name in job.columns]) for job in self.jobs]
-        count = self.levels.outputs if has_terms(self.levels) else 1
-        states = np.vstack([np.empty((0, len(rows))), *(each[:count] for each in found)]).T
-        scores = self.levels.scores(states)
-        columns = self.columns(scores)
+        counts = [low.state_count for low in self.levels.low]
+        pairs = list(zip(found, counts, strict=True))
+        states = np.vstack([np.empty((0, len(rows))), *(each[:n] for each, n in pairs)]).T
+
+        def summaries(output: Output, some: Ints) -> list[Floats]:
+            return [np.split(each[n:], n)[output.position][:, some] for each, n in pairs]
+
+        columns = self.columns(self.levels.scores(states))
         if self.reasons:
-            parts = [each[count:] for each in found]
-            columns |= reasons_from_parts(self.levels, states, parts, self.reasons)
+            explained = Explanations.of(self.levels, states, summaries, self.reasons, None)
+            columns |= explained.reason_columns()
         return beside_keys(self._keys(rows), columns)
 
     def _keys(self, rows: pa.Table) -> pa.Table:

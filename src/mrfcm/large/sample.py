@@ -13,7 +13,7 @@ from mrfcm.dimensions.fields import counted_fields, list_fields, near_fields
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import LeftOut, Paths, find_dimensions
 from mrfcm.dimensions.steps import Dimension, Steps
-from mrfcm.errors import SettingError
+from mrfcm.errors import SettingError, setting
 from mrfcm.large.budget import affordable, without_giants
 from mrfcm.large.database import LargeDatabase
 from mrfcm.large.draw import Draw
@@ -66,7 +66,9 @@ class Sample:
         for each in kept:
             del gone[each.route]
         if gone and not kept:
-            raise SettingError("No sample's related rows fit the memory limit. Raise --memory.")
+            raise SettingError(
+                f"No sample's related rows fit the memory limit. Raise {setting('memory')}."
+            )
         others = (each for each in paths.left_out if each.route not in gone)
         return Paths(tuple(kept), (*(LeftOut(route, TOO_LARGE) for route in gone), *others))
 
@@ -105,7 +107,8 @@ def draw_sample(
     _note(db, draw, len(drawn), seed, gone)
     if giants:
         notes.warning(
-            f"Rows of {name} that are passed over for having too many relatives: {giants}."
+            f"Rows of {name} that are skipped, because their related rows exceed the memory limit: "
+            f"{giants}."
         )
     return Sample(*_labelled_alone(_checked(sample), column, drawn), whole_paths, gone)
 
@@ -188,5 +191,6 @@ def _note(db: LargeDatabase, draw: Draw, size: int, seed: int, gone: Sequence[Di
     if gone:
         notes.warning(
             f"These dimensions are left out, because their rows do not fit {db.memory} of memory "
-            f"even for a sample: {', '.join(each.name for each in gone)}. Raise --memory."
+            f"even for a sample: {', '.join(each.name for each in gone)}. "
+            f"Raise {setting('memory')}."
         )

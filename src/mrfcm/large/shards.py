@@ -8,7 +8,6 @@ Jobs and batches travel to Spark's executors.
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +16,9 @@ from msgspec.structs import astuple, replace
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions.bags import Bags, by_blocks, collect_bags
 from mrfcm.dimensions.graph import Graph, Groups
+from mrfcm.dimensions.pieces import Accumulator
 from mrfcm.dimensions.steps import Dimension, Field, Step, Steps
-from mrfcm.errors import SettingError
+from mrfcm.errors import SettingError, setting
 from mrfcm.large.budget import anchored, loaded
 from mrfcm.large.engine import equal, listing, mix, values
 from mrfcm.large.extract import Blank, Cut, Reach, keys_of, tree_of
@@ -34,14 +34,6 @@ MIN_REVIEWED = 500
 _LIGHT = -2
 
 
-class Gathering(Protocol):
-    """Takes the bags of the same entities a piece at a time."""
-
-    def add(self, bags: Bags) -> None: ...
-
-    def result(self) -> Floats: ...
-
-
 @dataclass(frozen=True, eq=False)
 class Job:
     """One dimension's work: a row for each of `columns`, and a column for each entity."""
@@ -50,9 +42,33 @@ class Job:
     fields: Sequence[Field]
     columns: Sequence[str]
     width: int  # the numbers held for one entity
-    work: Callable[[Bags], Floats]
-    gathering: Callable[[], Gathering]  # for the same result from a bag that no shard can hold
-    held: int  # the bytes that this holds for one entity
+    pool: Callable[[Bags], Floats]
+    accumulator: Callable[[], Accumulator]  # pools a bag that no shard can hold
+    finish: Callable[[Floats, Ints], Floats]  # from what was pooled, and the bags' sizes
+
+    def work(self, bags: Bags) -> Floats:
+        return self.finish(self.pool(bags), bags.slices.sizes)
+
+
+class _Gathering:
+    """A job on bags that come in pieces. An entity's own row and its parents are whole in each."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self._begin()
+
+    def _begin(self) -> None:
+        self.accumulator = self.job.accumulator()
+        self.sizes: Ints = np.zeros(1, np.int64)
+
+    def add(self, bags: Bags) -> None:
+        if not self.job.dimension.descent:
+            self._begin()
+        self.accumulator.add(bags)
+        self.sizes = self.sizes + bags.slices.sizes
+
+    def result(self) -> Floats:
+        return self.job.finish(self.accumulator.result(), self.sizes)
 
 
 @dataclass(frozen=True)
@@ -95,7 +111,7 @@ class Batch:
 
     def pieced(self, shards: Iterator[Sequence[pa.Table]]) -> pa.Table:
         """Run on shards that hold the same entities of one hub, and each a piece of its rows."""
-        gatherings = [job.gathering() if job.dimension.descent else _Once(job) for job in self.jobs]
+        gatherings = [_Gathering(job) for job in self.jobs]
         places = [self._gather(parts, gatherings) for parts in shards][-1]
         return self._table(places, [each.result() for each in gatherings])
 
@@ -106,7 +122,7 @@ class Batch:
         places = np.sort(listed["r"].to_numpy())
         return db, places, np.searchsorted(db.origin(db.target_table), places)
 
-    def _gather(self, parts: Sequence[pa.Table], gatherings: Sequence[Gathering]) -> Ints:
+    def _gather(self, parts: Sequence[pa.Table], gatherings: Sequence[_Gathering]) -> Ints:
         count = len(self.blank.layouts)
         db, places, rows = self._opened(parts[0], parts[1 : 1 + count])
         marks = {
@@ -122,19 +138,6 @@ class Batch:
         rest = pa.nulls(len(places) - 1, pa.string())
         on_first_row = pa.concat_arrays([pa.array([notes], pa.string()), rest])
         return pa.table([places, *columns, on_first_row], schema=self.gives)
-
-
-class _Once:
-    """An entity's own row and its parents are whole in every piece."""
-
-    def __init__(self, job: Job) -> None:
-        self.job = job
-
-    def add(self, bags: Bags) -> None:
-        self.found = self.job.work(bags)
-
-    def result(self) -> Floats:
-        return self.found
 
 
 class _FirstStep(Step, frozen=True):
@@ -286,7 +289,7 @@ class _Group:
 
     def _run_pieces(self, asked: str, counts: Mapping[int, int], hubs: Sequence[_Anchor]) -> str:
         pieces = math.ceil(max(each.load for each in hubs) / self.size)
-        held = self.entity_bytes + sum(job.held for job in self.batch.jobs)
+        held = self.entity_bytes + sum(job.accumulator().bytes_held for job in self.batch.jobs)
         places, tasks = [], 0
         for row, count in counts.items():
             places.append((row, tasks, math.ceil(count * held / self.size)))
@@ -329,8 +332,8 @@ class _Group:
             if most > room:
                 raise SettingError(
                     f"One row of {step.child} leads to about {in_words(most)} of rows, which "
-                    f"cannot be split. Raise --memory above {in_words(most + INTERPRETER)}, or "
-                    "fit with a lower --depth."
+                    f"cannot be split. Raise {setting('memory')} above "
+                    f"{in_words(most + INTERPRETER)}, or fit with a lower {setting('depth')}."
                 )
 
 

@@ -11,11 +11,13 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import Bags
 from mrfcm.dimensions.fields import Rows, list_fields, may_be_late
 from mrfcm.dimensions.hashing import hash_rows
+from mrfcm.dimensions.pieces import Accumulator
 from mrfcm.dimensions.steps import Dimension, Field
 from mrfcm.dimensions.wording import field_name
 from mrfcm.learning.multi_instance import MultiInstanceNhl
 from mrfcm.maps.transfer import bipolar
 from mrfcm.tables.encoded import Categories
+from mrfcm.tables.schema import Schema
 
 Pooling = Literal["sum", "mean"]
 
@@ -107,8 +109,15 @@ class HebbianUnit(Struct, frozen=True, eq=False, dict=True, tag="hebbian"):
             raise ValueError("a unit needs a weight for each fine concept, and a spread above zero")
 
     @property
+    def fields(self) -> list[Field]:
+        return [each.field for each in self.inputs]
+
+    @property
     def width(self) -> int:
-        """How many numbers are held for one entity on the way to its state."""
+        return 1
+
+    @property
+    def state_count(self) -> int:
         return 1
 
     @cached_property
@@ -130,18 +139,37 @@ class HebbianUnit(Struct, frozen=True, eq=False, dict=True, tag="hebbian"):
 
     def pool(self, bags: Bags) -> Floats:
         """The sum or mean of each entity's outputs, in one row. An empty bag gives 0."""
-        grains = np.rint(self.outputs(bags) / GRAIN).astype(np.int64)
-        running, slices = np.cumsum(np.append(0, grains)), bags.slices
-        totals: Floats = (running[slices.ends] - running[slices.firsts]) * GRAIN
-        return (totals if self.pooling == "sum" else totals / np.maximum(slices.sizes, 1))[None]
+        accumulator = self.accumulator()
+        accumulator.add(bags)
+        return accumulator.result()
 
-    def squash(self, pooled: Floats) -> Floats:
-        """Turn pooled outputs into coarse states."""
+    def accumulator(self) -> Accumulator:
+        return _Outputs(self)
+
+    def states(self, pooled: Floats) -> Floats:
         return bipolar((pooled - self.centre) / self.spread)
 
-    def states(self, bags: Bags) -> Floats:
-        """The coarse state of each entity, in one row."""
-        return self.squash(self.pool(bags))
+    def is_consistent(self, schema: Schema) -> bool:
+        tables = (schema.tables.get(self.dimension.table_at(field.via)) for field in self.fields)
+        return all(t and f.column in t.inputs for t, f in zip(tables, self.fields, strict=True))
+
+
+class _Outputs:
+    bytes_held = 16
+
+    def __init__(self, unit: HebbianUnit) -> None:
+        self.unit = unit
+        self.totals: Floats = np.zeros((1, 1))
+        self.sizes: Ints = np.zeros(1, np.int64)
+
+    def add(self, bags: Bags) -> None:
+        grains = np.rint(self.unit.outputs(bags) / GRAIN).astype(np.int64)
+        running, slices = np.cumsum(np.append(0, grains)), bags.slices
+        self.totals = self.totals + (running[slices.ends] - running[slices.firsts]) * GRAIN
+        self.sizes = self.sizes + slices.sizes
+
+    def result(self) -> Floats:
+        return self.totals / (1 if self.unit.pooling == "sum" else np.maximum(self.sizes, 1))
 
 
 def fit_unit(

@@ -128,7 +128,7 @@ class NhlRcga(Struct, frozen=True, kw_only=True, tag="nhl-rcga", tag_field="name
         if np.ptp(pooled) <= GRAIN or not spread:
             return None
         unit = structs.replace(unit, centre=centre, spread=spread)
-        return unit, unit.squash(pooled)
+        return unit, unit.states(pooled)
 
     def _nhl(self) -> MultiInstanceNhl:
         return MultiInstanceNhl(self.rate, self.passes, self.derivative)

@@ -1,5 +1,6 @@
 """The default learner's low-level map: from one dimension's fine concepts to its coarse states."""
 
+import math
 from functools import cached_property
 
 from msgspec import Struct
@@ -7,10 +8,12 @@ from msgspec import Struct
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import Bags
 from mrfcm.dimensions.measures import Family, Measure, list_measures
+from mrfcm.dimensions.pieces import Accumulator, MeasureAccumulator
 from mrfcm.dimensions.pooling import Pooler
-from mrfcm.dimensions.steps import Dimension
+from mrfcm.dimensions.steps import Dimension, Field
 from mrfcm.dimensions.terms import NO_TERM, Terms, concept_values, weighted_sums
 from mrfcm.dimensions.wording import measure_name, term_name
+from mrfcm.tables.schema import Schema
 
 
 class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
@@ -40,6 +43,14 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
         return list_measures(self.families)
 
     @property
+    def fields(self) -> list[Field]:
+        return list(dict.fromkeys(field for family in self.families for field in family.fields))
+
+    @property
+    def state_count(self) -> int:
+        return len(self.gains)
+
+    @property
     def width(self) -> int:
         """How many numbers are held for one entity on the way to its states."""
         return len(self.influences)
@@ -57,9 +68,11 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
         """A row for each fine concept, in [0, 1]."""
         return concept_values(self.terms.values(measures), self.concepts)
 
-    def states(self, bags: Bags) -> Floats:
-        """A row for each coarse state."""
-        sums = weighted_sums(self.terms, self.concepts, self.weights, self.pool(bags))
+    def accumulator(self) -> Accumulator:
+        return MeasureAccumulator(self.families)
+
+    def states(self, pooled: Floats) -> Floats:
+        sums = weighted_sums(self.terms, self.concepts, self.weights, pooled)
         states: Floats = self.gains[:, None] * (sums - (self.means @ self.weights)[:, None])
         return states
 
@@ -73,3 +86,41 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
             term_name(self.terms, term, self.measures[m], self.dimension, self.missing[m] > 0)
             for term, m in pairs
         )
+
+    def is_consistent(self, schema: Schema) -> bool:
+        concepts, measures = len(self.concepts), sum(map(len, self.families))
+        shapes = [
+            (self.concepts, (concepts, 2)),
+            (self.weights, (concepts, self.state_count)),
+            (self.gains, (self.gains.size,)),
+            (self.means, (concepts,)),
+            (self.spreads, (concepts,)),
+            (self.influences, (measures,)),
+            (self.shares, (measures,)),
+            (self.missing, (measures,)),
+            (self.quantiles, (measures, 11)),
+        ]
+        return (
+            all(array.shape == shape for array, shape in shapes)
+            and _within(self.terms.measures, 0, measures)
+            and _within(self.concepts[:, 0], 0, len(self.terms))
+            and _within(self.concepts[:, 1], NO_TERM, len(self.terms))
+            and all(_can_pool(family, self.dimension, schema) for family in self.families)
+        )
+
+
+def _within(indexes: Ints, first: int, end: int) -> bool:
+    return bool(((first <= indexes) & (indexes < end)).all())
+
+
+def _can_pool(family: Family, dimension: Dimension, schema: Schema) -> bool:
+    cells = math.prod(facet.width for facet in family.facets)
+    tables = (dimension.table_at(field.via) for field in family.fields)
+    return (
+        len(family.aggregates) == len(family.cells)
+        and all(0 <= cell < cells for cell in family.cells)
+        and all(
+            {field.column, field.since} <= {"", *schema.tables[table].inputs}
+            for field, table in zip(family.fields, tables, strict=True)
+        )
+    )

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils.multiclass import type_of_target
@@ -15,23 +15,29 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from mrfcm.arrays import Floats, Ints
 from mrfcm.cells.read import to_arrow
 from mrfcm.dimensions.paths import find_dimensions
-from mrfcm.dimensions.steps import Dimension
-from mrfcm.errors import DataError, InputError, SchemaError, SettingError, check_count
-from mrfcm.evaluation.leakage import LeakError, refuse_leaks
+from mrfcm.errors import (
+    DataError,
+    InputError,
+    SchemaError,
+    SettingError,
+    UnknownNameError,
+)
 from mrfcm.levels.examples import Examples, checked_weights, event_last
 from mrfcm.levels.learners import Learner, as_learner
 from mrfcm.levels.losses import Label
-from mrfcm.levels.training import train
 from mrfcm.model.estimator_rows import GivenRows, is_table
-from mrfcm.model.problem import Options, constrained
+from mrfcm.model.model import Model
+from mrfcm.model.options import FitOptions
+from mrfcm.model.problem import checked, settled
 from mrfcm.progress import notes
 from mrfcm.tables.database import Database
+from mrfcm.tables.durations import SpanLike
 from mrfcm.tables.encoded import Categories, Task, Times
-from mrfcm.tables.infer.cutoffs import with_cutoffs
 from mrfcm.tables.names import match
 from mrfcm.tables.schema import Names, as_names
 
 ONLY_TABLE = "data"
+NESTED = "learner__"
 
 
 def single_table(X: Any, name: str | None, task: Task, ignore: Names) -> Database:
@@ -62,7 +68,7 @@ def related_tables(source: Any, X: Any, name: str | None, task: Task, ignore: Na
         db = Database.open(dict(db.frames), db.schema).with_target(f"{table}.{column}")
         target = db.schema.target
     target = target or f"{table}.{_unused_name(columns)}"
-    return with_cutoffs(db.with_schema(replace(db.schema, target=target, task=task)))
+    return db.with_schema(replace(db.schema, target=target, task=task))
 
 
 def ordered_classes(
@@ -76,22 +82,6 @@ def ordered_classes(
         if str(db.schema.event) in map(str, classes):
             event = db.schema.event
     return event_last(classes, event)
-
-
-def refuse_leaks_of_y(db: Database, examples: Examples, dimensions: Sequence[Dimension]) -> None:
-    """As `refuse_leaks`, in the words of an estimator, whose y may be no column."""
-    try:
-        refuse_leaks(db, examples, dimensions)
-    except LeakError as found:
-        names = [each.name for each in found.leaks]
-        error = LeakError(
-            f"The labels passed to fit are given away by {', '.join(names)}. If that holds the "
-            f"labels themselves, or is not known when a prediction is due, pass ignore={names}. "
-            f"If it is known, put accept = {[each.accept_as or each.name for each in found.leaks]} "
-            "in the schema."
-        )
-        error.leaks = found.leaks
-        raise error from None
 
 
 def stored_copies(given: GivenRows, labels: Floats, task: Task) -> list[str]:
@@ -144,6 +134,10 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         seed: int = 0,
         max_measures: int | None = None,
         ignore: Sequence[str] = (),
+        accept: Sequence[str] = (),
+        time: Sequence[str] | bool = (),
+        horizon: SpanLike | None = None,
+        depth: int | None = None,
         rising: Sequence[str] = (),
         falling: Sequence[str] = (),
         event: Label | None = None,
@@ -153,30 +147,52 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.seed = seed
         self.max_measures = max_measures
         self.ignore = ignore
+        self.accept = accept
+        self.time = time
+        self.horizon = horizon
+        self.depth = depth
         self.rising = rising
         self.falling = falling
         self.event = event
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from the rows of X whose y is not missing and whose weight is above zero."""
-        check_count("seed", self.seed, 0)
+        options = FitOptions.among(self.get_params(deep=False))
         if y is None:
             raise DataError("fit requires y to be passed, but the target y is None.")
         task, classes, labels = self._labels(column_or_1d(np.asarray(y), warn=True))
-        db, rows = self._entities(X, _name_of(y), task, labels)
+        db, rows = self._entities(X, _name_of(y), task, labels, options)
         weights = checked_weights(sample_weight, len(rows))
         if not weights.any():
             raise SettingError("Sample weights must not all be zero.")
-        name = str(db.schema.target).removeprefix(f"{db.target_table}.")
-        every = Examples(name, task, classes, rows, labels, weights)
+        every = Examples(db.target_ref.column, task, classes, rows, labels, weights)
         examples = every.take(np.flatnonzero(~np.isnan(labels) & (weights > 0)))
         examples.check()
         examples = examples.in_order(ordered_classes(db, classes, self.event))
         self._columns_of_classes = [examples.classes.index(each) for each in classes]
-        paths = find_dimensions(db)
-        if self.database is not None:
-            refuse_leaks_of_y(db, examples, paths.kept)
-        self.model_ = train(db, examples, self._learner(db), int(self.seed), paths)
+        # A lone X is the user's own choice of inputs, as it is for any other estimator.
+        problem = checked(db, examples, find_dimensions(db), options, self.database is not None)
+        self.model_ = Model.trained(problem)
+        return self
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters and, if `deep`, the learner's own as `learner__steps` and so on."""
+        found: dict[str, Any] = super().get_params(deep=False)
+        with suppress(InputError, TypeError):  # A wrong learner is refused by `fit`.
+            own = asdict(as_learner(self.learner)) if deep else {}
+            found |= {NESTED + name: value for name, value in own.items()}
+        return found
+
+    def set_params(self, **params: Any) -> Self:
+        """A learner's settings never change, so one that is given new ones is replaced."""
+        nested = {name: params.pop(name) for name in list(params) if name.startswith(NESTED)}
+        super().set_params(**params)
+        for name in nested.keys() - self.get_params().keys():
+            raise UnknownNameError.among("parameter", name, self.get_params())
+        own = {name.removeprefix(NESTED): value for name, value in nested.items()}
+        if any(getattr(as_learner(self.learner), name) != value for name, value in own.items()):
+            learner = as_learner(self.learner)
+            self.learner = type(learner)(**asdict(learner) | own)
         return self
 
     def transform(self, X: Any) -> Floats:
@@ -192,28 +208,30 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def _entities(
-        self, X: Any, name: str | None, task: Task, labels: Floats
+        self, X: Any, name: str | None, task: Task, labels: Floats, options: FitOptions
     ) -> tuple[Database, Ints]:
         """The database to train on, and the place of each row of X in its target table."""
         ignore = as_names(self.ignore)
         if self.database is None:
             db = single_table(self._single(X, reset=True), name, task, ignore)
             _check_lengths(db.tables[ONLY_TABLE].size, len(labels))
-            return db, np.arange(len(labels))
-        db = related_tables(self.database, X, name, task, ignore)
+            return settled(options, db), np.arange(len(labels))
+        db = settled(options, related_tables(self.database, X, name, task, ignore))
         given = GivenRows(db, X)
         _check_lengths(len(given), len(labels))
         if copies := stored_copies(given, labels, task):
             given = GivenRows(db.ignoring(copies), X)
         self._opened = self.database, given.db
+        self._record_columns(X)
         return given.placed()
 
-    def _learner(self, db: Database) -> Learner:
-        most = self.max_measures
-        if most is not None:
-            check_count("max_measures", most, 1)
-        options = Options(max_measures=most and int(most), rising=self.rising, falling=self.falling)
-        return constrained(as_learner(self.learner), db, options)
+    def _record_columns(self, X: Any) -> None:
+        if is_table(X):
+            self.feature_names_in_ = np.array(to_arrow(X, "X").column_names, dtype=object)
+            self.n_features_in_ = len(self.feature_names_in_)
+        else:
+            self.__dict__.pop("feature_names_in_", None)
+            self.n_features_in_ = np.asarray(X).reshape(len(X), -1).shape[1]
 
     def _single(self, X: Any, reset: bool) -> Any:
         """X with named columns. Unless both it and the training X have names, order decides."""
@@ -221,8 +239,7 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             X = to_arrow(X, "X")
             if reset:
                 self._columns = X.column_names
-                self.n_features_in_ = len(self._columns)
-                self.feature_names_in_ = np.array(self._columns, dtype=object)
+                self._record_columns(X)
             return X
         X = check_array(X, dtype=None, ensure_all_finite="allow-nan", ensure_min_samples=1 + reset)
         validate_data(self, X, reset=reset, skip_check_array=True)
@@ -260,8 +277,8 @@ class MapClassifier(ClassifierMixin, _MapEstimator):  # type: ignore[misc]
     """Predict a class from related tables. The fitted `Model` is `model_`.
 
     `database` is a `Database`, or anything that one opens from, and X is rows of its target table.
-    Without it, X is the only table. `ignore` names tables or columns to leave out. `max_measures`,
-    `rising` and `falling` are the supervised learner's settings, and refer to the class `event`.
+    Without it, X is the only table. The other parameters are those of `mrfcm.fit`, and the
+    learner's own are reached as `learner__steps` and so on.
 
     >>> from mrfcm.datasets import make_planted
     >>> shop = make_planted()

@@ -1,23 +1,26 @@
-"""Fit a model to a database."""
+"""Fit a model to a database, or evaluate a learner on it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mrfcm.dimensions.graph import Graph
+from mrfcm.errors import check_count, setting
 from mrfcm.evaluation.cross_validation import assess, count_rows
-from mrfcm.evaluation.drift import profile
+from mrfcm.evaluation.results import Evaluation
 from mrfcm.evaluation.splits import Plan, Splitting, TooFewError
 from mrfcm.levels.learners import Learner
 from mrfcm.levels.losses import Label
-from mrfcm.levels.training import train
+from mrfcm.levels.training import TrainingProblem
 from mrfcm.memory import MemoryLike
 from mrfcm.model.model import Model
-from mrfcm.model.problem import Options, TrainingProblem, Weights, prepare
+from mrfcm.model.options import FitOptions
+from mrfcm.model.problem import opened, prepare
+from mrfcm.model.stability import MIN_ROUNDS, bootstrap
 from mrfcm.progress import notes
-from mrfcm.tables.database import Database
 from mrfcm.tables.durations import SpanLike
 from mrfcm.tables.infer.cutoffs import TimeChoice
 
@@ -30,7 +33,7 @@ def fit(
     learner: str | Learner = "supervised",
     seed: int = 0,
     *,
-    weights: Weights = None,
+    weights: ArrayLike | str | None = None,
     task: str | None = None,
     ignore: Sequence[str] = (),
     accept: Sequence[str] = (),
@@ -52,8 +55,17 @@ def fit(
 
     A column that gives the target away stops the fit with an `InputError` that names it.
 
+    >>> from mrfcm.datasets import make_planted
+    >>> shop = make_planted(300)
+    >>> model = fit(shop.frames, "customers.churned")
+    >>> model.classes
+    ('no', 'yes')
+
     Args:
         db: A `Database`, or anything that one can be opened from.
+        target: The "table.column" to predict, in place of the schema's.
+        learner: "supervised", "nhl-rcga", or the settings of either, such as `NhlRcga(steps=3)`.
+        seed: The same seed gives the same model.
         weights: A number for each row of the target table, or the name of its column that holds
             them, which is then no input.
         task: "binary", "multiclass" or "regression", in place of the schema's or the inferred one.
@@ -73,22 +85,76 @@ def fit(
         memory: The most that the process may use, such as "4GB". Files that do not fit it, and
             tables on Spark, are learned from by a seeded sample of the entities.
     """
-    options = Options(weights, accept, time, horizon, depth, max_measures, rising, falling, event)
-    splitting = Splitting(split, folds, group)
-    db = Database.open(db, target=target, ignore=ignore, memory=memory).with_task(task)
-    problem = prepare(db.ignoring(splitting.non_inputs(db)), learner, seed, options)
+    options = FitOptions.among(locals())
+    return fit_with(db, options, Splitting(split, folds, group), evaluate, bootstrap)
+
+
+def evaluate(
+    db: Any,
+    target: str | None = None,
+    learner: str | Learner = "supervised",
+    seed: int = 0,
+    *,
+    folds: int = 10,
+    split: str | None = None,
+    group: str | None = None,
+    baselines: bool = True,
+    weights: ArrayLike | str | None = None,
+    task: str | None = None,
+    ignore: Sequence[str] = (),
+    accept: Sequence[str] = (),
+    time: TimeChoice = (),
+    horizon: SpanLike | None = None,
+    depth: int | None = None,
+    max_measures: int | None = None,
+    rising: Sequence[str] = (),
+    falling: Sequence[str] = (),
+    event: Label | None = None,
+    memory: MemoryLike = None,
+) -> Evaluation:
+    """Cross-validate a learner, beside the majority or mean and a model of the target table alone.
+
+    `split` is "time", "random", "group" (by the column `group`) or a column of the target table.
+    By default it is "time" where entities have a time, "group" where they repeat subjects and
+    share their labels, and "random" otherwise. The settings from `weights` on are those of
+    `mrfcm.fit`.
+
+    >>> from mrfcm.datasets import make_planted
+    >>> result = evaluate(make_planted(300).database, folds=3)
+    >>> result.method, result.roc_auc > 0.7
+    ('3 random folds, stratified', True)
+    """
+    options = FitOptions.among(locals())
+    return evaluate_with(db, options, Splitting(split, folds, group), baselines)
+
+
+def fit_with(
+    source: Any, options: FitOptions, splitting: Splitting, evaluate: bool | None, refits: int
+) -> Model:
+    problem = _problem(source, options, splitting)
     plan = _plan(problem, splitting, evaluate)
-    db, examples = problem.db, problem.examples
-    model = train(db, examples, problem.learner, problem.seed, problem.paths)
-    model = replace(model, profile=profile(Graph.of(db), model.levels.low, examples.entities))
+    model, examples = Model.trained(problem), problem.examples
     if plan is not None:
         model = replace(model, evaluation=assess(problem, plan))
-    if bootstrap:
-        from mrfcm.model import stability
-
-        each_row = np.bincount(examples.entities, examples.weights, Graph.of(db).target.size)
-        model = stability.bootstrap(model, db, bootstrap, group=group, weights=each_row)
+    if refits:
+        check_count("bootstrap", refits, MIN_ROUNDS)
+        each_row = np.bincount(
+            examples.entities, examples.weights, Graph.of(problem.db).target.size
+        )
+        model = bootstrap(model, problem.db, refits, group=splitting.group, weights=each_row)
     return model
+
+
+def evaluate_with(
+    source: Any, options: FitOptions, splitting: Splitting, baselines: bool = True
+) -> Evaluation:
+    problem = _problem(source, options, splitting)
+    return assess(problem, splitting.plan(problem.db, problem.examples, problem.seed), baselines)
+
+
+def _problem(source: Any, options: FitOptions, splitting: Splitting) -> TrainingProblem:
+    db = opened(source, options)
+    return prepare(db.ignoring(splitting.non_inputs(db)), options)
 
 
 def _plan(problem: TrainingProblem, splitting: Splitting, evaluate: bool | None) -> Plan | None:
@@ -97,7 +163,8 @@ def _plan(problem: TrainingProblem, splitting: Splitting, evaluate: bool | None)
     if not is_asked and evaluate is not None:
         return None
     if not is_asked and count_rows(problem.db) > MAX_ROWS_EVALUATED_UNASKED:
-        notes.info("The data is large, so the model is not evaluated. --evaluate does that too.")
+        asked = setting("evaluate", True)
+        notes.info(f"The data is large, so the model is not evaluated. {asked} does that too.")
         return None
     try:
         return splitting.plan(problem.db, problem.examples, problem.seed)

@@ -1,26 +1,38 @@
 """The two-level model."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+import pyarrow as pa
 
 from mrfcm.arrays import Floats, Ints
+from mrfcm.cells.write import write_parts
+from mrfcm.dimensions.as_of import Dated
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import LeftOut
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.errors import SettingError
-from mrfcm.evaluation.drift import Profile
-from mrfcm.evaluation.results import Evaluation
+from mrfcm.evaluation.drift import Profile, profile
+from mrfcm.evaluation.results import Evaluation, Stability
 from mrfcm.explain import importance
+from mrfcm.explain.changes import Changes
+from mrfcm.explain.contributions import explain_all
+from mrfcm.explain.curves import Curve, response_curves
+from mrfcm.explain.explanation import Explanation, explain
+from mrfcm.explain.scorecard import scorecard, write_scorecard
+from mrfcm.explain.to_map import ModelMap, to_map
+from mrfcm.explain.what_if import WhatIf, what_if
 from mrfcm.levels.learners import Learner
 from mrfcm.levels.levels import Levels
 from mrfcm.levels.losses import Label
+from mrfcm.levels.training import TrainingProblem
 from mrfcm.maps.map import Map
 from mrfcm.memory import MemoryLike
-from mrfcm.model.stability import Stability
+from mrfcm.model.predict import predictions
+from mrfcm.model.storage import FORMAT, VERSION, ModelFile, read_model, write_model
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Task
 from mrfcm.tables.schema import Schema
@@ -31,11 +43,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from mrfcm.explain.changes import Changes
-    from mrfcm.explain.curves import Curve
-    from mrfcm.explain.explanation import Explanation
-    from mrfcm.explain.to_map import ModelMap
-    from mrfcm.explain.what_if import WhatIf
+
+NO_GAIN = "dropped: no gain on held-out data"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +52,16 @@ class Model:
     """A low-level map for each dimension, a high-level map over their states, and a link.
 
     Wherever a method takes a `source`, it is a `Database` or anything that one can be opened from.
+
+    >>> import mrfcm
+    >>> from mrfcm.datasets import make_planted
+    >>> db = make_planted(300).database
+    >>> model = mrfcm.fit(db)
+    >>> list(model.predict(db))
+    ['customer_id', 'prediction', 'p_no', 'p_yes']
+    >>> why = model.explain(db, 7)
+    >>> bool(abs(why.base + why.contributions["contribution"].sum() - why.score) < 1e-9)
+    True
     """
 
     schema: Schema
@@ -55,6 +74,23 @@ class Model:
     stability: Stability | None = None
     profile: Profile | None = None  # of the training inputs, to tell when new ones differ
 
+    @classmethod
+    def trained(cls, problem: TrainingProblem) -> "Model":
+        """Train on a prepared problem. `mrfcm.fit` and the estimators both end here."""
+        levels, paths, entities = problem.train(), problem.paths, problem.examples.entities
+        idle = [
+            LeftOut(each.route, NO_GAIN) for each in paths.kept if each not in levels.dimensions
+        ]
+        return cls(
+            problem.db.schema,
+            problem.learner,
+            problem.seed,
+            len(entities),
+            levels,
+            (*idle, *paths.left_out),
+            profile=profile(Graph.of(problem.db), levels.low, entities),
+        )
+
     @property
     def map(self) -> Map:
         """The high-level map: the coarse concepts, then the target's."""
@@ -62,10 +98,12 @@ class Model:
 
     @property
     def dimensions(self) -> list[Dimension]:
-        return [low.dimension for low in self.levels.low]
+        """The paths that the model reads."""
+        return self.levels.dimensions
 
     @property
     def task(self) -> Task:
+        """One of "binary", "multiclass" and "regression"."""
         return self.levels.link.task
 
     @property
@@ -103,21 +141,19 @@ class Model:
     ) -> "pd.DataFrame":
         """A row for each entity in table order: its key, `prediction`, and `p_<class>` columns.
 
-        Tables on Spark give a Spark data frame. `mrfcm.model.predicting.predict` describes the
-        options.
-        """
-        from mrfcm.model.predict import predict
+        Tables on Spark give a Spark data frame. Unseen categories and shifts are noted.
 
-        found = predict(
-            self,
-            source,
-            at=at,
-            unlabelled=unlabelled,
-            threshold=threshold,
-            reasons=reasons,
-            memory=memory,
-        )
-        return found if is_spark(found) else found.to_pandas()
+        Args:
+            source: A `Database`, or anything that one can be opened from.
+            at: A date to use as every entity's cut-off.
+            unlabelled: Keep only the entities whose target is empty.
+            threshold: Of two classes, predict the event from this probability up. Of more, leave
+                the prediction empty below it. For a number, add `decision`: whether it gets there.
+            reasons: How many of each entity's leading reasons to add, with their contributions.
+            memory: The most that the process may use, such as "4GB".
+        """
+        with predictions(self, source, at, unlabelled, threshold, reasons, memory) as found:
+            return pa.concat_tables(found).to_pandas() if isinstance(found, Iterator) else found
 
     def write_predictions(
         self,
@@ -131,9 +167,6 @@ class Model:
         memory: MemoryLike = None,
     ) -> int:
         """Stream what `predict` gives to a file, which appears whole or not at all."""
-        from mrfcm.cells.write import write_parts
-        from mrfcm.model.predict import predictions
-
         if is_spark(source) or (isinstance(source, Database) and source.is_on_spark):
             raise SettingError("On Spark, use model.predict(...).write to save the predictions.")
         with predictions(self, source, at, unlabelled, threshold, reasons, memory) as parts:
@@ -141,17 +174,14 @@ class Model:
 
     def explain(
         self, source: Any, key: object, *, label: Label | None = None, at: object = None
-    ) -> "Explanation":
+    ) -> Explanation:
         """Split one entity's score exactly into its dimensions and fine concepts.
 
         With two classes the score is the log-odds of the event, and with more it is the
         predicted class's. `label` names another class, and `at` a cut-off date as in `predict`.
         """
-        from mrfcm.dimensions.as_of import Dated
-        from mrfcm.explain.explanation import explain
-
-        dated = Dated.of(self, source, at)
-        return explain(self, dated.db, dated.key(key), label)
+        dated = self._dated(source, at)
+        return explain(self.levels, dated.db, dated.key(key), label)
 
     def explain_all(
         self,
@@ -163,39 +193,33 @@ class Model:
         at: object = None,
     ) -> "pd.DataFrame":
         """A row for each entity: its score, its leading reasons, and each dimension's part."""
-        from mrfcm.dimensions.as_of import Dated
-        from mrfcm.explain.contributions import explanation_table
-
-        dated = Dated.of(self, source, at)
+        dated = self._dated(source, at)
+        is_one = isinstance(keys, str) or not isinstance(keys, Iterable)
         if keys is not None and at is not None:
-            is_one = isinstance(keys, str) or not isinstance(keys, Iterable)
             keys = [dated.key(each) for each in ([keys] if is_one else keys)]
-        return explanation_table(self, dated.db, keys, reasons, label).to_pandas()
+        rows, names = None if keys is None else dated.db.find(keys), dated.db.keys()
+        found = explain_all(self.levels, dated.db, rows, reasons=reasons, label=label)
+        return found.table(names if rows is None else names.take(rows)).to_pandas()
 
     def what_if(
         self,
         source: Any,
         key: object,
-        changes: "Changes",
+        changes: Changes,
         *,
         label: Label | None = None,
         at: object = None,
-    ) -> "WhatIf":
+    ) -> WhatIf:
         """Predict again after some changes to one entity's rows, or with `key=None` to all.
 
         `{"amount": 5000}` sets a column, and `{"trans.balance": {"times": 2}}` scales one ("plus"
         shifts it, and "where" narrows it). `{"trans": {"add": rows}}` and
         `{"trans": {"remove": "amount > 100"}}` change which rows there are. `source` is untouched.
         """
-        from mrfcm.dimensions.as_of import Dated
-        from mrfcm.explain.what_if import what_if
+        return what_if(self.levels, self._dated(source, at), key, changes, label)
 
-        return what_if(Dated.of(self, source, at), key, changes, label)
-
-    def to_map(self, concepts: int = 12) -> "ModelMap":
+    def to_map(self, concepts: int = 12) -> ModelMap:
         """A flat map of the leading fine concepts and the target. `kept` says how close it is."""
-        from mrfcm.explain.to_map import to_map
-
         return to_map(self.levels, concepts)
 
     def scorecard(
@@ -205,18 +229,14 @@ class Model:
 
         With a `source` and a `key`, that entity's values are filled in.
         """
-        from mrfcm.explain.scorecard import scorecard, write_scorecard
-
-        card = scorecard(self, None if source is None else self.open(source), key)
+        card = scorecard(self.levels, None if source is None else self.open(source), key)
         if path is not None:
-            write_scorecard(self, card, path)
+            write_scorecard(self.levels, card, path)
         return card.to_pandas()
 
-    def curves(self, top: int = 8, *, label: Label | None = None) -> list["Curve"]:
+    def curves(self, top: int = 8, *, label: Label | None = None) -> list[Curve]:
         """How the score responds to each of the leading measures."""
-        from mrfcm.explain.curves import response_curves
-
-        return response_curves(self, top, label)
+        return response_curves(self.levels, top, label)
 
     def influence(self) -> "pd.DataFrame":
         """The dimensions, strongest first."""
@@ -251,10 +271,30 @@ class Model:
         write_report(self, path, source, rows=rows, refit=refit, title=title)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write versioned JSON. The file appears whole or not at all."""
-        from mrfcm.model.storage import save
+        """Write versioned JSON, which `mrfcm.load` opens. The file appears whole or not at all."""
+        levels = self.levels
+        stored = ModelFile(
+            format=FORMAT,
+            version=VERSION,
+            schema=self.schema,
+            learner=self.learner,
+            seed=self.seed,
+            trained_on=self.trained_on,
+            link=levels.link,
+            steps=levels.steps,
+            figures=dict(levels.figures),
+            high_level=levels.high.to_record(),
+            low_level=cast(Any, levels.low),
+            digest=levels.moments,
+            left_out=self.left_out,
+            evaluation=self.evaluation,
+            stability=self.stability,
+            profile=self.profile,
+        )
+        write_model(stored, path)
 
-        save(self, path)
+    def _dated(self, source: Any, at: object) -> Dated:
+        return Dated.of(self.schema, self.dimensions, source, at)
 
     def _repr_html_(self) -> str:
         from mrfcm.report.notebook import model_html
@@ -264,3 +304,19 @@ class Model:
     def __repr__(self) -> str:
         names = ", ".join(dimension.name for dimension in self.dimensions) or "nothing"
         return f"<Model of {self.schema.target} ({self.task}) from {names}>"
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model that `Model.save` wrote. A damaged file raises an `InputError`."""
+    stored, levels = read_model(path)
+    return Model(
+        stored.schema,
+        stored.learner,
+        stored.seed,
+        stored.trained_on,
+        levels,
+        stored.left_out,
+        stored.evaluation,
+        stored.stability,
+        stored.profile,
+    )

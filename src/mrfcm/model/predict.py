@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,45 +14,20 @@ from mrfcm.dimensions.graph import Graph
 from mrfcm.errors import SettingError
 from mrfcm.evaluation.drift import drift_notes
 from mrfcm.explain.contributions import beside_keys, explain_all
+from mrfcm.large.predict import in_shards
 from mrfcm.levels.losses import Link
 from mrfcm.memory import MemoryLike
-from mrfcm.model.model import Model
 from mrfcm.progress import notes
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories
 
-
-def predict(
-    model: Model,
-    source: Any,
-    *,
-    at: object = None,
-    unlabelled: bool = False,
-    threshold: float | None = None,
-    reasons: int = 0,
-    memory: MemoryLike = None,
-) -> Any:
-    """A row for each entity in table order: its key, `prediction`, and `p_<class>` columns.
-
-    This is an Arrow table or, for a source on Spark, a Spark data frame. Unseen categories and
-    shifted inputs are reported as notes.
-
-    Args:
-        source: A `Database`, or anything that one can be opened from.
-        at: A date to use as every entity's cut-off.
-        unlabelled: Keep only the entities whose target is empty.
-        threshold: Of two classes, predict the event from this probability up. Of more, leave the
-            prediction empty below it. For a number, add `decision`: whether it reaches this.
-        reasons: How many of each entity's leading reasons to add, with their contributions.
-        memory: The most that the process may use, such as "4GB".
-    """
-    with predictions(model, source, at, unlabelled, threshold, reasons, memory) as found:
-        return pa.concat_tables(found) if isinstance(found, Iterator) else found
+if TYPE_CHECKING:
+    from mrfcm.model.model import Model
 
 
 @contextmanager
 def predictions(
-    model: Model,
+    model: "Model",
     source: Any,
     at: object,
     unlabelled: bool,
@@ -60,24 +35,24 @@ def predictions(
     reasons: int,
     memory: MemoryLike,
 ) -> Iterator[Any]:
-    """As `predict`, but off Spark the table comes in parts, which need not fit the memory."""
+    """Give a Spark data frame, or Arrow tables in turn, which need not fit the memory together."""
     link = model.levels.link
     _check_threshold(link, threshold)
     as_of = None if at is None else AsOf.of(model.schema, at)
     db = Database.open(source, as_of.needs if as_of else model.schema, memory=memory)
     if db.is_whole:
-        db = db if at is None else open_as_of(model, db, at)
+        db = db if at is None else open_as_of(model.schema, model.dimensions, db, at)
         yield iter([_in_memory(model, db, unlabelled, threshold, reasons)])
         return
-    from mrfcm.large.predict import in_shards
-
     columns = partial(_columns, link, threshold=threshold)
-    with in_shards(model, db, as_of, unlabelled, columns, reasons) as found:
+    with in_shards(
+        model.schema, model.levels, model.profile, db, as_of, unlabelled, columns, reasons
+    ) as found:
         yield found
 
 
 def _in_memory(
-    model: Model, db: Database, unlabelled: bool, threshold: float | None, reasons: int
+    model: "Model", db: Database, unlabelled: bool, threshold: float | None, reasons: int
 ) -> pa.Table:
     link = model.levels.link
     graph, keys = Graph.of(db), db.keys()
@@ -91,7 +66,7 @@ def _in_memory(
     if not reasons:
         scores = model.levels.scores(model.levels.states(graph, rows))
         return beside_keys(keys, _columns(link, scores, threshold))
-    found = explain_all(model, db, rows, reasons=reasons)
+    found = explain_all(model.levels, db, rows, reasons=reasons)
     return beside_keys(keys, _columns(link, found.scores, threshold) | found.reason_columns())
 
 
@@ -106,7 +81,7 @@ def _check_threshold(link: Link, threshold: float | None) -> None:
 
 def _unlabelled(db: Database) -> Ints:
     name = db.target_table
-    if (db.schema.target or "").removeprefix(f"{name}.") not in db.frames[name].column_names:
+    if db.target_ref.column not in db.frames[name].column_names:
         return np.arange(db.tables[name].size)
     target = db.target.values
     is_empty = target.codes < 0 if isinstance(target, Categories) else np.isnan(target.values)

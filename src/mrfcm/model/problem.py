@@ -1,96 +1,82 @@
-"""What is to be learned, and from what. `fit` and `evaluate` both start here."""
+"""Settle what is to be learned, and from what. Every fit and evaluation starts here."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from mrfcm.dimensions.paths import Paths, find_dimensions
-from mrfcm.errors import DataError, SettingError
+from mrfcm.errors import DataError, SettingError, check_count, setting
 from mrfcm.evaluation.leakage import note_wild_labels, refuse_leaks
+from mrfcm.large.database import LargeDatabase
+from mrfcm.large.sample import Sample, draw_sample
 from mrfcm.levels.examples import Examples, checked_weights
 from mrfcm.levels.learners import Learner, as_learner
-from mrfcm.levels.losses import Label
 from mrfcm.levels.supervised.learner import Supervised
+from mrfcm.levels.training import TrainingProblem
+from mrfcm.model.options import FitOptions
 from mrfcm.progress import notes
 from mrfcm.tables.database import Database, column_of, numbers_of
-from mrfcm.tables.durations import Span, SpanLike
-from mrfcm.tables.infer.cutoffs import TimeChoice, note_uncut, with_cutoffs
+from mrfcm.tables.durations import Span
+from mrfcm.tables.infer.cutoffs import note_uncut, with_cutoffs
 from mrfcm.tables.schema import as_names
 
-if TYPE_CHECKING:
-    from mrfcm.large.sample import Sample
 
-Weights = ArrayLike | str | None
-
-
-@dataclass(frozen=True)
-class Options:
-    """Settings that add to the schema's and the learner's, or overrule them. See `mrfcm.fit`."""
-
-    weights: Weights = None
-    accept: Sequence[str] = ()
-    time: TimeChoice = ()
-    horizon: SpanLike | None = None
-    depth: int | None = None
-    max_measures: int | None = None
-    rising: Sequence[str] = ()
-    falling: Sequence[str] = ()
-    event: Label | None = None
+def opened(source: Any, options: FitOptions) -> Database:
+    db = Database.open(source, target=options.target, ignore=options.ignore, memory=options.memory)
+    return db.with_task(options.task)
 
 
-@dataclass(frozen=True, eq=False)
-class TrainingProblem:
-    """A database with its cut-offs settled, and examples that no column gives away."""
-
-    db: Database
-    examples: Examples
-    learner: Learner
-    paths: Paths
-    seed: int
-
-
-def prepare(db: Database, learner: str | Learner, seed: int, options: Options) -> TrainingProblem:
-    """Apply the options, settle the cut-offs, and refuse a leak."""
-    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
-        raise SettingError(f"A seed is a whole number from 0 to {2**32 - 1}, not {seed!r}.")
-    learner = as_learner(learner)
-    sample = None if db.is_whole else _sample(db, int(seed), options)
-    db, weights = _weighted(sample.db if sample else db, options.weights)
-    if sample:
-        weights = sample.weighted(weights, isinstance(options.weights, str))
-    db = _settled(options, db)
-    examples = Examples.of(db, weights, options.event, sample.weights if sample else None)
-    examples.check()
-    note_wild_labels(db, examples)
-    learner, paths = constrained(learner, db, options), find_dimensions(db)
-    paths = sample.covered(db, paths) if sample else paths
-    refuse_leaks(db, examples, paths.kept)
-    note_uncut(db)
-    return TrainingProblem(db, examples, learner, paths, int(seed))
-
-
-def _settled(options: Options, db: Database) -> Database:
+def settled(options: FitOptions, db: Database) -> Database:
+    """Write the options into the schema, and settle the cut-offs."""
     return with_cutoffs(_amended(db, options), options.time)
 
 
-def _sample(db: Database, seed: int, options: Options) -> "Sample":
+def prepare(db: Database, options: FitOptions) -> TrainingProblem:
+    """Learn from the stored target: of every labelled entity, or of a sample if need be."""
+    sample = None if db.is_whole else _sample(db, options)
+    db, weights = _weighted(sample.db if sample else db, options.weights)
+    if sample:
+        weights = sample.weighted(weights, isinstance(options.weights, str))
+    db = settled(options, db)
+    examples = Examples.of(db, weights, options.event, sample.weights if sample else None)
+    paths = find_dimensions(db)
+    return checked(db, examples, sample.covered(db, paths) if sample else paths, options)
+
+
+def checked(
+    db: Database, examples: Examples, paths: Paths, options: FitOptions, find_leaks: bool = True
+) -> TrainingProblem:
+    """Refuse examples that nothing can be learned from, or that an input gives away."""
+    examples.check()
+    note_wild_labels(db, examples)
+    learner = _constrained(as_learner(options.learner), db, options)
+    if find_leaks:
+        refuse_leaks(db, examples, paths.kept)
+    note_uncut(db)
+    return TrainingProblem(db, examples, learner, paths, _seed(options))
+
+
+def _seed(options: FitOptions) -> int:
+    seed = options.seed
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
+        raise SettingError(f"A seed is a whole number from 0 to {2**32 - 1}, not {seed!r}.")
+    return int(seed)
+
+
+def _sample(db: Database, options: FitOptions) -> Sample:
     """A database that is too large for the memory, or on Spark, is learned from by a sample."""
-    from mrfcm.large.database import LargeDatabase
-    from mrfcm.large.sample import draw_sample
 
     assert isinstance(db, LargeDatabase)
     if options.weights is not None and not isinstance(options.weights, str):
         checked_weights(options.weights, db.layouts[db.target_table].size)
     times = () if isinstance(options.time, bool) else as_names(options.time)
-    return draw_sample(db, seed, partial(_settled, options), times)
+    return draw_sample(db, _seed(options), partial(settled, options), times)
 
 
-def _weighted(db: Database, weights: Weights) -> tuple[Database, ArrayLike | None]:
+def _weighted(db: Database, weights: ArrayLike | None) -> tuple[Database, ArrayLike | None]:
     """A column of weights is no input. It may be empty where the target is."""
     if not isinstance(weights, str):
         return db, weights
@@ -108,31 +94,33 @@ def _weighted(db: Database, weights: Weights) -> tuple[Database, ArrayLike | Non
     return db.ignoring([f"{name}.{column}"]), np.fmax(numbers, 0)
 
 
-def _amended(db: Database, options: Options) -> Database:
+def _amended(db: Database, options: FitOptions) -> Database:
     schema = db.schema
     if options.depth is not None:
-        if options.depth < 0:
-            raise SettingError(f"depth must be 0 or more, not {options.depth}.")
-        schema = replace(schema, depth=options.depth)
+        check_count("depth", options.depth, 0)
+        schema = replace(schema, depth=int(options.depth))
     if (horizon := options.horizon or schema.horizon) is not None:
-        schema = replace(schema, horizon=Span.of(horizon, "horizon").text)
+        schema = replace(schema, horizon=Span.of(horizon, setting("horizon")).text)
     if options.accept:
         accepted = (".".join(db.split_name(name)) for name in as_names(options.accept))
-        schema = replace(schema, accept=(*(schema.accept or ()), *accepted))
+        schema = replace(schema, accept=tuple(dict.fromkeys((*(schema.accept or ()), *accepted))))
     return db.with_schema(schema)
 
 
-def constrained(learner: Learner, db: Database, options: Options) -> Learner:
+def _constrained(learner: Learner, db: Database, options: FitOptions) -> Learner:
     schema, most = db.schema, options.max_measures
     if not isinstance(learner, Supervised):
         if options.rising or options.falling or most is not None:
-            raise SettingError("max_measures, rising and falling need the supervised learner.")
+            names = ", ".join(map(setting, ("max_measures", "rising", "falling")))
+            raise SettingError(f"These settings need the supervised learner: {names}.")
         if schema.rising or schema.falling:
             notes.warning("Only the supervised learner obeys the schema's rising and falling.")
         return learner
+    if most is not None:
+        check_count("max_measures", most, 1)
     return replace(
         learner,
-        max_measures=learner.max_measures if most is None else most,
+        max_measures=learner.max_measures if most is None else int(most),
         rising=(*learner.rising, *as_names(options.rising)),
         falling=(*learner.falling, *as_names(options.falling)),
     )

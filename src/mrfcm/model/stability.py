@@ -1,63 +1,38 @@
 """How sure a model's weights are: bootstrap intervals and the stability of signs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from msgspec import Struct, structs
 from numpy.typing import ArrayLike
 
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.paths import Paths, find_dimensions
 from mrfcm.errors import DataError, check_between, check_count
+from mrfcm.evaluation.groups import missing_as_singletons, repeated_subjects
+from mrfcm.evaluation.results import Interval, Stability
+from mrfcm.explain.to_map import Leading
 from mrfcm.levels.examples import Examples
-from mrfcm.parallel import thread_count
-from mrfcm.progress import progress
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from mrfcm.model.model import Model
+from mrfcm.levels.levels import Levels
+from mrfcm.levels.losses import Loss
+from mrfcm.levels.training import TrainingProblem
+from mrfcm.model.model import Model
+from mrfcm.parallel import in_jobs
+from mrfcm.tables.database import Database, column_of
 
 ROUNDS = 40
 MIN_ROUNDS = 2
+Weights = dict[tuple[str, str], float]
 
-
-class Interval(Struct, frozen=True):
-    """The weight from a concept to another, and how it varied among the refits."""
-
-    source: str
-    target: str
-    weight: float
-    low: float
-    high: float
-    same_sign: float  # the share of refits in which it had the sign of `weight`
-
-    @property
-    def stable(self) -> bool:
-        """Whether the whole interval lies on the weight's side of zero."""
-        return self.low > 0 if self.weight > 0 else self.high < 0
-
-
-class Stability(Struct, frozen=True):
-    rounds: int
-    level: float  # the share of refits that an interval holds
-    edges: tuple[Interval, ...]  # of the high-level map, by its concepts' names
-    concepts: tuple[Interval, ...]  # from the leading fine concepts to the target, in points
-
-    def table(self) -> "pd.DataFrame":
-        """A row for each edge and then each concept."""
-        import pandas as pd
-
-        rows = [
-            (kind, *structs.astuple(each), each.stable)
-            for kind, intervals in (("edge", self.edges), ("concept", self.concepts))
-            for each in intervals
-        ]
-        return pd.DataFrame(rows, columns=["kind", *Interval.__struct_fields__, "stable"])
+LEADING_CONCEPTS = 12
+MIN_GROUPS = 10
+MAX_ENTITIES_READ = 5_000
 
 
 def bootstrap(
-    model: "Model",
+    model: Model,
     db: Any,
     rounds: int = ROUNDS,
     *,
@@ -66,17 +41,13 @@ def bootstrap(
     group: str | None = None,
     weights: ArrayLike | None = None,
     jobs: int | None = None,
-) -> "Model":
+) -> Model:
     """Refit on entities drawn with replacement, and give the model with its `stability`.
 
     `db` and `weights` are those that it was fitted with. Entities that share a value of the column
     `group` are drawn together; by default, so are dated entities that share their finest parent.
     Refits run on threads, unless `joblib.parallel_config` names another backend.
     """
-    from joblib import Parallel, delayed
-
-    from mrfcm.model.refits import Refitter
-
     check_count("rounds", rounds, MIN_ROUNDS)
     check_between("level", level, 0.5, 1)
     db = model.open(db)
@@ -86,12 +57,7 @@ def bootstrap(
         raise DataError("These tables have other classes than the model. Give its training tables.")
     refitter = Refitter.of(model, db, examples, group)
     seeds = np.random.default_rng(model.seed if seed is None else seed).integers(2**31, size=rounds)
-    run = Parallel(jobs or thread_count(), prefer="threads", return_as="generator")
-    refits = []
-    with progress("Refitting", rounds) as report:
-        for done, refit in enumerate(run(map(delayed(refitter.refit), seeds.tolist())), 1):
-            refits += [refit] if refit else []
-            report(done)
+    refits = [each for each in in_jobs(refitter.refit, seeds.tolist(), "Refitting", jobs) if each]
     if len(refits) < MIN_ROUNDS:
         raise DataError(f"{len(examples)} labelled entities are too few to draw again from.")
     leading = refitter.concept_weights(refitter.leading.points) if refitter.leading else {}
@@ -111,3 +77,110 @@ def _intervals(
     lows, highs = np.quantile(found, [(1 - level) / 2, (1 + level) / 2], axis=0)
     figures = np.column_stack([weights, lows, highs, (found * weights > 0).mean(axis=0)]).tolist()
     return tuple(Interval(*edge, *row) for edge, row in zip(fitted, figures, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Refitter:
+    model: Model
+    db: Database
+    examples: Examples
+    groups: Ints  # of each example
+    paths: Paths
+    sample: Ints  # the examples on which a refit is read
+    spreads: dict[str, float]  # of each coarse concept's part of the score
+    leading: Leading | None
+    degrees: Floats  # of the leading concepts in the sample, centred
+
+    @classmethod
+    def of(cls, model: Model, db: Database, examples: Examples, group: str | None) -> "Refitter":
+        graph, levels = Graph.of(db), model.levels
+        sample = np.linspace(0, len(examples) - 1, min(len(examples), MAX_ENTITIES_READ), dtype=int)
+        entities, spreads, leading = examples.entities[sample], {}, None
+        degrees: Floats = np.empty((len(sample), 0))
+        if levels.is_additive:
+            parts = levels.states(graph, entities) * levels.state_points.ravel()
+            spreads = dict(zip(levels.high.concepts, parts.std(axis=0).tolist(), strict=False))
+            leading = Leading.of(levels, LEADING_CONCEPTS)
+            degrees = leading.degrees(graph, entities)
+        groups = _groups(db, examples, group)
+        paths, degrees = find_dimensions(db), degrees - degrees.mean(axis=0)
+        return cls(model, db, examples, groups, paths, sample, spreads, leading, degrees)
+
+    def concept_weights(self, points: Floats) -> Weights:
+        """Among several classes, each concept is followed for the one that it moves most."""
+        assert self.leading is not None
+        targets = self.model.map.concepts[-self.model.levels.outputs :]
+        moved = np.abs(self.leading.points).argmax(axis=1)
+        pairs = enumerate(zip(self.leading.names, moved, strict=True))
+        return {(name, targets[k]): float(points[c, k]) for c, (name, k) in pairs}
+
+    def refit(self, seed: int) -> tuple[Weights, Weights] | None:
+        """The weights of the edges and of the leading concepts, unless the draw is all alike."""
+        size = int(self.groups.max()) + 1
+        draws = np.random.default_rng(seed).integers(size, size=size)
+        counts = np.bincount(draws, minlength=size)[self.groups]
+        # Repeats become weights, or the learner's own validation would meet copies of its rows.
+        drawn = replace(self.examples, weights=self.examples.weights * counts)
+        drawn = drawn.take(np.flatnonzero(counts))
+        try:
+            levels = TrainingProblem(self.db, drawn, self.model.learner, self.paths, seed).train()
+        except DataError:
+            return None
+        if self.leading is None:
+            return levels.high.edges, {}
+        states = levels.states(Graph.of(self.db), self.examples.entities[self.sample])
+        scores = levels.scores(states)
+        into_target = self._into_target(levels, states, scores, counts[self.sample] == 0)
+        concepts = self.concept_weights(
+            np.linalg.lstsq(self.degrees, scores - scores.mean(axis=0))[0]
+        )
+        return levels.high.edges | into_target, concepts
+
+    def _into_target(
+        self, levels: Levels, states: Floats, scores: Floats, unseen: Bools
+    ) -> Weights:
+        """A state is its own part of the score, so as fitted its edge is positive even for noise.
+
+        Here the edge's size follows the spread of that part. Its sign is whether the part goes with
+        what the rest of the model gets wrong, on the entities that this refit did not draw.
+        """
+        parts, outputs = states * levels.state_points.ravel(), levels.outputs
+        held = self.examples.take(self.sample[unseen])
+        names, fitted, found = levels.high.concepts, self.model.map.edges, {}
+        for at, part in enumerate(parts.T):
+            k = at % outputs
+            edge = names[at], names[k - outputs]
+            if edge in fitted and self.spreads[edge[0]] > 0:
+                without = scores[unseen] - np.outer(part[unseen], np.arange(outputs) == k)
+                sign = np.sign(_agreement(part[unseen], without, held, k, levels.link.loss))
+                found[edge] = float(sign * fitted[edge] * part.std() / self.spreads[edge[0]])
+        return found
+
+
+def _agreement(part: Floats, scores: Floats, held: Examples, k: int, loss: Loss) -> float:
+    if len(held) < 2 or not np.ptp(part):
+        return 0.0
+    predicted = loss.expected(scores)[:, k]
+    centred = part - np.average(part, weights=held.weights)
+    return float(held.weights @ (centred * (held.outputs[:, k] - predicted)))
+
+
+def _groups(db: Database, examples: Examples, column: str | None) -> Ints:
+    """Number the examples' groups. One that belongs to none is a group by itself."""
+    if column is not None:
+        codes = db.categories(db.target_table, column_of(db, db.target_table, column)).codes
+    elif repeated := repeated_subjects(db, examples):
+        return repeated.groups
+    else:
+        codes = _repeated_parent(db, examples.entities)
+    return missing_as_singletons(codes[examples.entities])
+
+
+def _repeated_parent(db: Database, entities: Ints) -> Ints:
+    """Dated entities repeat the parent that they have most of, such as a driver or a customer."""
+    table = db.tables[db.target_table]
+    parents = [link.parent_rows for link in db.links if link.child == table.name and table.time]
+    finest = max(parents, key=lambda rows: len(np.unique(rows[entities])), default=None)
+    if finest is None or len(np.unique(finest[entities])) < MIN_GROUPS:
+        return np.arange(table.size)
+    return finest

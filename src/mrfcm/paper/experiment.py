@@ -19,7 +19,7 @@ from mrfcm.evaluation.splits import Split, random_splits
 from mrfcm.levels.examples import Examples
 from mrfcm.levels.learners import Learner, as_learner
 from mrfcm.levels.nhl_rcga import NhlRcga, fit_link
-from mrfcm.levels.training import train
+from mrfcm.levels.training import TrainingProblem
 from mrfcm.model.model import Model
 from mrfcm.progress import progress
 from mrfcm.report.figures import plot_associations, plot_model
@@ -107,7 +107,9 @@ def run_experiment(path: str | os.PathLike[str] | None = None, seeds: int = SEED
     }
     examples = Examples.of(numbered["BK2"])
     # Fitted first, so that no timing includes loading the compiled loops.
-    models = {name: train(db, examples, NhlRcga(), 0) for name, db in numbered.items()}
+    models = {
+        name: Model.trained(_problem(db, examples, NhlRcga(), 0)) for name, db in numbered.items()
+    }
     stops = {name: _stops(db, examples, seeds) for name, db in numbered.items()}
     splits = [random_splits(examples, FOLDS, seed) for seed in range(seeds)]
     runs = [(learner, name) for learner in data for name in BACKGROUNDS]
@@ -128,7 +130,7 @@ def cross_validated(
     accuracies, seconds = [], []
     for seed, splits in enumerate(by_seed):
         started = time.perf_counter()
-        scores = held_out_scores(db, examples, splits, learner, seed)
+        scores = held_out_scores(_problem(db, examples, learner, seed), splits)
         seconds.append(time.perf_counter() - started)
         accuracies.append(_accuracy(examples, splits, scores))
     return Score(tuple(accuracies), float(np.median(seconds)))
@@ -171,7 +173,7 @@ def _stops(db: Database, examples: Examples, seeds: int) -> list[Stop]:
     def run(threshold: float, seed: int) -> tuple[float, float, float]:
         learner = NhlRcga(max_fitness=threshold, mean_error=True, scale=1.0)
         started = time.perf_counter()
-        figures = train(db, examples, learner, seed, paths).levels.figures
+        figures = TrainingProblem(db, examples, learner, paths, seed).train().figures
         return time.perf_counter() - started, figures["generations"], figures["fitness"]
 
     medians = (np.median([run(each, seed) for seed in range(seeds)], axis=0) for each in THRESHOLDS)
@@ -213,3 +215,7 @@ def _figures(experiment: Experiment) -> Iterator[tuple[str, Figure]]:
         yield f"figure-{number}-structure-{name}", plot_model(model)
     yield "figure-6-time", plot_stops(experiment.stops)
     yield "figure-7-matrix-BK2", plot_associations(experiment.models["BK2"])
+
+
+def _problem(db: Database, examples: Examples, learner: Learner, seed: int) -> TrainingProblem:
+    return TrainingProblem(db, examples, learner, find_dimensions(db), seed)

@@ -10,8 +10,9 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.graph import Graph
 from mrfcm.explain.attribution import Output, base_scores, output_for, state_words
-from mrfcm.explain.contributions import Part, explain_all, has_terms, parts_of
+from mrfcm.explain.contributions import explain_all
 from mrfcm.explain.explanation import REST, Explanation, explain
+from mrfcm.levels.contributions import DimensionContributions
 from mrfcm.model.model import Model
 from mrfcm.report.style import counted, fixed, percent
 from mrfcm.tables.database import Database
@@ -142,7 +143,9 @@ def _groups(model: Model, db: Database, smallest: int) -> list[_Group]:
 def _individual(model: Model, db: Database, group: _Group) -> Example:
     keys = db.keys().take([group.rows[len(group.rows) // 2]]).to_pylist()[0]
     values = tuple(keys.values())
-    explanation = explain(model, db, values[0] if len(values) == 1 else values, group.output.label)
+    explanation = explain(
+        model.levels, db, values[0] if len(values) == 1 else values, group.output.label
+    )
     named = ", ".join(f"{name} {value}" for name, value in keys.items())
     waterfall = replace(Waterfall.of(explanation, STEPS), title=f"{group.title}: {named}")
     steps = enumerate(waterfall.steps[:STEPS_WITH_ROWS])
@@ -159,8 +162,8 @@ def _evidence(explanation: Explanation, position: int, step: Step) -> Evidence:
 
 def _average(model: Model, db: Database, group: _Group) -> Waterfall:
     levels, output = model.levels, group.output
-    if has_terms(levels):
-        steps = [step for part in parts_of(levels) for step in _columns(part, db, group)]
+    if levels.is_additive:
+        steps = [step for part in levels.parts for step in _columns(part, db, group)]
     else:
         steps = list(_dimensions(model, db, group))
     steps.sort(key=lambda step: -abs(step.points))
@@ -178,7 +181,7 @@ def _average(model: Model, db: Database, group: _Group) -> Waterfall:
     return Waterfall(group.title, verdict, output.meaning, base, tuple(steps))
 
 
-def _columns(part: Part, db: Database, group: _Group) -> Iterator[Step]:
+def _columns(part: DimensionContributions, db: Database, group: _Group) -> Iterator[Step]:
     """Each column's mean contribution, in words that are true of as many of the group as can be."""
     values = part.low.pool(collect_bags(Graph.of(db), part.low.dimension, np.sort(group.rows)))
     degrees = part.low.concept_values(values)
@@ -199,7 +202,9 @@ def _columns(part: Part, db: Database, group: _Group) -> Iterator[Step]:
 
 def _dimensions(model: Model, db: Database, group: _Group) -> Iterator[Step]:
     rows = np.sort(group.rows)
-    points = explain_all(model, db, rows, reasons=0, label=group.output.label).dimensions.mean(0)
+    points = explain_all(
+        model.levels, db, rows, reasons=0, label=group.output.label
+    ).dimensions.mean(0)
     states = model.states(db, rows).mean(axis=0)
     for dimension, state, each in zip(model.dimensions, states, points, strict=True):
         yield Step(state_words(dimension)[int(state > 0)], float(each))

@@ -9,14 +9,16 @@ from msgspec import structs
 from mrfcm.dimensions.paths import find_dimensions
 from mrfcm.errors import DataError, InputError, setting
 from mrfcm.evaluation import results
-from mrfcm.evaluation.cross_validation import count_rows, evaluate
+from mrfcm.evaluation.cross_validation import count_rows
+from mrfcm.evaluation.results import Interval
 from mrfcm.explain.attribution import output_for
 from mrfcm.levels.examples import Examples
 from mrfcm.levels.learners import name_of
 from mrfcm.levels.losses import Label
 from mrfcm.levels.term_map import TermMap
+from mrfcm.model.fit import evaluate
 from mrfcm.model.model import Model
-from mrfcm.model.stability import ROUNDS, Interval, bootstrap
+from mrfcm.model.stability import ROUNDS, bootstrap
 from mrfcm.progress import notes
 from mrfcm.report import charts
 from mrfcm.report.examples import Example, decimals_for, worked_examples

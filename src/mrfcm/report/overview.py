@@ -6,15 +6,14 @@ import numpy as np
 
 from mrfcm.arrays import Bools, Floats
 from mrfcm.dimensions.wording import field_name, main_columns, source_column
+from mrfcm.evaluation.results import Interval
 from mrfcm.explain.attribution import base_scores, output_for
-from mrfcm.explain.contributions import Part, has_terms, parts_of
 from mrfcm.explain.curves import leading_measures
-from mrfcm.explain.importance import state_points
+from mrfcm.levels.contributions import DimensionContributions
 from mrfcm.levels.hebbian_unit import HebbianUnit
 from mrfcm.levels.levels import Levels
 from mrfcm.levels.losses import Label
 from mrfcm.model.model import Model
-from mrfcm.model.stability import Interval
 from mrfcm.report.style import counted, percent, signed
 
 DRIVERS, SIGNS_OF_A_CLASS = 3, 2
@@ -32,7 +31,7 @@ WEAKEST_PAIR, MAX_PAIRS = 0.2, 6
 class ColumnShare:
     """A column's share of the variation in a model's score. Unlike spreads, shares add up."""
 
-    part: Part
+    part: DimensionContributions
     measure: int  # the column's strongest
     share: float
 
@@ -47,7 +46,7 @@ class ColumnShare:
 
 def column_shares(levels: Levels) -> list[ColumnShare]:
     """Largest first. A column that works against the rest has none."""
-    sums = {p: np.bincount(p.column_of_measure, p.low.shares).clip(0) for p in parts_of(levels)}
+    sums = {p: np.bincount(p.column_of_measure, p.low.shares).clip(0) for p in levels.parts}
     total = sum(each.sum() for each in sums.values()) or 1.0
     return [
         ColumnShare(part, m, float(sums[part][part.column_of_measure[m]] / total))
@@ -86,7 +85,7 @@ class Outline:
 
     @classmethod
     def of(cls, model: Model) -> "Outline":
-        additive = has_terms(model.levels)
+        additive = model.levels.is_additive
         shares = column_shares(model.levels) if additive else []
         nodes = _by_terms(model, shares) if additive else _by_units(model)
         nodes.sort(key=lambda node: -node.size)
@@ -133,7 +132,7 @@ def edge_intervals(model: Model) -> dict[tuple[str, str], Interval]:
 def signs_of_class(model: Model, label: Label) -> list[str]:
     """The concepts that most raise one of several classes, each from another dimension."""
     position, found = model.classes.index(label), []
-    for part in parts_of(model.levels):
+    for part in model.levels.parts:
         rises = part.low.spreads * part.points[:, position]
         concept = int(rises.argmax())
         found += [(rises[concept], part.low.concept_name(concept))] * bool(rises[concept] > 0)
@@ -164,7 +163,7 @@ def _by_terms(model: Model, shares: list[ColumnShare]) -> list[Node]:
         node = replace(_column(model, each, followed), rank=_rank(at))
         columns.setdefault(each.part.name, []).append(node)
     nodes, edges = [], edge_intervals(model)
-    names, outputs, points = model.map.concepts, model.levels.outputs, state_points(model.levels)
+    names, outputs, points = model.map.concepts, model.levels.outputs, model.levels.state_points
     for at, dimension in enumerate(model.dimensions):
         parts, output = tuple(columns[dimension.name]), int(np.abs(points[at]).argmax())
         share = sum(part.size for part in parts)
@@ -174,15 +173,15 @@ def _by_terms(model: Model, shares: list[ColumnShare]) -> list[Node]:
     return nodes
 
 
-def _followed(model: Model) -> list[tuple[Part, int, Interval]]:
+def _followed(model: Model) -> list[tuple[DimensionContributions, int, Interval]]:
     """Find the concepts that have intervals. Naming is slow, so the strong are tried first."""
     wanted = {each.source: each for each in model.stability.concepts} if model.stability else {}
     candidates = [
         (strength, part, concept)
-        for part in parts_of(model.levels)
+        for part in model.levels.parts
         for concept, strength in enumerate(part.low.spreads * np.linalg.norm(part.points, axis=1))
     ]
-    found: dict[str, tuple[Part, int]] = {}
+    found: dict[str, tuple[DimensionContributions, int]] = {}
     for _, part, concept in sorted(candidates, key=lambda each: -each[0]):
         if len(found) == len(wanted):
             break
@@ -191,7 +190,9 @@ def _followed(model: Model) -> list[tuple[Part, int, Interval]]:
     return [(*found[name], interval) for name, interval in wanted.items() if name in found]
 
 
-def _column(model: Model, column: ColumnShare, followed: list[tuple[Part, int, Interval]]) -> Node:
+def _column(
+    model: Model, column: ColumnShare, followed: list[tuple[DimensionContributions, int, Interval]]
+) -> Node:
     """A column is told by the strongest concept of its strongest measure.
 
     The first of the concepts that have intervals is preferred, if the column has any.
@@ -271,7 +272,7 @@ class Associations:
         names = [node.name for node in outline.dimensions[:MAX_IN_MATRIX]]
         order = [dimension.name for dimension in model.dimensions]
         states = np.array([order.index(name) for name in names], int)
-        if has_terms(levels):
+        if levels.is_additive:
             states = states * levels.outputs + output
         concepts, intervals = levels.high.concepts, edge_intervals(model)
         columns = [*states, len(concepts) - levels.outputs + output]

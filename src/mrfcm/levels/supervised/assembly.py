@@ -22,8 +22,8 @@ SWEEPS = 50
 
 # Every figure here comes from the first of the shuffled entities.
 ENTITIES_DESCRIBED = 2_000
-# So many of the strongest concepts compete for so many places in the digest.
-CONTENDERS, DIGESTED = 400, 60
+# So many of the strongest concepts compete for so many places in the moments.
+CONTENDERS, SURROGATE_CONCEPTS = 400, 60
 FAVOUR_OF_PAIRS = 0.25  # two terms are harder to read than one, so they must gain much more
 
 # A state of 1 is at least this many times the largest in training, to leave room for new entities.
@@ -59,7 +59,7 @@ def _lasso(correlations: Floats, penalty: float, weights: Floats) -> None:
 @dataclass(frozen=True, eq=False)
 class Description:
     lows: tuple[TermMap, ...]
-    digest: ConceptMoments | None
+    moments: ConceptMoments | None
     shift: Floats  # the parts' scores where every concept is at its mean
 
 
@@ -84,14 +84,14 @@ def describe(parts: Sequence[DimensionFit], bounds: Floats, weights: Floats) -> 
         return Description(tuple(lows), None, shift)
     concepts = np.array([each[1:3] for each in contenders])
     centred = np.array([each[3] for each in contenders], float)
-    return Description(tuple(lows), _digest(parts, concepts, centred, scores), shift)
+    return Description(tuple(lows), _moments(parts, concepts, centred, scores), shift)
 
 
-def _digest(
+def _moments(
     parts: Sequence[DimensionFit], concepts: Ints, centred: Floats, scores: Floats
 ) -> ConceptMoments:
     alone = np.array([parts[at].concepts[c, 1] == NO_TERM for at, c in concepts])
-    digest = ConceptMoments(
+    moments = ConceptMoments(
         concepts,
         np.where(alone, 1.0, FAVOUR_OF_PAIRS),
         np.array([parts[at].points[c] for at, c in concepts]),
@@ -99,7 +99,7 @@ def _digest(
         centred @ scores.T,
         float((scores**2).sum()),
     )
-    return digest.take(digest.forward(DIGESTED))
+    return moments.take(moments.forward(SURROGATE_CONCEPTS))
 
 
 def _low_level_map(
@@ -196,7 +196,7 @@ def assemble(parts: Sequence[DimensionFit], mean_scores: Floats, examples: Examp
         bias=np.r_[np.zeros(coarse), mean_scores + described.shift],
     )
     link = Link(examples.task, examples.classes, (1.0,) * outputs, (0.0,) * outputs)
-    return Levels(described.lows, high, link, digest=described.digest)
+    return Levels(described.lows, high, link, moments=described.moments)
 
 
 def _bounds(parts: Sequence[DimensionFit], shares: Floats) -> Floats:

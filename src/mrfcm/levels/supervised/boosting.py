@@ -21,7 +21,7 @@ ROUNDS_A_CHECK = 25
 MAX_ROUNDS = 600
 MIN_GAIN = 2e-3  # as a share of the held-out loss plus the loss of knowing nothing
 PATIENCE = 2  # checks without such a gain
-# In units of curvature, of which an entity in doubt has a quarter under the log loss.
+# In units of the hessian, of which an entity in doubt has a quarter under the log loss.
 L2_REGULARISATION = 1.0
 MIN_CHILD_HESSIAN = 0.4
 
@@ -39,9 +39,7 @@ class Booster:
         self._places[rows] = np.arange(len(rows))
         self._random = np.random.default_rng(seed)
         width = design.outputs.shape[1]
-        of_classes = kernels.LOGISTIC if width == 1 else kernels.SOFTMAX
-        self._loss = kernels.SQUARED if design.is_number else of_classes
-        unit = 4.0 if design.is_number else 1.0
+        unit = design.loss.hessian_scale
         self._l2, self._min_hessian = unit * L2_REGULARISATION, unit * MIN_CHILD_HESSIAN
         stretch = int(np.clip(len(design) * ROW_SHARE, *ROWS_A_ROUND))
         tried = int(np.clip(len(self.priors) * MEASURE_SHARE, *MEASURES_A_ROUND))
@@ -95,8 +93,8 @@ class Booster:
         design, size = self.design, len(self._gradients)
         first = self._random.integers(len(self.rows) - size + 1) if len(self.rows) > size else 0
         rows = self.rows[first : first + size]
-        kernels.find_gradients(
-            self._loss, design.outputs, design.weights, self.scores, rows, self._gradients
+        design.loss.gradient_hessian(
+            design.outputs, design.weights, self.scores, rows, self._gradients
         )
         return rows
 
@@ -122,12 +120,12 @@ def boost(design: Design, seed: int) -> Fit:
         return Booster(design, np.flatnonzero(design.folds != fold), seed * len(folds) + fold, rate)
 
     boosters = in_threads(start, folds, large)
-    first_loss = design.loss(design.residuals(boosters[0].scores))
+    first_loss = design.loss_of(boosters[0].scores)
     best_loss, last_gain, kept_rounds, kept = np.inf, 0, 0, boosters[0].scores
     for rounds in range(ROUNDS_A_CHECK, MAX_ROUNDS + 1, ROUNDS_A_CHECK):
         in_threads(lambda booster: booster.advance(ROUNDS_A_CHECK), boosters, large)
         held_out = np.choose(design.folds[:, None], [booster.scores for booster in boosters])
-        loss = design.loss(design.residuals(held_out))
+        loss = design.loss_of(held_out)
         if loss < best_loss - MIN_GAIN * (loss + first_loss):
             best_loss, last_gain = loss, rounds
         if last_gain == rounds or rounds <= fewest:

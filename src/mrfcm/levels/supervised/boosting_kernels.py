@@ -10,36 +10,7 @@ import numpy as np
 from mrfcm.arrays import Floats, Ints
 from mrfcm.compiled import kernel
 
-SQUARED, LOGISTIC, SOFTMAX = range(3)
 CODES = 72
-
-
-@kernel
-def find_gradients(
-    loss: int, outputs: Floats, weights: Floats, scores: Floats, rows: Ints, gradients: Floats
-) -> None:
-    """For each of `rows`: how the loss falls with each score and, last, its curvature."""
-    width = outputs.shape[1]
-    for i, row in enumerate(rows):
-        weight = weights[row]
-        if loss == SQUARED:
-            gradients[i, 0], gradients[i, 1] = weight * (outputs[row, 0] - scores[row, 0]), weight
-        elif loss == LOGISTIC:
-            chance = 1 / (1 + np.exp(-scores[row, 0]))
-            gradients[i, 0] = weight * (outputs[row, 0] - chance)
-            gradients[i, 1] = weight * chance * (1 - chance)
-        else:
-            top, total, doubt = scores[row, 0], 0.0, 0.0
-            for k in range(width):
-                top = max(top, scores[row, k])
-            for k in range(width):
-                gradients[i, k] = np.exp(scores[row, k] - top)
-                total += gradients[i, k]
-            for k in range(width):
-                chance = gradients[i, k] / total
-                doubt += chance * (1 - chance)
-                gradients[i, k] = weight * (outputs[row, k] - chance)
-            gradients[i, width] = weight * doubt / 2
 
 
 @kernel

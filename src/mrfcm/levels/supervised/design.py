@@ -16,7 +16,7 @@ from mrfcm.dimensions.pooling import Pooler
 from mrfcm.dimensions.steps import Dimension, depth_of
 from mrfcm.dimensions.terms import Terms, weighted_sums
 from mrfcm.levels.examples import Examples
-from mrfcm.levels.losses import to_probabilities
+from mrfcm.levels.losses import Loss, default_loss
 from mrfcm.levels.supervised.bins import Bins
 from mrfcm.levels.supervised.monotonic import signs_of
 from mrfcm.parallel import in_threads
@@ -135,19 +135,17 @@ class Design:
     centre: float  # what undoes that
     unit: float
     weights: Floats  # with a mean of 1
-    is_number: bool
+    loss: Loss
     folds: Ints  # of each entity
     pairs: bool = True  # whether a concept may join two terms
 
     @classmethod
     def of(cls, candidates: Candidates, examples: Examples, cutoffs: Floats | None) -> "Design":
         weights, outputs = examples.weights / examples.weights.mean(), examples.outputs
-        is_number, centre, unit = examples.task == "regression", 0.0, 1.0
-        if is_number:
-            centre = float(np.average(examples.labels, weights=weights))
-            unit = float(np.average((examples.labels - centre) ** 2, weights=weights) ** 0.5) or 1.0
+        loss = default_loss(examples.task)
+        centre, unit = loss.standardisation(outputs, weights)
         folds = _inner_folds(examples, cutoffs)
-        return cls(candidates, (outputs - centre) / unit, centre, unit, weights, is_number, folds)
+        return cls(candidates, (outputs - centre) / unit, centre, unit, weights, loss, folds)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -158,12 +156,7 @@ class Design:
 
     @cached_property
     def prior_scores(self) -> Floats:
-        """The best scores for an entity of which nothing is known."""
-        totals: Floats = self.weights @ self.outputs
-        if self.is_number:
-            return totals / len(self)
-        shares = (totals + 0.05) / (len(self) + 0.1)  # so that an absent class has a finite score
-        return np.log(shares / (1 - shares) if len(shares) == 1 else shares)
+        return self.loss.prior(self.outputs, self.weights)
 
     def scores_of(self, terms: Terms, concepts: Ints, points: Floats, measures: Floats) -> Floats:
         """What some concepts give by each fit, centred: by (fit, output, entity)."""
@@ -176,16 +169,10 @@ class Design:
         return scores[self.folds, :, np.arange(len(self))]
 
     def residuals(self, scores: Floats) -> Floats:
-        """Actual minus expected outputs, which is the downward slope of the loss."""
-        expected = scores if self.is_number else to_probabilities(scores)[:, -scores.shape[1] :]
-        return self.outputs - expected
+        return self.loss.residuals(self.outputs, scores)
 
-    def loss(self, residuals: Floats) -> float:
-        """Half the squared error, or the log loss, summed over the entities."""
-        if self.is_number:
-            return float(self.weights @ residuals[:, 0] ** 2 / 2)
-        # The largest miss is that of the entity's own class.
-        return float(-self.weights @ np.log(1 + 1e-12 - np.abs(residuals).max(axis=1)))
+    def loss_of(self, scores: Floats) -> float:
+        return self.loss.value(self.outputs, scores, self.weights)
 
 
 @dataclass(frozen=True, eq=False)

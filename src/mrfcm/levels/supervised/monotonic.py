@@ -5,15 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from mrfcm.arrays import Floats
+from mrfcm.dimensions.aggregates import AGGREGATES, Aggregate
 from mrfcm.dimensions.fields import CALENDAR
-from mrfcm.dimensions.measures import Aggregate, Family
+from mrfcm.dimensions.measures import Family
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.dimensions.wording import source_column
 from mrfcm.errors import SettingError
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories, Task
-
-_FOLLOWING = ("mean", "sum", "lowest", "highest")
 
 
 def required_signs(
@@ -44,9 +43,9 @@ def signs_of(families: Sequence[Family], dimension: Dimension, signs: Mapping[st
     if not signs:
         return np.zeros(sum(map(len, families)))
     found = [
-        _sign(family, aggregate, dimension, signs)
+        _sign(family, AGGREGATES[name], dimension, signs)
         for family in families
-        for aggregate in family.aggregates
+        for name in family.aggregates
     ]
     return np.array(found, float)
 
@@ -61,7 +60,7 @@ def _sign(
     if not bound:
         return 0
     # A spread, a range or a product can move either way when the column rises.
-    if bound != [family.field] or family.times or aggregate not in _FOLLOWING:
+    if bound != [family.field] or family.times or not aggregate.monotonic:
         return np.nan
     sign = signs[source_column(bound[0], dimension)]
     return -sign if bound[0].part == "age" else sign

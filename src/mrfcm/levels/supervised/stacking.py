@@ -45,14 +45,12 @@ def calibrate(design: Design, held_out: Sequence[Floats]) -> tuple[Floats, Float
     scores = np.array([_centred(design, each) for each in held_out])
     spreads = scores.std(axis=(1, 2)) + 1e-9
     scores /= spreads[:, None, None]
-    noise = 1.0
-    if design.is_number:
-        noise = 8 * min(design.loss(design.residuals(each)) for each in held_out) / len(design)
+    noise = design.loss.dispersion(min(map(design.loss_of, held_out)) / len(design))
     knowing_nothing = np.r_[np.zeros(count), design.prior_scores]
 
     def objective(guess: Floats) -> tuple[float, Floats]:
-        residuals = design.residuals(np.tensordot(guess[:count], scores, 1) + guess[count:])
-        gradients = residuals * design.weights[:, None]
+        blended = np.tensordot(guess[:count], scores, 1) + guess[count:]
+        gradients = design.residuals(blended) * design.weights[:, None]
         uneven, bold = guess[:count] - guess[:count].mean(), guess - knowing_nothing
         penalty = noise * (EQUAL_SHARE_PENALTY * uneven @ uneven + PRIOR_PENALTY * bold @ bold) / 2
         gradient = (
@@ -60,7 +58,7 @@ def calibrate(design: Design, held_out: Sequence[Floats]) -> tuple[Floats, Float
             - np.r_[np.tensordot(scores, gradients, 2), gradients.sum(axis=0)]
         )
         gradient[:count] += noise * EQUAL_SHARE_PENALTY * uneven
-        return (design.loss(residuals) + penalty) / len(design), gradient / len(design)
+        return (design.loss_of(blended) + penalty) / len(design), gradient / len(design)
 
     bounds = [(0, None)] * count + [(None, None)] * len(design.prior_scores)
     start = np.r_[np.full(count, 1 / count), design.prior_scores]

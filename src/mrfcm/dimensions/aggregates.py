@@ -1,0 +1,348 @@
+"""The aggregates: each one's formula and properties, and the kernels that pool bags by them.
+
+Pooling is three steps over one set of statistics. `accumulate` reads walks, `merge` joins the
+statistics of a bag that comes in pieces, and `finish` applies the formulas. The table and the
+kernels share this file, because Numba's cache notices a change in one file only.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.compiled import inlined, kernel
+
+# Rows of an array of statistics, which has a column for each slot. Moments are about the pivot.
+STATISTICS = 7
+COUNT, TOTAL, LOWEST, HIGHEST, PIVOT, OFFSETS, SQUARES = range(STATISTICS)
+SMALLEST_SCALE = 1e-100
+LARGEST = 1e38  # that a value or a measure can be, so that it is finite in single precision too
+# A sum this small beside its largest term is rounding, whose sign would depend on row order.
+ROUNDING = 1e-11
+
+
+class Statistics(NamedTuple):
+    """What a formula knows of the rows that meet a measure's conditions and have its field."""
+
+    rows: float  # their number, or their total weight where weights decay
+    share: float  # of the rows that have every field
+    filled: float  # the share of the whole bag that has every field
+    mean: float  # NaN without rows, as are the rest
+    lowest: float
+    highest: float
+    variance: float
+
+
+Formula = Callable[[Statistics], float]
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """One way to make a number from a bag."""
+
+    name: str  # as stored in model files
+    formula: Formula
+    # What is accumulated: rows, a field's numbers, or the first row of each of its categories.
+    takes: Literal["rows", "numbers", "categories"]
+    unit: Literal["count", "share", "field", "difference"]  # the last is of two of its values
+    phrase: str  # with {field} and {rows}, or {bag} where the table's name may do for them
+    sql: str  # over `value`, `weight` and `meets`, which are empty for a row that lacks a field
+    if_empty: float = np.nan
+    monotonic: bool = False  # it never falls when a value rises
+    decays: bool = False  # it may take a half-life
+    extreme: Callable[[Floats], float] | None = None  # picks the value of the rows behind it
+    date_phrase: str = ""  # in place of `phrase`, where the field is a date
+    age_phrase: str = ""  # likewise for the days since a date, whose name is then the {field}
+
+
+_TABLE = (
+    Aggregate(
+        "count",
+        lambda s: s.rows,
+        takes="rows",
+        unit="count",
+        phrase="number of {rows}",
+        sql="coalesce(sum(weight * meets), 0)",
+        if_empty=0.0,
+        decays=True,
+    ),
+    Aggregate(
+        "share",
+        lambda s: s.share,
+        takes="rows",
+        unit="share",
+        phrase="share of {rows}",
+        sql="sum(weight * meets) / sum(weight)",
+        decays=True,
+    ),
+    Aggregate(
+        "filled",
+        lambda s: s.filled,
+        takes="numbers",
+        unit="share",
+        phrase="share of {rows} that have {field}",
+        sql="count(value) / nullif(count(*), 0)",
+    ),
+    Aggregate(
+        "sum",
+        lambda s: s.mean * s.rows if s.rows else 0.0,
+        takes="numbers",
+        unit="field",
+        phrase="total {field} in {bag}",
+        sql="coalesce(sum(weight * meets * value), 0)",
+        if_empty=0.0,
+        monotonic=True,
+        decays=True,
+    ),
+    Aggregate(
+        "mean",
+        lambda s: s.mean,
+        takes="numbers",
+        unit="field",
+        phrase="average {field} in {bag}",
+        sql="sum(weight * meets * value) / nullif(sum(weight * meets), 0)",
+        monotonic=True,
+        decays=True,
+    ),
+    Aggregate(
+        "lowest",
+        lambda s: s.lowest,
+        takes="numbers",
+        unit="field",
+        phrase="lowest {field} in {bag}",
+        sql="min(CASE WHEN meets = 1 THEN value END)",
+        monotonic=True,
+        extreme=np.min,
+        date_phrase="earliest {field} in {bag}",
+        age_phrase="days since the latest {field} in {bag}",
+    ),
+    Aggregate(
+        "highest",
+        lambda s: s.highest,
+        takes="numbers",
+        unit="field",
+        phrase="highest {field} in {bag}",
+        sql="max(CASE WHEN meets = 1 THEN value END)",
+        monotonic=True,
+        extreme=np.max,
+        date_phrase="latest {field} in {bag}",
+        age_phrase="days since the earliest {field} in {bag}",
+    ),
+    Aggregate(
+        "spread",
+        lambda s: np.sqrt(s.variance),
+        takes="numbers",
+        unit="difference",
+        phrase="spread of {field} in {bag}",
+        sql="stddev_pop(CASE WHEN meets = 1 THEN value END)",
+    ),
+    Aggregate(
+        "distinct",
+        lambda s: s.rows,
+        takes="categories",
+        unit="count",
+        phrase="number of different {field} values in {bag}",
+        sql="count(DISTINCT value)",
+        if_empty=0.0,
+    ),
+)
+AGGREGATES = {each.name: each for each in _TABLE}
+CODES = {each.name: code for code, each in enumerate(_TABLE)}
+
+
+def _dispatcher(aggregates: Sequence[Aggregate]) -> Callable[[int, Statistics], float]:
+    """Compile the choice of a formula by its code."""
+    formula, code = inlined(aggregates[-1].formula), len(aggregates) - 1
+    if not code:
+        return inlined(lambda _, statistics: formula(statistics))
+    others = _dispatcher(aggregates[:-1])
+    return inlined(lambda wanted, s: formula(s) if wanted == code else others(wanted, s))
+
+
+_apply_formula = _dispatcher(_TABLE)
+
+
+@inlined
+def _clear(sums: Floats, valued: bool) -> None:
+    for slot in range(sums.shape[1]):
+        sums[COUNT, slot] = 0.0
+    for slot in range(sums.shape[1] if valued else 0):
+        sums[TOTAL, slot] = sums[OFFSETS, slot] = sums[SQUARES, slot] = 0.0
+        sums[LOWEST, slot], sums[HIGHEST, slot] = np.inf, -np.inf
+
+
+@inlined
+def _add_value(sums: Floats, slot: int, value: float, weight: float) -> None:
+    value = min(max(value, -LARGEST), LARGEST)
+    if sums[LOWEST, slot] == np.inf:
+        sums[PIVOT, slot] = value
+    sums[TOTAL, slot] += weight * value
+    sums[LOWEST, slot] = min(sums[LOWEST, slot], value)
+    sums[HIGHEST, slot] = max(sums[HIGHEST, slot], value)
+    sums[OFFSETS, slot] += value - sums[PIVOT, slot]
+    sums[SQUARES, slot] += (value - sums[PIVOT, slot]) ** 2
+
+
+@inlined
+def _decay(sums: Floats, factor: float, valued: bool) -> None:
+    for slot in range(sums.shape[1]):
+        sums[COUNT, slot] *= factor
+        if valued:
+            sums[TOTAL, slot] *= factor
+
+
+@inlined
+def _finish_bag(
+    sums: Floats,
+    valued: bool,
+    present: float,
+    size: int,
+    decay: float,
+    origin: float,
+    slots: Ints,
+    codes: Ints,
+    out: Floats,
+    entity: int,
+) -> None:
+    """`present` is the weight of all slots. `decay` turns weights into those at the cut-off."""
+    for m in range(len(codes)):
+        slot = slots[m]
+        count = sums[COUNT, slot]
+        mean = lowest = highest = variance = np.nan
+        if valued and count:
+            lowest, highest = sums[LOWEST, slot], sums[HIGHEST, slot]
+            mean = sums[TOTAL, slot] / count + origin
+            if lowest < 0 < highest and abs(mean) < ROUNDING * highest:
+                mean = 0.0
+            variance = max(sums[SQUARES, slot] / count - (sums[OFFSETS, slot] / count) ** 2, 0.0)
+            lowest, highest = lowest + origin, highest + origin
+        statistics = Statistics(
+            count * decay, count / present, present / size, mean, lowest, highest, variance
+        )
+        result = _apply_formula(codes[m], statistics)
+        out[m, entity] = LARGEST * np.sign(result) if abs(result) > LARGEST else result
+
+
+@kernel
+def accumulate(
+    order: Ints,
+    firsts: Ints,
+    ends: Ints,
+    cells: Ints,
+    slot_of_cell: Ints,
+    values: Floats,
+    decay_factors: Floats,
+    statistics: Floats,
+    last_walks: Ints,
+    finishing: tuple[Ints, Floats, Floats, Ints, Ints, Floats],
+) -> None:
+    """Gather the statistics of each entity's bag, the walks `firsts[e]:ends[e]`, by slot.
+
+    Entities of one anchor share their first walk. Visited in `order` of their ends, each carries
+    on from the one before, which is why a hub costs no more than its rows.
+
+    An empty `cells` puts every walk in slot 0, and an empty `values` only counts. A walk with a
+    missing cell or value takes no part. `decay_factors[i]` is what remains of a weight from walk
+    i - 1 to walk i; it is empty when nothing decays.
+
+    Given room in `last_walks`, every entity's `statistics` are kept, with its last walk at weight
+    1. Otherwise each is finished at once: `finishing` holds the last arguments of `finish`, with
+    the decay from the bag's end to the cut-off.
+    """
+    sizes, last_decay_factors, origins, slots, codes, out = finishing
+    split, valued, decays = len(cells) > 0, len(values) > 0, len(decay_factors) > 0
+    sums = np.empty((STATISTICS, statistics.shape[2]))
+    first, position, last = -1, 0, -1
+    # Decay is kept in one `scale` for all slots, and in `pending` while walks take no part.
+    scale = pending = weight = 1.0
+    present = 0.0
+    for entity in order:
+        if firsts[entity] != first:
+            first = position = firsts[entity]
+            scale = pending = weight = 1.0
+            present, last = 0.0, -1
+            _clear(sums, valued)
+        if split and not (valued or decays):  # most families only count
+            known = 0
+            for i in range(position, ends[entity]):
+                if cells[i] >= 0:
+                    sums[COUNT, np.uint32(slot_of_cell[np.uint32(cells[i])])] += 1
+                    known += 1
+            present, position = present + known, ends[entity]
+        for i in range(position, ends[entity]):
+            if decays:
+                pending *= decay_factors[i]
+            if (split and cells[i] < 0) or (valued and values[i] != values[i]):
+                continue
+            if decays:
+                scale, pending = scale * pending, 1.0
+                if scale < SMALLEST_SCALE:
+                    _decay(sums, scale, valued)
+                    present, scale = present * scale, 1.0
+                weight, last = 1 / scale, i
+            slot = slot_of_cell[cells[i]] if split else 0
+            if valued:
+                _add_value(sums, slot, values[i], weight)
+            sums[COUNT, slot] += weight
+            present += weight
+        position = ends[entity]
+        if len(last_walks):
+            last_walks[entity] = last
+            for row in range(STATISTICS if valued else 1):
+                for slot in range(sums.shape[1]):
+                    statistics[entity, row, slot] = sums[row, slot] * (scale if row < 2 else 1)
+        else:
+            decay = scale * pending * last_decay_factors[entity] if decays else 1.0
+            origin = origins[entity] if len(origins) else 0.0
+            _finish_bag(
+                sums, valued, present, sizes[entity], decay, origin, slots, codes, out, entity
+            )
+
+
+@inlined
+def _merge_bag(sums: Floats, other: Floats) -> None:
+    for slot in range(sums.shape[1]):
+        count = other[COUNT, slot]
+        if len(sums) > 1 and other[LOWEST, slot] < np.inf:
+            if sums[LOWEST, slot] == np.inf:
+                sums[PIVOT, slot] = other[PIVOT, slot]
+            shift, offsets = other[PIVOT, slot] - sums[PIVOT, slot], other[OFFSETS, slot]
+            sums[OFFSETS, slot] += offsets + count * shift
+            sums[SQUARES, slot] += other[SQUARES, slot] + shift * (2 * offsets + count * shift)
+            sums[TOTAL, slot] += other[TOTAL, slot]
+            sums[LOWEST, slot] = min(sums[LOWEST, slot], other[LOWEST, slot])
+            sums[HIGHEST, slot] = max(sums[HIGHEST, slot], other[HIGHEST, slot])
+        sums[COUNT, slot] += count
+
+
+@kernel
+def merge(statistics: Floats, decays: Floats, others: Floats, other_decays: Floats) -> None:
+    """Add each entity's `others` to its `statistics`, once both have decayed to a common time."""
+    for entity in range(len(statistics)):
+        _decay(statistics[entity], decays[entity], statistics.shape[1] > 1)
+        _decay(others[entity], other_decays[entity], others.shape[1] > 1)
+        _merge_bag(statistics[entity], others[entity])
+
+
+@kernel
+def finish(
+    statistics: Floats,
+    sizes: Ints,
+    decays: Floats,
+    origins: Floats,
+    slots: Ints,
+    codes: Ints,
+    out: Floats,
+) -> None:
+    """Fill `out[m, entity]` by formula `codes[m]` of slot `slots[m]`.
+
+    `sizes` are those of the whole bags. `origins`, unless empty, is added to each entity's values.
+    """
+    for entity, sums in enumerate(statistics):
+        origin = origins[entity] if len(origins) else 0.0
+        present, valued = sums[COUNT].sum(), len(sums) > 1
+        _finish_bag(
+            sums, valued, present, sizes[entity], decays[entity], origin, slots, codes, out, entity
+        )

@@ -1,0 +1,108 @@
+"""Every aggregate in the table, through memory, pieces of a hub, SQL and words."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+from mrfcm import Database
+from mrfcm.dimensions.aggregates import AGGREGATES
+from mrfcm.dimensions.bags import collect_bags
+from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.measures import Family
+from mrfcm.dimensions.pieces import MeasureAccumulator
+from mrfcm.dimensions.pooling import Pooler
+from mrfcm.dimensions.steps import Dimension, Field, Step
+from mrfcm.dimensions.wording import ABOVE, MISSING, claim, measure_name
+
+START = pd.Timestamp("2020-01-01")
+CUTOFFS = START + pd.to_timedelta([40, 0, 7, 100, 7], "D")
+SCHEMA = {
+    "target": "asked.y",
+    "tables": {
+        "asked": {"time": "as_of", "foreign_keys": [{"from": "hub_id", "to": "hub.hub_id"}]},
+        "hub": {"primary_key": "hub_id"},
+        "sales": {
+            "time": "day",
+            "numeric": ["amount"],
+            "categorical": ["kind"],
+            "foreign_keys": [{"from": "hub_id", "to": "hub.hub_id"}],
+        },
+    },
+}
+STEPS = Step("asked", ("hub_id",), "hub"), Step("sales", ("hub_id",), "hub", down=True)
+SALES = Dimension("sales", "asked > hub > sales", "sales", STEPS, single=False)
+CASES = [(name, None) for name in AGGREGATES]
+CASES += [(name, days) for name, each in AGGREGATES.items() if each.decays for days in (0.0, 9.0)]
+
+
+def sales(scale=1.0):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"hub_id": 1, "amount": scale * random.normal(2, 1, 90)})
+    rows["kind"] = random.choice(list("abcdefghijklmnop"), 90)
+    rows["day"] = START + pd.to_timedelta(random.integers(60, size=90), "D")
+    return rows.assign(amount=rows["amount"].mask(rows.index % 7 == 0))
+
+
+def bags_of(rows):
+    asked = {"id": range(5), "hub_id": [1] * 5, "as_of": CUTOFFS, "y": range(5)}
+    db = Database.open(
+        {"asked": pd.DataFrame(asked), "hub": {"hub_id": [1]}, "sales": rows}, SCHEMA
+    )
+    return collect_bags(Graph.of(db), SALES, np.arange(5))
+
+
+def family_of(name, half_life=None):
+    column = {"numbers": "amount", "categories": "kind"}.get(AGGREGATES[name].takes)
+    return Family((name,), (0,), field=column and Field(column), half_life=half_life)
+
+
+@pytest.mark.parametrize("name, half_life", CASES)
+def test_the_formula_agrees_with_the_aggregates_own_sql(name, half_life):
+    rows, family = sales(), family_of(name, half_life)
+    value = family.field.column if family.field else "1"
+    age = "date_diff('day', day, $at)"
+    weight = {None: "1", 0: f"({age} = min({age}) FILTER ({value} IS NOT NULL) OVER ())::INT"}
+    weight = weight.get(half_life, f"pow(0.5, {age} / {half_life})")
+    if half_life == 0 and AGGREGATES[name].if_empty == 0:
+        weight = "0"  # A count or a total as of the cut-off, by when even the last row has decayed.
+    query = f"""
+        SELECT ({AGGREGATES[name].sql})::DOUBLE FROM (
+            SELECT {value} AS value, 1 AS meets,
+                CASE WHEN {value} IS NOT NULL THEN {weight} END AS weight
+            FROM rows WHERE day < $at)"""
+    sql = duckdb.connect(config={"threads": 1})
+    sql.register("rows", rows)
+    expected = np.array([sql.execute(query, {"at": at}).fetchone()[0] for at in CUTOFFS], float)
+    found = Pooler(bags_of(rows)).pool([family])[0]
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+    np.testing.assert_equal(found[1], AGGREGATES[name].if_empty)
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e300])
+@pytest.mark.parametrize("name, half_life", CASES)
+def test_a_bag_in_pieces_gives_the_same_as_in_memory(name, half_life, scale):
+    rows, families = sales(scale), [family_of(name, half_life)]
+    accumulator = MeasureAccumulator(families)
+    for piece in rows[:1], rows[1:50], rows[:0], rows[50:]:
+        accumulator.add(bags_of(piece))
+    whole = Pooler(bags_of(rows)).pool(families)
+    assert np.isfinite(whole[0, 0])
+    np.testing.assert_allclose(accumulator.result(), whole, rtol=1e-6)
+
+
+def test_each_aggregate_has_words_of_its_own():
+    dimension, names = SALES, set()
+    for name in AGGREGATES:
+        measure = family_of(name).measure(0)
+        names.add(words := measure_name(measure, dimension))
+        assert "sales" in words
+        assert measure.field is None or measure.field.column in words
+        assert claim(measure, dimension, 3.0, ABOVE).startswith(f"{words} is at least 3")
+        assert "sales" in claim(measure, dimension, 3.0, MISSING)
+    assert len(names) == len(AGGREGATES)
+
+
+def test_an_aggregate_that_is_not_in_the_table_is_refused():
+    with pytest.raises(ValueError, match="no aggregate 'median'"):
+        Family(("median",), (0,))
