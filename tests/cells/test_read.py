@@ -146,3 +146,9 @@ def test_a_cell_merged_down_a_column_holds_for_each_row(tmp_path):
         sheet.write_column("B3", [1, 2])
     table = read_tables(tmp_path / "b.xlsx")["t"]
     assert table.to_pydict() == {"customer": ["Ann", "Ann"], "total": ["1", "2"]}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("cell", ["£", "½", "€5", "Ångström", "São Paulo"])
+def test_a_short_file_keeps_its_signs_and_accents(tmp_path, encoding, cell):
+    assert read(tmp_path, f"a,b\nx,{cell}\n".encode(encoding)) == {"a": ["x"], "b": [cell]}

@@ -108,3 +108,17 @@ def test_dates_that_fit_two_orders_need_one_stated():
 def test_an_impossible_date_is_named(bad):
     with pytest.raises(CellError, match=r"Row 3: .* is not a date"):
         to_times(["30/01/2020", "31/01/2020", bad])
+
+
+def test_a_column_may_mix_formats():
+    cells = ["2024-01-31", "31/01/2024", "Jan 31, 2024", "31 January 2024", "20240131", "31.01.24"]
+    assert to_times(cells).tolist() == [instant(2024, 1, 31)] * len(cells)
+
+
+@pytest.mark.parametrize("mark", ["/", "."])
+@pytest.mark.parametrize("at", [1, 2, 3])
+def test_one_cell_among_thousands_settles_the_order(mark, at):
+    days = [(y, m, d) for y in range(1980, 2020) for m in range(1, 13) for d in range(1, 13)]
+    days.insert(at, (2000, 1, 13))
+    read = to_times([mark.join(map(str, (m, d, y))) for y, m, d in days])
+    assert read.tolist() == [instant(*day) for day in days]

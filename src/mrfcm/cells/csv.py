@@ -4,24 +4,30 @@ import csv
 import io
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from mrfcm.cells.sheet import HEAD_ROWS, Grid, Header, check_rows, find_header, finish, table_of
+from mrfcm.cells.decoding import encoding_of, open_as_utf8
+from mrfcm.cells.sheet import HEAD_ROWS, Grid, Header, cells_below, find_header, finished
 from mrfcm.cells.text import FORMULA, bytes_of, tidy_cell
 from mrfcm.errors import FileError
+from mrfcm.parallel import thread_count
+
+Row = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 SEPARATORS = ",;\t|"
-HEAD_BYTES = 1 << 20
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 1 << 20  # Arrow parses this much at once, and reads some blocks ahead.
+PIECE_BYTES = 16 << 20
+PIECE_CELLS = 500_000  # of those that Python parses
+MAX_LINES_A_ROW = 100_000
 
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*$', re.I)
 _COMMA_NUMBER = re.compile(r"(-?\d+(,\d+)?)?\s*")  # the only cell of its row
@@ -30,124 +36,183 @@ csv.field_size_limit(2**31 - 1)
 
 
 def read_grid(path: Path) -> Grid:
-    data = _utf8(path)
-    separator = _separator(path, _head(data))
-    return _grid(path.name, _rows(path.name, _lines(data), separator), separator)
+    file = _TextFile.of(path)
+    return file.grid(file.rows())
 
 
 def read_table(path: Path) -> pa.Table:
-    return table_in(path, _utf8(path))
+    body = _Body.of(path)
+    (table,) = finished(lambda: [body.whole()], body.head, body.header)
+    return table
 
 
-def table_in(path: Path, data: pa.Buffer) -> pa.Table:
-    """Find the header in the first lines of UTF-8 text, and let Arrow read the rest."""
-    head = _head(data)
-    separator = _separator(path, head)
-    grid = _grid(path.name, _rows(path.name, iter(head), separator, strict=False), separator)
-    header = find_header(grid)
-    # Arrow takes a quote after a space for part of the cell.
-    if header.first_row < len(grid.rows) and not any(f'{separator} "' in line for line in head):
-        table = _regular_table(data, head, grid, header)
-        if table is not None:
-            return finish(table, grid, header)
-    if len(data) > BLOCK_BYTES:
-        # Find a bad row without holding a long file as Python objects.
-        widths = {*(grid.widths or ())[header.first_row - 1 : header.first_row]}
-        rows = _rows(path.name, _lines(data), separator)
-        odd = (each for each in rows if each[0] < HEAD_ROWS or len(each[1]) not in widths)
-        check_rows(_grid(path.name, islice(odd, 100 * HEAD_ROWS), separator), header)
-    return table_of(_grid(path.name, _rows(path.name, _lines(data), separator), separator))
+def read_pieces(path: Path) -> Iterator[pa.Table]:
+    """Give tables of some megabytes, which together are the one that `read_table` gives."""
+    body = _Body.of(path)
+    return finished(body.pieces, body.head, body.header)
 
 
-def _regular_table(data: pa.Buffer, head: list[str], grid: Grid, header: Header) -> pa.Table | None:
-    """Read a file whose rows are blank or have the header's width; give None for any other."""
-    assert grid.lines is not None and grid.widths is not None and grid.separator is not None
-    header_width, first_width = grid.widths[header.first_row - 1 : header.first_row + 1]
-    names = header.names[: max(header_width, first_width)]  # Rows may end in a spare separator.
-    body = data.slice(len("".join(head[: grid.lines[header.first_row] - 1]).encode()))
-    quoted = _holds(body, '"')
-    table = _arrow_table(body, len(names), grid.separator, quoted)
-    if table is None or any(each.null_count < len(each) for each in table.columns[header_width:]):
-        return None
-    if quoted and any(
-        ord("\n") in bytes_of(chunk) for each in table.columns for chunk in each.chunks
-    ):
-        # A quote that is never closed swallows the rows after it, and Arrow does not object.
-        deque(_rows(grid.place, _lines(data), grid.separator), maxlen=0)
-    columns = map(_unmarked, table.columns) if _holds(body, "'") else table.columns
-    return pa.table(list(columns), names=names)
+def may_use_threads() -> bool:
+    """Whether Arrow's pool, which the whole process shares, is within our count of threads."""
+    return bool(1 < pa.cpu_count() <= thread_count())
 
 
-def _arrow_table(body: pa.Buffer, width: int, separator: str, quoted: bool) -> pa.Table | None:
-    def skip_blank(row: Any) -> str:
-        is_blank = _NO_ROW.fullmatch(row.text.replace(separator, " "))
-        return "skip" if is_blank else "error"
+@dataclass(frozen=True)
+class _TextFile:
+    path: Path
+    encoding: str
+    first_lines: list[str]
+    separator: str
 
-    names = [str(at) for at in range(width)]
-    as_text = arrow_csv.ConvertOptions(
-        check_utf8=False,
-        column_types=dict.fromkeys(names, pa.string()),
-        null_values=["", " "],
-        strings_can_be_null=True,
-    )
-    # A handler written in Python would hold up Arrow's threads, so only the second try has one.
-    for handler in (None, skip_blank):
-        threads = handler is None and len(body) > BLOCK_BYTES
+    @classmethod
+    def of(cls, path: Path) -> "_TextFile":
+        encoding = encoding_of(path)
+        with closing(_lines(path, encoding)) as lines:
+            first = list(islice(lines, HEAD_ROWS))
+        return cls(path, encoding, first, _separator(path, first))
+
+    def open(self) -> pa.NativeFile:
+        return open_as_utf8(self.path, self.encoding)
+
+    def rows(self) -> Iterator[Row]:
+        return _rows(self.path.name, _lines(self.path, self.encoding), self.separator)
+
+    def grid(self, rows: Iterable[Row]) -> Grid:
+        found = [
+            (line, [tidy_cell(cell) for cell in row])
+            for line, row in rows
+            if not (line == 1 and _SEPARATOR_LINE.match(self.separator.join(row)))
+            and not (len(row) == 1 and row[0].startswith("```"))
+        ]
+        widths = [len(row) for _, row in found]
+        width = max(widths, default=0)
+        padded = [row + [""] * (width - len(row)) for _, row in found]
+        return Grid(self.path.name, padded, self.separator, [line for line, _ in found], widths)
+
+
+class _Body:
+    """The rows under a file's header.
+
+    Arrow reads them as long as each is blank or as wide as the first. It can neither pad a row nor
+    name its line, so Python's reader takes over at a remark, a spare separator or a mistake.
+    """
+
+    def __init__(self, file: _TextFile, head: Grid, header: Header) -> None:
+        assert head.lines is not None and head.widths is not None
+        self.file, self.head, self.header = file, head, header
+        self.header_line = head.lines[header.first_row - 1]
+        self.names = header.names[: head.widths[header.first_row - 1]]
+        # Arrow takes a quote after a space for part of the cell.
+        has_spaced_quotes = any(f'{file.separator} "' in line for line in file.first_lines)
+        self.suits_arrow = header.first_row < len(head.rows) and not has_spaced_quotes
+        first = min(header.first_row, len(head.rows) - 1)
+        self.first_line, self.width = head.lines[first], max(len(self.names), head.widths[first])
+
+    @classmethod
+    def of(cls, path: Path) -> "_Body":
+        file = _TextFile.of(path)
+        head = file.grid(_rows(path.name, file.first_lines, file.separator, strict=False))
+        return cls(file, head, find_header(head))
+
+    def whole(self) -> pa.Table:
+        # A handler written in Python would hold up Arrow's threads, so only the second try has one.
+        for skip_blank in (False, True) if self.suits_arrow else ():
+            with suppress(pa.ArrowInvalid):
+                table = arrow_csv.read_csv(self.file.open(), *self._options(skip_blank))
+                if _has_line_breaks(table):
+                    self._check_quotes()
+                return self._named(table)
+        return pa.concat_tables(self._by_python(0))
+
+    def pieces(self) -> Iterator[pa.Table]:
+        done, is_checked = 0, False
+        if self.suits_arrow:
+            with suppress(pa.ArrowInvalid):
+                batches = arrow_csv.open_csv(self.file.open(), *self._options(skip_blank=True))
+                for piece in map(self._named, _gathered(batches)):
+                    if not is_checked and _has_line_breaks(piece):
+                        self._check_quotes()
+                        is_checked = True
+                    yield piece
+                    done += len(piece)
+                return
+        yield from self._by_python(done)
+
+    def _options(self, skip_blank: bool) -> tuple[Any, Any, Any]:
+        def if_blank(row: Any) -> str:
+            is_blank = _NO_ROW.fullmatch(row.text.replace(self.file.separator, " "))
+            return "skip" if is_blank else "error"
+
+        names = [str(at) for at in range(self.width)]
         reading = arrow_csv.ReadOptions(
-            column_names=names, block_size=BLOCK_BYTES, use_threads=threads
+            column_names=names,
+            skip_rows=self.first_line - 1,
+            block_size=BLOCK_BYTES,
+            use_threads=not skip_blank and may_use_threads(),
         )
         parsing = arrow_csv.ParseOptions(
-            delimiter=separator, newlines_in_values=quoted, invalid_row_handler=handler
+            delimiter=self.file.separator,
+            newlines_in_values=True,
+            invalid_row_handler=if_blank if skip_blank else None,
         )
-        with suppress(pa.ArrowInvalid):
-            return arrow_csv.read_csv(body, reading, parsing, as_text)
-    return None
+        as_text = arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=["", " "],
+            strings_can_be_null=True,
+        )
+        return reading, parsing, as_text
+
+    def _named(self, table: pa.Table) -> pa.Table:
+        """Rows may end in a spare separator, with nothing after it."""
+        count = len(self.names)
+        if any(each.null_count < len(each) for each in table.columns[count:]):
+            raise pa.ArrowInvalid("A row is wider than the header.")
+        return pa.table([_unmarked(each) for each in table.columns[:count]], names=self.names)
+
+    def _check_quotes(self) -> None:
+        """A quote that is never closed swallows the rows after it, and Arrow does not object."""
+        deque(self.file.rows(), maxlen=0)
+
+    def _by_python(self, done: int) -> Iterator[pa.Table]:
+        """Give the rows after the first `done` that Arrow gave."""
+        top = list(takewhile(lambda row: row[0] <= self.header_line, self.file.rows()))
+        rows = islice(self.file.rows(), len(top), None)
+        deque(islice((row for row in rows if len(row[1]) == self.width), done), maxlen=0)
+        size = max(PIECE_CELLS // self.width, HEAD_ROWS)
+        piece = list(islice(rows, size))
+        while len(following := list(islice(rows, size))) == size:
+            yield cells_below(self.file.grid(top + piece), self.header, may_end_in_remarks=False)
+            piece = following
+        yield cells_below(self.file.grid(top + piece + following), self.header)
+
+
+def _gathered(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
+    batches: list[pa.RecordBatch] = []
+    for batch in reader:
+        if len(batches) * BLOCK_BYTES >= PIECE_BYTES:
+            yield pa.Table.from_batches(batches)
+            batches = []
+        batches.append(batch)
+    yield pa.Table.from_batches(batches, reader.schema)
+
+
+def _holds(column: pa.ChunkedArray, character: str) -> bool:
+    return any(ord(character) in bytes_of(chunk) for chunk in column.chunks)
+
+
+def _has_line_breaks(table: pa.Table) -> bool:
+    return any(_holds(column, "\n") for column in table.columns)
 
 
 def _unmarked(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if not pc.any(pc.starts_with(column, "'")).as_py():
+    if not _holds(column, "'") or not pc.any(pc.starts_with(column, "'")).as_py():
         return column
     return pc.replace_substring_regex(column, f"^'({FORMULA})", r"\1")
 
 
-def _holds(data: pa.Buffer, character: str) -> bool:
-    codes = np.frombuffer(data, np.uint8)
-    blocks = range(0, len(codes), HEAD_BYTES)
-    return any((codes[at : at + HEAD_BYTES] == ord(character)).any() for at in blocks)
-
-
-def _utf8(path: Path) -> pa.Buffer:
-    """Give a file's text in UTF-8, without a byte-order mark."""
-    if path.suffix.lower() == ".gz":
-        data = pa.input_stream(path, compression="gzip").read_buffer()
-    else:
-        data = pa.memory_map(str(path)).read_buffer()
-    start = data[:256].to_pybytes()
-    if start.count(0) * 8 <= len(start):
-        with suppress(pa.ArrowInvalid):
-            ends = pa.array([0, len(data)], pa.int64()).buffers()[1]
-            pa.LargeStringArray.from_buffers(1, ends, data).validate(full=True)
-            return data.slice(3) if start.startswith(b"\xef\xbb\xbf") else data
-    text = data.to_pybytes()
-    return pa.py_buffer(text.decode(encoding_of(path, text)).removeprefix("\ufeff").encode())
-
-
-def encoding_of(path: Path, text: bytes) -> str:
-    """Name the encoding of text that is not UTF-8."""
-    from charset_normalizer import from_bytes
-
-    best = from_bytes(text, cp_isolation=["utf_16", "utf_16_le", "cp1252"], threshold=0.5).best()
-    if best is None:
-        raise FileError(f"{path} is not text in UTF-8, UTF-16 or cp1252. Save it as CSV in UTF-8.")
-    return best.encoding
-
-
-def _lines(data: pa.Buffer) -> Iterator[str]:
-    return io.TextIOWrapper(pa.BufferReader(data), "utf-8", newline="")
-
-
-def _head(data: pa.Buffer) -> list[str]:
-    return list(islice(_lines(data), HEAD_ROWS))
+def _lines(path: Path, encoding: str) -> Generator[str, None, None]:
+    with io.TextIOWrapper(open_as_utf8(path, encoding), "utf-8-sig", newline="") as file:
+        yield from file
 
 
 def _separator(path: Path, head: list[str]) -> str:
@@ -174,16 +239,15 @@ def _separator(path: Path, head: list[str]) -> str:
     return best if best in fits and fits[best][0] else usual
 
 
-def _rows(
-    place: str, lines: Iterator[str], separator: str, strict: bool = True
-) -> Iterator[tuple[int, list[str]]]:
-    """Give each row with the line on which it starts."""
+def _rows(place: str, lines: Iterable[str], separator: str, strict: bool = True) -> Iterator[Row]:
     taken: list[str] = []
 
     def recorded() -> Iterator[str]:
-        for line in lines:
-            taken.append(line)
-            yield line
+        for text in lines:
+            if len(taken) > MAX_LINES_A_ROW:
+                return  # Its quote stays open, and the rest of a large file is not read into it.
+            taken.append(text)
+            yield text
 
     line = 1
     for row in csv.reader(recorded(), delimiter=separator, skipinitialspace=True):
@@ -196,16 +260,3 @@ def _rows(
         yield line, row
         line += len(taken)
         taken.clear()
-
-
-def _grid(place: str, numbered: Iterable[tuple[int, list[str]]], separator: str) -> Grid:
-    found = [
-        (line, [tidy_cell(cell) for cell in row])
-        for line, row in numbered
-        if not (line == 1 and _SEPARATOR_LINE.match(separator.join(row)))
-        and not (len(row) == 1 and row[0].startswith("```"))
-    ]
-    widths = [len(row) for _, row in found]
-    width = max(widths, default=0)
-    rows = [row + [""] * (width - len(row)) for _, row in found]
-    return Grid(place, rows, separator, [line for line, _ in found], widths)

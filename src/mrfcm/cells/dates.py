@@ -19,12 +19,13 @@ from mrfcm.cells.numbers import (
     parse_distinct,
     refuse_failed,
 )
-from mrfcm.cells.text import as_text, is_missing, matches
+from mrfcm.cells.text import as_text, flags, is_missing, matches
 
 DAY = 86_400.0
 YEAR = 365 * DAY
 ORDERS = ("dmy", "mdy", "ymd")
 FIRST_YEAR_OF_1900S = 50  # of two-digit years: 49 is 2049 and 50 is 1950
+MAX_SAMPLE = 2_000  # different cells, on which the order of day, month and year is chosen
 SERIAL_OF_1970 = 25_569  # spreadsheets count days from the end of 1899
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -33,7 +34,7 @@ _MONTHS = (
     *("august", "september", "october", "november", "december"),
 )
 _MONTH_NUMBERS = {
-    name[:length]: number for number, name in enumerate(_MONTHS, 1) for length in (3, 4, 9)
+    name[:length]: str(number) for number, name in enumerate(_MONTHS, 1) for length in (3, 4, 9)
 }
 _REWRITES = (
     (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", ""),
@@ -144,28 +145,43 @@ def _all_fit(numbers: Floats, style: str) -> bool:
 
 
 def _parse(cells: pa.Array, order: str | None) -> Parsed:
-    missing = is_missing(cells)
+    parts, missing = _split(cells), is_missing(cells)
+    orders = [str(order)] if order in ORDERS else _fitting_orders(parts, MAX_SAMPLE)
+    days = _midnights(parts, orders[0])
+    is_settled = len(orders) == 1 and not (np.isnan(days) & ~missing).any()
+    if not is_settled and order not in ORDERS and len(cells) > MAX_SAMPLE:
+        # The one cell that shows the order may be outside the sample.
+        orders = _fitting_orders(parts, len(cells))
+        days = _midnights(parts, orders[0])
+    best, *rivals = orders
+    differs = (np.flatnonzero(np.abs(_midnights(parts, each) - days) > 0) for each in rivals)
+    doubt = next((int(rows[0]) for rows in differs if len(rows)), None)
+    proven = best if not rivals and _is_open(parts).any() else None
+    values = days + _clock(parts)
+    return Parsed(values, np.isnan(values) & ~missing, proven, doubt)
+
+
+def _split(cells: pa.Array) -> pa.Table:
+    """Find the parts of each cell, as text. They are null where it looks like no date."""
     text = pc.replace_substring(pc.utf8_lower(cells), "\u202f", " ")
     for pattern, replacement in _REWRITES:
         text = pc.replace_substring_regex(text, pattern, replacement)
     found = pc.extract_regex(text, _PARTS)
-    parts = dict(zip(found.type.names, found.flatten(), strict=True))
-    readings, open_rows = _readings(parts)
-    clock = _clock(parts)
-    if order in ORDERS:
-        best, rivals = order, []
-    else:
-        read = {each: np.count_nonzero(~np.isnan(days)) for each, days in readings.items()}
-        best, *rivals = _plausible(
-            {o: readings[o] for o in ORDERS if read[o] == max(read.values())}
-        )
-        if not matches(parts["mark"], "[^.]")[open_rows].any() and best == "dmy":
-            rivals = []  # Those who write 01.02.2020 put the day first.
-    values = readings[best] + clock
-    differs = [np.flatnonzero(np.abs(readings[each] - readings[best]) > 0) for each in rivals]
-    doubt = next((int(rows[0]) for rows in differs if len(rows)), None)
-    proven = best if open_rows.any() and not rivals else None
-    return Parsed(values, np.isnan(values) & ~missing, proven, doubt)
+    return pa.table([each.cast(pa.string()) for each in found.flatten()], names=found.type.names)
+
+
+def _fitting_orders(parts: pa.Table, sample_size: int) -> list[str]:
+    """The orders of day, month and year that read the most cells of an evenly spaced sample."""
+    is_open = _is_open(parts)
+    if not is_open.any():
+        return [ORDERS[0]]  # Every cell shows its own.
+    sample = parts.take(np.arange(0, len(parts), -(-len(parts) // sample_size)))
+    readings = {order: _midnights(sample, order) for order in ORDERS}
+    read = {order: np.count_nonzero(~np.isnan(days)) for order, days in readings.items()}
+    orders = _plausible({o: readings[o] for o in ORDERS if read[o] == max(read.values())})
+    if orders[0] == "dmy" and not matches(parts["mark"], "[^.]")[is_open].any():
+        return ["dmy"]  # Those who write 01.02.2020 put the day first.
+    return orders
 
 
 def _plausible(readings: dict[str, Floats]) -> list[str]:
@@ -182,27 +198,43 @@ def _plausible(readings: dict[str, Floats]) -> list[str]:
     ]
 
 
-def _readings(parts: dict[str, pa.Array]) -> tuple[dict[str, Floats], Bools]:
-    """Give each row's midnight under each order, and the rows that show no order of their own."""
-    a, b, c = (_number(parts[name], np.nan) for name in "abc")
-    named_a, named_b = (matches(parts[name], "[a-z]+") for name in "ab")
-    year_first = matches(parts["a"], r"\d{4}") | matches(parts["mark"], "_")
-    first_year, last_year = _year(parts["a"], a), _year(parts["c"], c)
-    plain = {
-        "dmy": _midnight(last_year, b, a),
-        "mdy": _midnight(last_year, a, b),
-        "ymd": _midnight(first_year, b, c),
+def _own_orders(parts: pa.Table) -> dict[str, Bools]:
+    """The cells that show their order, by a full year in front or by the name of a month."""
+    return {
+        "ymd": matches(parts["a"], r"\d{4}") | matches(parts["mark"], "_"),
+        "mdy": matches(parts["a"], "[a-z]+"),
+        "dmy": matches(parts["b"], "[a-z]+"),
     }
-    shown = [year_first, named_a, named_b]
-    choices = [plain["ymd"], plain["mdy"], plain["dmy"]]
-    readings = {order: np.select(shown, choices, days) for order, days in plain.items()}
-    return readings, ~np.any(shown, axis=0) & ~np.isnan(a)
 
 
-def _clock(parts: dict[str, pa.Array]) -> Floats:
+def _is_open(parts: pa.Table) -> Bools:
+    shown = np.any(list(_own_orders(parts).values()), axis=0)
+    return np.asarray(flags(pc.is_valid(parts["a"])) & ~shown)
+
+
+def _midnights(parts: pa.Table, order: str) -> Floats:
+    """Convert each cell's date, in `order` unless it shows its own. NaN where there is none."""
+    own = _own_orders(parts)
+    shown = pc.make_struct(*own.values())
+    year, month, day = (
+        pc.case_when(shown, *(parts["abc"[each.index(unit)]] for each in (*own, order)))
+        for unit in "ymd"
+    )
+    century = pc.if_else(pc.less(year, str(FIRST_YEAR_OF_1900S)), "20", "19")
+    year = pc.if_else(matches(year, r"\d\d"), pc.binary_join_element_wise(century, year, ""), year)
+    names, numbers = pa.array(list(_MONTH_NUMBERS)), pa.array(list(_MONTH_NUMBERS.values()))
+    month = pc.coalesce(numbers.take(pc.index_in(month, names)), month)
+    text = pc.binary_join_element_wise(year, month, day, "-")
+    dates = pc.strptime(text, "%Y-%m-%d", "s", error_is_null=True)
+    # strptime takes 30 February for a day in March, and 123 for a year.
+    exists = flags(pc.equal(pc.day(dates).cast(pa.string()), pc.utf8_ltrim(day, "0")))
+    return np.where(exists & matches(year, r"\d{4}"), seconds_of(dates), np.nan)
+
+
+def _clock(parts: pa.Table) -> Floats:
+    """Seconds from midnight in UTC. strptime reads neither fractions of a second nor 24:00."""
     hour, minute, second, zone_hour, zone_minute = (
-        _number(parts[name], 0.0)
-        for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
+        _number(parts[name]) for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
     )
     valid = (hour <= 24) & (minute < 60) & (second < 61)
     half = matches(parts["half"], "[ap]m")
@@ -211,20 +243,10 @@ def _clock(parts: dict[str, pa.Array]) -> Floats:
     return np.where(valid, hour * 3600 + minute * 60 + second - zone, np.nan)
 
 
-def _number(part: pa.Array, absent: float) -> Floats:
-    """Read digits or a month's name."""
-    coded = pc.dictionary_encode(part, null_encoding="encode")
-    numbers = [
-        float(text.replace(",", ".")) if text and text[0].isdigit() else _MONTH_NUMBERS.get(text)
-        for text in coded.dictionary.to_pylist()
-    ]
-    known = np.array([absent if number is None else number for number in numbers], np.float64)
-    return np.asarray(known[coded.indices.to_numpy()])
-
-
-def _year(part: pa.Array, number: Floats) -> Floats:
-    written = [matches(part, r"\d{4}"), matches(part, r"\d\d")]
-    return np.select(written, [number, _full_year(number)], np.nan)
+def _number(part: pa.ChunkedArray) -> Floats:
+    """Read digits, or else 0."""
+    digits = pc.utf8_lpad(pc.replace_substring(pc.fill_null(part, ""), ",", "."), 1, "0")
+    return np.asarray(digits.cast(pa.float64()).to_numpy())
 
 
 def _full_year(year: Floats) -> Floats:

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -13,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from mrfcm.cells import csv
+from mrfcm.cells.decoding import is_zipped
 from mrfcm.cells.sheet import UNNAMED, Grid, distinct_names, table_of
 from mrfcm.cells.text import as_text, spell, tidy_cell
 from mrfcm.errors import DataError, FileError
@@ -23,8 +25,6 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 
 # What Spark, Hive, Arrow, Dask and DuckDB put in a table's folder.
 _PART = re.compile(r"[^.]+=.*|((part|data|chunk)[-_.]?\d.*|[-\da-f_]+)\.(parquet|pq)", re.I)
-
-__all__ = ["Grid", "read_grids", "read_tables", "stem_of", "suffix_of"]
 
 
 def is_frame(value: object) -> bool:
@@ -143,7 +143,7 @@ def stem_of(path: Path) -> str:
 
 
 def _unzipped(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    return path.with_suffix("") if is_zipped(path) else path
 
 
 @contextmanager
@@ -154,15 +154,17 @@ def reading(path: Path) -> Iterator[None]:
         raise FileError(f"{path} is a folder. Name a file.")
     try:
         yield
-    except (OSError, EOFError, UnicodeError, pa.ArrowException) as error:
+    except UnicodeError as error:
+        raise FileError(f"{path} is not all in one encoding. Save it in UTF-8.") from error
+    except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
         raise FileError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
 
 
 def _parquet(path: Path) -> pa.Table:
     from pyarrow import parquet
 
-    table = parquet.read_table(path) if path.is_dir() else parquet.ParquetFile(path).read()
-    return named_tidily(table, path.name)
+    source = parquet.ParquetDataset(path) if path.is_dir() else parquet.ParquetFile(path)
+    return named_tidily(source.read(use_threads=csv.may_use_threads()), path.name)
 
 
 def _sheets(path: Path) -> dict[str, Grid]:

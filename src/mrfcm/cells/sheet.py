@@ -3,8 +3,9 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -158,46 +159,69 @@ def _is_units(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
 def table_of(grid: Grid) -> pa.Table:
     """Cut the table out of a grid, as columns of text with null for an empty cell."""
     header = find_header(grid)
-    kept = check_rows(grid, header)
-    for at in range(kept[-1] + 1 if kept else header.first_row, len(grid.rows)):
-        if any(grid.rows[at]):
-            notes.warning("%s is read as a remark, not as data.", grid.address(at))
+    (table,) = finished(lambda: [cells_below(grid, header)], grid, header)
+    return table
+
+
+def cells_below(grid: Grid, header: Header, may_end_in_remarks: bool = True) -> pa.Table:
+    """Give the rows of data, and refuse one that does not fit the header."""
+    kept = [at for at in range(header.first_row, len(grid.rows)) if any(grid.rows[at])]
+    names, remarks = header.names, list[int]()
+    named = max(at for at, name in enumerate(names) if name) + 1
+    while may_end_in_remarks and kept and named > 1 and _is_remark(grid, kept[-1]):
+        remarks.append(kept.pop())
+    if grid.widths is not None:
+        names = names[: grid.widths[header.first_row - 1]]
+        _check_widths(grid, kept, named, len(names))
+    for at in reversed(remarks):
+        notes.warning("%s is read as a remark, not as data.", grid.address(at))
     columns = [
         pa.array([grid.rows[at][column] or None for at in kept], pa.string())
-        for column in range(len(header.names))
+        for column in range(len(names))
     ]
-    return finish(pa.table(columns, names=header.names), grid, header)
+    return pa.table(columns, names=names)
 
 
-def check_rows(grid: Grid, header: Header) -> list[int]:
-    """List the rows of data, and refuse one that does not fit the header."""
-    kept = [at for at in range(header.first_row, len(grid.rows)) if any(grid.rows[at])]
-    width = max(at for at, name in enumerate(header.names) if name) + 1
-    while kept and width > 1 and _is_remark(grid, kept[-1]):
-        kept.pop()
-    if grid.widths is not None:
-        _check_widths(grid, kept, width, grid.widths[header.first_row - 1])
-    return kept
+def finished(
+    read: Callable[[], Iterable[pa.Table]], grid: Grid, header: Header
+) -> Iterator[pa.Table]:
+    """Drop blank rows, blank unnamed columns and a row of totals, and name every column once.
 
-
-def finish(table: pa.Table, grid: Grid, header: Header) -> pa.Table:
-    """Drop blank rows, blank unnamed columns and a row of totals, and name every column once."""
+    `read` gives the rows under the header, in one piece or more. To check totals, it is called
+    again for all but the last.
+    """
+    pieces = iter(read())
+    last = next(pieces)
     for note in header.skipped:
         notes.warning(note)
-    named = [
-        (name or UNNAMED, column)
-        for name, column in zip(table.column_names, table.columns, strict=True)
-        if name or column.null_count < len(column)
-    ]
-    names = distinct_names([name for name, _ in named], grid.place)
-    table = pa.table([column for _, column in named], names=names)
-    if all(column.null_count for column in table.columns):
-        table = table.filter(np.any([flags(pc.is_valid(each)) for each in table.columns], axis=0))
-    table = _without_repeated_header(table, grid.place)
-    if _ends_in_totals(table):
-        notes.warning("%s: the last row is read as totals, not as data.", grid.place)
-        table = table.slice(0, len(table) - 1)
-    return table.replace_schema_metadata({"separator": grid.separator or ""})
+    kept = _used_columns(last)
+    names = distinct_names([last.column_names[at] or UNNAMED for at in kept], grid.place)
+
+    def tidied(piece: pa.Table) -> pa.Table:
+        if unnamed := set(_used_columns(piece)) - set(kept):
+            raise FileError(f"{grid.place} has values in column {min(unnamed) + 1}. Name it.")
+        table = piece.select(kept).rename_columns(names)
+        if all(column.null_count for column in table.columns):
+            table = table.filter(np.any([flags(pc.is_valid(c)) for c in table.columns], axis=0))
+        table = _without_repeated_header(table, grid.place)
+        return table.replace_schema_metadata({"separator": grid.separator or ""})
+
+    last, before = tidied(last), 0
+    for at, piece in enumerate(map(tidied, pieces), 1):
+        if len(piece):
+            yield last
+            last, before = piece, at
+    if (before or len(last) > 2) and _says_total(last):
+        earlier = (piece.select(kept) for piece in islice(read(), before)) if before else ()
+        if _adds_up(chain(earlier, [last[:-1]]), last):
+            notes.warning("%s: the last row is read as totals, not as data.", grid.place)
+            last = last[:-1]
+    yield last
+
+
+def _used_columns(table: pa.Table) -> list[int]:
+    columns = zip(table.column_names, table.columns, strict=True)
+    return [at for at, (name, cells) in enumerate(columns) if name or cells.null_count < len(cells)]
 
 
 def distinct_names(names: Sequence[str], place: str) -> list[str]:
@@ -221,7 +245,7 @@ def _check_widths(grid: Grid, rows: Sequence[int], named: int, written: int) -> 
     """A row with too few or too many cells may have them under the wrong names."""
     assert grid.widths is not None
     for at in rows:
-        if grid.widths[at] < named or any(grid.rows[at][max(named, written) :]):
+        if grid.widths[at] < named or any(grid.rows[at][written:]):
             raise FileError(
                 f"{grid.address(at)} has {grid.widths[at]} cells, but the header has {named}. "
                 f"Give each row a cell for every column, and put quotes around any cell that "
@@ -240,18 +264,19 @@ def _without_repeated_header(table: pa.Table, place: str) -> pa.Table:
     return table.filter(~repeats)
 
 
-def says_total(table: pa.Table) -> bool:
+def _says_total(table: pa.Table) -> bool:
     last = ((column[-1].as_py() or "").strip() for column in table.columns if len(column))
     return _TOTAL.fullmatch(next((cell for cell in last if cell), "")) is not None
 
 
-def _ends_in_totals(table: pa.Table) -> bool:
-    """The last row must say "Total" and some column must add up to it."""
-    if len(table) < 3 or not says_total(table):
-        return False
-    for column in table.columns:
-        if any(map(str.isdigit, column[-1].as_py() or "")):
-            values = parse_numbers(column).values
-            if math.isclose(np.nansum(values[:-1]), values[-1], rel_tol=1e-3):
-                return True
-    return False
+def _adds_up(pieces: Iterable[pa.Table], last: pa.Table) -> bool:
+    """Whether some column of the pieces adds up to its cell in the last row of `last`."""
+    totals = {
+        at: parse_numbers(column).values[-1]
+        for at, column in enumerate(last.columns)
+        if any(map(str.isdigit, column[-1].as_py() or ""))
+    }
+    sums = np.zeros(len(totals))
+    for piece in filter(len, pieces):
+        sums += [np.nansum(parse_numbers(piece.column(at)).values) for at in totals]
+    return bool(np.isclose(sums, list(totals.values()), rtol=1e-3, atol=0).any())

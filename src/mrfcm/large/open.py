@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from mrfcm.cells.pieces import read_pieces
+from mrfcm.cells.csv import read_pieces
 from mrfcm.cells.read import is_parquet, named_tidily, reading, stem_of, to_arrow
 from mrfcm.errors import SettingError, UnknownNameError
 from mrfcm.large.database import LargeDatabase, large_database

@@ -7,6 +7,8 @@ from xml.etree.ElementTree import Element, ParseError, tostring
 
 import msgspec
 
+from mrfcm.cells.decoding import read_text
+from mrfcm.cells.read import reading
 from mrfcm.errors import DataError, FileError, InputError
 from mrfcm.maps.files import mental_modeler
 from mrfcm.maps.map import Map
@@ -29,13 +31,8 @@ def to_json(m: Map) -> str:
 
 def read_document(path: Path) -> Map:
     """Tell the format by the content: a .mmp file may be XML or JSON."""
-    from charset_normalizer import from_bytes
-
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise FileError(f"Cannot read {path}: {error.strerror}.") from error
-    text = str(from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "").strip()
+    with reading(path):
+        text = read_text(path).strip()
     try:
         return _from_xml(text) if text.startswith("<") else _from_json(json.loads(text))
     except InputError as error:

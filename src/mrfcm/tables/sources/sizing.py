@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from mrfcm.cells.decoding import is_zipped
 from mrfcm.cells.read import TEXT_SUFFIXES, is_parquet, stem_of, suffix_of
 from mrfcm.memory import CELL_BYTES, ROW_BYTES, Memory
 from mrfcm.tables.names import match
@@ -48,7 +49,7 @@ def _paths(source: Path, schema: Schema, only_named: bool) -> set[Path]:
 
 def _needs(path: Path, memory: Memory) -> int:
     if suffix_of(path) in TEXT_SUFFIXES:
-        return path.stat().st_size * (OF_ZIPPED_TEXT if path.suffix == ".gz" else OF_TEXT)
+        return path.stat().st_size * (OF_ZIPPED_TEXT if is_zipped(path) else OF_TEXT)
     if not is_parquet(path) or (
         path.is_file() and path.stat().st_size * MAX_OF_PARQUET * 10 < memory.for_data
     ):
