@@ -1,3 +1,4 @@
+import re
 import sqlite3
 from contextlib import closing
 
@@ -62,6 +63,18 @@ def test_dates_with_no_dated_row_beside_them_are_plain_inputs():
 def test_a_related_table_is_dated_by_the_column_that_names_its_rows():
     db = database({"reviewed": day(IDS)}, orders={"due_date": day(OWNERS + AROUND + 9)})
     assert times(db)["orders"] == "order_date"
+
+
+def test_each_choice_that_a_message_offers_works_as_typed():
+    db = database({"reviewed": day(IDS), "called": day(IDS + 1)})
+    with pytest.raises(mrfcm.InputError, match="Which column says when a row became") as error:
+        with_cutoffs(db)
+    offered = re.findall(r'time="([^"]+)"', str(error.value))
+    assert {times(db, each).get("customers") or None for each in offered} == {
+        "reviewed",
+        "called",
+        None,
+    }
 
 
 def test_a_related_table_with_two_likely_dates_stops():

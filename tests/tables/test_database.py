@@ -162,3 +162,20 @@ def test_the_target_is_split_where_both_names_hold_dots():
     db = Database.open(frames, target="sales.2024.net.total")
     assert db.schema.target_ref == db.target_ref == ("sales.2024", "net.total")
     assert (db.schema.holds_target("sales.2024"), db.schema.holds_target("sales")) == (True, False)
+
+
+def test_a_database_on_disk_has_its_schema_and_refuses_to_give_rows(tmp_path):
+    (tmp_path / "t.csv").write_text("id,y\n" + "".join(f"{at},{at % 2}\n" for at in range(9000)))
+    db = Database.open(tmp_path, target="t.y", memory=100_000)
+    assert isinstance(db, Database)
+    assert (db.is_whole, db.schema.task, db.column_names("t")) == (False, "binary", ["id", "y"])
+    for ask in (
+        *(lambda name=name: getattr(db, name) for name in ("tables", "links", "target", "frames")),
+        db.keys,
+        lambda: db.find([1]),
+        lambda: db.categories("t", "y"),
+        lambda: db.with_frames({}),
+        lambda: pickle.dumps(db),
+    ):
+        with pytest.raises(ValueError, match=r"needs them whole.* memory= or MRFCM_MEMORY"):
+            ask()

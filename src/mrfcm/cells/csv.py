@@ -71,8 +71,8 @@ class _TextFile:
             first = list(islice(lines, HEAD_ROWS))
         return cls(path, encoding, first, _separator(path, first))
 
-    def open(self) -> pa.NativeFile:
-        return open_as_utf8(self.path, self.encoding)
+    def open(self, mapped: bool = False) -> pa.NativeFile:
+        return open_as_utf8(self.path, self.encoding, mapped)
 
     def rows(self) -> Iterator[Row]:
         return _rows(self.path.name, _lines(self.path, self.encoding), self.separator)
@@ -115,11 +115,13 @@ class _Body:
         return cls(file, head, find_header(head))
 
     def whole(self) -> pa.Table:
+        data = self.file.open(mapped=True).read_buffer()
+        quoted = _has_quotes(data)
         # A handler written in Python would hold up Arrow's threads, so only the second try has one.
         for skip_blank in (False, True) if self.suits_arrow else ():
             with suppress(pa.ArrowInvalid):
-                table = arrow_csv.read_csv(self.file.open(), *self._options(skip_blank))
-                if _has_line_breaks(table):
+                table = arrow_csv.read_csv(data, *self._options(skip_blank, quoted))
+                if quoted and _has_line_breaks(table):
                     self._check_quotes()
                 return self._named(table)
         return pa.concat_tables(self._by_python(0))
@@ -138,7 +140,7 @@ class _Body:
                 return
         yield from self._by_python(done)
 
-    def _options(self, skip_blank: bool) -> tuple[Any, Any, Any]:
+    def _options(self, skip_blank: bool, quoted: bool = True) -> tuple[Any, Any, Any]:
         def if_blank(row: Any) -> str:
             is_blank = _NO_ROW.fullmatch(row.text.replace(self.file.separator, " "))
             return "skip" if is_blank else "error"
@@ -152,7 +154,7 @@ class _Body:
         )
         parsing = arrow_csv.ParseOptions(
             delimiter=self.file.separator,
-            newlines_in_values=True,
+            newlines_in_values=quoted,
             invalid_row_handler=if_blank if skip_blank else None,
         )
         as_text = arrow_csv.ConvertOptions(
@@ -198,6 +200,11 @@ def _gathered(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
 
 def _holds(column: pa.ChunkedArray, character: str) -> bool:
     return any(ord(character) in bytes_of(chunk) for chunk in column.chunks)
+
+
+def _has_quotes(data: pa.Buffer) -> bool:
+    starts = range(0, len(data), BLOCK_BYTES)
+    return any(b'"' in data[at : at + BLOCK_BYTES].to_pybytes() for at in starts)
 
 
 def _has_line_breaks(table: pa.Table) -> bool:

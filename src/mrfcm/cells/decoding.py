@@ -21,9 +21,13 @@ def encoding_of(path: Path) -> str:
     return min((each.encoding for each in fitting), key=ENCODINGS.index)
 
 
-def open_as_utf8(path: Path, encoding: str) -> pa.NativeFile:
-    """Open a file as a stream of UTF-8, which may start with a byte-order mark."""
-    file = pa.input_stream(path, "gzip") if is_zipped(path) else pa.OSFile(str(path))
+def open_as_utf8(path: Path, encoding: str, mapped: bool = False) -> pa.NativeFile:
+    """Open a file as a stream of UTF-8, which may start with a byte-order mark.
+
+    A `mapped` file is read without a copy, but all that was read counts as the process's memory.
+    """
+    opener = pa.memory_map if mapped else pa.OSFile
+    file = pa.input_stream(path, "gzip") if is_zipped(path) else opener(str(path))
     return pa.transcoding_input_stream(file, encoding, "utf_8")
 
 
