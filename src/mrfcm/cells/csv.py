@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from mrfcm.cells.decoding import encoding_of, open_as_utf8
+from mrfcm.cells.decoding import Opener, utf8_opener
 from mrfcm.cells.sheet import HEAD_ROWS, Grid, Header, cells_below, find_header, finished
 from mrfcm.cells.text import FORMULA, bytes_of, tidy_cell
 from mrfcm.errors import FileError
@@ -48,7 +48,7 @@ def read_table(path: Path) -> pa.Table:
 
 def read_pieces(path: Path) -> Iterator[pa.Table]:
     """Give tables of some megabytes, which together are the one that `read_table` gives."""
-    body = _Body.of(path)
+    body = _Body.of(path, whole=False)
     return finished(body.pieces, body.head, body.header)
 
 
@@ -60,22 +60,19 @@ def may_use_threads() -> bool:
 @dataclass(frozen=True)
 class _TextFile:
     path: Path
-    encoding: str
+    open: Opener
     first_lines: list[str]
     separator: str
 
     @classmethod
-    def of(cls, path: Path) -> "_TextFile":
-        encoding = encoding_of(path)
-        with closing(_lines(path, encoding)) as lines:
+    def of(cls, path: Path, whole: bool = True) -> "_TextFile":
+        opener = utf8_opener(path, whole)
+        with closing(_lines(opener)) as lines:
             first = list(islice(lines, HEAD_ROWS))
-        return cls(path, encoding, first, _separator(path, first))
-
-    def open(self, mapped: bool = False) -> pa.NativeFile:
-        return open_as_utf8(self.path, self.encoding, mapped)
+        return cls(path, opener, first, _separator(path, first))
 
     def rows(self) -> Iterator[Row]:
-        return _rows(self.path.name, _lines(self.path, self.encoding), self.separator)
+        return _rows(self.path.name, _lines(self.open), self.separator)
 
     def grid(self, rows: Iterable[Row]) -> Grid:
         found = [
@@ -109,13 +106,13 @@ class _Body:
         self.first_line, self.width = head.lines[first], max(len(self.names), head.widths[first])
 
     @classmethod
-    def of(cls, path: Path) -> "_Body":
-        file = _TextFile.of(path)
+    def of(cls, path: Path, whole: bool = True) -> "_Body":
+        file = _TextFile.of(path, whole)
         head = file.grid(_rows(path.name, file.first_lines, file.separator, strict=False))
         return cls(file, head, find_header(head))
 
     def whole(self) -> pa.Table:
-        data = self.file.open(mapped=True).read_buffer()
+        data = self.file.open().read_buffer()
         quoted = _has_quotes(data)
         # A handler written in Python would hold up Arrow's threads, so only the second try has one.
         for skip_blank in (False, True) if self.suits_arrow else ():
@@ -217,8 +214,8 @@ def _unmarked(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.replace_substring_regex(column, f"^'({FORMULA})", r"\1")
 
 
-def _lines(path: Path, encoding: str) -> Generator[str, None, None]:
-    with io.TextIOWrapper(open_as_utf8(path, encoding), "utf-8-sig", newline="") as file:
+def _lines(opener: Opener) -> Generator[str, None, None]:
+    with io.TextIOWrapper(opener(), "utf-8-sig", newline="") as file:
         yield from file
 
 
