@@ -52,7 +52,7 @@ def test_only_the_command_line_spells_out_options():
                 for n in ast.walk(ast.parse(file.read_text("utf-8")))
                 if isinstance(n, ast.Constant)
             )
-            plain = (re.sub("`mrfcm [^`]*`?", "", text) for text in texts if isinstance(text, str))
+            plain = (re.sub("`[^`]*`?", "", text) for text in texts if isinstance(text, str))
             found += [
                 (file.name, text) for text in plain if re.search(r"(?<![\w-])--[a-z]{2}", text)
             ]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import mrfcm
-from mrfcm.tables.infer.cutoffs import note_uncut, with_cutoffs
+from mrfcm.tables.time.cutoffs import note_uncut, with_cutoffs
 
 IDS = np.arange(40)
 OWNERS = IDS.repeat(4)

@@ -9,7 +9,7 @@ from mrfcm.arrays import Ints
 from mrfcm.evaluation.univariate import RankedTarget
 from mrfcm.levels.examples import Examples
 from mrfcm.tables.database import Database
-from mrfcm.tables.infer.roles import is_identifier
+from mrfcm.tables.roles import is_identifier
 
 # How much less the labels differ within a subject than between any two entities. For two even
 # classes, this is about one label in twelve unlike its subject's.

@@ -13,9 +13,9 @@ from mrfcm.large.keys import as_numbers
 from mrfcm.large.layout import Layout, restored
 from mrfcm.tables.encoding import MAX_CLASSES
 from mrfcm.tables.infer.candidates import Candidate, candidates_of
-from mrfcm.tables.infer.key_names import Hint, hint_for, is_key_name
 from mrfcm.tables.infer.keys import with_keys
 from mrfcm.tables.infer.schema import resolve
+from mrfcm.tables.key_names import Hint, hint_for, is_key_name
 from mrfcm.tables.names import split_name
 from mrfcm.tables.raw import SAMPLE_PIECES, SAMPLE_ROWS, Cells, RawTable
 from mrfcm.tables.schema import Schema

@@ -23,12 +23,12 @@ from mrfcm.large.keys import Keyed, joins_of
 from mrfcm.large.layout import Layout
 from mrfcm.progress import notes
 from mrfcm.tables.database import Database
-from mrfcm.tables.infer.cutoffs import ignored_dates
 from mrfcm.tables.links import check_unique
 from mrfcm.tables.names import fold
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.schema_edits import named_columns
+from mrfcm.tables.time.cutoffs import ignored_dates
 
 TOO_LARGE = "too large for the memory"
 MAX_ENTITIES = 250_000

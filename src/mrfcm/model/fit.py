@@ -22,7 +22,7 @@ from mrfcm.model.problem import opened, prepare
 from mrfcm.model.stability import MIN_ROUNDS, bootstrap
 from mrfcm.progress import notes
 from mrfcm.tables.durations import SpanLike
-from mrfcm.tables.infer.cutoffs import TimeChoice
+from mrfcm.tables.time.cutoffs import TimeChoice
 
 MAX_ROWS_EVALUATED_UNASKED = 200_000
 

@@ -20,8 +20,8 @@ from mrfcm.model.options import FitOptions
 from mrfcm.progress import notes
 from mrfcm.tables.database import Database, column_of, numbers_of
 from mrfcm.tables.durations import Span
-from mrfcm.tables.infer.cutoffs import note_uncut, with_cutoffs
 from mrfcm.tables.schema import as_names
+from mrfcm.tables.time.cutoffs import note_uncut, with_cutoffs
 
 
 def opened(source: Any, options: FitOptions) -> Database:

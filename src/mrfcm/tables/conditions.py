@@ -18,8 +18,8 @@ from mrfcm.tables.database import Database, column_of
 from mrfcm.tables.durations import read_moment
 from mrfcm.tables.encoded import Categories, Column, Numbers, Times
 from mrfcm.tables.encoding import read_numbers, read_times
-from mrfcm.tables.infer.roles import holds_dates
 from mrfcm.tables.names import ColumnRef
+from mrfcm.tables.roles import holds_dates
 
 Where = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
 

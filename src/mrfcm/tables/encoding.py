@@ -11,9 +11,9 @@ from mrfcm.cells.text import MISSING
 from mrfcm.errors import DataError, SchemaError
 from mrfcm.progress import notes
 from mrfcm.tables.encoded import Categories, Column, Numbers, Table, Target, Task, Times
-from mrfcm.tables.infer.roles import holds_dates, role_of
 from mrfcm.tables.names import fold, words
 from mrfcm.tables.raw import Cells, RawTable
+from mrfcm.tables.roles import holds_dates, role_of
 from mrfcm.tables.schema import TableSchema
 
 # Whole numbers are classes when there are at most this many, with this many rows each on average.

@@ -17,11 +17,11 @@ from mrfcm.tables.conditions import Where, parse_conditions, rows_meeting
 from mrfcm.tables.database import Database, column_of, numbers_of, time_style, times_of
 from mrfcm.tables.durations import Span, SpanLike, read_moment, show_moment
 from mrfcm.tables.encoded import Link
-from mrfcm.tables.infer.cutoffs import with_chosen_times, with_related_times
 from mrfcm.tables.label_table import TABLE, check_free, existing, with_questions, write_folder
 from mrfcm.tables.names import ColumnRef, find, match
 from mrfcm.tables.schema import Schema, TableSchema
 from mrfcm.tables.schema_edits import foreign_key
+from mrfcm.tables.time.cutoffs import with_chosen_times, with_related_times
 
 MAX_CUTOFFS = 10_000
 MAX_LABELS = 100_000_000

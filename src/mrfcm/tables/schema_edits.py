@@ -10,7 +10,7 @@ from mrfcm.cells.read import stem_of
 from mrfcm.errors import SchemaError, UnknownNameError, setting
 from mrfcm.tables.encoded import Task
 from mrfcm.tables.encoding import task_of
-from mrfcm.tables.infer.key_names import Likeness, likeness
+from mrfcm.tables.key_names import Likeness, likeness
 from mrfcm.tables.names import ColumnRef, find, fold, match, split_name
 from mrfcm.tables.raw import RawTable
 from mrfcm.tables.schema import ROLES, ForeignKey, Names, Schema, TableSchema, as_names, one_or_many

@@ -1,1 +1,1 @@
-"""Infer what a schema leaves open: keys, roles, formats and cut-offs."""
+"""Infer what a schema leaves open: keys, roles and formats."""

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrfcm.lazy import lazy
-from mrfcm.tables.infer.key_names import Likeness, likeness
-from mrfcm.tables.infer.roles import holds_dates
+from mrfcm.tables.key_names import Likeness, likeness
 from mrfcm.tables.keys import Key
 from mrfcm.tables.raw import Cells, RawTable
+from mrfcm.tables.roles import holds_dates
 
 # A column that is named as its table's key is one, mistakes and all, if this share is distinct.
 NEARLY_UNIQUE = 0.6

@@ -9,10 +9,10 @@ import numpy as np
 
 from mrfcm.tables.encoded import NO_KEY
 from mrfcm.tables.infer.candidates import NEARLY_UNIQUE, Candidate, Candidates
-from mrfcm.tables.infer.key_names import Hint, Likeness, hint_for, is_key_name, may_be_key_name
-from mrfcm.tables.infer.roles import is_row_number
+from mrfcm.tables.key_names import Hint, Likeness, hint_for, is_key_name, may_be_key_name
 from mrfcm.tables.keys import join, repeated_rows
 from mrfcm.tables.names import fold, match
+from mrfcm.tables.roles import is_row_number
 from mrfcm.tables.schema import Names
 
 # The share of a column's keys that its parent must hold, by how much its name says.

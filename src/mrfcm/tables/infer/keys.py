@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from mrfcm.tables.infer.candidates import NEARLY_UNIQUE, Candidate, Candidates, candidates_of
 from mrfcm.tables.infer.foreign_keys import composite_link, find_matches
-from mrfcm.tables.infer.key_names import Hint, Likeness
+from mrfcm.tables.key_names import Hint, Likeness
 from mrfcm.tables.keys import repeated_rows
 from mrfcm.tables.names import match, split_name
 from mrfcm.tables.schema import ForeignKey, Names, Schema, TableSchema, one_or_many

@@ -11,7 +11,10 @@ from mrfcm.errors import SchemaError
 from mrfcm.progress import notes
 from mrfcm.tables.encoding import proven_mark, task_of
 from mrfcm.tables.infer.keys import with_keys
-from mrfcm.tables.infer.roles import (
+from mrfcm.tables.links import check_unique
+from mrfcm.tables.names import split_name, words
+from mrfcm.tables.raw import RawTable
+from mrfcm.tables.roles import (
     counts_rows,
     holds_contacts,
     is_date_key,
@@ -20,9 +23,6 @@ from mrfcm.tables.infer.roles import (
     is_row_number,
     role_of,
 )
-from mrfcm.tables.links import check_unique
-from mrfcm.tables.names import split_name, words
-from mrfcm.tables.raw import RawTable
 from mrfcm.tables.schema import ROLES, DateFormat, Decimal, Schema, TableSchema, as_names
 from mrfcm.tables.schema_edits import Columns, Tables, bound, columns_of, parent_of, without_columns
 

@@ -19,7 +19,7 @@ from mrfcm.cells.read import (
 from mrfcm.cells.sheet import HEAD_ROWS, Grid, table_of
 from mrfcm.errors import FileError
 from mrfcm.progress import notes
-from mrfcm.tables.infer.key_names import is_key_name
+from mrfcm.tables.key_names import is_key_name
 from mrfcm.tables.names import find, match
 from mrfcm.tables.schema import Schema, TableSchema
 from mrfcm.tables.schema_edits import ignored_tables

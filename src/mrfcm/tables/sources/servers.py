@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from mrfcm.errors import FileError, SettingError
-from mrfcm.tables.infer.key_names import Likeness, likeness
+from mrfcm.tables.key_names import Likeness, likeness
 from mrfcm.tables.names import match
 from mrfcm.tables.schema import Names, Schema, TableSchema
 from mrfcm.tables.sources.catalog import Entry, Reference, read_catalog

@@ -14,11 +14,11 @@ from mrfcm.errors import SchemaError, setting
 from mrfcm.progress import notes
 from mrfcm.tables.database import Database, column_of, times_of
 from mrfcm.tables.encoded import Link, Times
-from mrfcm.tables.infer import lexicon
-from mrfcm.tables.infer.roles import role_of
 from mrfcm.tables.names import ColumnRef
+from mrfcm.tables.roles import role_of
 from mrfcm.tables.schema import ROLES, as_names
 from mrfcm.tables.schema_edits import connected
+from mrfcm.tables.time import lexicon
 
 # A smaller share of related rows before a date may be slips in the data.
 MIN_SHARE_BEFORE = 0.05
