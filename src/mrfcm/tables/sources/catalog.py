@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from mrfcm.errors import FileError
+from mrfcm.tables.date_names import sounds_like_time
 from mrfcm.tables.key_names import Hint, hint_for
 from mrfcm.tables.names import fold, match
 from mrfcm.tables.schema import Names, Schema, TableSchema, as_names, one_or_many
 from mrfcm.tables.schema_edits import connected, foreign_key, ignored_tables, named_columns
 from mrfcm.tables.sources.source import MAX_TABLES, Source, refuse_above
-from mrfcm.tables.time.lexicon import sounds_like_time
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from mrfcm.arrays import Floats
 from mrfcm.cells.dates import DAY
 from mrfcm.errors import SchemaError, setting
 from mrfcm.progress import notes
+from mrfcm.tables import date_names
 from mrfcm.tables.database import Database, column_of, times_of
 from mrfcm.tables.encoded import Link, Times
 from mrfcm.tables.names import ColumnRef
 from mrfcm.tables.roles import role_of
 from mrfcm.tables.schema import ROLES, as_names
 from mrfcm.tables.schema_edits import connected
-from mrfcm.tables.time import lexicon
 
 # A smaller share of related rows before a date may be slips in the data.
 MIN_SHARE_BEFORE = 0.05
@@ -68,11 +68,11 @@ def dates_of(db: Database, name: str) -> dict[str, Floats]:
     section = db.schema.tables[name]
     columns = db.tables[name].columns if section.dates else {}
     kept = _filled({n: c.values for n, c in columns.items() if isinstance(c, Times)})
-    usable = [column for column in kept if not lexicon.is_birth(column)]
-    if section.time is not None or any(lexicon.dates_the_row(name, c) for c in usable):
+    usable = [column for column in kept if not date_names.is_birth(column)]
+    if section.time is not None or any(date_names.dates_the_row(name, c) for c in usable):
         return kept
     ignored = ignored_dates(db, name)
-    events = {c: v for c, v in ignored.items() if lexicon.dates_an_event(name, c)}
+    events = {c: v for c, v in ignored.items() if date_names.dates_an_event(name, c)}
     return events or (kept if usable else ignored or kept)
 
 
@@ -91,7 +91,7 @@ def sides_of(db: Database, name: str, cutoffs: Floats) -> Iterator[DateCounts]:
                 if found := likely_time(db, link.child):
                     yield _compared(link.child, found[1], carried, stop.is_own)
             elif link.child == stop.table and link is not stop.came_by:
-                is_new = link.parent not in seen and not lexicon.is_calendar(link.parent)
+                is_new = link.parent not in seen and not date_names.is_calendar(link.parent)
                 if not is_new:
                     yield from _through_parent(db, name, link, stop, None)
                     continue
@@ -117,7 +117,9 @@ def _through_parent(
     if not found:
         return
     times = of_parents(link, found[1])
-    is_event = lexicon.is_calendar(link.parent) or lexicon.dates_an_event(link.parent, found[0])
+    is_event = date_names.is_calendar(link.parent) or date_names.dates_an_event(
+        link.parent, found[0]
+    )
     if is_event and not likely_time(db, link.child):
         yield _compared(link.child, times, stop.moments, stop.is_own)
     elif is_parent_own is not None:
@@ -129,7 +131,7 @@ def _of_own_parent(db: Database, link: Link, moments: Floats) -> Iterator[DateCo
     if db.schema.tables[link.parent].time is None:
         for column, times in dates_of(db, link.parent).items():
             sides = _compared(link.parent, of_parents(link, times), moments, True, True)
-            if lexicon.may_reveal(column) and sides.later > MIN_SHARE_BEFORE * sides.before:
+            if date_names.may_reveal(column) and sides.later > MIN_SHARE_BEFORE * sides.before:
                 yield sides
 
 
@@ -137,7 +139,7 @@ def ignored_dates(db: Database, name: str) -> dict[str, Floats]:
     section, raw = db.schema.tables[name], db.raw(name)
     found = {}
     for column in section.ignore or ():
-        if column in raw.columns and lexicon.may_reveal(column):
+        if column in raw.columns and date_names.may_reveal(column):
             cells = raw.columns[column].without(section.missing)
             if role_of(column, cells) == "dates":
                 found[column] = cells.times(section.format_of(column)).values
@@ -150,10 +152,12 @@ def _filled(dates: dict[str, Floats]) -> dict[str, Floats]:
 
 def likely_time(db: Database, name: str) -> tuple[str, Floats] | None:
     stated, dates = db.schema.tables[name].time, dates_of(db, name)
-    usable = [c for c in dates if (not lexicon.is_birth(c) if stated is None else c == stated)]
-    if usable and lexicon.is_calendar(name):  # Its day, rather than the start of its week or month.
+    usable = [c for c in dates if (not date_names.is_birth(c) if stated is None else c == stated)]
+    if usable and date_names.is_calendar(
+        name
+    ):  # Its day, rather than the start of its week or month.
         usable = [max(usable, key=lambda column: len(np.unique(dates[column])))]
-    column = max(usable, key=lambda c: lexicon.dates_the_row(name, c), default=None)
+    column = max(usable, key=lambda c: date_names.dates_the_row(name, c), default=None)
     return None if column is None else (column, dates[column])
 
 
@@ -238,7 +242,7 @@ def note_uncut(db: Database) -> None:
     dated = {
         link.child
         for link in db.links
-        if lexicon.is_calendar(link.parent) and times.get(link.parent)
+        if date_names.is_calendar(link.parent) and times.get(link.parent)
     }
     uncut = [name for name, time in times.items() if not time and name not in dated]
     if times[db.target_table] and uncut:
@@ -254,20 +258,20 @@ def _cutoff(db: Database, name: str) -> tuple[str, str] | None:
     if not dates:
         _refuse_calendar_cutoff(db, name)
         return None
-    usable = [each for each in dates if not lexicon.is_birth(each)]
+    usable = [each for each in dates if not date_names.is_birth(each)]
     column = _opening_date(name, usable) or next(iter(usable or dates))
     sides = list(sides_of(db, name, dates[column]))
-    if not usable or lexicon.is_joining(name, column):
+    if not usable or date_names.is_joining(name, column):
         sides = [each for each in sides if not each.is_parent]
     # Entities that share a parent date each other, but not by when they were born or joined.
-    if all(lexicon.is_beginning(name, c) or lexicon.is_joining(name, c) for c in usable):
+    if all(date_names.is_beginning(name, c) or date_names.is_joining(name, c) for c in usable):
         sides = [each for each in sides if each.table != name]
     if not sides:
         return _by_own_dates(name, {each: dates[each] for each in usable})
     if len(dates) > 1 or not usable:
         kind = "several dates" if len(dates) > 1 else "only a birth date"
         raise _open_choice(name, dates, f"has {kind}, and related rows are dated")
-    if lexicon.is_cutoff(column):
+    if date_names.is_cutoff(column):
         return column, "by its name"
     if tables := _straddling(name, column, sides):
         return column, f"because rows of {tables} fall on both sides of it. Later rows are hidden"
@@ -277,9 +281,9 @@ def _cutoff(db: Database, name: str) -> tuple[str, str] | None:
 def _opening_date(name: str, columns: Sequence[str]) -> str | None:
     """The one date that is named as a cut-off, or for the rows, or else as no outcome or plan."""
     for found in (
-        [c for c in columns if lexicon.is_cutoff(c)],
-        [c for c in columns if lexicon.dates_the_row(name, c)],
-        [c for c in columns if not lexicon.is_outcome(c) and not lexicon.is_plan(c)],
+        [c for c in columns if date_names.is_cutoff(c)],
+        [c for c in columns if date_names.dates_the_row(name, c)],
+        [c for c in columns if not date_names.is_outcome(c) and not date_names.is_plan(c)],
     ):
         if len(found) == 1:
             return found[0]
@@ -289,9 +293,9 @@ def _opening_date(name: str, columns: Sequence[str]) -> str | None:
 def _by_own_dates(name: str, dates: Mapping[str, Floats]) -> tuple[str, str] | None:
     """With no dated row beside it, an entity can still hold a date from its own future."""
     column = _opening_date(name, list(dates))
-    if column is None or lexicon.is_joining(name, column):
+    if column is None or date_names.is_joining(name, column):
         return None
-    later = [c for c, v in dates.items() if not lexicon.is_plan(c) and (v > dates[column]).any()]
+    later = [c for c, v in dates.items() if not date_names.is_plan(c) and (v > dates[column]).any()]
     return (
         (column, f"because {_and(later)} can be later. Later dates are hidden") if later else None
     )
@@ -299,8 +303,8 @@ def _by_own_dates(name: str, dates: Mapping[str, Floats]) -> tuple[str, str] | N
 
 def _straddling(name: str, column: str, sides: Sequence[DateCounts]) -> str | None:
     """The tables whose rows make a date the cut-off. Rows that only follow it leave a doubt."""
-    is_joining = lexicon.is_joining(name, column)
-    is_beginning = is_joining or lexicon.is_beginning(name, column)
+    is_joining = date_names.is_joining(name, column)
+    is_beginning = is_joining or date_names.is_beginning(name, column)
     decisive = [
         each
         for each in sides
@@ -311,7 +315,7 @@ def _straddling(name: str, column: str, sides: Sequence[DateCounts]) -> str | No
     if not following or any(each.is_own for each in decisive):
         return _and(each.table for each in decisive) if decisive else None
     tables = _and(each.table for each in following)
-    is_past_event = lexicon.dates_an_event(name, column) and any(e.later for e in following)
+    is_past_event = date_names.dates_an_event(name, column) and any(e.later for e in following)
     if decisive or is_past_event or (not is_joining and any(e.before for e in following)):
         raise _open_choice(name, [column], f"has a date that rows of {tables} follow")
     notes.warning(
@@ -324,7 +328,7 @@ def _straddling(name: str, column: str, sides: Sequence[DateCounts]) -> str | No
 def _refuse_calendar_cutoff(db: Database, name: str) -> None:
     """A cut-off is a column of the entities. One that only a calendar holds cannot be applied."""
     for link in db.links:
-        is_dated = link.child == name and lexicon.is_calendar(link.parent)
+        is_dated = link.child == name and date_names.is_calendar(link.parent)
         if is_dated and (day := likely_time(db, link.parent)):
             sides = sides_of(db, name, of_parents(link, day[1]))
             if later := [each.table for each in sides if each.is_own and each.later]:
@@ -363,11 +367,13 @@ def _no_time(table: str) -> str:
 
 def _row_time(db: Database, name: str, is_parent: bool) -> str | None:
     """A parent is dated only by its creation: hiding it until a later date would tell of that."""
-    dates = {column: v for column, v in dates_of(db, name).items() if not lexicon.is_birth(column)}
-    if lexicon.is_calendar(name) and (day := likely_time(db, name)):
+    dates = {
+        column: v for column, v in dates_of(db, name).items() if not date_names.is_birth(column)
+    }
+    if date_names.is_calendar(name) and (day := likely_time(db, name)):
         return day[0]
     key = db.schema.tables[name].key
-    named = [column for column in dates if column in key or lexicon.dates_the_row(name, column)]
+    named = [column for column in dates if column in key or date_names.dates_the_row(name, column)]
     if len(named) == 1:
         return named[0]
     if is_parent or not dates:
