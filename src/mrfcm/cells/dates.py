@@ -22,6 +22,7 @@ from mrfcm.cells.numbers import (
 from mrfcm.cells.text import as_text, flags, is_missing, matches
 
 DAY = 86_400.0
+INSTANT = 0.001  # seconds: less than lies between any two times that are told apart
 YEAR = 365 * DAY
 ORDERS = ("dmy", "mdy", "ymd")
 FIRST_YEAR_OF_1900S = 50  # of two-digit years: 49 is 2049 and 50 is 1950

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.graph import Graph, time_format
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.errors import SettingError, setting
 from mrfcm.progress import notes
@@ -37,16 +37,16 @@ class AsOf:
     def of(cls, schema: Schema, at: object) -> "AsOf":
         name = schema.target_ref.table
         table = schema.tables[name]
-        if table.time_column is None:
+        if not schema.has_cutoffs:
             raise SettingError(
                 f"This model cannot predict as of a date: {name} had no time when it was fitted. "
                 f"Fit it with {setting('time', 'COLUMN')}."
             )
-        moment = read_moment(at, table.format_of(table.time_column), setting("at"))
+        moment = read_moment(at, time_format(schema), setting("at"))
         others = {each: section for each, section in schema.tables.items() if each != name}
         keys = (key for section in others.values() for key in section.foreign_keys or ())
         has_children = any(as_names(key.to)[0].startswith(f"{name}.") for key in keys)
-        subject = None if has_children else table.subject_key
+        subject = None if has_children or not table.time else table.subject_key
         return cls(name, moment, subject, schema if subject is None else Schema(tables=others))
 
 
@@ -73,7 +73,7 @@ def with_cutoff(dimensions: Sequence[Dimension], moment: float, db: Database) ->
     graph.cutoffs = np.full(graph.target.size, moment)
     # Entities that are each other's history, as a customer's orders are, must keep their dates.
     steps = (step for dimension in dimensions for step in dimension.steps)
-    if all(step.table != graph.target.name for step in steps):
+    if graph.target.time and all(step.table != graph.target.name for step in steps):
         columns = {**graph.target.columns, str(graph.target.time): Times(graph.cutoffs)}
         graph.target = replace(graph.target, columns=columns)
         graph.tables = {**graph.tables, graph.target.name: graph.target}

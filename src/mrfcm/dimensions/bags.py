@@ -94,6 +94,8 @@ def find_anchors(graph: Graph, climb: Steps, entities: Ints) -> Ints:
     """The row that each entity climbs to, or -1 where there is none as of its cut-off."""
     rows, view = entities, graph.view(None)
     for step in climb:
+        if graph.cutoffs is not None and (linked := graph.key_times(step)) is not None:
+            rows = np.where(take_floats(linked, rows) > graph.cutoffs[entities], -1, rows)
         rows, view = np.maximum(take(view.parents[step.key], rows), -1), graph.view(step)
         times = own_times(view.table)
         if graph.cutoffs is not None and times is not None:
@@ -115,7 +117,11 @@ def collect_bags(graph: Graph, dimension: Dimension, entities: Ints) -> Bags:
             parents, rows = rows, np.empty(counts.sum(), np.int32)
             kernels.spread_down(parents, children.starts, children.members, rows)
         else:
-            rows = take(graph.view(dimension.steps[i - 1]).parents[step.key], rows)
+            view = graph.view(dimension.steps[i - 1])
+            if graph.cutoffs is not None and (linked := graph.key_times(step)) is not None:
+                linked = take_floats(linked, view.table_rows(rows))
+                times = linked if times is None else np.maximum(times, linked)
+            rows = take(view.parents[step.key], rows)
             counts = (rows >= 0).astype(np.int64)
             rows = rows[rows >= 0]
         starts = np.concatenate([[0], np.cumsum(counts)])[starts]

@@ -99,10 +99,24 @@ def date_fields(graph: Graph, dimension: Dimension) -> list[Field]:
     return lags + [Field(name, part=part) for name in on_calendar for part in parts]
 
 
-def may_be_late(graph: Graph, field: Field) -> bool:
+def may_be_late(graph: Graph, dimension: Dimension, field: Field) -> bool:
     """Whether a field's value can become known after its row does."""
-    dated = field.part in ("age", "lag") or any(graph.tables[step.table].time for step in field.via)
-    return graph.cutoffs is not None and dated
+    return graph.cutoffs is not None and any(True for _ in _delays(graph, dimension, field))
+
+
+def _delays(graph: Graph, dimension: Dimension, field: Field) -> Iterator[tuple[Steps, Floats]]:
+    """The times that a field waits for, each by row of the table that some steps lead to."""
+    for length, step in enumerate(field.via):
+        if (linked := graph.key_times(step)) is not None:
+            yield field.via[:length], linked
+        if (times := own_times(graph.tables[step.table])) is not None:
+            yield field.via[: length + 1], times
+    for via, name in (field.via, field.column), ((), field.since):
+        table = graph.tables[dimension.table_at(via)]
+        # A row is seen only once its own time has come, and the entity's is its cut-off.
+        is_settled = name == table.time and field.part not in ("age", "lag")
+        if not is_settled and (times := table.known_from(name)) is not None:
+            yield via, times
 
 
 class Rows:
@@ -141,19 +155,14 @@ class Rows:
 
     def known(self, field: Field) -> Floats | None:
         """When a field became known on each walk, if that is ever later than the walk itself."""
-        if not may_be_late(self.bags.graph, field):
+        graph, dimension = self.bags.graph, self.bags.dimension
+        if not may_be_late(graph, dimension, field):
             return None
         base = self.bags.slices.times
         known = np.full(len(self.bags.rows), -np.inf) if base is None else base
-        for length in range(1, len(field.via) + 1):
-            view, rows = self.reach(field.via[:length])
-            if (times := own_times(view.table)) is not None:
-                known = np.fmax(known, take_floats(times, rows))
-        if field.part == "age":
-            known = np.fmax(known, self._stored(field.via, field.column))
-        elif field.part == "lag":
-            both = (self._stored(field.via, name) for name in (field.column, field.since))
-            known = np.fmax(known, np.maximum(*both))
+        for via, times in _delays(graph, dimension, field):
+            view, rows = self.reach(via)
+            known = np.fmax(known, take_floats(times, view.table_rows(rows)))
         return None if base is not None and np.array_equal(known, base) else known
 
     def _stored(self, via: Steps, name: str) -> Floats:
@@ -172,7 +181,7 @@ class Rows:
             return Categories(take(column.codes, view.table_rows(rows)), column.labels)
         values = self._stored(field.via, field.column)
         if field.since:
-            values -= self._stored(field.via, field.since)
+            values -= self._stored((), field.since)
         return Numbers(_date_part(values, field.part) if field.part else values)
 
 

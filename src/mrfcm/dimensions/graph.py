@@ -1,7 +1,7 @@
 """A database seen as rows and the steps between them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,8 +14,11 @@ from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions import kernels
 from mrfcm.dimensions.hashing import hash_rows, scramble
 from mrfcm.dimensions.steps import Step
+from mrfcm.errors import setting
 from mrfcm.tables.database import Database
+from mrfcm.tables.durations import read_moment
 from mrfcm.tables.encoded import ORPHAN, Table, Times
+from mrfcm.tables.schema import Schema
 
 MAX_INHERITING_STEPS = 3
 UNDATED = -1e15  # the cut-off of an entity without a time: before any date
@@ -77,11 +80,32 @@ def own_times(table: Table) -> Floats | None:
     return column.values if isinstance(column, Times) else None
 
 
+def _without_overwritten(table: Table) -> Table:
+    kept = {name: each for name, each in table.columns.items() if name not in table.overwritten}
+    return replace(table, columns=kept) if table.overwritten else table
+
+
+def time_format(schema: Schema) -> str | None:
+    """How a cut-off is written: as the entities' time is, or in plain numbers if all times are."""
+    styles = {
+        name: table.format_of(table.time_column or "") for name, table in schema.tables.items()
+    }
+    return "days" if "days" in styles.values() else styles[schema.target_ref.table]
+
+
 class Graph:
     """Indexes over one database's links, each built when first needed."""
 
     def __init__(self, db: Database) -> None:
-        self.tables, self.links, self.target = db.tables, db.links, db.tables[db.target_table]
+        self.tables, self.links, self.schema = db.tables, db.links, db.schema
+        if db.schema.has_cutoffs:
+            self.tables = {name: _without_overwritten(each) for name, each in db.tables.items()}
+            self.links = [
+                link
+                for link in db.links
+                if db.tables[link.child].overwritten.isdisjoint(link.columns)
+            ]
+        self.target = self.tables[db.target_table]
         self._keys = {name: table.key for name, table in db.schema.tables.items()}
         self._views: dict[str | Step, View] = {}
         self._children: dict[Step, Groups] = {}
@@ -96,6 +120,9 @@ class Graph:
     @cached_property
     def cutoffs(self) -> Floats | None:
         """Each entity's time. One that has none sees no dated row."""
+        if self.schema.cutoff and not self.target.time:
+            moment = read_moment(self.schema.cutoff, time_format(self.schema), setting("cutoff"))
+            return np.full(self.target.size, moment)
         times = own_times(self.target)
         return None if times is None else np.where(np.isnan(times), UNDATED, times)
 
@@ -150,8 +177,17 @@ class Graph:
         if step not in self._times:
             view = self.view(step)
             times = self._known(view, step.key, MAX_INHERITING_STEPS if step.down else 0)
+            if step.down and (linked := self.key_times(step)) is not None:
+                linked = linked if view.source is None else linked[view.source]
+                times = linked if times is None else np.maximum(times, linked)
             self._times[step] = times
         return self._times[step]
+
+    def key_times(self, step: Step) -> Floats | None:
+        """When each child row got the key that a step follows, if that may be after the row."""
+        found = (self.tables[step.child].known.get(name) for name in (*step.key, *step.twin))
+        later = [times for times in found if times is not None]
+        return np.maximum.reduce(later) if later else None
 
     def _known(self, view: View, came_by: tuple[str, ...], reach: int) -> Floats | None:
         times = own_times(view.table)

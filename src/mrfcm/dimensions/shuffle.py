@@ -43,7 +43,9 @@ def shuffle_by_content(
 def _bag_hashes(bags: Bags) -> Hashes:
     rows, slices = Rows(bags), bags.slices
     fields = list_fields(bags.graph, bags.dimension)
-    columns = [rows.read(field) for field in fields if not may_be_late(bags.graph, field)]
+    columns = [
+        rows.read(field) for field in fields if not may_be_late(bags.graph, bags.dimension, field)
+    ]
     if slices.times is not None:
         columns.append(Numbers(slices.times))
     running = np.append(np.uint64(0), np.cumsum(hash_rows(columns, len(bags.rows))))

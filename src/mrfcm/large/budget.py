@@ -75,7 +75,7 @@ def anchored(keyed: Keyed, entities: str, table: str, climb: Steps) -> tuple[str
     times = {
         f"w{at}": f"u{at}.{keyed.layouts[name].sql(column)} AS w{at}"
         for at, name in enumerate(tables)
-        if keyed.schema.tables[table].time and (column := keyed.schema.tables[name].time_column)
+        if keyed.schema.has_cutoffs and (column := keyed.schema.tables[name].time_column)
     }
     columns = ["u0.*", f"coalesce(u{len(climb)}.r, -1) AS a", *times.values()]
     return f"SELECT {listing(columns)} FROM {entities} AS u0 {' '.join(joins)}", list(times)

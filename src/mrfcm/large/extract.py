@@ -72,12 +72,14 @@ class Reach:
 
     def narrowed(self) -> Schema:
         """The schema without the tables, links and columns that are not read."""
+        schema = self.schema
         names = {self.entities, *(end for each in self.used for end in (each.child, each.parent))}
         tables = {n: self._section(n, t) for n, t in self.schema.tables.items() if n in names}
-        return Schema(self.schema.target, self.schema.task, tables=tables)
+        return Schema(schema.target, schema.task, schema.horizon, schema.cutoff, tables=tables)
 
     def columns(self) -> dict[str, set[str]]:
-        found = {name: set(table.inputs) for name, table in self.narrowed().tables.items()}
+        tables = self.narrowed().tables
+        found = {name: {*table.inputs, *table.known_dates} for name, table in tables.items()}
         for each in self.used:
             found[each.child].update(each.columns)
             found[each.parent].update(each.to)
@@ -88,7 +90,9 @@ class Reach:
         roles = {role: tuple(c for c in getattr(table, role) or () if c in kept) for role in ROLES}
         linked = {each.columns for each in self.used if each.child == name}
         keys = tuple(key for key in table.foreign_keys or () if key.columns in linked)
-        return replace(table, primary_key=(), foreign_keys=keys, ignore=(), **roles)
+        kept |= {column for key in linked for column in key}
+        known = {column: when for column, when in (table.known or {}).items() if column in kept}
+        return replace(table, primary_key=(), foreign_keys=keys, known=known, ignore=(), **roles)
 
     def _join(self, step: Step) -> Join:
         return next(each for each in self._above(step.child) if each.columns == step.key)
@@ -101,7 +105,7 @@ class Reach:
         if step.twin:  # A mirror image is known by all that its row holds and points at.
             self.ups.update(self._above(step.child))
             self.inputs |= {(step.child, each) for each in self.schema.tables[step.child].inputs}
-        if step.down and self.schema.tables[self.entities].time:
+        if step.down and self.schema.has_cutoffs:
             self.ups.update(self._dating(step.child, step.key, MAX_INHERITING_STEPS))
 
     def _dating(self, table: str, came_by: Names, steps: int) -> Iterator[Join]:

@@ -178,7 +178,9 @@ def fit_unit(
     """Choose the fine concepts and run NHL. `weights` has one number for each entity."""
     graph, dimension = bags.graph, bags.dimension
     # A row's output is worked out once for all entities, so it can hold nothing that comes later.
-    fields = [each for each in list_fields(graph, dimension) if not may_be_late(graph, each)]
+    fields = [
+        each for each in list_fields(graph, dimension) if not may_be_late(graph, dimension, each)
+    ]
     sample = _sample_rows(bags, fields, weights)
     rows = Rows(sample)
     inputs = tuple(found for field in fields if (found := _input(rows, field)))

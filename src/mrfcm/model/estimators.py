@@ -136,6 +136,7 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         ignore: Sequence[str] = (),
         accept: Sequence[str] = (),
         time: Sequence[str] | bool = (),
+        cutoff: object = None,
         horizon: SpanLike | None = None,
         depth: int | None = None,
         rising: Sequence[str] = (),
@@ -149,6 +150,7 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.ignore = ignore
         self.accept = accept
         self.time = time
+        self.cutoff = cutoff
         self.horizon = horizon
         self.depth = depth
         self.rising = rising

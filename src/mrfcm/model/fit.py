@@ -38,6 +38,7 @@ def fit(
     ignore: Sequence[str] = (),
     accept: Sequence[str] = (),
     time: TimeChoice = (),
+    cutoff: object = None,
     horizon: SpanLike | None = None,
     depth: int | None = None,
     max_measures: int | None = None,
@@ -72,6 +73,7 @@ def fit(
         ignore: Columns ("table.column") and tables to leave out.
         accept: Columns to keep although they give the target away.
         time: The entities' cut-off column, and any other table's time. False means no cut-off.
+        cutoff: One date as every entity's cut-off, where they have no column for it.
         horizon: How long an outcome takes to show, such as "90d": the gap in splits by time.
         depth: How many steps down a path may take.
         max_measures: The most measures that the model may use.
@@ -104,6 +106,7 @@ def evaluate(
     ignore: Sequence[str] = (),
     accept: Sequence[str] = (),
     time: TimeChoice = (),
+    cutoff: object = None,
     horizon: SpanLike | None = None,
     depth: int | None = None,
     max_measures: int | None = None,

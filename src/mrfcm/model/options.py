@@ -62,6 +62,7 @@ class FitOptions:
         "When a table's rows became known; for the target table, the cut-off. Or TABLE.none.",
         INPUTS,
     )
+    cutoff: object = _setting(None, str, "DATE", "One cut-off for every entity.", INPUTS)
     horizon: "SpanLike | None" = _setting(
         None, str, "SPAN", "How long an outcome takes to show, such as 90d.", INPUTS
     )

@@ -101,6 +101,8 @@ def _amended(db: Database, options: FitOptions) -> Database:
         schema = replace(schema, depth=int(options.depth))
     if (horizon := options.horizon or schema.horizon) is not None:
         schema = replace(schema, horizon=Span.of(horizon, setting("horizon")).text)
+    if options.cutoff is not None:
+        schema = replace(schema, cutoff=str(options.cutoff))
     if options.accept:
         accepted = (".".join(db.split_name(name)) for name in as_names(options.accept))
         schema = replace(schema, accept=tuple(dict.fromkeys((*(schema.accept or ()), *accepted))))

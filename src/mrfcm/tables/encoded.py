@@ -1,7 +1,7 @@
 """Tables as the learners see them: plain arrays, with keys turned into row numbers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from mrfcm.arrays import Floats, Ints
@@ -40,6 +40,15 @@ class Table:
     columns: Mapping[str, Column]
     time: str | None  # the one of `columns` that says when each row became known
     undirected: bool | None  # of its two keys to one table; None where the schema is silent
+    # For the columns and keys that the schema's `known` lists: from when each row's value is known,
+    # which is infinity for never, or None for with its row.
+    known: Mapping[str, Floats | None] = field(default_factory=dict)
+    overwritten: frozenset[str] = frozenset()  # only today's value is stored
+
+    def known_from(self, name: str) -> Floats | None:
+        """When each row's value in a column became known, if that may be later than the row."""
+        column = self.columns.get(name)
+        return self.known.get(name, column.values if isinstance(column, Times) else None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mrfcm.arrays import Floats
+from mrfcm.cells.dates import DAY, INSTANT
 from mrfcm.cells.numbers import CellError, refuse_failed
 from mrfcm.cells.text import MISSING
 from mrfcm.errors import DataError, SchemaError
@@ -42,7 +43,19 @@ def encode_table(name: str, raw: RawTable, schema: TableSchema) -> Table:
     names = {*schema.inputs, *filter(None, [schema.time_column])}
     inputs = sorted(names, key=lambda column: (fold(column), column))
     columns = dict(zip(inputs, raw.each(encode, inputs), strict=True))
-    return Table(name, raw.size, columns, schema.time_column, schema.undirected)
+    stated = {c: when for c, when in (schema.known or {}).items() if c != schema.time_column}
+    times = {date: _known_times(name, date, raw, schema) for date in schema.known_dates}
+    known = {c: times.get(str(when)) for c, when in stated.items() if when not in (False, c)}
+    overwritten = frozenset(column for column, when in stated.items() if when is False)
+    return Table(name, raw.size, columns, schema.time_column, schema.undirected, known, overwritten)
+
+
+def _known_times(name: str, date: str, raw: RawTable, schema: TableSchema) -> Floats | None:
+    """A date without a time of day could be any moment of its day, so it counts from the last."""
+    if date == schema.time_column:
+        return None
+    times = read_times(name, date, raw, schema).values
+    return np.where(np.isnan(times), np.inf, times + (times % DAY == 0) * (DAY - INSTANT))
 
 
 def read_numbers(name: str, column: str, raw: RawTable, schema: TableSchema) -> Numbers:

@@ -1,5 +1,6 @@
 """The description of a database, in the shape of schema.toml. None means "not stated"."""
 
+import datetime
 import os
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
@@ -51,6 +52,9 @@ class TableSchema(_Section, frozen=True):
     primary_key: str | Names | None = None
     foreign_keys: tuple[ForeignKey, ...] | None = None
     time: str | bool | None = None  # a column, or False for none
+    # When a column's value became known: with its row, from a date in the row, or (False) only
+    # as of today. Unless it is listed, a date is known from itself and anything else with its row.
+    known: dict[str, bool | str] | None = None
     undirected: bool | None = None
     numeric: Names | None = None
     categorical: Names | None = None
@@ -75,6 +79,11 @@ class TableSchema(_Section, frozen=True):
         return self.time if isinstance(self.time, str) else None
 
     @property
+    def known_dates(self) -> Names:
+        """The dates from which other columns are known."""
+        return tuple(dict.fromkeys(v for v in (self.known or {}).values() if isinstance(v, str)))
+
+    @property
     def subject_key(self) -> ForeignKey | None:
         """The one foreign key of a table that holds nothing but cut-offs; None for any other."""
         keys = self.foreign_keys or ()
@@ -90,6 +99,7 @@ class Schema(_Section, frozen=True):
     target: str | None = None
     task: Task | None = None
     horizon: str | None = None
+    cutoff: str | None = None  # one date for all entities, whose table then has no time
     event: str | int | float | bool | None = None  # of two classes, the one to look out for
     ignore: Names | None = None  # whole tables, or "table.column"
     accept: Names | None = None
@@ -115,6 +125,12 @@ class Schema(_Section, frozen=True):
         if not self.target:
             raise no_target()
         return ColumnRef.parse(self.target, self.tables)
+
+    @property
+    def has_cutoffs(self) -> bool:
+        """Whether entities are predicted as of a time, their own or a common one."""
+        own = self.tables.get(self.target_ref.table) if self.target else None
+        return bool(self.cutoff or (own and own.time))
 
     def holds_target(self, table: str) -> bool:
         return bool(self.target) and self.target_ref.table == table
@@ -161,6 +177,8 @@ def load_schema(schema: SchemaLike) -> Schema:
 
 
 def _convert(plain: Any, place: str) -> Schema:
+    if isinstance(plain, Mapping) and isinstance(plain.get("cutoff"), datetime.date | int | float):
+        plain = {**plain, "cutoff": str(plain["cutoff"])}
     try:
         schema = msgspec.convert(plain, Schema)
     except msgspec.ValidationError as error:
@@ -195,6 +213,7 @@ def _explained(plain: Any, place: str, error: msgspec.ValidationError) -> Except
 
 _HINTS = {
     "task": " Choose from binary, multiclass and regression.",
+    "known": ' Write { promised = true, close_value = "close_date", updated_at = false }.',
     "decimal": ' Choose "." or ",".',
     "date_format": " Choose from dmy, mdy, ymd, ym, year, days, serial, seconds and milliseconds.",
     "foreign_keys": ' Write [{ from = "column", to = "table.column" }].',

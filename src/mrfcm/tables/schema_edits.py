@@ -22,7 +22,7 @@ Columns = Mapping[str, Collection[str]]
 def named_columns(table: TableSchema) -> list[str]:
     """List the columns that a table's keys and roles mention."""
     keys = [name for key in table.foreign_keys or () for name in key.columns]
-    time = as_names(table.time_column)
+    time = (*as_names(table.time_column), *table.known_dates)
     return [*table.key, *keys, *time, *table.inputs, *(table.text or ()), *(table.ignore or ())]
 
 
@@ -160,6 +160,9 @@ def _checked(
     table = replace(table, **lists)
     if isinstance(formats := table.date_format, dict):
         table = replace(table, date_format=dict(zip(known(formats), formats.values(), strict=True)))
+    if table.known:
+        whens = (known([w])[0] if isinstance(w, str) else w for w in table.known.values())
+        table = replace(table, known=dict(zip(known(table.known, listed), whens, strict=True)))
     if table.time_column is not None:
         table = replace(table, time=known([table.time_column])[0])
         if table.time in (table.ignore or ()):

@@ -166,7 +166,7 @@ def _roles(
     roles = {column: role for role in ROLES for column in getattr(table, role) or ()}
     if isinstance(table.date_format, dict):
         roles = dict.fromkeys(table.date_format, "dates") | roles
-    roles |= dict.fromkeys(as_names(table.time_column), "dates")
+    roles |= dict.fromkeys((*as_names(table.time_column), *table.known_dates), "dates")
     unused = {*(table.ignore or ()), label}
     unused |= {column for column in (*linked, *table.key) if roles.get(column) == "numeric"}
 
