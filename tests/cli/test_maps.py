@@ -110,7 +110,7 @@ def test_each_command_prints_for_people(cli, line, shown):
         ("simulate ann.csv --clamp rain=nan", "NAME=NUMBER"),
         ("simulate ann.csv --clamp rain=1 --clamp rain=0", "twice"),
         ("simulate ann.csv --saved dry", "No saved scenario"),
-        ("simulate ann.csv --out ann.csv", "also an input"),
+        ("simulate ann.csv --out ann.csv", "one of the inputs"),
         ("combine . --out all.json", "outside"),
         ("convert ann.csv --out ann.pdf", "end its name"),
     ],

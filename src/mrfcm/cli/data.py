@@ -34,6 +34,10 @@ def inspect(
     memory: MemoryLimit = None,
 ) -> None:
     """Show the tables, the role of each column, the links and the dimensions."""
+    from mrfcm.tables.overwriting import is_written_schema, refuse_overwriting
+
+    if write is not None and not is_written_schema(write):
+        refuse_overwriting(write, source, schema=schema)
     db = open_database(source, target, schema, ignore, memory)
     if write is not None:
         db.schema.write(write)
@@ -152,7 +156,7 @@ def label(
     from mrfcm.tables import labels
     from mrfcm.tables.label_table import check_free
 
-    check_free(out, source)
+    check_free(out, source, schema)
     db = labels.label(
         open_database(source, None, schema, ignore),
         entity,

@@ -8,7 +8,6 @@ import typer
 from mrfcm.cli import options
 from mrfcm.cli.options import SOURCE_HELP, Source
 from mrfcm.cli.output import AsJson, print_json, print_table
-from mrfcm.cli.overwriting import check_apart
 from mrfcm.errors import SettingError
 from mrfcm.progress import notes
 
@@ -61,12 +60,12 @@ def explain(
     from mrfcm.cells.write import write_table
     from mrfcm.explain.contributions import REASONS_EACH
     from mrfcm.model.model import load
+    from mrfcm.tables.overwriting import refuse_overwriting
 
     if key is None and (out is None or by or rows or as_json):
         raise SettingError("Give --id KEY to explain one entity, or just --out FILE for all.")
-    if out is not None:
-        check_apart(out, source, model_file)
     model = load(model_file)
+    refuse_overwriting(out, source, model_file, schema=model.schema)
     if key is None:
         count = REASONS_EACH if top is None else top
         table = model.explain_all(source, reasons=count, label=label, at=at)
@@ -165,12 +164,13 @@ def what_if(
     from mrfcm.cells.write import write_table
     from mrfcm.explain.changes import from_options
     from mrfcm.model.model import load
+    from mrfcm.tables.overwriting import refuse_overwriting
 
     options = {"set": sets, "times": times, "plus": plus, "remove": remove, "add": add}
     changes = from_options(options, where or [])
-    if out is not None:
-        check_apart(out, source, model_file)
-    found = load(model_file).what_if(source, key, changes, label=label, at=at)
+    model = load(model_file)
+    refuse_overwriting(out, source, model_file, schema=model.schema)
+    found = model.what_if(source, key, changes, label=label, at=at)
     if as_json:
         moved = {} if key is None else {"moved": _records(found.moved(None))}
         facts = {"done": found.done, "meaning": found.meaning}
@@ -215,8 +215,9 @@ def report(
     """Write a report of a model or a flat map, as one HTML file that works offline."""
     from mrfcm.maps.map import Map
     from mrfcm.report.page import write_report
+    from mrfcm.tables.overwriting import refuse_overwriting
 
-    options.refuse_overwriting(out, path)
+    refuse_overwriting(out, path, source)
     subject = _read_subject(path, sheet)
     if isinstance(subject, Map):
         subject = subject.with_inference(
@@ -240,9 +241,10 @@ def scorecard(
 ) -> None:
     """Write the model as points. With SOURCE and --id, fill in one entity's values."""
     from mrfcm.model.model import load
+    from mrfcm.tables.overwriting import refuse_overwriting
 
     model = load(model_file)
-    check_apart(out, source or "", model_file, tables=model.schema.tables)
+    refuse_overwriting(out, source, model_file, schema=model.schema)
     card = model.scorecard(out, source, key)
     notes.info("Wrote %s lines to %s.", f"{card['line'].max():,}", out)
 
@@ -255,9 +257,10 @@ def to_map(
 ) -> None:
     """Write a flat map of the leading concepts."""
     from mrfcm.model.model import load
+    from mrfcm.tables.overwriting import refuse_overwriting
 
     model = load(model_file)
-    check_apart(out, "", model_file, tables=model.schema.tables)
+    refuse_overwriting(out, model_file, schema=model.schema)
     flat = model.to_map(concepts)
     flat.write(out)
     strongest = {

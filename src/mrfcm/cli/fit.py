@@ -18,7 +18,6 @@ from mrfcm.cli.options import (
     with_fit_options,
 )
 from mrfcm.cli.output import AsJson, print_json, print_table
-from mrfcm.cli.overwriting import check_apart
 from mrfcm.model.options import FitOptions
 from mrfcm.progress import notes
 
@@ -60,9 +59,9 @@ def fit(
     """Learn a two-level map from related tables, evaluate it and save it."""
     from mrfcm.evaluation.splits import Splitting
     from mrfcm.model.fit import fit_with
+    from mrfcm.tables.overwriting import refuse_overwriting
 
-    if out is not None:
-        check_apart(out, source, schema)
+    refuse_overwriting(out, source, schema=schema)
     db = open_database(source, options.target, schema, options.ignore, options.memory)
     model = fit_with(db, options, Splitting(split, folds, group), evaluate, bootstrap)
     if out is not None:
@@ -124,11 +123,12 @@ def predict(
     from mrfcm.cells.write import write_parts
     from mrfcm.model.model import load
     from mrfcm.model.predict import predictions
+    from mrfcm.tables.overwriting import refuse_overwriting
 
-    if out is not None:
-        check_apart(out, source, model)
+    fitted = load(model)
+    refuse_overwriting(out, source, model, schema=fitted.schema)
     options = at, unlabelled, threshold, reasons, memory
-    with predictions(load(model), source, *options) as parts:
+    with predictions(fitted, source, *options) as parts:
         if out is not None:
             notes.info(f"Wrote {write_parts(parts, out):,} predictions to {out}.")
             return

@@ -7,7 +7,7 @@ import typer
 
 from mrfcm.cli import options
 from mrfcm.cli.map_output import records
-from mrfcm.cli.options import interval, named, number, refuse_overwriting
+from mrfcm.cli.options import interval, named, number
 from mrfcm.cli.output import AsJson, Seed, print_json, print_table
 from mrfcm.errors import SettingError
 
@@ -74,6 +74,7 @@ def learn(
     """Learn a flat map from time series, or adjust an expert's map."""
     from mrfcm.learning.learn import learn_map
     from mrfcm.maps.files.write import checked_suffix
+    from mrfcm.tables.overwriting import refuse_overwriting
 
     refuse_overwriting(out, expert, *series or ())
     checked_suffix(out)  # Writing would refuse it too, but only after the learning.
@@ -195,8 +196,9 @@ def forecast(
 ) -> None:
     """Run a learned map on from the latest row of a series, in the series' units."""
     from mrfcm.maps.map import Map
+    from mrfcm.tables.overwriting import refuse_overwriting
 
-    options.refuse_overwriting(out, path, series)
+    refuse_overwriting(out, path, series)
     table = Map.read(path).forecast(series, steps, time=time)
     table = table if table.index.name in table else table.reset_index()
     if out is not None:

@@ -79,8 +79,9 @@ def convert(
 ) -> None:
     """Save a flat map in another format, or as .json with the way it should run."""
     from mrfcm.maps.map import Map
+    from mrfcm.tables.overwriting import refuse_overwriting
 
-    options.refuse_overwriting(out, path)
+    refuse_overwriting(out, path)
     m = Map.read(path, sheet).with_inference(
         preset, rule=rule, transfer=transfer, gain=gain, hold_drivers=hold_drivers
     )
@@ -108,8 +109,9 @@ def combine(
     from mrfcm.maps.files.read import read_many
     from mrfcm.maps.groups import MEANINGS
     from mrfcm.maps.map import Map
+    from mrfcm.tables.overwriting import refuse_overwriting
 
-    options.refuse_overwriting(out, *paths)
+    refuse_overwriting(out, *paths)
     maps = read_many(paths, out)
     m = Map.combine(
         maps,
@@ -150,8 +152,9 @@ def ratings(
 ) -> None:
     """Turn experts' linguistic ratings, such as +H or -VL, into a map."""
     from mrfcm.maps.ratings import Ratings
+    from mrfcm.tables.overwriting import refuse_overwriting
 
-    options.refuse_overwriting(out, path)
+    refuse_overwriting(out, path)
     terms = named("--term", term, lambda text: [number(x) for x in text.split(":")], "A:B:C")
     rated = Ratings.read(path, terms or None)
     m = rated.to_map(

@@ -178,10 +178,3 @@ def named(
         except ValueError:
             raise SettingError(f"{option} takes NAME={shape}, not {item!r}.") from None
     return values
-
-
-def refuse_overwriting(out: Path | None, *inputs: Path | None) -> None:
-    """An output that names an input would destroy it."""
-    for path in inputs:
-        if out and path and out.exists() and path.exists() and out.samefile(path):
-            raise SettingError(f"{out} is also an input. Write to another file.")

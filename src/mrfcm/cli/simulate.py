@@ -91,8 +91,9 @@ def simulate(
     """Run a flat map until it settles, and show what an intervention changes."""
     from mrfcm.maps.map import Map
     from mrfcm.maps.record import Drawing
+    from mrfcm.tables.overwriting import refuse_overwriting
 
-    options.refuse_overwriting(out, path, scenarios)
+    refuse_overwriting(out, path, scenarios)
     m = Map.read(path, sheet).with_inference(
         preset,
         rule=rule,

@@ -84,12 +84,12 @@ class LargeDatabase(Database):
             memory,
         )
         db.__dict__.update({key: each for key, each in self.__dict__.items() if key == "schema"})
-        return db
+        return db._noting(*self.read_from)
 
     def _with(self, user_schema: Schema, is_resolved: bool) -> "LargeDatabase":
         return LargeDatabase(
             self._raw, user_schema, self._source_schema, is_resolved, self._origin, self.memory
-        )
+        )._noting(*self.read_from)
 
     def _layout(self, raw: RawTable) -> Layout:
         places = {name: self._origin.places[cells] for name, cells in raw.columns.items()}

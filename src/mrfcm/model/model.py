@@ -35,6 +35,7 @@ from mrfcm.model.predict import predictions
 from mrfcm.model.storage import FORMAT, VERSION, ModelFile, read_model, write_model
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Task
+from mrfcm.tables.overwriting import refuse_overwriting
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.sources.sizing import is_spark
 
@@ -169,6 +170,7 @@ class Model:
         """Stream what `predict` gives to a file, which appears whole or not at all."""
         if is_spark(source) or (isinstance(source, Database) and source.is_on_spark):
             raise SettingError("On Spark, use model.predict(...).write to save the predictions.")
+        refuse_overwriting(path, source, schema=self.schema)
         with predictions(self, source, at, unlabelled, threshold, reasons, memory) as parts:
             return write_parts(parts, path)
 
@@ -229,6 +231,7 @@ class Model:
 
         With a `source` and a `key`, that entity's values are filled in.
         """
+        refuse_overwriting(path, source, schema=self.schema)
         card = scorecard(self.levels, None if source is None else self.open(source), key)
         if path is not None:
             write_scorecard(self.levels, card, path)
@@ -268,6 +271,7 @@ class Model:
         """Write one HTML page that works offline. It shows single entities only with `rows`."""
         from mrfcm.report.page import write_report
 
+        refuse_overwriting(path, source, schema=self.schema)
         write_report(self, path, source, rows=rows, refit=refit, title=title)
 
     def save(self, path: str | os.PathLike[str]) -> None:

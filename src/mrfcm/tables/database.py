@@ -1,8 +1,9 @@
 """Related tables, from any source, with their schema."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +33,7 @@ from mrfcm.tables.schema_edits import (
     with_target,
     with_task,
 )
-from mrfcm.tables.sources.open import own_schema, read_source
+from mrfcm.tables.sources.open import local_path, own_schema, read_source
 from mrfcm.tables.sources.sizing import is_spark, is_too_large
 
 
@@ -68,6 +69,8 @@ class Database:
     """Whether its rows are in this process's memory."""
     is_on_spark = False
     """Whether its tables are Spark data frames."""
+    read_from: tuple[Path, ...] = ()
+    """The folder or file that it was opened from, and its schema's. No result replaces them."""
 
     def __init__(
         self,
@@ -114,13 +117,14 @@ class Database:
             db = db if memory is None else db.with_memory(Memory.of(memory))
         elif isinstance(schema, Schema) and schema.is_resolved:
             db = cls._read(source, reading_as(schema, own_schema(source)), True, Memory.of(memory))
+            db._noting(source)
         else:
             user_schema = own_schema(source) if schema is None else load_schema(schema)
             user_schema = user_schema if target is None else with_target(user_schema, target)
             user_schema = replace(
                 user_schema, ignore=(*(user_schema.ignore or ()), *as_names(ignore)) or None
             )
-            return cls._read(source, user_schema, False, Memory.of(memory))
+            return cls._read(source, user_schema, False, Memory.of(memory))._noting(source, schema)
         return (db if target is None else db.with_target(target)).ignoring(ignore)
 
     @classmethod
@@ -134,6 +138,10 @@ class Database:
         read = read_source(source, user_schema, only_named=is_resolved)
         raw = {name: RawTable.of(frame) for name, frame in read.frames.items()}
         return cls(raw, user_schema, read.source_schema, is_resolved)
+
+    def _noting(self, *inputs: object) -> Self:
+        self.read_from = tuple(path.absolute() for path in map(local_path, inputs) if path)
+        return self
 
     @property
     def _rows(self) -> Tables:
@@ -247,7 +255,8 @@ class Database:
             raw[name] = RawTable.of(to_arrow(frame, f"Table {name!r}"), like=raw[name])
         schema = self.schema  # Inferring it makes the joins that can be kept.
         joins = still_valid(self._joins, raw.values())
-        return Database(raw, schema, self._source_schema, is_resolved=True, joins=joins)
+        db = Database(raw, schema, self._source_schema, is_resolved=True, joins=joins)
+        return db._noting(*self.read_from)
 
     def with_schema(self, schema: SchemaLike) -> "Database":
         """Read the same cells by another schema. A resolved one admits no other column."""
@@ -290,7 +299,8 @@ class Database:
         return self._with(replace(self._user_schema, ignore=ignore), is_resolved=False)
 
     def _with(self, user_schema: Schema, is_resolved: bool) -> "Database":
-        return Database(self._raw, user_schema, self._source_schema, is_resolved, self._joins)
+        db = Database(self._raw, user_schema, self._source_schema, is_resolved, self._joins)
+        return db._noting(*self.read_from)
 
     def __deepcopy__(self, memo: object) -> "Database":
         return self

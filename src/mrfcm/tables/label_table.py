@@ -16,6 +16,7 @@ from mrfcm.cells.write import write_table
 from mrfcm.errors import FileError
 from mrfcm.tables.database import Database, times_of
 from mrfcm.tables.entities import keys_of
+from mrfcm.tables.overwriting import refuse_overwriting
 from mrfcm.tables.raw import RawTable
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.schema_edits import parent_of
@@ -62,14 +63,14 @@ def cutoff_cells(seconds: Floats, is_counter: bool) -> pa.Array:
     return pa.array(np.round(seconds * 1e6).astype(np.int64), pa.timestamp("us", "UTC"))
 
 
-def check_free(out: str | os.PathLike[str], source: object) -> None:
+def check_free(out: str | os.PathLike[str], *inputs: object) -> None:
     """Refuse a folder that holds anything but earlier labels, whose tables would be replaced."""
     folder = Path(out)
-    if not folder.exists():
-        return
-    is_source = isinstance(source, str | os.PathLike) and folder.resolve() == Path(source).resolve()
-    if is_source or not folder.is_dir() or (any(folder.iterdir()) and not _earlier_files(folder)):
+    if folder.exists() and (
+        not folder.is_dir() or (any(folder.iterdir()) and not _earlier_files(folder))
+    ):
         raise FileError(f"{out} holds other data, which would be overwritten. Give a new folder.")
+    refuse_overwriting(out, *inputs, is_folder=True)
 
 
 def write_folder(db: Database, out: str | os.PathLike[str]) -> None:

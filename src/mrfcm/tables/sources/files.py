@@ -188,11 +188,8 @@ def table_files(folder: Path) -> list[Path]:
     ]
 
 
-def holds_data(path: Path, schema: Schema) -> bool:
-    """Whether a file of a folder with this schema holds anything but an earlier run's results."""
-    named = [table.file for table in schema.tables.values()]
-    if path.name in named or match(stem_of(path), schema.tables):
-        return True
+def holds_data(path: Path) -> bool:
+    """Whether a file holds anything but an earlier run's results."""
     if suffix_of(path) in WORKBOOK_SUFFIXES:
         frames = [table_of(grid) for grid in read_grids(path).values() if not _is_prose(grid)]
     else:

@@ -19,8 +19,8 @@ SCHEMA_FILE = "schema.toml"
 
 def own_schema(source: Any) -> Schema:
     """Read a folder's schema.toml, if there is one."""
-    if isinstance(source, str | os.PathLike) and not _is_url(source):
-        path = Path(source).expanduser() / SCHEMA_FILE
+    if folder := local_path(source):
+        path = folder / SCHEMA_FILE
         if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
             return load_schema(path)
     return Schema()
@@ -39,20 +39,23 @@ def read_source(source: Any, schema: Schema, only_named: bool) -> Source:
     if not isinstance(source, str | os.PathLike):
         kind = type(source).__name__
         raise SettingError(f"A source is a folder, a file, a URL or {{name: frame}}, not a {kind}.")
-    source = re.sub(r"^(sqlite|duckdb):///", "", source) if isinstance(source, str) else source
-    if _is_url(source):
+    if (path := local_path(source)) is None:
         return read_url(str(source), schema, only_named)
-    return read_path(Path(source).expanduser(), schema, only_named, read_tables)
+    return read_path(path, schema, only_named, read_tables)
+
+
+def local_path(source: object) -> Path | None:
+    """The file or folder that a source names, if it names one."""
+    if isinstance(source, str):
+        source = re.sub(r"^(sqlite|duckdb):///", "", source)
+        return None if "://" in source else Path(source).expanduser()
+    return Path(source).expanduser() if isinstance(source, os.PathLike) else None
 
 
 def _name_of_only(columns: Collection[str], target: str) -> str:
     """A frame that comes alone is called what the target calls its table."""
     table = target.partition(".")[0] if "." in target else ""
     return table if table and target not in columns else "data"
-
-
-def _is_url(source: object) -> bool:
-    return isinstance(source, str) and "://" in source
 
 
 def read_path(path: Path, schema: Schema, only_named: bool, read: Reader) -> Source:
