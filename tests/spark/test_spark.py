@@ -48,7 +48,7 @@ def test_a_saved_model_predicts_alike_through_hubs_though_a_task_fails(
     monkeypatch.setattr(
         predict,
         "jobs_of",
-        lambda *given: [replace(j, work=partial(failing_once, j.work)) for j in jobs_of(*given)],
+        lambda *given: [replace(j, pool=partial(failing_once, j.pool)) for j in jobs_of(*given)],
     )
     monkeypatch.setattr(shards._Group, "_run_hubs", counted(shards._Group._run_hubs, hubs := []))
     frames = {name: frames[name] for name in model.schema.tables}
