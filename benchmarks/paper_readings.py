@@ -16,7 +16,7 @@ from mrfcm.paper.experiment import FOLDS, SEEDS, cross_validated
 READINGS = {
     '`pooling="mean"`': (NhlRcga(pooling="mean"), True),
     "`derivative=True`": (NhlRcga(derivative=True), True),
-    "`passes=50`": (NhlRcga(passes=50), True),
+    "`passes=5`": (NhlRcga(passes=5), True),
     "`steps=3`": (NhlRcga(steps=3), True),
     '`search="pso"`': (NhlRcga(search="pso"), True),
     "types as categories": (NhlRcga(), False),

@@ -72,17 +72,21 @@ def hebbian(data):
         row(name, len(differences), f"{max(differences):.1e}")
 
 
-def usual_problem(size, density, runs, noise, seed):
-    """sigmoid(5 A W) from uniform starts. Noise is added to the observations, and cut to [0, 1]."""
+def usual_problem(size, density, runs, noise, seed, gain=None):
+    """sigmoid(gain A W) from uniform starts. Noise is added to the observations, and cut to [0, 1].
+
+    Unless it is given, the gain is drawn from 1 to 10, evenly in its logarithm.
+    """
     random = np.random.default_rng(seed)
+    gain = gain or 10 ** np.random.default_rng([seed, size]).random()
     weights = random.uniform(-1, 1, (size, size)) * (random.random((size, size)) < density)
     weights[np.abs(weights) <= 0.05] = 0
     np.fill_diagonal(weights, 0)
     states = [random.random((runs, size))]
     for _ in range(4):
-        states.append(1 / (1 + np.exp(-5 * states[-1] @ weights)))
+        states.append(1 / (1 + np.exp(-gain * states[-1] @ weights)))
     observed = np.stack(states, axis=1) + noise * random.normal(size=(runs, 5, size))
-    return [pd.DataFrame(run) for run in observed.clip(0, 1)], weights
+    return [pd.DataFrame(run) for run in observed.clip(0, 1)], weights, gain
 
 
 def ss_mean(truth, weights):
@@ -92,28 +96,21 @@ def ss_mean(truth, weights):
 
 
 def synthetic(problems):
-    row = table(
-        "concepts", "density", "series", "noise", "maps", "model error", "SS mean", "seconds"
-    )
+    """Each problem is learned twice: with the gain left to the learner, and with it given."""
+    figures = "model error / SS mean", "the same, gain given", "seconds"
+    row = table("concepts", "density", "series", "noise", "maps", *figures)
     for size, density, runs in problems:
         for noise in (0, 0.01, 0.1) if size <= 100 else (0, 0.01) if density < 0.1 else (0,):
             scores = []
             for seed in range(100, 110 if size <= 40 else 101):
-                series, truth = usual_problem(size, density, runs, noise, seed)
-                seconds, learned = timed(learn_map, series)
-                error = np.abs(learned.weights - truth).mean()
-                scores.append((error, ss_mean(truth, learned.weights), seconds))
-            error, ss, seconds = np.mean(scores, axis=0)
-            row(
-                size,
-                density,
-                runs,
-                noise,
-                len(scores),
-                f"{error:.2g}",
-                f"{ss:.3f}",
-                f"{seconds:.2f}",
-            )
+                series, truth, gain = usual_problem(size, density, runs, noise, seed)
+                seconds, guessed = timed(learn_map, series)
+                found = guessed.weights, learn_map(series, gain=gain).weights
+                pairs = [(np.abs(each - truth).mean(), ss_mean(truth, each)) for each in found]
+                scores.append((*pairs[0], *pairs[1], seconds))
+            means = np.mean(scores, axis=0)
+            cells = (f"{error:.3f} / {ss:.3f}" for error, ss in means[:4].reshape(2, 2))
+            row(size, density, runs, noise, len(scores), *cells, f"{means[4]:.2f}")
 
 
 def pure_noise():

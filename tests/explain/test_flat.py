@@ -47,7 +47,11 @@ def test_a_flat_map_survives_its_files(fitted, tmp_path, paper, suffix):
 
 def test_the_papers_learner_lists_its_concepts(fitted):
     _, model = fitted(paper=True)
-    table, edges = model.concepts(), model.influence().set_index("dimension")["weight"]
+    table, weights = model.concepts(), model.map.weights
+    once = 1e-6 * np.eye(len(weights))[:-1]
+    for _ in range(model.levels.steps):
+        once = np.tanh((once + once @ weights) / 2)
+    edges = dict(zip(model.map.concepts, 2e6 * once[:, -1], strict=False))
     assert len(table) == sum(len(unit.weights) for unit in model.levels.low)
     wanted = (table["weight"] * table["dimension"].map(edges)).abs()
     assert table["influence"].tolist() == pytest.approx(sorted(wanted, reverse=True))

@@ -63,3 +63,13 @@ def test_bad_input_is_refused():
         MultiInstanceNhl().learn(np.array([[np.nan]]))
     with pytest.raises(SettingError, match="passes"):
         MultiInstanceNhl(passes=0)
+
+
+@pytest.mark.parametrize("size", [12, 200, 5000])
+@pytest.mark.parametrize("kind", ["numbers", "levels"])
+def test_the_weights_do_not_depend_on_the_seed(size, kind):
+    random = np.random.default_rng(3)
+    levels = np.eye(3)[random.choice(3, size, p=[0.45, 0.35, 0.2])]
+    rows = levels if kind == "levels" else np.c_[random.random((size, 3)) ** 4, levels]
+    found = [MultiInstanceNhl().learn(rows, seed) for seed in range(4)]
+    assert np.ptp(found, axis=0).max() < 1e-3

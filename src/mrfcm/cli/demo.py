@@ -90,13 +90,17 @@ def _print_table_3(experiment: "Experiment") -> None:
     )
     rows = [("the paper", *(f"{100 * each:.1f}" for each in PUBLISHED_ACCURACY.values()))]
     rows += [(learner, *map(percent, scores.values())) for learner, scores in learners]
+    rows.insert(2, ("  at generation 0", *map(percent, experiment.unevolved.values())))
     print_table(("", *names), rows, "Table 3: accuracy (%)")
     rows = [("the paper", *(f"{each:.2f}" for each in PUBLISHED_SECONDS.values()))]
     rows += [(name, *(f"{s.seconds:.2f}" for s in scores.values())) for name, scores in learners]
     print_table(("", *names), rows, "Table 3: time (s), ours for all ten folds")
     rows = [(name, percent(score)) for name, score in experiment.baselines.items()]
     print_table(("baseline", "accuracy (%)"), rows, "On the same folds")
-    typer.echo("The paper's accuracy is about that of one column: NHL never sees the label.\n")
+    typer.echo(
+        "The paper's accuracy is about that of one column: NHL never sees the label.\n"
+        "Generation 0 is the best of the random maps that RCGA starts from.\n"
+    )
 
 
 def _print_figures(experiment: "Experiment") -> None:
@@ -104,13 +108,13 @@ def _print_figures(experiment: "Experiment") -> None:
         (
             f"{stops[0].threshold:.2f}",
             *(
-                f"{1000 * s.seconds:.1f} ({s.generations:.0f}){'*' * (s.fitness < s.threshold)}"
+                f"{s.generations:.0f}{'*' * (s.fitness < s.threshold)} ({1000 * s.seconds:.0f})"
                 for s in stops
             ),
         )
         for stops in list(zip(*experiment.stops.values(), strict=True))[::3]
     ]
-    title = "Figure 6: ms for one fit (generations); * is a stall"
+    title = "Figure 6: generations (ms for one fit); * is a stall"
     print_table(("fitness threshold", *experiment.stops), rows, title)
     model = experiment.models["BK2"]
     names, weights = model.map.concepts, model.map.weights

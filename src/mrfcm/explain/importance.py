@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mrfcm.dimensions.wording import source_columns
-from mrfcm.levels.hebbian_unit import HebbianUnit
+from mrfcm.explain.loadings import all_loadings
 from mrfcm.levels.levels import Levels
 
 if TYPE_CHECKING:
@@ -48,16 +48,14 @@ def concept_table(levels: Levels) -> "pd.DataFrame":
 
 
 def _unit_table(levels: Levels) -> "pd.DataFrame":
-    """The paper's learner has no points. Influence is the weight times the edge to the target."""
-    outputs = levels.high.concepts[-levels.outputs :]
-    into = np.abs(levels.high.weights[: -levels.outputs, -levels.outputs :])
+    """The paper's learner has loadings in place of points."""
+    words = {1: "raises", -1: "lowers", 0: "none"}
     rows = [
-        (unit.dimension.name, name, outputs[edges.argmax()], weight, abs(weight) * edges.max())
-        for unit, edges in zip(levels.low, into, strict=True)
-        if isinstance(unit, HebbianUnit)
-        for name, weight in zip(unit.concept_names, unit.weights.tolist(), strict=True)
+        (c.dimension, c.concept, c.target, c.weight, words[c.effect], c.correlation, c.influence)
+        for c in all_loadings(levels)
     ]
-    return _ranked(rows, ["dimension", "concept", "target", "weight", "influence"])
+    columns = ["dimension", "concept", "target", "weight", "effect", "correlation", "influence"]
+    return _ranked(rows, columns).astype({"correlation": float})
 
 
 def _ranked(rows: Sequence[tuple[object, ...]], columns: list[str]) -> "pd.DataFrame":

@@ -10,7 +10,7 @@ from mrfcm.dimensions.bags import Bags, by_blocks
 from mrfcm.dimensions.graph import Graph
 from mrfcm.errors import check_count
 from mrfcm.explain.attribution import base_scores
-from mrfcm.explain.importance import concept_table
+from mrfcm.explain.loadings import Loading, all_loadings
 from mrfcm.levels.levels import Levels, concept_names
 from mrfcm.levels.surrogate import ConceptMoments
 from mrfcm.levels.term_map import TermMap
@@ -110,21 +110,36 @@ def _star(levels: Levels, leading: Leading) -> Map:
 
 
 def _from_units(levels: Levels, count: int) -> ModelMap:
-    """The paper's two levels in one map: the heaviest fine concepts feed the high-level map."""
-    high, fine = levels.high, concept_table(levels)
-    edges = {
-        (f"{each.concept} in {each.dimension}", each.dimension): each.weight
-        for each in fine[:count].itertuples()
-    }
-    whole = fine["influence"].sum()
-    kept = float(fine["influence"][:count].sum() / whole) if whole else 1.0
+    """The paper's two levels in one map: the heaviest fine concepts feed the high-level map.
+
+    An edge of a flat map is read as an influence, so a loading whose path would mislead gets none.
+    """
+    high, fine = levels.high, all_loadings(levels)
+    shown = [each for each in fine if not _misleads(each, high)][:count]
+    edges = {(_flat_name(each), each.dimension): each.weight for each in shown}
+    whole = sum(each.influence for each in fine)
+    kept = sum(each.influence for each in shown) / whole if whole else 1.0
     names = dict.fromkeys([*(name for name, _ in edges), *high.concepts])
     flat = Map.from_edges(edges | high.edges, names).replace(rule=high.rule, transfer=high.transfer)
     note = (
         f"It has the whole high-level map and {kept:.0%} of the low-level weight that leads to "
         "the target. It pools no rows, so it shows the model's structure and not its scores."
     )
+    if left_out := [_flat_name(each) for each in fine[:count] if _misleads(each, high)]:
+        note += (
+            " Left out, because the sign of its path is not the way that it moves the score or "
+            f"goes with the label: {'; '.join(left_out)}."
+        )
     return _stating(flat, kept, note)
+
+
+def _flat_name(loading: Loading) -> str:
+    return f"{loading.concept} in {loading.dimension}"
+
+
+def _misleads(loading: Loading, high: Map) -> bool:
+    edge = high.weights[high.concepts.index(loading.dimension), high.concepts.index(loading.target)]
+    return bool(loading.weight * edge * loading.effect < 0) or loading.against_data
 
 
 def _stating(flat: Map, kept: float, note: str) -> ModelMap:

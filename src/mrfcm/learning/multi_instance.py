@@ -11,14 +11,18 @@ from mrfcm.errors import DataError, SettingError
 
 # The rule forgets a row after about 1 / rate others, so a longer pass would add nothing.
 MAX_ROWS_A_PASS = 200_000
+# Row-by-row passes end when one raises J by less than this share, which noise soon outweighs.
+MIN_GAIN = 1e-3
+# J is flat at its top, so the weights are watched from there on. A smaller move is none.
+SETTLED = 1e-7
 
 
 @dataclass(frozen=True)
 class MultiInstanceNhl:
-    """Settings. `derivative` replaces Equation 9 with Equation 3."""
+    """Settings. `passes` is a limit, and `derivative` replaces Equation 9 with Equation 3."""
 
     rate: float = 0.002
-    passes: int = 5
+    passes: int = 1000
     derivative: bool = False
 
     def __post_init__(self) -> None:
@@ -30,7 +34,8 @@ class MultiInstanceNhl:
     def learn(self, rows: Floats, seed: int = 0) -> Floats:
         """Give a weight for each column of a rows-by-fine-concepts matrix, of length 1 in all.
 
-        Each pass visits the rows in a seeded order, and the pass with the largest J is kept.
+        Passes visit the rows in a seeded order until J stops rising. The last rows of such a pass
+        leave their mark, so the rule is then averaged over all rows until the weights settle.
 
         >>> rows = np.tile([0.6, 0.8], (1000, 1))
         >>> MultiInstanceNhl(rate=0.01).learn(rows).round(2)
@@ -44,12 +49,25 @@ class MultiInstanceNhl:
         random = np.random.default_rng(seed)
         # Fine concepts are never negative, so the best direction lies among the positive ones.
         weights = unit_length(np.subtract(1, random.random(rows.shape[1])))
-        passes = []
-        for _ in range(self.passes):
+        passes, best = iter(range(self.passes)), 0.0
+        for _ in passes:
             order = random.choice(len(rows), min(len(rows), MAX_ROWS_A_PASS), replace=False)
             weights = unit_length(hebbian_pass(weights, rows, order, self.rate, self.derivative))
-            passes.append(weights)
-        return oriented(max(passes, key=lambda each: criterion(rows, each)))
+            before, best = best, criterion(rows, weights)
+            if best <= before * (1 + MIN_GAIN):
+                break
+        for _ in passes:
+            previous, weights = weights, averaged_pass(weights, rows, self.derivative)
+            if np.abs(weights - previous).max() < SETTLED:
+                break
+        return oriented(weights)
+
+
+def averaged_pass(weights: Floats, rows: Floats, derivative: bool) -> Floats:
+    """The direction in which the rule's changes, at these outputs, cancel over all rows."""
+    states = row_states(rows, weights)
+    pull = (states * (1 - states**2) if derivative else states) @ rows
+    return unit_length(pull) if pull.any() else weights
 
 
 def row_states(rows: Floats, weights: Floats) -> Floats:

@@ -30,6 +30,8 @@ MAX_ROWS = 50_000
 MAX_CELLS = 10_000_000
 # Unequal weights become numbers of copies, which are this many on average.
 COPIES = 4
+# A correlation on this many entities is right to about 0.01.
+MAX_ENTITIES_CORRELATED = 10_000
 
 
 class Scaled(Struct, frozen=True, tag="scaled"):
@@ -60,6 +62,15 @@ class Scaled(Struct, frozen=True, tag="scaled"):
         sent: Floats = self.values(rows)[:, 0] * weights[0]
         return sent
 
+    def totals(self, rows: Rows, firsts: Ints, ends: Ints) -> Floats:
+        """The sum over each of some slices of the walks, in one column."""
+        running = np.cumsum(np.append(0.0, self.values(rows)))
+        return np.asarray(running[ends] - running[firsts])[:, None]
+
+    def contrasts(self, weights: Floats, means: Floats) -> Floats:
+        """What the unit's input gains from the lowest value to the highest."""
+        return weights
+
 
 class Indicators(Struct, frozen=True, tag="indicators"):
     """A fine concept for each of `levels`. Any other value, or none, leaves them all at 0."""
@@ -81,6 +92,20 @@ class Indicators(Struct, frozen=True, tag="indicators"):
         """What each walk sends to the unit."""
         return np.append(weights, 0.0)[self._positions(rows)]
 
+    def totals(self, rows: Rows, firsts: Ints, ends: Ints) -> Floats:
+        """How often each level comes in each of some slices of the walks."""
+        positions = self._positions(rows).astype(np.int64)
+        keys = np.sort(positions * (len(positions) + 1) + np.arange(len(positions)))
+        starts = np.arange(len(self))[:, None] * (len(positions) + 1)
+        counts = np.searchsorted(keys, starts + ends) - np.searchsorted(keys, starts + firsts)
+        return counts.T.astype(float)
+
+    def contrasts(self, weights: Floats, means: Floats) -> Floats:
+        """What the unit's input gains when a level takes the place of an average other value."""
+        others = (weights @ means - weights * means) / np.maximum(1 - means, GRAIN)
+        gains: Floats = weights - others
+        return gains
+
     def _positions(self, rows: Rows) -> Ints:
         column = rows.categories(self.field)
         position = {level: at for at, level in enumerate(self.levels)}
@@ -89,6 +114,19 @@ class Indicators(Struct, frozen=True, tag="indicators"):
 
 
 Input = Scaled | Indicators
+
+
+class Tendencies(Struct, frozen=True, eq=False):
+    """Each fine concept's mean over a bag, in training. It is shown, and moves no prediction."""
+
+    means: Floats
+    correlations: Floats  # with each of the target's concepts, a column each
+    entities: int
+
+    def sign(self, concept: int, output: int) -> int:
+        """The way that a concept goes with the label, or 0 within two standard errors."""
+        correlation = self.correlations[concept, output]
+        return int(np.sign(correlation)) if correlation**2 * self.entities > 4 else 0
 
 
 class HebbianUnit(Struct, frozen=True, eq=False, dict=True, tag="hebbian"):
@@ -103,10 +141,14 @@ class HebbianUnit(Struct, frozen=True, eq=False, dict=True, tag="hebbian"):
     pooling: Pooling = "sum"
     centre: float = 0.0  # the mean of the training entities' pooled outputs
     spread: float = 1.0  # and their standard deviation
+    tendencies: Tendencies | None = None
 
     def __post_init__(self) -> None:
         if self.weights.shape != (sum(map(len, self.inputs)),) or not self.spread > 0:
             raise ValueError("a unit needs a weight for each fine concept, and a spread above zero")
+        seen = self.tendencies
+        if seen and not seen.means.shape == seen.correlations.shape[:-1] == self.weights.shape:
+            raise ValueError("a unit's tendencies need a row for each fine concept")
 
     @property
     def fields(self) -> list[Field]:
@@ -126,6 +168,17 @@ class HebbianUnit(Struct, frozen=True, eq=False, dict=True, tag="hebbian"):
 
     def concept_name(self, concept: int) -> str:
         return self.concept_names[concept]
+
+    def contrasts(self) -> Floats:
+        """What the unit's input gains from each fine concept. Levels displace one another."""
+        found: list[Floats] = [np.empty(0)]
+        first = 0
+        for each in self.inputs:
+            own = slice(first, first := first + len(each))
+            even = np.full(len(each), 1 / len(each))
+            means = self.tendencies.means[own] if self.tendencies else even
+            found.append(each.contrasts(self.weights[own], means))
+        return np.concatenate(found)
 
     def outputs(self, bags: Bags) -> Floats:
         """The unit's output on each walk (Equation 10). Without fine concepts it counts rows."""
@@ -190,6 +243,27 @@ def fit_unit(
     rows = Rows(replace(sample, rows=sample.rows[::stride]))
     concepts = np.hstack([each.values(rows) for each in inputs])
     return HebbianUnit(dimension, inputs, nhl.learn(concepts, seed), pooling)
+
+
+def find_tendencies(
+    unit: HebbianUnit, bags: Bags, outputs: Floats, weights: Floats
+) -> Tendencies | None:
+    """Correlate the fine concepts with `outputs`, over the entities whose bags hold a row."""
+    slices, rows = bags.slices, Rows(bags)
+    filled = np.flatnonzero(slices.sizes)
+    if not (unit.inputs and len(filled)):
+        return None
+    drawn = filled[spaced_sample(weights[filled], MAX_ENTITIES_CORRELATED)]
+    totals = [each.totals(rows, slices.firsts[drawn], slices.ends[drawn]) for each in unit.inputs]
+    means = np.hstack(totals) / slices.sizes[drawn, None]
+    correlations = _standardised(means).T @ _standardised(outputs[drawn]) / len(drawn)
+    return Tendencies(means.mean(axis=0).round(6), correlations.round(4), len(np.unique(drawn)))
+
+
+def _standardised(columns: Floats) -> Floats:
+    spreads = columns.std(axis=0)
+    standard: Floats = (columns - columns.mean(axis=0)) / np.where(spreads > 1e-9, spreads, np.inf)
+    return standard
 
 
 def spaced_sample(weights: Floats, most: int) -> Ints:

@@ -19,7 +19,14 @@ from mrfcm.learning.pso import Pso
 from mrfcm.learning.rcga import Rcga
 from mrfcm.learning.search import Search
 from mrfcm.levels.examples import Examples
-from mrfcm.levels.hebbian_unit import GRAIN, HebbianUnit, Pooling, fit_unit, spaced_sample
+from mrfcm.levels.hebbian_unit import (
+    GRAIN,
+    HebbianUnit,
+    Pooling,
+    find_tendencies,
+    fit_unit,
+    spaced_sample,
+)
 from mrfcm.levels.levels import Levels, concept_names
 from mrfcm.levels.losses import Link, to_probabilities
 from mrfcm.maps.map import Map
@@ -77,7 +84,7 @@ class NhlRcga(Struct, frozen=True, kw_only=True, tag="nhl-rcga", tag_field="name
 
     pooling: Pooling = "sum"  # of the unit's outputs over a bag
     rate: float = MultiInstanceNhl.rate
-    passes: int = MultiInstanceNhl.passes
+    passes: int = MultiInstanceNhl.passes  # at most: NHL stops once it has settled
     derivative: bool = False  # Equation 3 in place of Equation 9
     steps: int = 1  # T in Equation 13
     search: SearchName = "rcga"
@@ -127,7 +134,8 @@ class NhlRcga(Struct, frozen=True, kw_only=True, tag="nhl-rcga", tag_field="name
         centre, spread = _moments(pooled[0], examples.weights)
         if np.ptp(pooled) <= GRAIN or not spread:
             return None
-        unit = structs.replace(unit, centre=centre, spread=spread)
+        tendencies = find_tendencies(unit, bags, examples.outputs, examples.weights)
+        unit = structs.replace(unit, centre=centre, spread=spread, tendencies=tendencies)
         return unit, unit.states(pooled)
 
     def _nhl(self) -> MultiInstanceNhl:

@@ -69,6 +69,7 @@ class Experiment:
     molecules: int
     seeds: int
     scores: Mapping[str, Mapping[str, Score]]  # by learner, then background
+    unevolved: Mapping[str, Score]  # the best chromosome of generation 0, by background
     baselines: Mapping[str, Score]
     stops: Mapping[str, Sequence[Stop]]  # by background
     models: Mapping[str, Model]  # the paper's learner on all molecules, by background
@@ -89,6 +90,7 @@ class Experiment:
             "spread": each("spread"),
             "by_seed": each("by_seed"),
             "seconds": each("seconds"),
+            "generation_0": {name: score.mean for name, score in self.unevolved.items()},
             "baselines": {name: score.mean for name, score in self.baselines.items()},
             "published": {"accuracy": PUBLISHED_ACCURACY, "seconds": PUBLISHED_SECONDS},
             "thresholds": self.stops,
@@ -119,8 +121,10 @@ def run_experiment(path: str | os.PathLike[str] | None = None, seeds: int = SEED
             db = data[learner][name]
             scores[learner][name] = cross_validated(db, examples, as_learner(learner), splits)
             report(done)
+    at_once = NhlRcga(max_fitness=0.0)
+    unevolved = {n: cross_validated(db, examples, at_once, splits) for n, db in numbered.items()}
     baselines = _baselines(numbered["BK2"], examples, splits)
-    return Experiment(len(examples), seeds, scores, baselines, stops, models)
+    return Experiment(len(examples), seeds, scores, unevolved, baselines, stops, models)
 
 
 def cross_validated(
@@ -194,19 +198,26 @@ def write_pictures(experiment: Experiment, folder: str | os.PathLike[str]) -> li
 
 
 def plot_stops(stops: Mapping[str, Sequence[Stop]]) -> Figure:
-    """Draw the time of a fit against its fitness threshold (Figure 6)."""
-    figure = Figure(figsize=(6.4, 4), dpi=144, layout="constrained")
-    ax = figure.subplots()
+    """Draw the generations and the time of a fit against its fitness threshold (Figure 6)."""
+    figure = Figure(figsize=(6.4, 6), dpi=144, layout="constrained")
+    above, below = figure.subplots(2, sharex=True)
     for (name, each), (colour, marker) in zip(stops.items(), STYLES, strict=True):
-        thresholds, times = [s.threshold for s in each], [1000 * s.seconds for s in each]
+        thresholds = [s.threshold for s in each]
         fills = [colour if s.fitness >= s.threshold else "white" for s in each]
-        ax.plot(thresholds, times, color=colour, marker=marker, markersize=4, label=name)
-        ax.scatter(thresholds, times, 36, fills, marker=marker, edgecolors=colour, zorder=3)
-    ax.set(xlabel="fitness threshold (mean error, a = 1)", ylabel="time of one fit (ms)")
-    ax.set_ylim(bottom=0)
-    ax.set_title("Hollow: not reached, so the search ended on a stall.", size=9, color=MUTED)
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False, loc="upper left")
+        generations, times = [s.generations for s in each], [1000 * s.seconds for s in each]
+        for ax, values in (above, generations), (below, times):
+            ax.plot(thresholds, values, color=colour, marker=marker, markersize=4, label=name)
+            ax.scatter(thresholds, values, 36, fills, marker=marker, edgecolors=colour, zorder=3)
+    above.set_yscale("symlog", linthresh=1, linscale=0.5)
+    above.yaxis.set_major_formatter("{x:,.0f}")
+    above.set(ylabel="generations", ylim=(-0.3, 2 * max(above.get_ylim()[1], 1)))
+    above.set_title("Hollow: not reached, so the search ended on a stall.", size=9, color=MUTED)
+    above.legend(frameon=False, loc="upper left")
+    below.set(xlabel="fitness threshold (mean error, a = 1)", ylabel="time of one fit (ms)")
+    below.set_ylim(bottom=0)
+    below.set_title("Where no generation is needed, times differ by noise.", size=9, color=MUTED)
+    for ax in above, below:
+        ax.spines[["top", "right"]].set_visible(False)
     return figure
 
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyBboxPatch, Polygon, Rectangle
 
-from mrfcm.arrays import Floats
+from mrfcm.arrays import Bools, Floats
 from mrfcm.report.style import INK, LINE, MUTED, colour_of
 
 PIXELS_AN_INCH, POINTS_AN_INCH = 96, 72
@@ -36,10 +36,9 @@ class Box:
     width: float
     height: float
 
-    def holds(self, points: Floats, margin: float = 0) -> Floats:
+    def holds(self, points: Floats, margin: float = 0) -> Bools:
         reach = np.array([self.width, self.height]) / 2 + margin
-        inside: Floats = (np.abs(points - [self.x, self.y]) <= reach).all(axis=1)
-        return inside
+        return np.asarray((np.abs(points - [self.x, self.y]) <= reach).all(axis=1))
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,8 @@ MAX_UPRIGHT = 5
 MARGIN, HEAD, FOOT = 14, 34, 56
 GAP, BETWEEN_CONCEPTS, BETWEEN_DIMENSIONS, MIN_BAND = 120, 6, 16, 64
 THICKEST = 5
+# The paper's learner needs room for arrows between dimensions, and for two columns of directions.
+ARROW_BAND, DIRECTION = 104, 84
 
 
 def plot_explanation(
@@ -212,12 +214,16 @@ def plot_model(
     nodes = outline.shortened(dimensions, concepts, fewest=1)
     several = model.task == "multiclass"
     parts = [() if node.is_rest else node.parts for node in nodes]
-    fine = _Column([_words(part, several) for each in parts for part in each], 46, MARGIN)
+    left = MARGIN if outline.additive else MARGIN + 2 * DIRECTION
+    fine = _Column([_words(part, several) for each in parts for part in each], 46, left)
     coarse = _Column([_words(node, several) for node in nodes], 20, fine.right + GAP)
-    target = _Column([outline.target], 18, coarse.right + GAP + 20)
-    bottom = _stack(fine, coarse, [len(each) for each in parts])
+    letters = 24 if _label_stands_for_table(model, outline) else 18
+    target = _Column([_target_words(model, outline)], letters, coarse.right + GAP + 20)
+    band = MIN_BAND if outline.additive else ARROW_BAND
+    bottom = _stack(fine, coarse, [len(each) for each in parts], band)
+    notes = _notes(model, outline)
     target.put(0, (HEAD + bottom) / 2)
-    canvas = Canvas(target.right + MARGIN, bottom + FOOT, ax)
+    canvas = Canvas(target.right + MARGIN, bottom + FOOT + LINE_HEIGHT * (len(notes) - 1), ax)
 
     for column, title in ((fine, "Fine concepts"), (coarse, "Dimensions"), (target, "Target")):
         canvas.text(column.x, 16, title, size=11, colour=MUTED)
@@ -231,16 +237,87 @@ def plot_model(
     canvas.box(target.boxes[0], INK, INK)
     canvas.text(target.x, target.boxes[0].y, target.labels[0], colour="white")
 
-    pairs = [] if several else Associations.of(model, outline).pairs(min(dimensions, len(nodes)))
-    for first, second, weight in pairs:
-        _draw_association(canvas, coarse.boxes[first], coarse.boxes[second], second - first, weight)
-    keys = [Key("raises", POSITIVE), Key("lowers", NEGATIVE)]
+    matrix, among = Associations.of(model, outline), sum(not node.is_rest for node in nodes)
+    among, keys = min(among, dimensions), list(KEYS)
     keys += [Key("unstable", MUTED, "dashed")] * any(node.unstable for node in (*nodes, *leaves))
-    canvas.legend(keys + [Key("association", MUTED, "dotted")] * bool(pairs), bottom + 22)
-    shares = "share of all influence, by column and dimension"
-    sizes = shares if outline.additive else "weight"
-    canvas.text(canvas.width / 2, bottom + 42, f"Width and figure: {sizes}.", size=11, colour=MUTED)
+    if outline.additive:
+        pairs = [] if several else matrix.pairs(among)
+        for i, j, weight in pairs:
+            _draw_association(canvas, coarse.boxes[i], coarse.boxes[j], j - i, weight)
+        keys += [Key("association", MUTED, "dotted")] * bool(pairs)
+    else:
+        arrows = matrix.arrows(among)
+        _draw_arrows(canvas, coarse.boxes, arrows)
+        _draw_directions(canvas, leaves, fine.boxes)
+        keys += [
+            Key("loading", MUTED),
+            *[Key("between dimensions", MUTED, "dotted")] * bool(arrows),
+        ]
+    canvas.legend(keys, bottom + 22)
+    for at, note in enumerate(notes):
+        canvas.text(canvas.width / 2, bottom + 42 + LINE_HEIGHT * at, note, size=11, colour=MUTED)
     return canvas.figure
+
+
+def _label_stands_for_table(model: Model, outline: Outline) -> bool:
+    """The paper gives the target table a coarse concept even where it holds only the label."""
+    paths = [dimension.steps for dimension in model.dimensions]
+    return not outline.additive and bool(paths) and all(paths)
+
+
+def _target_words(model: Model, outline: Outline) -> str:
+    if not _label_stands_for_table(model, outline):
+        return outline.target
+    return f"{model.schema.target_ref.table}: {outline.target}"
+
+
+def _notes(model: Model, outline: Outline) -> list[str]:
+    if outline.additive:
+        return ["Width and figure: share of all influence, by column and dimension."]
+    steps = model.levels.steps
+    notes = [
+        "Width and figure: weight"
+        + f" (on the target, over all {steps} steps)" * (steps > 1)
+        + ". Loadings are learned without the target, and say nothing of it.",
+        "In the data: correlation with the target, grey if within noise. "
+        "Bold: the model goes against the data.",
+    ]
+    if _label_stands_for_table(model, outline):
+        notes.append(
+            f"{model.schema.target_ref.table} has no fine concepts: its concept is the target."
+        )
+    return notes
+
+
+def _draw_directions(canvas: Canvas, nodes: Sequence[Node], boxes: Sequence[Box]) -> None:
+    """Beside each fine concept: how it goes with the label, and how it moves the score."""
+    data, score = MARGIN + DIRECTION / 2, MARGIN + 1.5 * DIRECTION - 6
+    for x, title in ((data, "In the data"), (score, "On the score")):
+        canvas.text(x, 16, title, size=11, colour=MUTED)
+    for node, box in zip(nodes, boxes, strict=True):
+        if (loading := node.loading) is None:
+            continue
+        figure = "n/a" if loading.correlation is None else signed(loading.correlation)
+        effect, bold = ("none", "raises", "lowers")[loading.effect], loading.against_data
+        canvas.text(data, box.y, figure, colour=colour_of(loading.tendency), bold=bold)
+        canvas.text(score, box.y, effect, colour=colour_of(loading.effect), bold=bold)
+
+
+def _draw_arrows(
+    canvas: Canvas, boxes: Sequence[Box], arrows: Sequence[tuple[int, int, float]]
+) -> None:
+    """Edges go down on the left and up on the right, round any dimension that lies between."""
+    taken = list(boxes)
+    for i, j, weight in sorted(arrows, key=lambda arrow: abs(arrow[0] - arrow[1])):
+        source, target, apart = boxes[i], boxes[j], abs(i - j)
+        shift = np.sign(i - j) * (20 if apart == 1 else source.width / 2 - 8)
+        starts, ends = (np.array([[box.x + shift, box.y]]) for box in (source, target))
+        points = curve_points(starts, ends, np.array([0 if apart == 1 else 40 + 16 * apart]), 300)[
+            0
+        ]
+        points = points[~(source.holds(points) | target.holds(points, 2))]
+        canvas.arrow(points, weight, 1 + 1.5 * abs(weight), "dotted", 0.9)
+        _label(canvas, points if apart == 1 else points[: len(points) // 2], weight, taken)
 
 
 class _Column:
@@ -263,13 +340,13 @@ def _words(node: Node, several: bool) -> str:
     return f"{node.name} \N{RIGHTWARDS ARROW} {node.moves}" if several and node.moves else node.name
 
 
-def _stack(fine: _Column, coarse: _Column, counts: Sequence[int]) -> float:
+def _stack(fine: _Column, coarse: _Column, counts: Sequence[int], least: float) -> float:
     """Give each dimension a band that holds its concepts, and say where the last band ends."""
     top, first = float(HEAD), 0
     for at, count in enumerate(counts):
         heights = fine.heights[first : first + count]
         needed = sum(heights) + BETWEEN_CONCEPTS * (count - 1)
-        band = max(needed, coarse.heights[at], MIN_BAND)
+        band = max(needed, coarse.heights[at], least)
         coarse.put(at, top + band / 2)
         y = top + (band - needed) / 2
         for each, height in enumerate(heights, first):

@@ -9,12 +9,12 @@ from mrfcm.dimensions.wording import field_name, main_columns, source_column
 from mrfcm.evaluation.results import Interval
 from mrfcm.explain.attribution import base_scores, output_for
 from mrfcm.explain.curves import leading_measures
+from mrfcm.explain.loadings import Loading, total_weights, unit_loadings
 from mrfcm.levels.contributions import DimensionContributions
-from mrfcm.levels.hebbian_unit import HebbianUnit
 from mrfcm.levels.levels import Levels
 from mrfcm.levels.losses import Label
 from mrfcm.model.model import Model
-from mrfcm.report.style import counted, percent, signed
+from mrfcm.report.style import counted, fixed, percent, signed
 
 DRIVERS, SIGNS_OF_A_CLASS = 3, 2
 MAX_DIMENSIONS, MAX_CONCEPTS, MIN_CONCEPTS = 8, 5, 3
@@ -24,7 +24,7 @@ SMALL_SHARE = 0.02
 MAX_IN_MATRIX = 14
 # A weight that would be written as 0.00 is left blank.
 FAINTEST = 0.005
-WEAKEST_PAIR, MAX_PAIRS = 0.2, 6
+WEAKEST_PAIR, MAX_PAIRS, MAX_ARROWS = 0.2, 6, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +69,7 @@ class Node:
     rank: int = 0  # from 1 among the main drivers, and otherwise 0
     is_rest: bool = False
     parts: tuple["Node", ...] = ()
+    loading: Loading | None = None  # of a fine concept of the paper's learner
 
     @property
     def unstable(self) -> bool:
@@ -232,24 +233,18 @@ def _title(column: ColumnShare) -> str:
 
 
 def _by_units(model: Model) -> list[Node]:
+    """A loading says nothing of the target, so a fine concept's edge has no sign."""
     levels, edges = model.levels, edge_intervals(model)
     nodes = []
-    for at, low in enumerate(levels.low):
-        assert isinstance(low, HebbianUnit)
-        # The link may read a target's state upside down, and an edge is shown by what it does.
-        into = levels.high.weights[at, -levels.outputs :] * np.copysign(1, levels.link.slopes)
-        output = int(np.abs(into).argmax())
-        moves = levels.high.concepts[output - levels.outputs]
-        parts = sorted(map(_weighted, low.concept_names, low.weights), key=lambda part: -part.size)
-        node = _weighted(low.dimension.name, into[output])
-        interval = edges.get((levels.high.concepts[at], moves))
-        route = low.dimension.route
+    units = zip(model.dimensions, total_weights(levels), unit_loadings(levels), strict=True)
+    for dimension, totals, loadings in units:
+        output = int(np.abs(totals).argmax())
+        moves, weight = levels.high.concepts[output - levels.outputs], float(totals[output])
+        parts = (Node(c.concept, 0, abs(c.weight), fixed(c.weight), loading=c) for c in loadings)
+        node = Node(dimension.name, int(np.sign(weight)), abs(weight), signed(weight))
+        interval, route = edges.get((dimension.name, moves)), dimension.route
         nodes.append(replace(node, about=route, moves=moves, interval=interval, parts=tuple(parts)))
     return nodes
-
-
-def _weighted(name: str, weight: float) -> Node:
-    return Node(name, int(np.sign(weight)), abs(float(weight)), signed(weight))
 
 
 @dataclass(frozen=True, eq=False)
@@ -292,6 +287,13 @@ class Associations:
         return sorted(((i, j, float(both[i, j])) for i, j in found), key=lambda p: -abs(p[2]))[
             :MAX_PAIRS
         ]
+
+    def arrows(self, among: int) -> list[tuple[int, int, float]]:
+        """The strongest stable edges among the first dimensions, as source, target and weight."""
+        size = min(among, len(self.names))
+        weights = np.where(self.unstable, 0, self.weights)[:size, :size]
+        found = ((i, j, float(weights[i, j])) for i, j in np.argwhere(weights).tolist())
+        return sorted(found, key=lambda edge: -abs(edge[2]))[:MAX_ARROWS]
 
 
 def classes_by_size(model: Model) -> list[Label]:
