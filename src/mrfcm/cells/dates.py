@@ -20,14 +20,18 @@ from mrfcm.cells.numbers import (
     refuse_failed,
 )
 from mrfcm.cells.text import as_text, flags, is_missing, matches
+from mrfcm.cells.zones import offsets_of_zones
 
 DAY = 86_400.0
 INSTANT = 0.001  # seconds: less than lies between any two times that are told apart
 YEAR = 365 * DAY
+CENTURY = 36_525 * DAY
 ORDERS = ("dmy", "mdy", "ymd")
 FIRST_YEAR_OF_1900S = 50  # of two-digit years: 49 is 2049 and 50 is 1950
 MAX_SAMPLE = 2_000  # different cells, on which the order of day, month and year is chosen
 SERIAL_OF_1970 = 25_569  # spreadsheets count days from the end of 1899
+JULIAN_OF_1970 = 2_440_587.5  # Julian days begin at noon
+COUNTED = {"seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _MONTHS = (
@@ -43,15 +47,20 @@ _REWRITES = (
     (r"^(\d{4}) ?[年년] ?(\d+) ?[月월] ?(\d+) ?[日일]", r"\1-\2-\3"),
     (r"^(\d{4})[-/](\d\d)$", r"\1-\2-01"),
     (r"^([a-z]{3,9})[- ](\d{4})$", r"\2-\1-01"),
-    (r"^(\d\d)([a-z]{3})(\d{4})", r"\1-\2-\3"),
+    (r"^(\d\d?)([a-z]{3})(\d\d)", r"\1-\2-\3"),
+    (r"^([a-z]{3}) +(\d\d?) (\d\d:.*) (\d{4})$", r"\1 \2 \4 \3"),  # as C and Java print them
+    (r"(:\d\d\S* ?(?:gmt)?[-+]\d\d:?\d\d|\dz) ?(?:\[.+\]|\(.+\)| [a-z]{3,5})$", r"\1"),
+    (r"(\d{4}|[-/]\d\d)(?: at |[- ])(\d\d?)[.:](\d\d)\.(\d\d)", r"\1 \2:\3:\4"),  # Oracle, Db2
+    (r" at ", " "),
     (r"^(\d{4}|\d\d)(\d\d)(\d\d)($|[ t])", r"\1_\2_\3\4"),
     (r"t(\d\d)(\d\d)(\d\d)", r"t\1:\2:\3"),
 )
+_OFFSET = r"(?P<side>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?"
 _PARTS = (
     r"^(?P<a>\d{1,4}|[a-z]{3,9})(?P<mark>[-/._ ]) ?(?P<b>\d{1,2}|[a-z]{3,9})[-/._, ]{1,2}"
     r"(?P<c>\d{1,4})(?:(?:t|,? +|:)(?P<hour>\d{1,2}):(?P<minute>\d\d)"
-    r"(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?"
-    r"(?:(?P<side>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?)?$"
+    r"(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)? ?(?P<zone>[a-z][a-z_/]*)?"
+    rf" ?(?:{_OFFSET})?)?$"
 )
 
 
@@ -91,7 +100,8 @@ def parse_times(cells: pa.ChunkedArray, order: str | None = None) -> Parsed:
     for zone in (None, "UTC"):
         standard = cast_chunks(cells, pa.timestamp("us", zone))
         if standard is not None:
-            return Parsed(seconds_of(standard))
+            ends = parse_distinct(pc.utf8_slice_codeunits(cells, -6), _offsets) if zone else None
+            return Parsed(seconds_of(standard), offsets=_unless_zero(ends.values) if ends else None)
     parse = partial(_parse, order=order)
     return (len(cells) > LONG_COLUMN and _parse_apart(cells, parse)) or parse_distinct(cells, parse)
 
@@ -99,7 +109,8 @@ def parse_times(cells: pa.ChunkedArray, order: str | None = None) -> Parsed:
 def _parse_apart(cells: pa.ChunkedArray, parse: Callable[[pa.Array], Parsed]) -> Parsed | None:
     """Moments seldom repeat, but their dates and their times of day do: parse those apart."""
     halves = pc.split_pattern(cells, " ", max_splits=1)
-    if pc.min(pc.list_value_length(halves)).as_py() != 2:
+    # A region's offset depends on the date.
+    if pc.min(pc.list_value_length(halves)).as_py() != 2 or _names_regions(cells):
         return None
     dates = parse_distinct(pc.list_element(halves, 0), parse)
     if dates.failed is not None:
@@ -108,7 +119,45 @@ def _parse_apart(cells: pa.ChunkedArray, parse: Callable[[pa.Array], Parsed]) ->
         pc.list_element(halves, 1),
         lambda clocks: parse(pc.utf8_replace_slice(clocks, 0, 0, "1970-01-01 ")),
     )
-    return replace(dates, values=dates.values + clocks.values) if clocks.failed is None else None
+    if clocks.failed is not None:
+        return None
+    return replace(dates, values=dates.values + clocks.values, offsets=clocks.offsets)
+
+
+def _names_regions(cells: pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells, "[a-z]/[A-Z]")).as_py())
+
+
+def _offsets(ends: pa.Array) -> Parsed:
+    """Read the offset from the last characters of standard times."""
+    found = pc.extract_regex(ends, _OFFSET + "$")
+    return Parsed(_written_offsets(pa.table(found.flatten(), names=found.type.names)))
+
+
+def _unless_zero(offsets: Floats) -> Floats | None:
+    return offsets if offsets.any() else None
+
+
+def typed_times(cells: pa.ChunkedArray) -> Parsed:
+    """Read a column of dates or timestamps, with the offsets of its zone."""
+    seconds = seconds_of(cells)
+    if getattr(cells.type, "tz", None) in (None, "UTC"):
+        return Parsed(seconds)
+    ahead = np.nan_to_num(np.round(seconds_of(pc.local_timestamp(cells)) - seconds))
+    return Parsed(seconds, offsets=_unless_zero(ahead))
+
+
+def in_century(parsed: Parsed, first_year: int) -> Floats:
+    """Move the dates with two-digit years into the hundred years from `first_year`."""
+    if parsed.short_years is None:
+        return parsed.values
+    centuries = np.floor((years_of(parsed.values) - first_year) / 100)
+    return np.where(parsed.short_years, parsed.values - centuries * CENTURY, parsed.values)
+
+
+def years_of(seconds: Floats) -> Floats:
+    years = np.nan_to_num(seconds).astype("M8[s]").astype("M8[Y]").astype(np.int64) + 1970
+    return np.where(np.isnan(seconds), np.nan, years)
 
 
 def times_of_numbers(numbers: Floats, style: str) -> Floats:
@@ -117,32 +166,90 @@ def times_of_numbers(numbers: Floats, style: str) -> Floats:
         year = np.floor(numbers)
         return _midnight(year, 1.0, 1.0) + (numbers - year) * YEAR
     if style == "ymd":
-        year, rest = np.divmod(numbers, 10_000)
-        return _midnight(_full_year(year), *np.divmod(rest, 100))
+        return _year_first(numbers)
+    if style in ORDERS:
+        is_long = numbers > 999_999
+        front, year = np.divmod(numbers, np.where(is_long, 10_000, 100))
+        first, second = np.divmod(front, 100)
+        year = np.where(is_long & ((year < 1900) | (year > 2100)), np.nan, _full_year(year))
+        return _midnight(year, *((second, first) if style == "dmy" else (first, second)))
     if style == "ym":
         return _midnight(*np.divmod(numbers, 100), 1.0)
     if style == "serial":
         return np.asarray(np.round((numbers - SERIAL_OF_1970) * DAY))
-    return numbers * {"days": DAY, "seconds": 1.0, "milliseconds": 1e-3}[style]
+    if style == "julian":  # Whole numbers name days, and not their noons.
+        start = JULIAN_OF_1970 + (0 if (numbers % 1 > 0).any() else 0.5)
+        return np.asarray(np.round((numbers - start) * DAY))
+    return numbers * (DAY if style == "days" else COUNTED[style])
+
+
+def _year_first(numbers: Floats) -> Floats:
+    """Read 240131 and 20240131, and the same with hhmm or hhmmss after eight digits."""
+    dates, clock = numbers, np.zeros(1)
+    if (numbers > 1e11).any():
+        whole = numbers * np.where(numbers > 1e13, 1, np.where(numbers > 1e11, 100, 1e6))
+        dates, rest = np.divmod(whole, 1e6)
+        hour, minute, second = rest // 10_000, rest // 100 % 100, rest % 100
+        valid = (hour < 24) & (minute < 60) & (second < 61)
+        clock = np.where(valid, hour * 3600 + minute * 60 + second, np.nan)
+    year, rest = np.divmod(dates, 10_000)
+    return _midnight(_full_year(year), *np.divmod(rest, 100)) + clock
+
+
+def parse_numbered_times(numbers: Floats, style: str | None) -> Parsed:
+    """Read numbers by `style` or, without one, by their range.
+
+    An order of day and month may have been stated for the table's other columns.
+    """
+    if style in ORDERS[:2] and not _all_fit(numbers, style):
+        style = style if style_of_numbers(numbers) in ORDERS[:2] else None
+    best, *rivals = [style] if style else _styles(numbers)
+    values = times_of_numbers(numbers, best)
+    failed = ~np.isfinite(values) & ~np.isnan(numbers)
+    doubt = _first_difference(values, (times_of_numbers(numbers, each) for each in rivals))
+    short = numbers <= 999_999 if best in ORDERS and (numbers <= 999_999).any() else None
+    proven = best if doubt is None else None
+    return Parsed(values, failed if failed.any() else None, proven, doubt, short_years=short)
 
 
 def style_of_numbers(numbers: Floats) -> str:
     """Tell from their range how numbers that are known to be times count time."""
+    return _styles(numbers)[0]
+
+
+def _styles(numbers: Floats) -> list[str]:
     low, high = np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)
     if 1500 <= low <= high <= 2200:
-        return "year"
+        return ["year"]
     if 15_000 <= low <= high <= 60_000:
-        return "serial"
+        return ["serial"]
     if 190_001 <= low <= high <= 210_012 and _all_fit(numbers, "ym"):
-        return "ym"
-    is_packed = 100_101 <= low <= high <= 991_231 or 15_000_101 <= low <= high <= 99_991_231
-    if is_packed and _all_fit(numbers, "ymd"):
-        return "ymd"
-    return "milliseconds" if high > 1e11 else "seconds" if high > 1e8 else "days"
+        return ["ym"]
+    if 2_415_020 <= low <= high <= 2_488_070:
+        return ["julian"]
+    spans = (100_101, 991_231), (15_000_101, 99_991_231), (19e10, 21e10), (19e12, 21e12)
+    may_be_ymd = any(first <= low <= high <= last for first, last in spans)
+    orders = ["ymd"] if may_be_ymd and _all_fit(numbers, "ymd") else []
+    if 10_100 <= low <= high <= 311_299 or 1_011_900 <= low <= high <= 31_122_100:
+        fitting = [order for order in ORDERS[:2] if _all_fit(numbers, order)]
+        if orders and fitting and high <= 999_999:
+            fitting = _plausible({o: times_of_numbers(numbers, o) for o in (*orders, *fitting)})
+        orders = ["ymd"] if orders and (not fitting or "ymd" in fitting) else fitting
+    counted = [style for style, unit in COUNTED.items() if high * unit > 1e8]
+    return orders or counted[-1:] or ["days"]
 
 
 def _all_fit(numbers: Floats, style: str) -> bool:
-    return np.array_equal(np.isnan(times_of_numbers(numbers, style)), np.isnan(numbers))
+    fits = (
+        np.isnan(times_of_numbers(part, style)) == np.isnan(part)
+        for part in (numbers[:64], numbers)
+    )
+    return all(each.all() for each in fits)
+
+
+def _first_difference(values: Floats, others: Iterable[Floats]) -> int | None:
+    differs = (np.flatnonzero(np.abs(each - values) > 0) for each in others)
+    return next((int(rows[0]) for rows in differs if len(rows)), None)
 
 
 def _parse(cells: pa.Array, order: str | None) -> Parsed:
@@ -155,11 +262,20 @@ def _parse(cells: pa.Array, order: str | None) -> Parsed:
         orders = _fitting_orders(parts, len(cells))
         days = _midnights(parts, orders[0])
     best, *rivals = orders
-    differs = (np.flatnonzero(np.abs(_midnights(parts, each) - days) > 0) for each in rivals)
-    doubt = next((int(rows[0]) for rows in differs if len(rows)), None)
+    doubt = _first_difference(days, (_midnights(parts, each) for each in rivals))
     proven = best if not rivals and _is_open(parts).any() else None
-    values = days + _clock(parts)
-    return Parsed(values, np.isnan(values) & ~missing, proven, doubt)
+    written = days + _clock(parts)
+    offsets = _written_offsets(parts) + offsets_of_zones(parts["zone"], written)
+    values = written - offsets
+    short = ~(matches(parts["a"], r"\d{4}") | matches(parts["c"], r"\d{4}") | np.isnan(values))
+    return Parsed(
+        values,
+        np.isnan(values) & ~missing,
+        proven,
+        doubt,
+        offsets=_unless_zero(np.nan_to_num(offsets)),
+        short_years=short if short.any() else None,
+    )
 
 
 def _split(cells: pa.Array) -> pa.Table:
@@ -233,15 +349,17 @@ def _midnights(parts: pa.Table, order: str) -> Floats:
 
 
 def _clock(parts: pa.Table) -> Floats:
-    """Seconds from midnight in UTC. strptime reads neither fractions of a second nor 24:00."""
-    hour, minute, second, zone_hour, zone_minute = (
-        _number(parts[name]) for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
-    )
+    """Seconds from midnight. strptime reads neither fractions of a second nor 24:00."""
+    hour, minute, second = (_number(parts[name]) for name in ("hour", "minute", "second"))
     valid = (hour <= 24) & (minute < 60) & (second < 61)
     half = matches(parts["half"], "[ap]m")
     hour = np.where(half, hour % 12 + 12 * matches(parts["half"], "pm"), hour)
-    zone = (zone_hour * 3600 + zone_minute * 60) * np.where(matches(parts["side"], "-"), -1, 1)
-    return np.where(valid, hour * 3600 + minute * 60 + second - zone, np.nan)
+    return np.where(valid, hour * 3600 + minute * 60 + second, np.nan)
+
+
+def _written_offsets(parts: pa.Table) -> Floats:
+    seconds = _number(parts["zone_hour"]) * 3600 + _number(parts["zone_minute"]) * 60
+    return np.where(matches(parts["side"], "-"), -seconds, seconds)
 
 
 def _number(part: pa.ChunkedArray) -> Floats:

@@ -38,6 +38,9 @@ class Parsed:
     failed: Bools | None = None  # None where every cell was read
     style: str | None = None  # the decimal mark or date format that the cells prove
     doubt: int | None = None  # a row that reads differently under another style that fits too
+    unit: str = ""  # that the numbers were written with
+    offsets: Floats | None = None  # of each time's own clock, in seconds ahead of UTC
+    short_years: Bools | None = None  # the dates whose year has two digits
 
 
 class CellError(DataError):
@@ -97,6 +100,8 @@ def parse_distinct(cells: pa.ChunkedArray, parse: Callable[[pa.Array], Parsed]) 
         values=parsed.values[codes],
         failed=parsed.failed[codes] if parsed.failed is not None and parsed.failed.any() else None,
         doubt=None if parsed.doubt is None else int(np.argmax(codes == parsed.doubt)),
+        offsets=None if parsed.offsets is None else parsed.offsets[codes],
+        short_years=None if parsed.short_years is None else parsed.short_years[codes],
     )
 
 

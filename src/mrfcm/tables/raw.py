@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrfcm.arrays import Ints
-from mrfcm.cells.dates import ORDERS, parse_times, seconds_of, style_of_numbers, times_of_numbers
+from mrfcm.cells.dates import ORDERS, parse_numbered_times, parse_times, seconds_of, typed_times
 from mrfcm.cells.numbers import Parsed, parse_numbers
 from mrfcm.cells.text import MISSING, NEVER_A_VALUE, as_text, is_text, spell, tidy_label, whole
 from mrfcm.lazy import lazy
@@ -49,7 +49,8 @@ class Cells:
             return "integer"
         if types.is_floating(kind) or types.is_duration(kind) or types.is_decimal(kind):
             return "float"
-        if types.is_timestamp(kind) or types.is_date(kind):
+        values = kind.value_type if types.is_dictionary(kind) else kind
+        if types.is_timestamp(values) or types.is_date(values):
             return "time"
         if types.is_boolean(kind):
             return "truth"
@@ -62,7 +63,7 @@ class Cells:
     def plain(self) -> pa.ChunkedArray:
         """The cells as integers, floats, times, truth values or text."""
         cells, kind = self.given, self.given.type
-        if self.kind == "category":
+        if pa.types.is_dictionary(kind):
             values = pa.large_string() if kind.value_type == pa.string_view() else kind.value_type
             parts = [each.dictionary.cast(values).take(each.indices) for each in cells.chunks]
             return Cells(pa.chunked_array(parts, values)).plain
@@ -153,16 +154,11 @@ class Cells:
         return self._times[style]
 
     def _read_times(self, style: str | None) -> Parsed:
-        if pa.types.is_timestamp(self.plain.type) or pa.types.is_date(self.plain.type):
-            return Parsed(seconds_of(self.plain))
+        if self.kind == "time":
+            return typed_times(self.plain)
         if not self.holds_numbers:
             return parse_times(self.plain, style if style in ORDERS else None)
-        numbers = self.numbers().values
-        if style is None or style in ORDERS[:2]:
-            style = style_of_numbers(numbers)
-        values = times_of_numbers(numbers, style)
-        failed = ~np.isfinite(values) & ~np.isnan(numbers)
-        return Parsed(values, failed if failed.any() else None, style)
+        return parse_numbered_times(self.numbers().values, style)
 
     @lazy
     def holds_numbers(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.cells.dates import style_of_numbers
+from mrfcm.cells.dates import COUNTED, ORDERS, style_of_numbers
 from mrfcm.cells.text import MISSING, spell
 from mrfcm.tables.names import fold, words
 from mrfcm.tables.raw import Cells
@@ -35,6 +35,7 @@ _IDENTIFIER_WORDS = {"id", "uuid", "guid", "key", "phone", "fax", "telephone", "
 _DATE_WORDS = {"date", "datetime", "timestamp", "dob", "birthdate", "datum", "fecha"}
 _TIME_WORDS = {"day", "time", "month", "period", "ts", "dt", "epoch", "unix", "stamp", "yyyymm"}
 _SPAN_WORDS = {"to", "since", "until", "day", "count", "amount", "total"}  # as in sales_to_date
+_CUTOFF_NAMES = {"asof", "asat", "cutoff", "snapshot"}
 _EVENT_NAMES = {
     *("created", "updated", "modified", "joined", "registered", "signup", "opened", "closed"),
     *("placed", "issued", "shipped", "delivered", "born", "hired", "started", "ended", "when"),
@@ -47,7 +48,7 @@ _PERSONAL = re.compile(
 _LIKE_CONTACT = re.compile(r"[^@\s]@[^@\s]+\.[^\W\d]{2}|^\+\d{1,3}[ (-][\d ()-]{7,}$")
 _LIKE_DATE = re.compile(
     r"\d{1,4}([-/.]) ?\d\d?\1 ?\d|^(19|20)\d\d[-/]\d\d$|^\d{6,8}[ T]\d\d|\d[年년]"
-    r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/., ]*\d\d?\D*\d\d",
+    r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/., ]*\d\d",
     re.I,
 )
 _LIKE_NUMBER = re.compile(
@@ -71,24 +72,28 @@ def role_of(name: str, cells: Cells, find_codes: bool = True) -> Role:
     if cells.is_text and holds_contacts(cells):
         return "text"
     if cells.kind == "category":
-        return _role_of_words(name, cells)
+        is_dated = holds_dates(cells) or (
+            cells.holds_numbers and _are_times(name, cells.sample.numbers().values)
+        )
+        return "dates" if is_dated else _role_of_words(name, cells)
     if not cells.is_text:
         return _role_of_numbers(name, cells, find_codes)
-    probe = _probe(cells)
+    probe = probe_of(cells)
     if not probe:
         return "categorical" if len(cells.sample.categories.labels) > 1 else "text"
     if _are_dates(cells, probe):
         return "dates"
     if _most(_LIKE_NUMBER.fullmatch, probe) and _are_numbers(name, cells):
         padded = any(map(_LEADING_ZERO.fullmatch, probe))
-        if padded and not _is_date_name(name) and len(max(probe, key=len)) > 2:
+        is_dated = is_date_name(name) or _are_times(name, cells.sample.numbers().values)
+        if padded and not is_dated and len(max(probe, key=len)) > 2:
             return _role_of_words(name, cells)
         return _role_of_numbers(name, cells, find_codes)
     return _role_of_words(name, cells)
 
 
 def holds_dates(cells: Cells) -> bool:
-    return cells.kind == "time" or (cells.is_text and _are_dates(cells, _probe(cells)))
+    return cells.kind == "time" or (cells.is_text and _are_dates(cells, probe_of(cells)))
 
 
 def is_date_key(name: str, cells: Cells) -> bool:
@@ -105,7 +110,7 @@ def is_personal(name: str) -> bool:
 
 def holds_contacts(cells: Cells) -> bool:
     """E-mail addresses and telephone numbers, which as categories would reach the model's file."""
-    return bool(probe := _probe(cells)) and _most(_LIKE_CONTACT.search, probe)
+    return bool(probe := probe_of(cells)) and _most(_LIKE_CONTACT.search, probe)
 
 
 def counts_rows(cells: Cells, origin: Ints | None) -> bool:
@@ -126,7 +131,7 @@ def is_identifier(name: str) -> bool:
     return bool(named) and named[-1] in _IDENTIFIER_WORDS
 
 
-def _probe(cells: Cells) -> list[str]:
+def probe_of(cells: Cells) -> list[str]:
     """Pick a few cells from all along a column, leaving out spellings of "missing"."""
     column = cells.sample.plain
     rows = np.linspace(0, len(column) - 1, min(len(column), PROBED_VALUES)).astype(int)
@@ -180,8 +185,10 @@ def _is_code(name: str) -> bool:
     return bool(words(name)) and (words(name)[-1] in _CODE_WORDS or fold(name).endswith("type"))
 
 
-def _is_date_name(name: str) -> bool:
+def is_date_name(name: str) -> bool:
     named = words(name)
+    if fold(name) in _CUTOFF_NAMES:
+        return True
     if _DATE_WORDS.intersection(named):
         return _SPAN_WORDS.isdisjoint(named)
     return fold(name) in _EVENT_NAMES or (len(named) > 1 and named[-1] in ("at", "on", "dt"))
@@ -206,20 +213,25 @@ def _are_times(name: str, numbers: Floats) -> bool:
     style = style_of_numbers(numbers)
     if style in ("days", "year"):
         return False
-    if _is_date_name(name):
+    if is_date_name(name):
         return True
     if _TIME_WORDS.isdisjoint(words(name)):
         is_packed = _are_packed_dates(numbers) and _vary(numbers, MIN_PACKED_DATES - 1)
         return is_packed and not is_identifier(name)
-    if style in ("seconds", "milliseconds"):
-        first, last = np.multiply(EPOCH_SECONDS, 1 if style == "seconds" else 1000)
+    if style in COUNTED:
+        first, last = np.divide(EPOCH_SECONDS, COUNTED[style])
         return not ((numbers < first) | (numbers > last)).any()
-    return style != "serial" and _are_whole(numbers)
+    if style in ORDERS[:2]:
+        return _vary(numbers, MIN_PACKED_DATES - 1)
+    return style == "julian" or (style != "serial" and _are_whole(numbers))
 
 
 def _are_packed_dates(numbers: Floats) -> bool:
-    is_recent = not ((numbers < 19_000_101) | (numbers > 21_001_231)).any()
-    return is_recent and style_of_numbers(numbers) == "ymd"
+    """Whether numbers spell dates with a year of four digits."""
+    style = style_of_numbers(numbers)
+    if style != "ymd":
+        return style in ORDERS and not (numbers <= 999_999).any()
+    return not ((numbers < 19_000_101) | ((numbers > 21_001_231) & (numbers < 1e11))).any()
 
 
 def _are_whole(numbers: Floats) -> bool:

@@ -5,7 +5,7 @@ import os
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 import tomli_w
@@ -17,7 +17,10 @@ from mrfcm.tables.names import ColumnRef
 
 Names = tuple[str, ...]
 Decimal = Literal[".", ","]
-DateFormat = Literal["dmy", "mdy", "ymd", "ym", "year", "days", "serial", "seconds", "milliseconds"]
+DateFormat = Literal[
+    "dmy", "mdy", "ymd", "ym", "year", "days", "serial", "julian",
+    "seconds", "milliseconds", "microseconds", "nanoseconds",
+]  # fmt: skip
 
 ROLES = ("numeric", "categorical", "dates", "text")
 
@@ -215,6 +218,6 @@ _HINTS = {
     "task": " Choose from binary, multiclass and regression.",
     "known": ' Write { promised = true, close_value = "close_date", updated_at = false }.',
     "decimal": ' Choose "." or ",".',
-    "date_format": " Choose from dmy, mdy, ymd, ym, year, days, serial, seconds and milliseconds.",
+    "date_format": f" Choose from {', '.join(get_args(DateFormat))}.",
     "foreign_keys": ' Write [{ from = "column", to = "table.column" }].',
 } | dict.fromkeys((*ROLES, "ignore", "accept", "rising", "falling"), ' Write a list: ["name"].')

@@ -11,6 +11,7 @@ from mrfcm.errors import SchemaError
 from mrfcm.progress import notes
 from mrfcm.tables.encoding import proven_mark, task_of
 from mrfcm.tables.infer.keys import with_keys
+from mrfcm.tables.infer.times import with_hidden_times
 from mrfcm.tables.links import check_unique
 from mrfcm.tables.names import split_name, words
 from mrfcm.tables.raw import RawTable
@@ -127,6 +128,7 @@ def resolve(user_schema: Schema, tables: Tables, source_schema: Schema) -> Schem
             for role in ROLES
         }
         sections[name] = with_gaps(raw, replace(table, ignore=table.ignore or (), **lists), label)
+    sections = with_hidden_times(sections, schema.tables, tables)
     task = schema.task
     if task is None and entities is not None and target in columns[entities]:
         declared_roles = replace(schema.tables[entities], missing=sections[entities].missing)
