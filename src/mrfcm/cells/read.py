@@ -1,30 +1,30 @@
 """Open a text file, a workbook, a Parquet file or a data frame as an Arrow table."""
 
 import os
-import re
 import sys
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
+from zipfile import is_zipfile
 
 import numpy as np
 import pyarrow as pa
 
-from mrfcm.cells import csv
+from mrfcm.cells import csv, parquet
 from mrfcm.cells.decoding import is_zipped
+from mrfcm.cells.formulas import Place, uncalculated
 from mrfcm.cells.sheet import UNNAMED, Grid, distinct_names, table_of
 from mrfcm.cells.text import as_text, spell, tidy_cell
 from mrfcm.errors import DataError, FileError
+from mrfcm.progress import notes
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".asc", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-PARQUET_SUFFIXES = (".parquet", ".pq")
-
-# What Spark, Hive, Arrow, Dask and DuckDB put in a table's folder.
-_PART = re.compile(r"[^.]+=.*|((part|data|chunk)[-_.]?\d.*|[-\da-f_]+)\.(parquet|pq)", re.I)
+PARQUET_SUFFIXES = parquet.SUFFIXES
 
 
 def is_frame(value: object) -> bool:
@@ -37,12 +37,12 @@ def to_arrow(frame: Any, place: str = "The frame") -> pa.Table:
     if pandas is not None and isinstance(frame, pandas.DataFrame):
         names, columns = _pandas_columns(frame)
     elif isinstance(frame, Mapping):
-        names, columns = list(frame), [_column(values) for values in frame.values()]
+        names, columns = list(frame), [_column(_own(values)) for values in frame.values()]
         if len(set(map(len, columns))) > 1:
             raise DataError(f"{place} has columns of different lengths.")
     elif is_frame(frame):
         frame = frame.collect() if hasattr(frame, "collect") else frame
-        table = frame if isinstance(frame, pa.Table) else pa.table(frame)
+        table = frame if isinstance(frame, pa.Table) else pa.table(_within_64_bits(frame))
         names, columns = table.column_names, table.columns
         if len(set(names)) == len(names) and all(name and name == name.strip() for name in names):
             return table
@@ -54,6 +54,19 @@ def to_arrow(frame: Any, place: str = "The frame") -> pa.Table:
     return pa.Table.from_arrays(columns, names=names)
 
 
+def _own(values: Any) -> Any:
+    """Arrow would share an array's memory, and so see later edits."""
+    return values.copy() if hasattr(values, "copy") else values
+
+
+def _within_64_bits(frame: Any) -> Any:
+    """Arrow has no Int128, which Polars has. As text, no digit is lost."""
+    kinds = frame.collect_schema() if hasattr(frame, "collect_schema") else {}
+    for name in [name for name, kind in kinds.items() if str(kind).endswith("Int128")]:
+        frame = frame.with_columns(frame[name].cast(str))
+    return frame
+
+
 def _pandas_columns(frame: Any) -> tuple[list[Any], list[pa.Array]]:
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     columns = [(name, frame.index.get_level_values(name)) for name in levels] + list(frame.items())
@@ -62,9 +75,10 @@ def _pandas_columns(frame: Any) -> tuple[list[Any], list[pa.Array]]:
 
 def _pandas_column(series: Any) -> pa.Array:
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
-        values = np.ascontiguousarray(series.values)
+        copies_on_write = int(sys.modules["pandas"].__version__.partition(".")[0]) >= 3
+        values = np.array(series.values, order="C", copy=None if copies_on_write else True)
         if values.dtype.isnative and not (values.dtype.kind == "f" and np.isnan(values).any()):
-            # While the series lives, pandas copies before it writes, so later edits stay out.
+            # While the series lives, pandas 3 copies before it writes, so later edits stay out.
             memory = pa.foreign_buffer(values.ctypes.data, values.nbytes, (series, values))
             kind = pa.from_numpy_dtype(values.dtype)
             return pa.Array.from_buffers(kind, len(values), [None, memory], null_count=0)
@@ -92,14 +106,19 @@ def _column(values: Any) -> pa.Array:
     return as_text(None if gone else cell for cell, gone in zip(values, absent, strict=True))
 
 
-def read_grids(path: str | os.PathLike[str]) -> dict[str, Grid]:
-    """Read every row of a text file, under its stem, or of each visible sheet that holds any."""
+def read_grids(
+    path: str | os.PathLike[str], is_spare: Callable[[str, Grid], bool] | None = None
+) -> dict[str, Grid]:
+    """Read every row of a text file, under its stem, or of each visible sheet that holds any.
+
+    A sheet that `is_spare` will not be used, so its formulas need no values.
+    """
     path = Path(path)
     with reading(path):
         if suffix_of(path) in WORKBOOK_SUFFIXES:
-            return _sheets(path)
+            return _sheets(path, is_spare)
         if suffix_of(path) in PARQUET_SUFFIXES:
-            table = _parquet(path)
+            table = parquet.read_table(path)
             rows = [[spell(cell) for cell in row.values()] for row in table.to_pylist()]
             return {stem_of(path): Grid(path.name, [table.column_names, *rows])}
         return {stem_of(path): csv.read_grid(path)}
@@ -114,22 +133,8 @@ def read_tables(path: str | os.PathLike[str]) -> dict[str, pa.Table]:
     with reading(path):
         if suffix_of(path) in WORKBOOK_SUFFIXES:
             return {name: table_of(grid) for name, grid in _sheets(path).items()}
-        read = _parquet if is_parquet(path) else csv.read_table
+        read = parquet.read_table if parquet.is_parquet(path) else csv.read_table
         return {stem_of(path): read(path)}
-
-
-def is_parquet(path: Path) -> bool:
-    """Whether this is a Parquet file, or a folder with the parts of one table."""
-    if suffix_of(path) in PARQUET_SUFFIXES:
-        return True
-    if not path.is_dir() or not os.access(path, os.R_OK):
-        return False
-    inside = [each.name for each in path.iterdir() if not each.name.startswith((".", "_"))]
-    return all(map(_PART.fullmatch, inside)) and any(path.rglob("*.parquet"))
-
-
-def named_tidily(table: pa.Table, place: str) -> pa.Table:
-    return table.rename_columns(distinct_names([*map(tidy_cell, table.column_names)], place))
 
 
 def suffix_of(path: Path) -> str:
@@ -150,7 +155,7 @@ def _unzipped(path: Path) -> Path:
 def reading(path: Path) -> Iterator[None]:
     if not path.exists():
         raise FileError(f"No file {path}.")
-    if path.is_dir() and not is_parquet(path):
+    if path.is_dir():
         raise FileError(f"{path} is a folder. Name a file.")
     try:
         yield
@@ -160,14 +165,7 @@ def reading(path: Path) -> Iterator[None]:
         raise FileError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
 
 
-def _parquet(path: Path) -> pa.Table:
-    from pyarrow import parquet
-
-    source = parquet.ParquetDataset(path) if path.is_dir() else parquet.ParquetFile(path)
-    return named_tidily(source.read(use_threads=csv.may_use_threads()), path.name)
-
-
-def _sheets(path: Path) -> dict[str, Grid]:
+def _sheets(path: Path, is_spare: Callable[[str, Grid], bool] | None = None) -> dict[str, Grid]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     grids = {}
@@ -183,7 +181,24 @@ def _sheets(path: Path) -> dict[str, Grid]:
         raise FileError(f"Cannot read {path} as a workbook: {error}.") from error
     if not grids:
         raise FileError(f"{path} is empty.")
+    for name, places in uncalculated(path).items() if is_zipfile(path) else ():
+        if places and name in grids and not (is_spare and is_spare(name, grids[name])):
+            grids[name] = _without_totals(grids[name], places)
     return grids
+
+
+def _without_totals(grid: Grid, formulas: list[Place]) -> Grid:
+    """Refuse formulas that have no value, unless they only sum a table up in a last row."""
+    row, address = formulas[0][0], grid.address(*formulas[0])
+    cells = enumerate(grid.rows[row] if row < len(grid.rows) else ())
+    labels = [cell for column, cell in cells if cell and (row, column) not in formulas]
+    if row < max(len(grid.rows) - 1, 2) or len(labels) > 1:
+        raise FileError(
+            f"{address} holds a formula with no stored value. Open the workbook in a spreadsheet, "
+            "let it calculate, and save it."
+        )
+    notes.warning("%s holds a formula with no value. Its row is read as totals.", address)
+    return replace(grid, rows=grid.rows[:row])
 
 
 def _sheet_rows(book: Any, name: str, has_merges: bool) -> list[list[str]]:

@@ -15,7 +15,7 @@ from mrfcm.errors import UnknownNameError, check_between, check_count
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Task
 from mrfcm.tables.schema import load_schema
-from mrfcm.tables.sources.open import SCHEMA_FILE
+from mrfcm.tables.sources.files import SCHEMA_FILE
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -23,7 +23,7 @@ from typing import Any
 import duckdb
 import numpy as np
 import pyarrow as pa
-from pyarrow import dataset, parquet
+from pyarrow import parquet
 
 from mrfcm.errors import FileError, SettingError, setting
 from mrfcm.large.engine import Engine, Stored, Task, Work
@@ -95,24 +95,22 @@ class FileStore:
         self._tables: dict[str, _Files] = {}
         self._copies: Path | None = None
 
-    def add_parquet(self, path: Path) -> Stored:
-        found = parquet.ParquetDataset(path, partitioning="hive" if path.is_dir() else None)
-        if not (parts := found.fragments):
-            raise FileError(f"{path} holds no Parquet file.")
-        inside = parts[0].physical_schema.names
-        for part in parts:
-            if part.physical_schema.names != inside:
-                raise FileError(f"{part.path} and {parts[0].path} must have the same columns.")
-        keys = [dataset.get_partition_keys(part.partition_expression) for part in parts]
-        *offsets, size = accumulate((part.metadata.num_rows for part in parts), initial=0)
-        columns = [
-            None if name in inside else [each.get(name) for each in keys]
-            for name in found.schema.names
-        ]
+    def add_parquet(
+        self, files: Sequence[Path], schema: pa.Schema, partitions: pa.Table | None = None
+    ) -> Stored:
+        """The files share `schema`. `partitions` has a row for each, with further columns."""
+        *offsets, size = accumulate((parquet.read_metadata(f).num_rows for f in files), initial=0)
+        columns: list[list[Any] | None] = [None] * len(schema)
+        inside = {name.casefold() for name in schema.names}
+        more = pa.table({}) if partitions is None else partitions
+        for field, values in zip(more.schema, more.columns, strict=True):
+            if field.name.casefold() not in inside:
+                schema = schema.append(field)
+                columns.append(values.to_pylist())
         view = f"t{len(self._tables)}"
-        paths = [glob.escape(str(Path(part.path).resolve())) for part in parts]
+        paths = [glob.escape(str(file.resolve())) for file in files]
         self._tables[view] = _Files(paths, offsets, columns)
-        return Stored(view, found.schema, size)
+        return Stored(view, schema, size)
 
     def add_pieces(self, pieces: Iterator[pa.Table]) -> Stored:
         first = next(pieces)
@@ -122,7 +120,7 @@ class FileStore:
                 weakref.finalize(self, shutil.rmtree, self._copies, ignore_errors=True)
             path = self._copies / f"{len(self._tables)}.parquet"
             _write(path, first.schema, [first], pieces)
-        return self.add_parquet(path)
+        return self.add_parquet([path], parquet.read_schema(path))
 
     @contextmanager
     def engine(self, memory: Memory) -> Iterator[Engine]:

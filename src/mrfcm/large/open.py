@@ -1,13 +1,14 @@
 """Open files that are too large for the memory, or Spark data frames, as a database."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from mrfcm.cells.csv import read_pieces
-from mrfcm.cells.read import is_parquet, named_tidily, reading, stem_of, to_arrow
+from mrfcm.cells import csv, parquet
+from mrfcm.cells.parquet import named_tidily
+from mrfcm.cells.read import reading, stem_of, to_arrow
 from mrfcm.errors import SettingError, UnknownNameError
 from mrfcm.large.database import LargeDatabase, large_database
 from mrfcm.large.duckdb import FileStore
@@ -18,6 +19,7 @@ from mrfcm.tables.names import ColumnRef, match
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.schema_edits import ignored_tables
 from mrfcm.tables.sources.open import read_path
+from mrfcm.tables.sources.parts import is_delta, partitions_of, parts_of, read_parts
 from mrfcm.tables.sources.sizing import is_spark
 
 
@@ -28,15 +30,12 @@ def open_large(source: Any, schema: Schema, is_resolved: bool, memory: Memory) -
 
 
 def _open_files(path: Path, schema: Schema, is_resolved: bool, memory: Memory) -> LargeDatabase:
-    """Find the tables as for any folder. Text files are copied to Parquet, a piece at a time."""
+    """Find the tables as for any folder. All but plain Parquet is copied, a piece at a time."""
     store = FileStore()
     found: dict[int, tuple[Stored, pa.Table]] = {}
 
     def read(file: Path) -> dict[str, pa.Table]:
-        with reading(file):
-            stored = (
-                store.add_parquet(file) if is_parquet(file) else store.add_pieces(read_pieces(file))
-            )
+        stored = _stored(store, file)
         head = named_tidily(stored.schema.empty_table(), file.name)
         found[id(head)] = stored, head
         return {stem_of(file): head}
@@ -48,6 +47,32 @@ def _open_files(path: Path, schema: Schema, is_resolved: bool, memory: Memory) -
         for name, frame in source.frames.items()
     }
     return large_database(store, tables, schema, source.source_schema, is_resolved, memory)
+
+
+def _stored(store: FileStore, path: Path) -> Stored:
+    if not path.is_dir():
+        with reading(path):
+            if schema := _shared_schema([path]):
+                return store.add_parquet([path], schema)
+            return store.add_pieces(
+                (parquet if parquet.is_parquet(path) else csv).read_pieces(path)
+            )
+    if not is_delta(path) and (schema := _shared_schema(parts := parts_of(path))):
+        return store.add_parquet(parts, schema, partitions_of(path, parts))
+    return store.add_pieces(read_parts(path, whole=False))
+
+
+def _shared_schema(files: Sequence[Path]) -> pa.Schema | None:
+    """That of Parquet files which are all alike, and which DuckDB can read where they are."""
+    schemas = []
+    for path in files:
+        with reading(path):
+            if not parquet.is_parquet(path):
+                return None
+            with parquet.open_file(path) as file:
+                schemas.append(file.schema_arrow)
+    is_alike = all(schemas[0].equals(each) for each in schemas)
+    return schemas[0] if is_alike and not parquet.has_periods(schemas[0]) else None
 
 
 def _open_spark(source: Any, schema: Schema, is_resolved: bool, memory: Memory) -> LargeDatabase:

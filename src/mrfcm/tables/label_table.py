@@ -20,7 +20,8 @@ from mrfcm.tables.overwriting import refuse_overwriting
 from mrfcm.tables.raw import RawTable
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.schema_edits import parent_of
-from mrfcm.tables.sources.open import SCHEMA_FILE, own_schema
+from mrfcm.tables.sources.files import SCHEMA_FILE
+from mrfcm.tables.sources.open import own_schema
 
 TABLE = "labels"
 MAX_ROWS_AS_TEXT = 500_000

@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from mrfcm.cells.read import is_parquet, stem_of
+from mrfcm.cells.read import stem_of
 from mrfcm.errors import FileError, InputError
 from mrfcm.tables.database import Database
 from mrfcm.tables.names import match
 from mrfcm.tables.schema import Schema, load_schema
-from mrfcm.tables.sources.files import holds_data, table_files
-from mrfcm.tables.sources.open import SCHEMA_FILE, local_path
+from mrfcm.tables.sources.files import SCHEMA_FILE, holds_data, table_files
+from mrfcm.tables.sources.open import local_path
+from mrfcm.tables.sources.parts import is_one_table
 
 # What SQLite and DuckDB keep beside a database, and read with it.
 _COMPANIONS = ("-wal", "-shm", "-journal", ".wal")
@@ -59,7 +60,7 @@ def _paths(*inputs: object) -> Iterator[Path]:
 
 
 def _is_part(target: Path, source: Path, schemas: Collection[Schema]) -> bool:
-    if not source.is_dir() or is_parquet(source):
+    if not source.is_dir() or is_one_table(source, is_source=True):
         companions = [Path(f"{_real(source)}{end}") for end in _COMPANIONS]
         return target in companions or _overlap(target, source)
     own = source / SCHEMA_FILE
@@ -69,7 +70,7 @@ def _is_part(target: Path, source: Path, schemas: Collection[Schema]) -> bool:
         return True
     return any(
         path.is_dir() or match(stem_of(path), dict(sections)) or holds_data(path)
-        for path in table_files(source)
+        for path in table_files(source, dict(sections))
         if _overlap(target, path)
     )
 

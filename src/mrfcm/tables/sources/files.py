@@ -1,16 +1,17 @@
 """Folders and files as sources, leaving out the results that commands wrote among them."""
 
+import os
 import re
 from collections.abc import Callable, Collection, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pyarrow as pa
 
 from mrfcm.cells.read import (
+    PARQUET_SUFFIXES,
     TEXT_SUFFIXES,
     WORKBOOK_SUFFIXES,
-    is_parquet,
     read_grids,
     read_tables,
     stem_of,
@@ -23,6 +24,7 @@ from mrfcm.tables.key_names import is_key_name
 from mrfcm.tables.names import find, match
 from mrfcm.tables.schema import Schema, TableSchema
 from mrfcm.tables.schema_edits import ignored_tables
+from mrfcm.tables.sources.parts import is_one_table, read_parts
 from mrfcm.tables.sources.source import MAX_TABLES, Source, refuse_above
 
 _AFTER_PREDICTION = ("p_", "reason_", "contribution_", "decision")
@@ -33,6 +35,9 @@ Reader = Callable[[Path], dict[str, pa.Table]]  # of a file that is no workbook
 
 LONGEST_NOTE = 100_000  # bytes
 
+SCHEMA_FILE = "schema.toml"
+
+_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)
 _DEFAULT_SHEET = re.compile(r"(sheet|tabelle|feuil|hoja|foglio|blad|лист) ?\d*", re.I)
 _NOT_TABLES = ("readme", "license", "licence", "notes", "requirements", "changelog", "source")
 
@@ -64,13 +69,20 @@ def kind_of_result(frame: pa.Table) -> str | None:
     return "a map" if is_square and frame.column(0).to_pylist() == names[1:] else None
 
 
+def read_whole(path: Path) -> dict[str, pa.Table]:
+    """Read a file, or a folder of parts, into memory."""
+    if path.is_dir():
+        return {stem_of(path): pa.concat_tables(read_parts(path))}
+    return read_tables(path)
+
+
 def read_folder(folder: Path, schema: Schema, only_named: bool, read: Reader) -> Source:
     """Read the files that the schema names and, unless `only_named`, every other table too."""
-    paths = table_files(folder)
+    paths = table_files(folder, schema.tables)
     refuse_above(MAX_TABLES, len(paths), f"tables in {folder}")
     stems = {stem_of(path): path.name for path in paths}
     files = _named_files(folder, schema, stems, only_named)
-    frames = _read_named(folder, files, read)
+    frames = _read_named(folder, files, schema, read)
     taken = {folder / file for file in files.values()}
     # A named file stands for its table, so a copy in another format is not read as well.
     done = [*files, *ignored_tables(schema, stems)]
@@ -86,17 +98,33 @@ def read_folder(folder: Path, schema: Schema, only_named: bool, read: Reader) ->
                     f"set file under [tables.{name}] in schema.toml."
                 )
             frames[name], files[name] = frame, path.name
+    if not only_named:
+        _note_other_folders(folder, {*paths, *taken}, schema)
     if not frames and not (only_named and paths):
         raise FileError(f"{folder} holds no CSV, TSV, Parquet or Excel file.")
     sections = {name: TableSchema(file) for name, file in (stems | files).items()}
     return Source(frames, Schema(tables=sections))
 
 
+def _note_other_folders(folder: Path, read: Collection[Path], schema: Schema) -> None:
+    """A folder with a schema of its own is another source, such as the one that `label` wrote."""
+    for path in sorted(folder.iterdir()):
+        is_used = any(each.is_relative_to(path) for each in read) if path.is_dir() else True
+        if is_used or path.name.startswith((".", "_")) or ignored_tables(schema, [path.name]):
+            continue
+        if os.access(path, os.R_OK | os.X_OK) and not (path / SCHEMA_FILE).exists():
+            notes.warning(
+                "The folder %s is left out: its files are not named as the CSV or Parquet parts "
+                "of one table. If they are such parts, add [tables.%s] to schema.toml.",
+                *[path.name] * 2,
+            )
+
+
 def read_file(path: Path, schema: Schema, read: Reader) -> Source:
     """Read one table, or a workbook with a table on each sheet."""
     if suffix_of(path) not in WORKBOOK_SUFFIXES:
         return Source(read(path))
-    grids = read_grids(path)
+    grids = read_grids(path, partial(_is_spare, schema))
     frames = _sheet_tables(grids, schema)
     if len(frames) == 1 and _DEFAULT_SHEET.fullmatch(name := next(iter(frames))):
         frames = {name if name in schema.tables else stem_of(path): frames[name]}
@@ -116,9 +144,11 @@ def _named_files(
     }
 
 
-def _read_named(folder: Path, files: Mapping[str, str], read: Reader) -> dict[str, pa.Table]:
+def _read_named(
+    folder: Path, files: Mapping[str, str], schema: Schema, read: Reader
+) -> dict[str, pa.Table]:
     frames = {}
-    sheets_of = cache(read_grids)
+    sheets_of = cache(partial(read_grids, is_spare=partial(_is_spare, schema)))
     for name, file in files.items():
         path = folder / file
         if suffix_of(path) in WORKBOOK_SUFFIXES:
@@ -135,10 +165,15 @@ def _found_in(path: Path, schema: Schema, read: Reader) -> dict[str, pa.Table]:
     """Read a file that no schema names, and leave out what is no table of the data."""
     stem = stem_of(path)
     if suffix_of(path) in WORKBOOK_SUFFIXES:
-        frames = _sheet_tables(read_grids(path), schema)
+        frames = _sheet_tables(read_grids(path, partial(_is_spare, schema)), schema)
         if len(frames) == 1 and not match(next(iter(frames)), schema.tables):
             frames = {stem: frames.popitem()[1]}
-    elif suffix_of(path) == ".txt" and not match(stem, schema.tables) and _is_text_note(path):
+    elif (
+        path.is_file()
+        and suffix_of(path) == ".txt"
+        and not match(stem, schema.tables)
+        and _is_text_note(path)
+    ):
         notes.warning("%s holds no table, so it is left out.", path.name)
         return {}
     else:
@@ -160,6 +195,12 @@ def _sheet_tables(grids: Mapping[str, Grid], schema: Schema) -> dict[str, pa.Tab
     return frames
 
 
+def _is_spare(schema: Schema, name: str, grid: Grid) -> bool:
+    return bool(ignored_tables(schema, [name])) or (
+        _is_prose(grid) and not match(name, schema.tables)
+    )
+
+
 def _is_prose(grid: Grid) -> bool:
     """One cell a row, and no list of keys: a cover sheet, or notes."""
     rows = [cells for row in grid.rows[:HEAD_ROWS] if (cells := list(filter(None, row)))]
@@ -172,18 +213,26 @@ def _is_text_note(path: Path) -> bool:
     )
 
 
-def table_files(folder: Path) -> list[Path]:
+def table_files(folder: Path, named: Collection[str] = ()) -> list[Path]:
+    """A folder that has the name of a table in `named` holds its parts, unless a file does."""
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:
         raise FileError(f"Cannot read {folder}: {error.strerror}.") from error
+    paths = [path for path in paths if not path.name.startswith((".", "~$"))]
+    files = {
+        path: stem_of(path) for path in paths if suffix_of(path) in _SUFFIXES and path.is_file()
+    }
     return [
         path
         for path in paths
-        if not path.name.startswith((".", "~$"))
-        and (
-            (suffix_of(path) in (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES) and path.is_file())
-            or is_parquet(path)
+        if path in files
+        or (
+            path.is_dir()
+            and (
+                is_one_table(path)
+                or (match(path.name, named) and not match(path.name, set(files.values())))
+            )
         )
     ]
 

@@ -6,15 +6,14 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from mrfcm.cells.read import is_frame, is_parquet, read_tables, to_arrow
+from mrfcm.cells.read import is_frame, to_arrow
 from mrfcm.errors import FileError, SettingError
 from mrfcm.tables.schema import Schema, load_schema
 from mrfcm.tables.sources.embedded import read_database_file
-from mrfcm.tables.sources.files import Reader, read_file, read_folder
+from mrfcm.tables.sources.files import SCHEMA_FILE, Reader, read_file, read_folder, read_whole
+from mrfcm.tables.sources.parts import is_one_table
 from mrfcm.tables.sources.servers import read_url
 from mrfcm.tables.sources.source import MAX_TABLES, Source, refuse_above
-
-SCHEMA_FILE = "schema.toml"
 
 
 def own_schema(source: Any) -> Schema:
@@ -41,7 +40,7 @@ def read_source(source: Any, schema: Schema, only_named: bool) -> Source:
         raise SettingError(f"A source is a folder, a file, a URL or {{name: frame}}, not a {kind}.")
     if (path := local_path(source)) is None:
         return read_url(str(source), schema, only_named)
-    return read_path(path, schema, only_named, read_tables)
+    return read_path(path, schema, only_named, read_whole)
 
 
 def local_path(source: object) -> Path | None:
@@ -66,7 +65,7 @@ def read_path(path: Path, schema: Schema, only_named: bool, read: Reader) -> Sou
             )
         raise FileError(f"No folder or file {path}.")
     if path.is_dir():
-        if is_parquet(path):
+        if is_one_table(path, is_source=True):
             return read_file(path, schema, read)
         return read_folder(path, schema, only_named, read)
     return read_database_file(path, schema, only_named) or read_file(path, schema, read)
