@@ -4,12 +4,13 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec.structs import replace
 
 from mrfcm import Database
 from mrfcm.dimensions.aggregates import AGGREGATES
 from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.graph import Graph
-from mrfcm.dimensions.measures import Family
+from mrfcm.dimensions.measures import Contrast, Family, Window
 from mrfcm.dimensions.pieces import MeasureAccumulator
 from mrfcm.dimensions.pooling import Pooler
 from mrfcm.dimensions.steps import Dimension, Field, Step
@@ -32,7 +33,8 @@ SCHEMA = {
 }
 STEPS = Step("asked", ("hub_id",), "hub"), Step("sales", ("hub_id",), "hub", down=True)
 SALES = Dimension("sales", "asked > hub > sales", "sales", STEPS, single=False)
-CASES = [(name, None) for name in AGGREGATES]
+WINDOWS = Window(10), Window(7, delay=20)
+CASES = [(name, period) for name in AGGREGATES for period in (None, *WINDOWS)]
 CASES += [(name, days) for name, each in AGGREGATES.items() if each.decays for days in (0.0, 9.0)]
 
 
@@ -52,24 +54,32 @@ def bags_of(rows):
     return collect_bags(Graph.of(db), SALES, np.arange(5))
 
 
-def family_of(name, half_life=None):
+def family_of(name, period=None):
     column = {"numbers": "amount", "categories": "kind"}.get(AGGREGATES[name].takes)
-    return Family((name,), (0,), field=column and Field(column), half_life=half_life)
+    kind = "window" if isinstance(period, Window) else "half_life"
+    return Family((name,), (0,), field=column and Field(column), **{kind: period})
 
 
-@pytest.mark.parametrize("name, half_life", CASES)
-def test_the_formula_agrees_with_the_aggregates_own_sql(name, half_life):
-    rows, family = sales(), family_of(name, half_life)
+@pytest.mark.parametrize("name, period", CASES)
+def test_the_formula_agrees_with_the_aggregates_own_sql(name, period):
+    rows, family = sales(), family_of(name, period)
+    half_life, window = family.half_life, family.window or Window(10**6)
+    if family.window and AGGREGATES[name].takes == "categories":  # Windows count days, not kinds.
+        family = replace(family, field=Field("day", part="date"))
+    if family.window and name == "filled":
+        pytest.skip("It is a share of the whole bag.")
     value = family.field.column if family.field else "1"
     age = "date_diff('day', day, $at)"
     weight = {None: "1", 0: f"({age} = min({age}) FILTER ({value} IS NOT NULL) OVER ())::INT"}
     weight = weight.get(half_life, f"pow(0.5, {age} / {half_life})")
     if half_life == 0 and AGGREGATES[name].if_empty == 0:
         weight = "0"  # A count or a total as of the cut-off, by when even the last row has decayed.
+    inside = f"{age} > {window.delay} AND {age} <= {window.delay + window.days}"
     query = f"""
         SELECT ({AGGREGATES[name].sql})::DOUBLE FROM (
-            SELECT {value} AS value, 1 AS meets,
-                CASE WHEN {value} IS NOT NULL THEN {weight} END AS weight
+            SELECT CASE WHEN {inside} THEN {value} END AS value, 1 AS meets,
+                CASE WHEN {value} IS NOT NULL AND {inside} THEN {weight} END AS weight,
+                least(max({age}) OVER (), {window.days}) AS days
             FROM rows WHERE day < $at)"""
     sql = duckdb.connect(config={"threads": 1})
     sql.register("rows", rows)
@@ -80,9 +90,12 @@ def test_the_formula_agrees_with_the_aggregates_own_sql(name, half_life):
 
 
 @pytest.mark.parametrize("scale", [1.0, 1e300])
-@pytest.mark.parametrize("name, half_life", CASES)
-def test_a_bag_in_pieces_gives_the_same_as_in_memory(name, half_life, scale):
-    rows, families = sales(scale), [family_of(name, half_life)]
+@pytest.mark.parametrize("name, period", CASES)
+def test_a_bag_in_pieces_gives_the_same_as_in_memory(name, period, scale):
+    rows, families = sales(scale), [family_of(name, period)]
+    if families[0].window and AGGREGATES[name].takes == "categories":
+        families = [replace(families[0], field=Field("day", part="date"))]
+    families.append(replace(families[0], contrast=Contrast()))
     accumulator = MeasureAccumulator(families)
     for piece in rows[:1], rows[1:50], rows[:0], rows[50:]:
         accumulator.add(bags_of(piece))

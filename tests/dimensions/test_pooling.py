@@ -1,5 +1,7 @@
 """Pooling against plain SQL, which expands every join, on random schemas."""
 
+from dataclasses import replace
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -51,7 +53,7 @@ def random_database(seed, timed):
     return frames, Database.open(frames, {"target": "t0.y", "tables": tables})
 
 
-def walks_sql(dimension, measure, timed):
+def walks_sql(dimension, measure, timed, keys):
     """One row for each walk of each entity, with the measure's value, condition and age."""
     joins, last, latest = ["t0 AS s"], "s", []
     for i, step in enumerate(dimension.steps):
@@ -61,6 +63,7 @@ def walks_sql(dimension, measure, timed):
         on += f" AND {last}.day {'<=' if climbing else '<'} s.day" if timed else ""
         joins.append(f"JOIN {step.table} AS {last} ON {on}")
         latest += [] if climbing else [f"{last}.day"]
+    steps = list(latest)
 
     def value(field):
         row = last
@@ -75,7 +78,11 @@ def walks_sql(dimension, measure, timed):
             return f"CASE WHEN {row}.id IS NOT NULL THEN ({count} = {row}.id) END"
         cell = f"{row}.{field.column}"
         return {
-            "": cell,
+            "": f"{cell} / CASE WHEN {row}.{field.over} > 0 THEN {row}.{field.over} END"
+            if field.over
+            else cell,
+            "date": cell,
+            "lag": f"date_diff('day', {last}.{field.since}, {cell})",
             "age": f"date_diff('day', {cell}, s.day)",
             "days": f"date_diff('day', DATE '1970-01-01', {cell})",
             "month": f"month({cell})",
@@ -93,13 +100,21 @@ def walks_sql(dimension, measure, timed):
     number = " * ".join(value(field) for field in (measure.field, measure.times) if field) or "1"
     age = f"date_diff('day', greatest({', '.join(latest)}), s.day)" if timed and latest else "0"
     columns = f"s.id, {number} AS v, {' * '.join(tests) or 1} AS hit, {age} AS age"
-    return f"SELECT {columns} FROM {' '.join(joins)}"
+    arrived = f"date_diff('day', greatest({', '.join(steps)}), s.day)" if timed and steps else "0"
+    match, same = dimension.match, "true"
+    if match:
+        same = f"{last}.{match.column} = s.{match.own} AND s.{match.own} IS NOT NULL"
+        parent = next((key.parent for key in keys if key.key == (match.own,)), None)
+        same += f" AND s.{match.own} IN (SELECT id FROM {parent})" if parent else ""
+    return f"SELECT {columns}, {arrived} AS arrived FROM {' '.join(joins)} WHERE {same}"
 
 
-def measure_sql(dimension, measure, timed):
+def measure_sql(dimension, measure, timed, keys):
     weight = "1" if measure.half_life is None else f"pow(0.5, age / {measure.half_life})"
     if measure.half_life == 0:
         weight = "(age = min(age) FILTER (known) OVER (PARTITION BY id))::INT"
+    length = measure.window.days if measure.window else 10**6
+    days = f"CASE WHEN count(arrived) > 0 THEN least(max(arrived), {length}) END"
     taken = "FILTER (known AND hit = 1)"
     result = {
         "count": f"coalesce(sum(w) {taken}, 0)",
@@ -110,16 +125,34 @@ def measure_sql(dimension, measure, timed):
         "lowest": f"min(v) {taken}",
         "highest": f"max(v) {taken}",
         "spread": "stddev_pop(v)",
-        "distinct": "count(DISTINCT v)",
+        "distinct": f"count(DISTINCT v) {taken}",
+        "rate": f"coalesce(sum(w) {taken}, 0) / {days}",
+        "daily": f"coalesce(sum(w * v) {taken}, 0) / {days}",
+        "gap": "(max(v) - min(v)) / nullif(count(v) - 1, 0)",
+        "distinct_rate": f"count(DISTINCT v) / {days}",
     }[measure.aggregate.name]
     return f"""
-        WITH walks AS ({walks_sql(dimension, measure, timed)}),
-        marked AS (SELECT *, v IS NOT NULL AND hit IS NOT NULL AS known FROM walks),
+        WITH walks AS ({walks_sql(dimension, measure, timed, keys)}),
+        marked AS (SELECT *, v IS NOT NULL AND hit IS NOT NULL AND age <= {length} AS known
+             FROM walks),
         weighted AS (SELECT *, {weight} AS w FROM marked)
         SELECT id, ({result})::DOUBLE AS result FROM t0 LEFT JOIN weighted USING (id) GROUP BY id"""
 
 
-@settings(max_examples=16)
+def in_sql(sql, entities, db, dimension, measure, timed):
+    def pooled(measure):
+        query = measure_sql(dimension, measure, timed, list(Graph.of(db).steps_up("t0")))
+        return sql.sql(query).df().set_index("id")["result"][entities["id"]].to_numpy()
+
+    if measure.contrast is None:
+        return pooled(measure)
+    top, bottom = pooled(measure), pooled(replace(measure, window=None, half_life=None))
+    if measure.contrast.own:
+        top, bottom = entities[measure.contrast.own.column].to_numpy(float), top
+    return top / np.where(bottom > 0, bottom, np.nan)
+
+
+@settings(max_examples=24)
 @given(seed=st.integers(0, 10**6), timed=st.booleans())
 def test_pooling_matches_plain_sql(seed, timed):
     frames, db = random_database(seed, timed)
@@ -133,12 +166,18 @@ def test_pooling_matches_plain_sql(seed, timed):
         pooled, measures = pooler.pool(families), list_measures(families)
         # One of each kind, or the many tallies would crowd out the rest.
         kinds = {
-            (measures[m].aggregate, measures[m].half_life, bool(measures[m].where)): m
+            (
+                each.aggregate.name,
+                each.half_life,
+                bool(each.where),
+                bool(each.window),
+                each.contrast,
+            ): m
             for m in random.permutation(len(measures))
+            for each in [measures[m]]
         }
         for m in random.permutation(list(kinds.values()))[:8]:
-            found = sql.sql(measure_sql(dimensions[d], measures[m], timed)).df().set_index("id")
-            expected = found["result"][frames["t0"]["id"]].to_numpy()
+            expected = in_sql(sql, frames["t0"], db, dimensions[d], measures[m], timed)
             assert pooled[m] == pytest.approx(expected, rel=1e-5, abs=1e-6, nan_ok=True), measures[
                 m
             ]

@@ -102,7 +102,12 @@ def test_the_rows_behind_a_measure_give_its_value(fitted):
         values = part.low.pool(collect_bags(Graph.of(db), part.low.dimension, np.array([11])))[:, 0]
         for name, measure, value in zip(part.measure_names, part.low.measures, values, strict=True):
             pool = {"mean": np.average, "sum": np.dot, "lowest": np.dot, "count": np.dot}
-            if measure.aggregate.name not in pool or measure.times or np.isnan(value):
+            if (
+                measure.aggregate.name not in pool
+                or measure.times
+                or measure.contrast
+                or np.isnan(value)
+            ):
                 continue
             rows = found.evidence(part.name, name).to_pandas()
             weights = rows.pop("weight") if "weight" in rows else np.ones(len(rows))

@@ -29,12 +29,15 @@ class Statistics(NamedTuple):
     rows: float  # their number, or their total weight where weights decay
     share: float  # of the rows that have every field
     filled: float  # the share of the whole bag that has every field
+    days: float  # observed: since the bag's first row, or those of its window if fewer
     mean: float  # NaN without rows, as are the rest
     lowest: float
     highest: float
     variance: float
 
 
+# Each entity's bag size, days observed, decay and origin; each measure's slot and code; the result.
+Finishing = tuple[Ints, Floats, Floats, Floats, Ints, Ints, Floats]
 Formula = Callable[[Statistics], float]
 
 
@@ -46,15 +49,16 @@ class Aggregate:
     formula: Formula
     # What is accumulated: rows, a field's numbers, or the first row of each of its categories.
     takes: Literal["rows", "numbers", "categories"]
-    unit: Literal["count", "share", "field", "difference"]  # the last is of two of its values
+    unit: Literal["count", "share", "rate", "field", "difference"]  # the last: of two values
     phrase: str  # with {field} and {rows}, or {bag} where the table's name may do for them
-    sql: str  # over `value`, `weight` and `meets`, which are empty for a row that lacks a field
+    sql: str  # over `value`, `weight` and `meets`, empty where a field is, and `days`
     if_empty: float = np.nan
     monotonic: bool = False  # it never falls when a value rises
     decays: bool = False  # it may take a half-life
     extreme: Callable[[Floats], float] | None = None  # picks the value of the rows behind it
     date_phrase: str = ""  # in place of `phrase`, where the field is a date
     age_phrase: str = ""  # likewise for the days since a date, whose name is then the {field}
+    day_phrase: str = ""  # likewise for the day on which a row falls
 
 
 _TABLE = (
@@ -139,12 +143,48 @@ _TABLE = (
         sql="stddev_pop(CASE WHEN meets = 1 THEN value END)",
     ),
     Aggregate(
+        "rate",
+        lambda s: s.rows / s.days,
+        takes="rows",
+        unit="rate",
+        phrase="number of {rows} a day",
+        sql="coalesce(sum(weight * meets), 0) / max(days)",
+    ),
+    Aggregate(
+        "daily",
+        lambda s: (s.mean * s.rows if s.rows else 0.0) / s.days,
+        takes="numbers",
+        unit="field",
+        phrase="total {field} a day in {bag}",
+        sql="coalesce(sum(weight * meets * value), 0) / max(days)",
+        monotonic=True,
+    ),
+    Aggregate(
+        "gap",
+        lambda s: (s.highest - s.lowest) / (s.rows - 1) if s.rows > 1 else np.nan,
+        takes="numbers",
+        unit="difference",
+        phrase="average gap in {field} in {bag}",
+        sql="(max(value) - min(value)) / nullif(count(value) - 1, 0)",
+        age_phrase="average days from one {field} to the next in {bag}",
+    ),
+    Aggregate(
+        "distinct_rate",
+        lambda s: s.rows / s.days,
+        takes="categories",
+        unit="rate",
+        phrase="number of different {field} values a day in {bag}",
+        sql="count(DISTINCT value) / max(days)",
+        day_phrase="share of days with {rows}",
+    ),
+    Aggregate(
         "distinct",
         lambda s: s.rows,
         takes="categories",
         unit="count",
         phrase="number of different {field} values in {bag}",
         sql="count(DISTINCT value)",
+        day_phrase="number of days with {rows}",
         if_empty=0.0,
     ),
 )
@@ -199,6 +239,7 @@ def _finish_bag(
     valued: bool,
     present: float,
     size: int,
+    days: float,
     decay: float,
     origin: float,
     slots: Ints,
@@ -219,7 +260,7 @@ def _finish_bag(
             variance = max(sums[SQUARES, slot] / count - (sums[OFFSETS, slot] / count) ** 2, 0.0)
             lowest, highest = lowest + origin, highest + origin
         statistics = Statistics(
-            count * decay, count / present, present / size, mean, lowest, highest, variance
+            count * decay, count / present, present / size, days, mean, lowest, highest, variance
         )
         result = _apply_formula(codes[m], statistics)
         out[m, entity] = LARGEST * np.sign(result) if abs(result) > LARGEST else result
@@ -236,7 +277,7 @@ def accumulate(
     decay_factors: Floats,
     statistics: Floats,
     last_walks: Ints,
-    finishing: tuple[Ints, Floats, Floats, Ints, Ints, Floats],
+    finishing: Finishing,
 ) -> None:
     """Gather the statistics of each entity's bag, the walks `firsts[e]:ends[e]`, by slot.
 
@@ -248,10 +289,9 @@ def accumulate(
     i - 1 to walk i; it is empty when nothing decays.
 
     Given room in `last_walks`, every entity's `statistics` are kept, with its last walk at weight
-    1. Otherwise each is finished at once: `finishing` holds the last arguments of `finish`, with
-    the decay from the bag's end to the cut-off.
+    1. Otherwise each is finished at once: its decay is that from the bag's end to the cut-off.
     """
-    sizes, last_decay_factors, origins, slots, codes, out = finishing
+    sizes, days, last_decay_factors, origins, slots, codes, out = finishing
     split, valued, decays = len(cells) > 0, len(values) > 0, len(decay_factors) > 0
     sums = np.empty((STATISTICS, statistics.shape[2]))
     first, position, last = -1, 0, -1
@@ -297,7 +337,17 @@ def accumulate(
             decay = scale * pending * last_decay_factors[entity] if decays else 1.0
             origin = origins[entity] if len(origins) else 0.0
             _finish_bag(
-                sums, valued, present, sizes[entity], decay, origin, slots, codes, out, entity
+                sums,
+                valued,
+                present,
+                sizes[entity],
+                days[entity],
+                decay,
+                origin,
+                slots,
+                codes,
+                out,
+                entity,
             )
 
 
@@ -327,22 +377,53 @@ def merge(statistics: Floats, decays: Floats, others: Floats, other_decays: Floa
 
 
 @kernel
-def finish(
-    statistics: Floats,
-    sizes: Ints,
-    decays: Floats,
-    origins: Floats,
-    slots: Ints,
-    codes: Ints,
-    out: Floats,
-) -> None:
+def finish(statistics: Floats, finishing: Finishing) -> None:
     """Fill `out[m, entity]` by formula `codes[m]` of slot `slots[m]`.
 
     `sizes` are those of the whole bags. `origins`, unless empty, is added to each entity's values.
     """
-    for entity, sums in enumerate(statistics):
-        origin = origins[entity] if len(origins) else 0.0
+    sizes, days, decays, origins, slots, codes, out = finishing
+    for e, sums in enumerate(statistics):
+        origin = origins[e] if len(origins) else 0.0
         present, valued = sums[COUNT].sum(), len(sums) > 1
         _finish_bag(
-            sums, valued, present, sizes[entity], decays[entity], origin, slots, codes, out, entity
+            sums, valued, present, sizes[e], days[e], decays[e], origin, slots, codes, out, e
         )
+
+
+@inlined
+def _add_walk(sums: Floats, cells: Ints, values: Floats, i: int) -> None:
+    if (len(cells) == 0 or cells[i] >= 0) and (len(values) == 0 or values[i] == values[i]):
+        if len(values):
+            _add_value(sums, 0, values[i], 1.0)
+        sums[COUNT, 0] += 1
+
+
+@kernel
+def accumulate_windows(
+    order: Ints, firsts: Ints, ends: Ints, cells: Ints, values: Floats, statistics: Floats
+) -> None:
+    """As `accumulate`, in one slot, for bags whose first walk moves on too.
+
+    A bag is split at `middle`. The statistics of every run that ends there are kept, and those of
+    the walks after it carry on. So each walk is read twice at most, and nothing is subtracted.
+    """
+    rows, valued = statistics.shape[1], statistics.shape[1] > 1
+    earlier, later = np.empty(((ends - firsts).max() + 1, rows, 1)), np.zeros((rows, 1))
+    middle = position = -1
+    for entity in order:
+        if firsts[entity] >= middle:
+            middle = position = ends[entity]
+            _clear(later, valued)
+            for back in range(middle - firsts[entity] + 1):
+                if back:
+                    _add_walk(later, cells, values, middle - back)
+                for row in range(rows):
+                    earlier[back, row, 0] = later[row, 0]
+            _clear(later, valued)
+        for i in range(position, ends[entity]):
+            _add_walk(later, cells, values, i)
+        position = ends[entity]
+        for row in range(rows):
+            statistics[entity, row, 0] = earlier[middle - firsts[entity], row, 0]
+        _merge_bag(statistics[entity], later)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions import kernels
-from mrfcm.dimensions.graph import Graph, Groups, View, own_times, take, take_floats
-from mrfcm.dimensions.paths import round_down
+from mrfcm.dimensions.graph import Graph, Groups, View, own_times, round_down, take, take_floats
 from mrfcm.dimensions.steps import Dimension, Steps
 from mrfcm.parallel import in_threads, serial_blas
 
@@ -57,6 +56,7 @@ class Bags:
     anchors: Ints  # of each entity
     cutoffs: Floats | None
     slices: Slices
+    entities: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # rows of their table
 
     @property
     def view(self) -> View:
@@ -96,7 +96,7 @@ def find_anchors(graph: Graph, climb: Steps, entities: Ints) -> Ints:
     for step in climb:
         if graph.cutoffs is not None and (linked := graph.key_times(step)) is not None:
             rows = np.where(take_floats(linked, rows) > graph.cutoffs[entities], -1, rows)
-        rows, view = np.maximum(take(view.parents[step.key], rows), -1), graph.view(step)
+        rows, view = np.maximum(take(graph.parent_rows(view, step), rows), -1), graph.view(step)
         times = own_times(view.table)
         if graph.cutoffs is not None and times is not None:
             rows[take_floats(times, rows) > graph.cutoffs[entities]] = -1
@@ -105,8 +105,9 @@ def find_anchors(graph: Graph, climb: Steps, entities: Ints) -> Ints:
 
 def collect_bags(graph: Graph, dimension: Dimension, entities: Ints) -> Bags:
     """List the walks of `entities`, which are rows of the target table."""
-    found, anchors = np.unique(find_anchors(graph, dimension.climb, entities), return_inverse=True)
-    starts = np.concatenate([[0], np.cumsum(found >= 0)])
+    found, places = np.unique(find_anchors(graph, dimension.climb, entities), return_inverse=True)
+    anchors: Ints = places
+    starts: Ints = np.concatenate([[0], np.cumsum(found >= 0)])
     rows: Ints = found[found >= 0].astype(np.int32)
     times: Floats | None = None
     for i, step in enumerate(dimension.descent, len(dimension.climb)):
@@ -130,12 +131,30 @@ def collect_bags(graph: Graph, dimension: Dimension, entities: Ints) -> Bags:
             arrivals = take_floats(arrivals, rows)
             times = arrivals if times is None else np.maximum(times, arrivals)
     cutoffs = None if graph.cutoffs is None else graph.cutoffs[entities]
+    if dimension.match is not None:
+        kept, starts, anchors = _matching(graph, dimension, entities, rows, starts, anchors)
+        rows, times = rows[kept], None if times is None else times[kept]
     uncut = Slices(starts[anchors], starts[anchors + 1])
-    bags = Bags(graph, dimension, rows, starts, anchors, cutoffs, uncut)
+    bags = Bags(graph, dimension, rows, starts, anchors, cutoffs, uncut, entities)
     if times is None:
         return bags
     order, slices = bags.by_time(times)
-    return Bags(graph, dimension, rows[order], starts, anchors, cutoffs, slices)
+    return replace(bags, rows=rows[order], slices=slices)
+
+
+def _matching(
+    graph: Graph, dimension: Dimension, entities: Ints, rows: Ints, starts: Ints, anchors: Ints
+) -> tuple[Ints, Ints, Ints]:
+    """Split each anchor by what its entities ask for: the walks kept, their starts, the anchors."""
+    assert dimension.match is not None
+    own, theirs = graph.match_codes(dimension.match, dimension.table)
+    codes = take(theirs, graph.view(dimension.steps[-1]).table_rows(rows))
+    asked, anchors = np.unique((anchors << 32) + np.maximum(own[entities], -1), return_inverse=True)
+    offered = (np.repeat(np.arange(len(starts) - 1), np.diff(starts)) << 32) + codes
+    places = np.searchsorted(asked, offered)
+    is_asked = (np.append(asked, -2)[places] == offered) & (codes >= 0)
+    groups = Groups.of(np.where(is_asked, places, -1), len(asked))
+    return groups.members, groups.starts, anchors
 
 
 def by_blocks(

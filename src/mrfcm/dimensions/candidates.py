@@ -16,6 +16,7 @@ from mrfcm.dimensions.fields import (
     near_fields,
 )
 from mrfcm.dimensions.graph import UNDATED
+from mrfcm.dimensions.history import against_the_usual, half_lives, of_results, over_time
 from mrfcm.dimensions.measures import Facet, Family
 from mrfcm.dimensions.pooling import Pooler
 from mrfcm.dimensions.steps import Field, depth_of
@@ -36,8 +37,7 @@ MAX_JOINED_NUMBERS = 40
 # Past this depth a dimension gets plain measures only.
 DEPTH_OF_JOINS = 2
 ENTITIES_OF_A_HUB = 100
-# Half-lives, as shares of the time that a typical bag spans.
-HALF_LIVES = (1 / 16, 1 / 4)
+MAX_RATIOS = 15
 # The cut-offs must span a year to tell a trend from a season, and two to tell a season from a date.
 MIN_DAYS = {"days": 365, "month": 2 * 365}
 
@@ -53,12 +53,22 @@ def propose(pooler: Pooler) -> list[Family]:
     families = [Family(("count",), (0,))] if dimension.steps else []
     if dimension.single:
         families += _of_one_row(vocabulary, fields + date_fields(graph, dimension))
+        families += (_summary(field, ("mean",)) for field in _ratios(vocabulary, fields))
+    elif dimension.is_peer_group or dimension.match:
+        fields = [field for field in fields + date_fields(graph, dimension) if not field.via]
+        families += of_results(vocabulary, fields)
+        families += against_the_usual(vocabulary, fields)
+        if dimension.table != graph.target.name:
+            families += over_time(vocabulary, fields)
     elif depth_of(dimension.steps) > DEPTH_OF_JOINS:
         families += _plain(vocabulary, fields)
     else:
         fields += counted_fields(graph, dimension)
         families += _plain(vocabulary, fields + _dates_of_bags(pooler.bags))
+        families += over_time(vocabulary, fields)
         families += _decayed(vocabulary, fields)
+        families += of_results(vocabulary, fields + date_fields(graph, dimension))
+        families += against_the_usual(vocabulary, fields + date_fields(graph, dimension))
         if not graph.is_one_way(dimension.steps[-1]):
             families += _joined(vocabulary, fields, near_fields(graph, dimension))
     exact = {field for field in fields if vocabulary.needs_precision(field)}
@@ -77,19 +87,24 @@ def _dates_of_bags(bags: Bags) -> list[Field]:
 
 
 def _of_one_row(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]:
-    levels, span = _levels_each(vocabulary, fields), _days_covered(vocabulary.pooler)
+    levels, told = _levels_each(vocabulary, fields), _calendar_told(vocabulary.pooler)
     for field in fields:
-        if 0 < span < MIN_DAYS.get(field.part, 0):
+        if not told.get(field.part, True):
             continue
-        # The entity's own date gets broad ranges only. Fine steps would learn single days, and
-        # then hold the last day's level for all the future.
-        is_cutoff = field.part == "days" and span > 0
-        if vocabulary.is_numeric(field) and not is_cutoff:
+        if vocabulary.is_numeric(field):
             yield _summary(field, ("mean",))
         elif facet := vocabulary.facet(field, levels):
             # Of two categories, one says it all.
             most = 1 if len(facet.levels) == 2 else MAX_LEVELS
             yield _by_cell(vocabulary, (facet,), ("share",), most)
+
+
+def _ratios(vocabulary: Vocabulary, fields: Sequence[Field]) -> list[Field]:
+    """Each pair of a row's amounts, unless they are so many that the choice would be arbitrary."""
+    own = (f for f in fields if not f.part and vocabulary.is_numeric(f) and vocabulary.adds_up(f))
+    amounts = [f for f in own if (facet := vocabulary.facet(f, 0)) and facet.edges[0] > 0]
+    pairs = list(combinations(amounts, 2))
+    return [Field(a.column, over=b.column) for a, b in pairs if len(pairs) <= MAX_RATIOS]
 
 
 def _plain(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]:
@@ -103,7 +118,7 @@ def _plain(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]:
 
 
 def _decayed(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]:
-    for half_life in _half_lives(vocabulary.pooler):
+    for half_life in half_lives(vocabulary.pooler):
         if half_life:
             yield Family(("count",), (0,), half_life=half_life)
         for field in fields:
@@ -179,17 +194,11 @@ def _by_cell(
     return Family(aggregates * len(common), cells, facets, field, half_life=half_life)
 
 
-def _days_covered(pooler: Pooler) -> float:
+def _calendar_told(pooler: Pooler) -> dict[str, bool]:
+    """Whether the cut-offs are many and long enough for a part of a date to mean what it says."""
     cutoffs = pooler.bags.cutoffs
-    dated = np.empty(0) if cutoffs is None else cutoffs[cutoffs > UNDATED]
-    return float(np.ptp(dated)) / DAY if len(dated) else 0.0
-
-
-def _half_lives(pooler: Pooler) -> list[float]:
-    """In days, rounded to one digit. Zero stands for the latest rows alone."""
-    slices, cutoffs = pooler.bags.slices, pooler.bags.cutoffs
-    filled = slices.sizes > 0
-    if slices.times is None or cutoffs is None or not filled.any():
-        return []
-    span = np.median(cutoffs[filled] - slices.times[slices.firsts[filled]]) / DAY
-    return [0.0, *(float(f"{span * share:.1g}") for share in HALF_LIVES if np.isfinite(span))]
+    days = np.unique([] if cutoffs is None else cutoffs[cutoffs > UNDATED] // DAY)
+    if not len(days):
+        return {}
+    told = {part: bool(np.ptp(days) >= least) for part, least in MIN_DAYS.items()}
+    return told | {"weekday": bool(len(days) > 2 * 7 and np.median(np.diff(days)) < 7)}

@@ -1,12 +1,14 @@
 """The values that a bag's rows have: their own columns, and those of the rows they point to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.dimensions.bags import Bags
-from mrfcm.dimensions.graph import Graph, View, own_times, take, take_floats
+from mrfcm.dimensions.bags import Bags, collect_bags
+from mrfcm.dimensions.graph import Graph, View, own_times, take, take_floats, weekdays
 from mrfcm.dimensions.steps import DatePart, Dimension, Field, Step, Steps
 from mrfcm.errors import DataError
 from mrfcm.tables.encoded import Categories, Numbers, Times
@@ -15,6 +17,8 @@ DAY = 86_400.0
 CALENDAR: tuple[DatePart, ...] = ("month", "weekday", "hour")
 MAX_WIDENING_STEPS = 3
 MAX_WIDENING_TABLES = 12
+MAX_STAGES, DATES_COMPARED = 4, 2_000
+MAX_OUTCOME_CLASSES = 12
 
 
 def list_fields(graph: Graph, dimension: Dimension) -> list[Field]:
@@ -89,14 +93,49 @@ def date_fields(graph: Graph, dimension: Dimension) -> list[Field]:
     """What else the dates of a bag's own rows tell: the calendar, and the days between them."""
     table, timed = graph.tables[dimension.table], graph.cutoffs is not None
     dates = {name: each.values for name, each in table.columns.items() if isinstance(each, Times)}
-    if not dates or (timed and not dimension.steps):  # the entity's own are among its fields
-        return []
+    if not dates or (timed and not dimension.steps):  # the entity's ages are among its fields
+        return _stage_lags(dates, table.time)
     first = table.time or min(dates, key=lambda name: np.nanmin(dates[name], initial=np.inf))
     lags = [Field(name, part="lag", since=first) for name in dates if name != first]
+    lags += _stage_lags(dates, first)
+    for step in graph.steps_up(table.name) if table.time and dimension.descent else ():
+        above = graph.tables[step.parent]
+        for name, column in () if step.undoes(dimension.steps[-1]) else above.columns.items():
+            if isinstance(column, Times) and name != above.time:
+                lags.append(Field(name, (step,), "lag", first))
     # Under a cut-off, a parent's calendar would mostly repeat the entity's own.
     on_calendar = [] if timed and (dimension.single or not table.time) else [first]
     parts = CALENDAR if dimension.single else CALENDAR[1:]
     return lags + [Field(name, part=part) for name in on_calendar for part in parts]
+
+
+def _stage_lags(dates: Mapping[str, Floats], origin: str | None) -> list[Field]:
+    """The days from each date of a row to the one that usually comes next."""
+    others = {name: values[:DATES_COMPARED] for name, values in dates.items() if name != origin}
+    stages = sorted(others, key=lambda n: sum((others[n] > each).sum() for each in others.values()))
+    return [Field(end, part="lag", since=start) for start, end in pairwise(stages)][-MAX_STAGES:]
+
+
+def outcome_fields(graph: Graph, dimension: Dimension) -> list[Field]:
+    """The target of a bag's rows, where those are other entities whose outcome has a time."""
+    if dimension.table != graph.target.name or not dimension.steps or graph.outcome_times is None:
+        return []
+    column, outcomes = graph.schema.target_ref.column, graph.outcomes
+    if isinstance(outcomes, Numbers):
+        return [Field(column, part="outcome")]
+    # Of two classes, one says it all.
+    levels = outcomes.labels[1:] if len(outcomes.labels) == 2 else outcomes.labels
+    return [Field(column, part="outcome", level=level) for level in levels[:MAX_OUTCOME_CLASSES]]
+
+
+def entity_values(bags: Bags, field: Field) -> Floats:
+    """A number in each entity's own row, as known at its cut-off."""
+    own = Dimension("", "", bags.graph.target.name, (), single=True)
+    rows = Rows(collect_bags(bags.graph, own, bags.entities))
+    values, known = rows.numbers(field)[rows.bags.anchors], rows.known(field)
+    if known is not None:
+        values = np.where(known[rows.bags.anchors] < rows.bags.horizons, values, np.nan)
+    return values
 
 
 def may_be_late(graph: Graph, dimension: Dimension, field: Field) -> bool:
@@ -111,7 +150,9 @@ def _delays(graph: Graph, dimension: Dimension, field: Field) -> Iterator[tuple[
             yield field.via[:length], linked
         if (times := own_times(graph.tables[step.table])) is not None:
             yield field.via[: length + 1], times
-    for via, name in (field.via, field.column), ((), field.since):
+    if field.part == "outcome" and graph.outcome_times is not None:
+        yield (), graph.outcome_times
+    for via, name in (field.via, field.column), (field.via, field.over), ((), field.since):
         table = graph.tables[dimension.table_at(via)]
         # A row is seen only once its own time has come, and the entity's is its cut-off.
         is_settled = name == table.time and field.part not in ("age", "lag")
@@ -176,13 +217,38 @@ class Rows:
         if field.counted:
             found = take(self.bags.graph.children(field.counted).sizes, view.table_rows(rows))
             return Numbers(np.where(found < 0, np.nan, found))
+        if field.part == "outcome":
+            return Numbers(take_floats(_as_numbers(self.bags.graph.outcomes, field.level), rows))
         column = view.table.columns[field.column]
         if isinstance(column, Categories):
             return Categories(take(column.codes, view.table_rows(rows)), column.labels)
         values = self._stored(field.via, field.column)
         if field.since:
             values -= self._stored((), field.since)
+        if field.over:
+            values = ratio(values, self._stored(field.via, field.over))
+        if field.part == "date":
+            return _days(values)
         return Numbers(_date_part(values, field.part) if field.part else values)
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """Missing unless the divisor is above zero."""
+    with np.errstate(over="ignore"):
+        return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def _as_numbers(outcomes: Numbers | Categories, level: str | None) -> Floats:
+    if isinstance(outcomes, Numbers):
+        return outcomes.values
+    return np.array([*(label == level for label in outcomes.labels), np.nan])[outcomes.codes]
+
+
+def _days(seconds: Floats) -> Categories:
+    days = np.floor(seconds / DAY)
+    first, last = int(np.fmin.reduce(days, initial=0)), int(np.fmax.reduce(days, initial=0))
+    codes = np.nan_to_num(days - first, nan=-1).astype(np.int32)
+    return Categories(codes, cast(Sequence[str], range(first, last + 1)))
 
 
 def _date_part(seconds: Floats, part: DatePart) -> Floats:
@@ -191,7 +257,7 @@ def _date_part(seconds: Floats, part: DatePart) -> Floats:
         months = np.nan_to_num(seconds).astype("datetime64[s]").astype("datetime64[M]")
         values = np.where(np.isnan(seconds), np.nan, months.astype(np.int64) % 12 + 1)
     elif part == "weekday":
-        values = (np.floor(values) + 3) % 7 + 1  # 1970 began on a Thursday; Monday is 1
+        values = weekdays(np.floor(values))
     elif part == "hour":
         values = seconds % DAY // 3600
     return -values if part == "age" else values

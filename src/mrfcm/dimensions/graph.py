@@ -1,9 +1,9 @@
 """A database seen as rows and the steps between them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,16 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.cells.dates import DAY, INSTANT
 from mrfcm.dimensions import kernels
 from mrfcm.dimensions.hashing import hash_rows, scramble
-from mrfcm.dimensions.steps import Step
-from mrfcm.errors import setting
+from mrfcm.dimensions.steps import Match, Step, TimeResolution
+from mrfcm.errors import DataError, setting
 from mrfcm.tables.database import Database
-from mrfcm.tables.durations import read_moment
-from mrfcm.tables.encoded import ORPHAN, Table, Times
+from mrfcm.tables.durations import Span, read_moment
+from mrfcm.tables.encoded import ORPHAN, Categories, Numbers, Table, Times
+from mrfcm.tables.encoding import encode_target
 from mrfcm.tables.schema import Schema
 
 MAX_INHERITING_STEPS = 3
+DAYS_BC = 720_000  # from the year 0 to 1970
 UNDATED = -1e15  # the cut-off of an entity without a time: before any date
 
 
@@ -93,6 +96,27 @@ def time_format(schema: Schema) -> str | None:
     return "days" if "days" in styles.values() else styles[schema.target_ref.table]
 
 
+def weekdays(days: Any) -> Any:
+    """From days since 1970, which began on a Thursday. Monday is 1."""
+    return (days + 3) % 7 + 1
+
+
+def _outcome_reader(db: Database) -> Callable[[], Numbers | Categories]:
+    """It holds the cells alone: a graph that held its database would keep that alive."""
+    (name, column), schema = db.target_ref, db.schema
+    raw = db.raw(name)
+
+    def read() -> Numbers | Categories:
+        if column not in raw.columns:
+            raise DataError(
+                f"This model uses earlier outcomes, so table {name!r} needs its column {column!r}. "
+                "Keep the earlier rows with their outcomes, and leave it empty for the new ones."
+            )
+        return encode_target(name, column, raw, schema.tables[name], schema.task or "binary").values
+
+    return read
+
+
 class Graph:
     """Indexes over one database's links, each built when first needed."""
 
@@ -107,6 +131,8 @@ class Graph:
             ]
         self.target = self.tables[db.target_table]
         self._keys = {name: table.key for name, table in db.schema.tables.items()}
+        self._read_outcomes = _outcome_reader(db)
+        self._matches: dict[tuple[Match, str], tuple[Ints, Ints]] = {}
         self._views: dict[str | Step, View] = {}
         self._children: dict[Step, Groups] = {}
         self._times: dict[Step, Floats | None] = {}
@@ -128,6 +154,8 @@ class Graph:
 
     def view(self, step: Step | None) -> View:
         """The rows that `step` arrives at; without a step, the entities."""
+        if step is not None and step.by_value and not step.down:
+            return View(Table(step.parent, self._parent_count(step), {}, None, None), {})
         name = self.target.name if step is None else step if step.twin else step.table
         if name not in self._views:
             self._views[name] = self._plain(name) if isinstance(name, str) else self._two_way(name)
@@ -135,9 +163,67 @@ class Graph:
 
     def children(self, step: Step) -> Groups:
         if step not in self._children:
-            parents = self.view(step).parents[step.key]
-            self._children[step] = Groups.of(parents, self.tables[step.parent].size)
+            parents = self.parent_rows(self.view(step), step)
+            self._children[step] = Groups.of(parents, self._parent_count(step))
         return self._children[step]
+
+    def parent_rows(self, children: View, step: Step) -> Ints:
+        """For each of the child table's rows, the row at the other end of a step."""
+        if not step.by_value:
+            return children.parents[step.key]
+        return self._categories(step).codes if step.key else np.zeros(children.table.size, np.int32)
+
+    def _parent_count(self, step: Step) -> int:
+        if not step.by_value:
+            return self.tables[step.parent].size
+        return len(self._categories(step).labels) if step.key else 1
+
+    def _categories(self, step: Step) -> Categories:
+        column = self.tables[step.child].columns[step.key[0]]
+        assert isinstance(column, Categories)
+        return column
+
+    @cached_property
+    def outcome_times(self) -> Floats | None:
+        """When each entity's target became known; None unless the schema says."""
+        times, column = own_times(self.target), self.schema.target_ref.column
+        if times is None or column in self.target.overwritten:
+            return None
+        known = self.target.known.get(column)
+        if known is None and self.schema.horizon:
+            horizon = Span.of(self.schema.horizon, setting("horizon"))
+            # The horizon runs until just before its end, so a cut-off at its end sees the outcome.
+            known = horizon.added(np.nan_to_num(times)) - INSTANT
+        return (
+            None if known is None else np.where(np.isnan(times), np.inf, np.maximum(known, times))
+        )
+
+    @cached_property
+    def outcomes(self) -> Numbers | Categories:
+        """The target of every row of its table, whether or not it is known yet."""
+        return self._read_outcomes()
+
+    def match_codes(self, match: Match, table: str) -> tuple[Ints, Ints]:
+        """A code for each entity and for each row of a table, the same where they match."""
+        if (match, table) not in self._matches:
+            ends = (self.target, match.own), (self.tables[table], match.column)
+            own, theirs = (self._matched(match, *end) for end in ends)
+            if isinstance(own, Categories) and isinstance(theirs, Categories):
+                code_of = {label: code for code, label in enumerate(theirs.labels)}
+                recoded = np.array([code_of.get(label, -1) for label in own.labels], np.int32)
+                own, theirs = take(recoded, own.codes), theirs.codes
+            self._matches[match, table] = cast(Ints, own), cast(Ints, theirs)
+        return self._matches[match, table]
+
+    def _matched(self, match: Match, table: Table, name: str) -> Ints | Categories:
+        if match.kind == "key":
+            return self._plain(table.name).parents[(name,)]
+        column = table.columns[name] if name else Times(cast(Floats, self.cutoffs))
+        if isinstance(column, Categories):
+            return column
+        days = np.floor(np.nan_to_num(column.values, nan=UNDATED) / DAY).astype(np.int64)
+        codes = {"weekday": weekdays(days), "weekend": weekdays(days) // 6, "day": days + DAYS_BC}
+        return np.where(days < -DAYS_BC, -1, codes[match.kind]).astype(np.int32)
 
     def is_one_to_one(self, step: Step) -> bool:
         """Whether the key is the child's primary key, so that no parent can have two children."""
@@ -238,3 +324,11 @@ def _has_mirror(view: View, step: Step) -> Bools:
 
 
 _GRAPHS: "WeakKeyDictionary[Database, Graph]" = WeakKeyDictionary()
+
+
+def round_down(seconds: Floats, grain: TimeResolution) -> Floats:
+    """The start of the day, month or year in which each time lies."""
+    if not grain:
+        return seconds
+    starts = np.floor(seconds).astype("datetime64[s]").astype(f"datetime64[{grain}]")
+    return starts.astype("datetime64[s]").astype(float)

@@ -31,6 +31,24 @@ class Facet(Struct, frozen=True, omit_defaults=True, cache_hash=True, dict=True)
         return {level: part for part, level in enumerate(self.levels)}
 
 
+class Window(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """The rows that became known in so many `days`, which end `delay` days before the cut-off."""
+
+    days: float
+    delay: float = 0.0
+
+
+class Contrast(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """Sets an aggregate against something else.
+
+    With a field of the entity's `own` row, the measure is that over the aggregate, or less it.
+    Without one, it is the aggregate over the same of the whole bag: recent against usual.
+    """
+
+    own: Field | None = None
+    is_difference: bool = False
+
+
 @dataclass(frozen=True)
 class Condition:
     """A row's field is one category, or lies in `(above, up_to]`."""
@@ -51,6 +69,8 @@ class Measure:
     # In days. A row's weight halves with each half-life of age; 0 keeps the latest rows alone.
     half_life: float | None = None
     times: Field | None = None  # a second field, by which the first is multiplied
+    window: Window | None = None
+    contrast: Contrast | None = None
 
     @property
     def fields(self) -> list[Field]:
@@ -68,10 +88,14 @@ class Family(Struct, frozen=True, omit_defaults=True, dict=True):
     times: Field | None = None
     half_life: float | None = None
     precise: bool = False  # whether single precision would blur or overflow its values
+    window: Window | None = None  # not together with facets or a half-life
+    contrast: Contrast | None = None
 
     def __post_init__(self) -> None:
         if unknown := set(self.aggregates) - AGGREGATES.keys():
             raise ValueError(f"there is no aggregate {unknown.pop()!r}")
+        if self.window and (self.facets or self.half_life is not None or self.window.days <= 0):
+            raise ValueError("a window has a length, and neither conditions nor a half-life")
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -95,6 +119,18 @@ class Family(Struct, frozen=True, omit_defaults=True, dict=True):
         aggregates = np.array([CODES[name] for name in self.aggregates])
         return slot_of_cell, slot_of_cell[list(self.cells)], aggregates
 
+    @cached_property
+    def usual(self) -> "Family | None":
+        """The same measures of the whole bag, where those are what it is set against."""
+        if self.contrast is None or self.contrast.own is not None:
+            return None
+        return structs.replace(self, window=None, half_life=None, contrast=None)
+
+    @property
+    def is_join(self) -> bool:
+        """Whether it reads several columns, or two periods."""
+        return len(self.fields) > 1 or bool(self.contrast or (self.field and self.field.over))
+
     @property
     def slot_count(self) -> int:
         return min(len(self), len(self.layout[0])) + bool(self.facets)
@@ -114,6 +150,8 @@ class Family(Struct, frozen=True, omit_defaults=True, dict=True):
             tuple(where[::-1]),
             self.half_life,
             self.times,
+            self.window,
+            self.contrast,
         )
 
 

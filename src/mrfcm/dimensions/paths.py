@@ -10,7 +10,8 @@ import numpy as np
 from msgspec import Struct
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.dimensions.graph import Graph, take
+from mrfcm.dimensions.graph import Graph, round_down, take
+from mrfcm.dimensions.peers import with_peers
 from mrfcm.dimensions.steps import Dimension, Step, Steps, TimeResolution, depth_of
 from mrfcm.errors import SchemaError
 from mrfcm.tables.database import Database
@@ -21,6 +22,7 @@ DATES_READ = 2_000
 MIN_DATES = 4
 
 DEPTH = 3
+PEER_DEPTH = 2  # that of the other entities under a parent
 MAX_STEPS_UP = 4  # in a row
 MAX_PEERS = 16  # for each parent, on average
 MAX_DIMENSIONS = 40
@@ -37,14 +39,6 @@ def grain_of(graph: Graph, steps: Steps) -> TimeResolution:
     dated = (graph.arrival_times(step) for step in steps[min(downs, default=len(steps)) :])
     found = [] if graph.cutoffs is None else [_grain(each) for each in dated if each is not None]
     return max(found, key=GRAINS.index, default="")
-
-
-def round_down(seconds: Floats, grain: TimeResolution) -> Floats:
-    """The start of the day, month or year in which each time lies."""
-    if not grain:
-        return seconds
-    starts = np.floor(seconds).astype("datetime64[s]").astype(f"datetime64[{grain}]")
-    return starts.astype("datetime64[s]").astype(float)
 
 
 def _grain(times: Floats) -> TimeResolution:
@@ -153,7 +147,10 @@ def find_dimensions(db: Database) -> Paths:
         _check_named(graph, path)
     search = _Search(graph, DEPTH if db.schema.depth is None else db.schema.depth, named)
     search.run()
-    return Paths(name_dimensions(graph, search.kept), tuple(search.left_out))
+    kept: Sequence[Dimension] = name_dimensions(graph, search.kept)
+    if named is None and search.depth >= PEER_DEPTH:
+        kept = with_peers(graph, kept)
+    return Paths(tuple(kept), tuple(search.left_out))
 
 
 class _Search:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -11,17 +12,18 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions import kernels
 from mrfcm.dimensions.aggregates import (
     HIGHEST,
+    LARGEST,
     LOWEST,
-    OFFSETS,
-    SQUARES,
     STATISTICS,
-    TOTAL,
+    Finishing,
     accumulate,
+    accumulate_windows,
+    finish,
 )
 from mrfcm.dimensions.bags import Bags, Slices
-from mrfcm.dimensions.fields import DAY, Rows
-from mrfcm.dimensions.graph import take
-from mrfcm.dimensions.measures import Facet, Family, measure_type
+from mrfcm.dimensions.fields import DAY, Rows, entity_values, ratio
+from mrfcm.dimensions.graph import take, take_floats
+from mrfcm.dimensions.measures import Contrast, Facet, Family, Window, measure_type
 from mrfcm.dimensions.steps import Field
 
 Array = TypeVar("Array", bound=NDArray[Any])
@@ -46,6 +48,7 @@ class Pooler(Rows):
     def __init__(self, bags: Bags) -> None:
         super().__init__(bags)
         self._own = Timeline(None, bags.slices)
+        self._windows: dict[tuple[Timeline, Window, bool], Slices] = {}
         self._codes: dict[Facet, Ints] = {}
         self._known: dict[Field, Floats | None] = {}
         self._timelines: dict[tuple[Field, ...], Timeline] = {(): self._own}
@@ -64,10 +67,39 @@ class Pooler(Rows):
             )
         first = 0
         for family in families:
-            no_statistics = np.empty((0, 0, family.slot_count))
-            self._run(family, no_statistics, NO_CODES, out[first : first + len(family)])
-            first += len(family)
+            own = out[first : (first := first + len(family))]
+            self._pool(family, own)
+            if family.contrast:
+                usual = None if family.usual is None else self.pool([family.usual])
+                own[:] = contrasted(family.contrast, self.bags, own, usual)
         return out
+
+    @cached_property
+    def earliest(self) -> Floats:
+        """The time of each bag's first row; NaN without one."""
+        slices = self.bags.slices
+        if slices.times is None:
+            return np.full(len(slices.firsts), np.nan)
+        return take_floats(slices.times, np.where(slices.sizes > 0, slices.firsts, -1))
+
+    @cached_property
+    def _days_observed(self) -> Floats:
+        return days_observed(self.bags, self.earliest)
+
+    def visible(self, fields: Sequence[Field], window: Window | None) -> Slices:
+        """The walks of each bag that have these fields by the cut-off and lie in the window."""
+        timeline = self.timeline(fields)
+        slices, by_day = timeline.slices, any(field.part == "date" for field in fields)
+        if window is None or slices.times is None:
+            return slices
+        if (timeline, window, by_day) not in self._windows:
+            firsts, ends = slices.ends.copy(), slices.ends.copy()
+            for bounds, times in zip(
+                (firsts, ends), period(self.bags, window, by_day), strict=True
+            ):
+                kernels.cut_bags(slices.times, slices.firsts, bounds, times)
+            self._windows[timeline, window, by_day] = Slices(firsts, ends, slices.times)
+        return self._windows[timeline, window, by_day]
 
     def cells(self, facets: Sequence[Facet]) -> Ints:
         """Each walk's combination of the facets' parts, or -1 where one is missing."""
@@ -105,23 +137,30 @@ class Pooler(Rows):
         """Each entity's statistics, and the time at which their weights stand."""
         timeline = self.timeline(family.fields)
         size, valued = len(self.bags.anchors), family.field and not family.takes_categories
-        statistics = np.empty((size, STATISTICS if valued else 1, family.slot_count))
-        last_walks, out = np.empty(size, np.int32), np.empty((0, 0), np.float32)
+        statistics = np.zeros((size, STATISTICS if valued else 1, family.slot_count))
+        last_walks = np.full(size, -1, np.int32)
         if valued:  # as they stand for a piece without walks
             statistics[:, LOWEST], statistics[:, HIGHEST] = np.inf, -np.inf
-            statistics[:, [TOTAL, OFFSETS, SQUARES]] = 0
-        self._run(family, statistics, last_walks, out)
+        if family.window is None:
+            self._run(family, statistics, last_walks, np.empty((0, 0), np.float32))
+        elif size:
+            slices = self.visible(family.fields, family.window)
+            walks = self._cells_of(family, timeline), self._values_of(family, timeline)
+            accumulate_windows(slices.order, slices.firsts, slices.ends, *walks, statistics)
         times = NO_VALUES if timeline.slices.times is None else timeline.slices.times
-        return statistics, np.append(times, -np.inf)[last_walks]
+        return statistics, np.fmax(take_floats(times, last_walks), -np.inf)
 
-    def origins(self, family: Family) -> Floats:
-        """What is added to each entity's values: an age lacks the cut-off."""
-        is_age = family.field is not None and family.field.part == "age"
-        return self.bags.cutoffs / DAY if is_age and self.bags.cutoffs is not None else NO_VALUES
+    def _pool(self, family: Family, out: Floats) -> None:
+        if family.window is None:
+            self._run(family, np.empty((0, 0, family.slot_count)), NO_CODES, out)
+        else:
+            sizes, no_decay = self.bags.slices.sizes, np.ones(len(self.bags.anchors))
+            last = finishing(family, self.bags, sizes, self._days_observed, no_decay, out)
+            finish(self.accumulate(family)[0], last)
 
     def _run(self, family: Family, statistics: Floats, last_walks: Ints, out: Floats) -> None:
         timeline = self.timeline(family.fields)
-        slices, (slot_of_cell, slots, codes) = timeline.slices, family.layout
+        slices, slot_of_cell = timeline.slices, family.layout[0]
         between, last = self._decayed(timeline, family.half_life)
         accumulate(
             slices.order,
@@ -133,7 +172,7 @@ class Pooler(Rows):
             between,
             statistics,
             last_walks,
-            (self.bags.slices.sizes, last, self.origins(family), slots, codes, out),
+            finishing(family, self.bags, self.bags.slices.sizes, self._days_observed, last, out),
         )
 
     def _cells_of(self, family: Family, timeline: Timeline) -> Ints:
@@ -165,6 +204,39 @@ class Pooler(Rows):
             between, last = (decay_factors(gap, half_life) for gap in gaps)
             self._decay_factors[timeline, half_life] = between, last
         return self._decay_factors[timeline, half_life]
+
+
+def period(bags: Bags, window: Window, by_day: bool) -> tuple[Floats, Floats]:
+    """Where each entity's window starts and ends. One that counts days starts with a day."""
+    ends = bags.horizons - window.delay * DAY
+    starts = ends - window.days * DAY
+    return np.ceil(starts / DAY) * DAY if by_day else starts, ends
+
+
+def days_observed(bags: Bags, earliest: Floats) -> Floats:
+    """Since each bag's first row, and at least one."""
+    return earliest if bags.cutoffs is None else np.maximum((bags.horizons - earliest) / DAY, 1)
+
+
+def finishing(
+    family: Family, bags: Bags, sizes: Ints, days: Floats, decays: Floats, out: Floats
+) -> Finishing:
+    """What the kernels need to turn statistics into measures. `bags` may be one piece."""
+    origins = NO_VALUES
+    if bags.cutoffs is not None and family.field is not None and family.field.part == "age":
+        origins = bags.cutoffs / DAY
+    days = np.minimum(days, family.window.days) if family.window else days
+    return sizes, days, decays, origins, *family.layout[1:], out
+
+
+def contrasted(contrast: Contrast, bags: Bags, pooled: Floats, usual: Floats | None) -> Floats:
+    if contrast.own is None:
+        assert usual is not None
+        found = ratio(pooled.astype(float), usual)
+    else:
+        own = entity_values(bags, contrast.own)
+        found = own - pooled if contrast.is_difference else ratio(own, pooled)
+    return found.clip(-LARGEST, LARGEST)
 
 
 def decay_factors(seconds: Floats, half_life: float | None) -> Floats:

@@ -15,6 +15,8 @@ class Step(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     # The child's second key to the same parent, when its rows are followed from either end.
     # After such a step, `key` leads to the near end and `twin` to the far end.
     twin: tuple[str, ...] = ()
+    # The parent is no table: it has a row for each category of `key` or, without one, a single row.
+    by_value: bool = False
 
     @property
     def table(self) -> str:
@@ -32,7 +34,7 @@ class Step(Struct, frozen=True, omit_defaults=True, cache_hash=True):
 
 
 Steps = tuple[Step, ...]
-DatePart = Literal["", "days", "age", "lag", "month", "weekday", "hour"]
+DatePart = Literal["", "days", "age", "lag", "month", "weekday", "hour", "date", "outcome"]
 TimeResolution = Literal["", "D", "M", "Y"]  # none, day, month or year, as NumPy spells them
 
 
@@ -57,11 +59,25 @@ class Field(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     column: str = ""
     via: Steps = ()
     # What is taken from a date: days since 1970, days before the cut-off, days after the row's
-    # date `since`, or a calendar part.
+    # date `since`, a calendar part, or its day as a category. An "outcome" is an earlier target.
     part: DatePart = ""
     since: str = ""
     # Instead of a column, the number of rows that this step reaches.
     counted: Step | None = None
+    level: str | None = None  # of an outcome that is a class: 1 for this one, else 0
+    over: str = ""  # a column of the same row, by which this one is divided
+
+
+class Match(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """What a row must share with the entity to be in its bag.
+
+    Dates share a "weekday", a "weekend" or working day, or the "day" itself. Otherwise the two
+    columns hold the same "value", or a "key" to the same row.
+    """
+
+    kind: Literal["weekday", "weekend", "day", "value", "key"]
+    column: str  # of the bag's rows
+    own: str = ""  # of the entity; without one, its cut-off
 
 
 class Dimension(Struct, frozen=True, omit_defaults=True):
@@ -74,6 +90,8 @@ class Dimension(Struct, frozen=True, omit_defaults=True):
     single: bool  # whether its bags are of one row at most, as with a parent
     # The coarsest unit in which the path's rows are dated. Such a row counts once its unit is over.
     grain: TimeResolution = ""
+    match: Match | None = None
+    is_peer_group: bool = False  # its rows are other entities, read for what became of them
 
     @property
     def climb(self) -> Steps:
@@ -84,6 +102,13 @@ class Dimension(Struct, frozen=True, omit_defaults=True):
     @property
     def descent(self) -> Steps:
         return self.steps[len(self.climb) :]
+
+    @property
+    def home(self) -> str:
+        """The entities' table."""
+        if not self.steps:
+            return self.table
+        return self.steps[0].parent if self.steps[0].down else self.steps[0].child
 
     def table_at(self, via: Steps) -> str:
         """The table that `via` leads to from this dimension's rows."""

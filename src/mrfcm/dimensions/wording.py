@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from mrfcm.arrays import Bools, Floats
-from mrfcm.dimensions.measures import Condition, Measure
+from mrfcm.dimensions.measures import Condition, Measure, Window
 from mrfcm.dimensions.steps import Dimension, Field, Step
 from mrfcm.dimensions.terms import Terms
 from mrfcm.tables.names import words
@@ -23,7 +23,11 @@ def field_name(field: Field, dimension: Dimension) -> str:
         name = f"days since {name}"
     elif field.part == "lag":
         name = f"days from {field.since} to {name}"
-    elif field.part not in ("", "days"):
+    elif field.part == "outcome":
+        name = name if field.level is None else f"{name} = {field.level}"
+    elif field.over:
+        name = f"{name} / {field.over}"
+    elif field.part not in ("", "days", "date"):
         name = f"{field.part} of {name}"
     if not field.via:
         return name
@@ -52,6 +56,7 @@ def source_columns(measure: Measure, dimension: Dimension) -> tuple[str, ...]:
     """Every column that a measure reads. The size of a bag reads its table."""
     found = dict.fromkeys(source_column(field, dimension) for field in measure.fields)
     found |= dict.fromkeys(f"{dimension.table}.{f.since}" for f in measure.fields if f.since)
+    found |= dict.fromkeys(f"{dimension.table}.{f.over}" for f in measure.fields if f.over)
     return tuple(found) or (dimension.table,)
 
 
@@ -80,6 +85,10 @@ def in_units(value: float, field: Field | None, digits: int = 3) -> str:
 def unit_of(measure: Measure, dimension: Dimension | None = None) -> str:
     """One of "number", "count", "share", "date" (days since 1970) and "yes/no" (1 and 0)."""
     unit = measure.aggregate.unit
+    if measure.contrast:
+        return "number"
+    if measure.field is not None and measure.field.level is not None:
+        return "share"
     if unit == "share":
         return "yes/no" if dimension and dimension.single and measure.where else "share"
     if unit == "count" and not measure.half_life:
@@ -132,11 +141,29 @@ def measure_name(measure: Measure, dimension: Dimension) -> str:
         phrase, what = aggregate.age_phrase, what.replace("days since ", "", 1)
     elif part == "days" and aggregate.date_phrase:
         phrase = aggregate.date_phrase
+    elif part == "date":
+        phrase = aggregate.day_phrase
+    elif measure.field and measure.field.level is not None:
+        phrase = "share of {rows} with {field}"
     elif measure.half_life == 0 and aggregate.name == "mean":
         phrase = "{field} in {bag}"
     bag = dimension.name if measure.half_life is None and not where else rows
     name = phrase.format(field=what, rows=rows, bag=bag) + (f" with {where}" if where else "")
-    return f"{name} (half-life {number(measure.half_life)} days)" if measure.half_life else name
+    name += f" (half-life {number(measure.half_life)} days)" if measure.half_life else ""
+    name += f" {window_text(measure.window)}" if measure.window else ""
+    if measure.contrast is None:
+        return name
+    if measure.contrast.own is None:
+        return f"{name}, over its usual level"
+    own = field_name(measure.contrast.own, dimension)
+    return f"{own} {'less' if measure.contrast.is_difference else 'over'} the {name}"
+
+
+def window_text(window: Window) -> str:
+    if window.delay:
+        return f"from {number(window.delay + window.days)} to {number(window.delay)} days before"
+    count, unit = (window.days, "day") if window.days >= 1 else (24 * window.days, "hour")
+    return f"in the last {unit}" if round(count, 6) == 1 else f"in the last {number(count)} {unit}s"
 
 
 def _rows(dimension: Dimension, half_life: float | None = None) -> str:
@@ -179,7 +206,9 @@ def claim(measure: Measure, dimension: Dimension, cut: float, side: int) -> str:
         if side != MISSING and not np.isnan(cut):
             return f"{name} is {'' if side == ABOVE else 'not '}{measure.where[0].level}"
     if side == MISSING or np.isnan(cut):
-        if dimension.single or measure.half_life == 0 or measure.aggregate.if_empty == 0:
+        is_special = bool(measure.half_life == 0 or measure.window or measure.contrast)
+        is_special = is_special or measure.aggregate.name == "gap"
+        if dimension.single or is_special or measure.aggregate.if_empty == 0:
             return f"{name} is {'missing' if side == MISSING else 'known'}"
         return f"there are {'no ' if side == MISSING else ''}{_rows_needed(measure, dimension)}"
     if unit in ("count", "date"):

@@ -47,6 +47,8 @@ def is_near(graph: Graph, dimension: Dimension) -> bool:
     """Whether a dimension's rows are the entities' own, or their parents'."""
     if not dimension.descent:
         return True
+    if dimension.is_peer_group or dimension.match:
+        return False
     anchors = graph.tables[dimension.descent[0].parent].size
     is_sideways = any(step.table == graph.target.name for step in dimension.descent)
     is_shared = graph.target.size > MAX_SHARING * anchors

@@ -35,7 +35,8 @@ def rows_of_measure(db: Database, measure: Measure, bags: Bags) -> pa.Table:
     """The rows that a measure counts or averages, or those with its lowest or highest value."""
     pooler = Pooler(bags)
     timeline = pooler.timeline(measure.fields)
-    span = slice(timeline.slices.firsts[0], timeline.slices.ends[0])
+    visible = pooler.visible(measure.fields, measure.window)
+    span = slice(visible.firsts[0], visible.ends[0])
     walks = (np.arange(len(bags.rows)) if timeline.order is None else timeline.order)[span]
     weights = _weights(
         measure, bags, None if timeline.slices.times is None else timeline.slices.times[span]
@@ -94,6 +95,8 @@ def _shown(
 
 def _cells(db: Database, pooler: Pooler, field: Field, walks: Ints) -> pa.Array:
     column = pooler.read(field)
+    if field.part == "date":
+        return _cells(db, pooler, Field(field.column), walks)
     if isinstance(column, Categories):
         codes = column.codes[walks]
         return pa.array(column.labels, pa.string()).take(pa.array(codes, mask=codes < 0))

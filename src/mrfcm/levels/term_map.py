@@ -118,9 +118,11 @@ def _can_pool(family: Family, dimension: Dimension, schema: Schema) -> bool:
     tables = (dimension.table_at(field.via) for field in family.fields)
     return (
         len(family.aggregates) == len(family.cells)
+        and {field.since for field in family.fields} <= {"", *schema.tables[dimension.table].inputs}
         and all(0 <= cell < cells for cell in family.cells)
         and all(
-            {field.column, field.since} <= {"", *schema.tables[table].inputs}
+            {field.column, field.over} <= {"", *schema.tables[table].inputs}
+            or (field.part == "outcome" and schema.is_target(table, field.column))
             for field, table in zip(family.fields, tables, strict=True)
         )
     )

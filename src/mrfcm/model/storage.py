@@ -52,7 +52,7 @@ def _is_in(dimension: Dimension, schema: Schema) -> bool:
         for name, table in schema.tables.items()
         for key in table.foreign_keys or ()
     }
-    linked = all((step.child, step.key) in keys for step in dimension.steps)
+    linked = all((step.child, step.key) in keys or step.by_value for step in dimension.steps)
     return linked and dimension.table in schema.tables
 
 

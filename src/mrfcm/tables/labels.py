@@ -338,6 +338,8 @@ def _schema(
     section = TableSchema(
         foreign_keys=(foreign_key(key, entity, key),),
         time=time,
+        # Earlier labels only repeat the events, and scoring must need nothing but those.
+        known={name: False},
         numeric=(),
         categorical=(),
         dates=(time,),

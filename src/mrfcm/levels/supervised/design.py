@@ -112,7 +112,7 @@ def _allowed(pooler: Pooler, signs: Mapping[str, int]) -> Sequence[Family]:
 
 def _joins(families: Sequence[Family]) -> Ints:
     """1 for each measure that reads several fields, else 0."""
-    joins = np.array([len(family.fields) > 1 for family in families], np.int64)
+    joins = np.array([family.is_join for family in families], np.int64)
     return joins.repeat([len(family) for family in families])
 
 
@@ -124,8 +124,9 @@ def _priors(families: Sequence[Family], dimension: Dimension, useful: Bools) -> 
     """
     joined = _joins(families)
     sharers = np.maximum(np.bincount(joined, useful)[joined], 1)
+    is_remote = depth_of(dimension.steps) > DEPTH_OF_JOINS and not dimension.is_peer_group
     priors: Floats = useful * sharers**-CROWDING * np.where(joined, JOIN_PRIOR, 1.0)
-    return priors * (REMOTE_PRIOR if depth_of(dimension.steps) > DEPTH_OF_JOINS else 1.0)
+    return priors * (REMOTE_PRIOR if is_remote else 1.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -55,12 +55,15 @@ def _sign(
 ) -> float:
     bound = [field for field in family.fields if source_column(field, dimension) in signs]
     since = {f"{dimension.table}.{field.since}" for field in family.fields if field.since}
+    since |= {f"{dimension.table}.{field.over}" for field in family.fields}
+    if family.contrast and family.contrast.own:
+        since.add(f"{dimension.home}.{family.contrast.own.column}")
     if since & signs.keys() or any(field.part in CALENDAR for field in bound):
         return np.nan
     if not bound:
         return 0
     # A spread, a range or a product can move either way when the column rises.
-    if bound != [family.field] or family.times or not aggregate.monotonic:
+    if bound != [family.field] or family.times or family.contrast or not aggregate.monotonic:
         return np.nan
     sign = signs[source_column(bound[0], dimension)]
     return -sign if bound[0].part == "age" else sign
