@@ -1,5 +1,6 @@
 """These need the throw-away servers that `source .ci/servers` starts."""
 
+import datetime
 import os
 import subprocess
 import traceback
@@ -16,9 +17,11 @@ import mrfcm
 from mrfcm import Database
 from mrfcm.cells.write import write_table
 from mrfcm.errors import InputError
-from mrfcm.tables.sources import servers
+from mrfcm.tables.sources import servers, sql
 
 VARIABLES = {"postgres": "MRFCM_POSTGRES", "mysql": "MRFCM_MYSQL"}
+DRIVERS = {"postgres": "postgresql+psycopg", "mysql": "mysql+pymysql"}
+mysql_only = pytest.mark.parametrize("server", ["mysql"], indirect=True)
 postgres_only = pytest.mark.parametrize("server", ["postgres"], indirect=True)
 
 
@@ -33,7 +36,7 @@ class Server:
 
     @property
     def engine(self):
-        address = self.address.set(drivername=servers.DRIVERS[self.kind])
+        address = self.address.set(drivername=DRIVERS[self.kind])
         return sa.create_engine(address, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT")
 
     def run(self, *statements):
@@ -88,17 +91,17 @@ def test_only_needed_columns_are_read(pair):
 
 
 def test_all_tables_come_from_one_read_only_snapshot(pair, monkeypatch):
-    fetch = getattr(servers, f"_fetch_{pair.kind}")
+    fetch = servers.SERVERS[pair.kind].fetch
 
-    def fetch_then_change(driver, types, rest):
-        table = fetch(driver, types, rest)
+    def fetch_then_change(server, name, columns, rest):
+        table = fetch(server, name, columns, rest)
         pair.run('INSERT INTO "order" VALUES (1, NULL)')
-        if "order" in rest.split("ORDER")[0]:
-            with pytest.raises(Exception, match=r"(?i)read.only"), driver.cursor() as cursor:
-                cursor.execute("INSERT INTO unrelated VALUES (1)")
+        if name == "order":
+            with pytest.raises(Exception, match=r"(?i)read.only"):
+                server.rows("INSERT INTO unrelated VALUES (1)")
         return table
 
-    monkeypatch.setattr(servers, f"_fetch_{pair.kind}", fetch_then_change)
+    monkeypatch.setattr(servers.SERVERS[pair.kind], "fetch", fetch_then_change)
     assert Database.open(pair.url, target='a "b.y').tables["order"].size == 2
 
 
@@ -173,3 +176,167 @@ def test_chinook_gives_the_same_predictions_from_every_source(server, data, tmp_
     for db in others:
         assert arrays(db)[0] == arrays(first)[0]
         pd.testing.assert_frame_equal(model.predict(db), expected, rtol=1e-9)
+
+
+@pytest.fixture
+def reader(server):
+    """Gives the URL of a new user, with the grants that it is called with and a hard password."""
+    name, password = f"u{uuid.uuid4().hex[:12]}", "pä€ß@/?wört"
+    is_postgres = server.kind == "postgres"
+    user = name if is_postgres else f"{name}@'127.0.0.1'"
+    server.run(f"CREATE USER {user} {'PASSWORD' if is_postgres else 'IDENTIFIED BY'} '{password}'")
+
+    def granted(*rights):
+        server.run(*(f"GRANT {each} TO {user}" for each in rights))
+        return Server(server.kind, server.address.set(username=name, password=password)).url
+
+    yield granted
+    server.run(*[f"DROP OWNED BY {user}"] * is_postgres, f"DROP USER {user}")
+
+
+def rows(db):
+    return {name: len(frame) for name, frame in db.frames.items()}
+
+
+def test_exact_numbers_never_meet_a_guess_about_text(server, monkeypatch):
+    monkeypatch.setattr(sql, "BATCH_ROWS", 1)
+    server.run(
+        "CREATE TABLE t (k NUMERIC(30) PRIMARY KEY, kg NUMERIC(9, 3), typed TEXT)",
+        f"INSERT INTO t VALUES ({10**25}, 1.125, '1,5'), ({10**25 + 1}, 22.250, '2,75')",
+        "INSERT INTO t VALUES (7, 9, '3')",
+    )
+    db = Database.open(server.url, {"decimal": ",", "missing": [9]}, target="t.typed")
+    assert db.tables["t"].columns["kg"].values[1:].tolist() == [1.125, 22.25]
+    assert db.find([10**25 + 1]).tolist() == [2]
+
+
+def test_a_user_with_few_grants_reads_those_and_is_told_of_the_rest(server, reader, caplog):
+    server.run(
+        "CREATE TABLE secret (id INT PRIMARY KEY)",
+        "CREATE TABLE people (id INT PRIMARY KEY, age INT, pay INT)",
+        "CREATE TABLE visits (who INT, s INT, FOREIGN KEY (who) REFERENCES people (id), "
+        "FOREIGN KEY (s) REFERENCES secret (id))",
+        "CREATE VIEW adults AS SELECT id FROM people",
+        "INSERT INTO people VALUES (1, 30, 5), (2, 40, 6)",
+        "INSERT INTO visits VALUES (2, NULL)",
+    )
+    url = reader("SELECT (id, age) ON people", "SELECT ON visits", "SELECT ON adults")
+    db = Database.open(url)
+    assert (rows(db), db.column_names("people")) == ({"people": 2, "visits": 1}, ["id", "age"])
+    assert db.links[0].parent_rows.tolist() == [1]
+    assert "not granted to this user: secret" in caplog.text
+    assert rows(Database.open(url, target="adults.id"))["adults"] == 2
+
+
+def test_another_schema_is_read_where_a_key_leads_and_else_named(server, caplog):
+    far = f"far_{uuid.uuid4().hex[:8]}"
+    server.run(
+        f"CREATE SCHEMA {far}",
+        f"CREATE TABLE {far}.shops (id INT PRIMARY KEY, area INT)",
+        f"CREATE TABLE {far}.jobs (n INT)",
+        f"CREATE TABLE sales (at INT, y INT, FOREIGN KEY (at) REFERENCES {far}.shops (id))",
+        f"INSERT INTO {far}.shops VALUES (4, 10), (5, 20)",
+        "INSERT INTO sales VALUES (5, 0), (4, 1)",
+    )
+    try:
+        db = Database.open(server.url, target="sales.y")
+        assert (
+            rows(db)
+            == rows(Database.open(server.url, db.schema))
+            == {f"{far}.shops": 2, "sales": 2}
+        )
+        assert db.links[0].parent_rows.tolist() == [1, 0]
+        assert f"in another schema: {far}.jobs" in caplog.text
+    finally:
+        server.run("DROP TABLE sales", f"DROP SCHEMA {far}" + " CASCADE" * (server.kind != "mysql"))
+
+
+def test_declared_keys_join_as_the_server_joins_them(server):
+    kind = "VARCHAR(9) COLLATE utf8mb4_general_ci"
+    if server.kind == "postgres":
+        kind = "TEXT COLLATE loose"
+        server.run(
+            "CREATE COLLATION loose (provider=icu, locale='und-u-ks-level1', deterministic=false)"
+        )
+    server.run(
+        f"CREATE TABLE codes (code {kind} PRIMARY KEY, y INT)",
+        f"CREATE TABLE uses (n INT PRIMARY KEY, c {kind}, FOREIGN KEY (c) REFERENCES codes (code))",
+        "INSERT INTO codes VALUES ('250', 0), ('250.0', 1), ('N/A', 2), ('René', 3), ('', 4)",
+        "INSERT INTO uses VALUES (1, '250.0'), (2, 'RENE'), (3, 'n/a'), (4, '250'), (5, '')",
+    )
+    db = Database.open(server.url, target="codes.y")
+    assert db.frames["codes"]["y"].take(db.links[0].parent_rows).to_pylist() == [1, 3, 2, 0, 4]
+
+
+@postgres_only
+def test_partitions_and_heirs_count_once_and_lend_their_keys(server):
+    server.run(
+        "CREATE TABLE people (id INT PRIMARY KEY)",
+        "CREATE TABLE pay (n INT, payer INT, year INT) PARTITION BY LIST (year)",
+        *(
+            f"CREATE TABLE pay_{y} PARTITION OF pay (PRIMARY KEY (n), "
+            f"FOREIGN KEY (payer) REFERENCES people) FOR VALUES IN ({y})"
+            for y in (1, 2)
+        ),
+        "CREATE TABLE towns (size INT)",
+        "CREATE TABLE old_towns () INHERITS (towns)",
+        "CREATE TABLE capitals (state TEXT) INHERITS (towns)",
+        "INSERT INTO people VALUES (8), (9); INSERT INTO pay VALUES (1, 9, 1), (2, 8, 2)",
+        "INSERT INTO towns VALUES (1); INSERT INTO old_towns VALUES (2)",
+        "INSERT INTO capitals VALUES (3, 'a')",
+    )
+    db = Database.open(server.url)
+    assert rows(db) == {"capitals": 1, "pay": 2, "people": 2, "towns": 2}
+    assert (db.links[0].parent_rows.tolist(), db.schema.tables["pay"].key) == ([1, 0], ("n",))
+    server.run("INSERT INTO pay VALUES (1, 9, 2)")
+    assert Database.open(server.url).checked().schema.tables["pay"].key == ()
+
+
+@postgres_only
+def test_domains_and_dates_beyond_the_calendar(server):
+    server.run(
+        "CREATE DOMAIN kg AS NUMERIC(9, 3); CREATE DOMAIN load AS kg; CREATE DOMAIN flag AS BOOL",
+        "CREATE DOMAIN moment AS TIMESTAMPTZ",
+        "CREATE TABLE t (a load, b flag, c moment, d DATE, e NUMERIC)",
+        "INSERT INTO t VALUES (1.125, true, '0044-03-15 BC', '0044-03-15 BC', 'NaN'), "
+        "(NULL, NULL, '-infinity', '20000-01-01', 'Infinity'), (2, false, NULL, NULL, 3)",
+    )
+    found = Database.open(server.url).checked().frames["t"].to_pydict()
+    assert (found["a"], found["b"]) == ([1.125, None, 2], [True, None, False])
+    assert found["c"] == [datetime.datetime.min, None, None]
+    assert found["d"] == [datetime.date.min, datetime.date.max, None]
+
+
+@postgres_only
+def test_a_database_that_never_checked_its_encoding(server):
+    name = f"{server.address.database}_ascii"
+    server.run(f"CREATE DATABASE {name} ENCODING 'SQL_ASCII' TEMPLATE template0")
+    address = server.address.set(database=name)
+    try:
+        Server("postgres", address.set(query={"client_encoding": "utf8"})).run(
+            r"CREATE TABLE t (s TEXT); INSERT INTO t VALUES (E'caf\xe9'), ('süd'), (NULL)"
+        )
+        db = Database.open(Server("postgres", address).url)
+        assert db.frames["t"]["s"].to_pylist() == ["café", "süd", None]
+    finally:
+        server.run(f"DROP DATABASE {name}")
+
+
+@mysql_only
+def test_tls_options_encrypt_and_verify(server):
+    server.run(
+        "CREATE VIEW t AS SELECT variable_value <> '' AS is_safe "
+        "FROM information_schema.session_status WHERE variable_name = 'Ssl_cipher'"
+    )
+    with server.engine.connect() as connection:
+        authority = connection.exec_driver_sql("SELECT @@ssl_cert").scalar()
+
+    def is_safe(options):
+        return Database.open(f"{server.url}?{options}").frames["t"][0][0].as_py()
+
+    assert is_safe("ssl=true") and is_safe("ssl-mode=REQUIRED")
+    assert is_safe(f"ssl_ca={authority}&ssl_verify_identity=true")
+    assert not is_safe("ssl_disabled=true")
+    for options, reason in ("ssl_verify_cert=true", "certificate"), ("sll_ca=x", "ssl_ca"):
+        with pytest.raises(InputError, match=reason):
+            is_safe(options)

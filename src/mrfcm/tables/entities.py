@@ -9,7 +9,7 @@ import pyarrow as pa
 from mrfcm.arrays import Ints
 from mrfcm.cells.text import as_text, spell
 from mrfcm.errors import DataError
-from mrfcm.tables.keys import Key, join, key_of
+from mrfcm.tables.keys import Key, join
 from mrfcm.tables.links import check_unique
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.schema import Names
@@ -21,7 +21,9 @@ def keys_of(name: str, raw: RawTable, key: Names) -> pa.Table:
     if not key:
         return pa.table({ROW: np.arange(raw.size)})
     check_unique(name, key, raw)
-    return pa.table({column: _as_written(raw.columns[column]) for column in key})
+    cells = [_as_written(raw.columns[column]) for column in key]
+    fields = (raw.columns[c].field(c).with_type(v.type) for c, v in zip(key, cells, strict=True))
+    return pa.table(cells, schema=pa.schema(fields))
 
 
 def _as_written(cells: Cells) -> pa.ChunkedArray | pa.Array:
@@ -49,7 +51,8 @@ def find_rows(name: str, raw: RawTable, key: Names, wanted: Iterable[object]) ->
                 f"A key of {name} is its {' and '.join(key) or ROW}, as in {first or 0}. "
                 f"{show_key(wrong)!r} has too {'few' if len(wrong) < len(known) else 'many'} parts."
             )
-        given = [key_of(as_text(each[at] for each in listed)) for at in range(len(known))]
+        exact = [raw.columns[column].is_exact for column in key] or [False]
+        given = [Cells(as_text(k[at] for k in listed), flag).key for at, flag in enumerate(exact)]
     rows = join(given, known)
     if (rows < 0).any():
         absent = ", ".join(map(spell, np.atleast_1d(listed[int(rows.argmin())])))

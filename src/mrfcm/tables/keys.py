@@ -30,6 +30,9 @@ from mrfcm.tables.encoded import NO_KEY, ORPHAN
 SLOTS_PER_ROW = 8
 SPARE_SLOTS = 1 << 14
 
+# On a column's Arrow field: its database compares these texts exactly as they are written.
+EXACT = {b"key": b"exact"}
+
 _INTEGER = r"0|-?[1-9]\d{0,17}|[1-9]\d{18}|-[1-8]\d{18}"
 _GROUPED = r"[1-9]\d{0,2}(?:,\d{3})+"
 
@@ -107,6 +110,13 @@ def key_of(cells: pa.ChunkedArray) -> Key:
     text = as_text(cells)
     integers = plain_integers(text)
     return _text_key(text) if integers is None else _integer_key(integers)
+
+
+def exact_key(text: pa.ChunkedArray) -> Key:
+    """Read text as keys of which each spelling is its own, and only null is empty."""
+    coded = pc.dictionary_encode(whole(text), null_encoding="encode")
+    null = flags(text.is_null()) if text.null_count else None
+    return Key(coded.indices.to_numpy(), null, coded.dictionary.cast(pa.large_string()))
 
 
 def plain_integers(text: pa.ChunkedArray) -> pa.ChunkedArray | None:

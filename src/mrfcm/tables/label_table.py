@@ -16,6 +16,7 @@ from mrfcm.cells.write import write_table
 from mrfcm.errors import FileError
 from mrfcm.tables.database import Database, times_of
 from mrfcm.tables.entities import keys_of
+from mrfcm.tables.keys import EXACT
 from mrfcm.tables.overwriting import refuse_overwriting
 from mrfcm.tables.raw import RawTable
 from mrfcm.tables.schema import Schema
@@ -106,6 +107,7 @@ def _earlier_files(folder: Path) -> set[str]:
 def _suffix(frame: pa.Table, is_labels: bool) -> str:
     """Text stays text, for people to open. Parquet keeps types, and is quick on long tables."""
     is_plain = is_labels or all(is_text(kind) for kind in frame.schema.types)
+    is_plain = is_plain and not any(field.metadata == EXACT for field in frame.schema)
     return ".csv" if is_plain and len(frame) <= MAX_ROWS_AS_TEXT else ".parquet"
 
 

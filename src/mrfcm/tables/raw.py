@@ -15,7 +15,7 @@ from mrfcm.cells.text import MISSING, NEVER_A_VALUE, as_text, is_text, spell, ti
 from mrfcm.lazy import lazy
 from mrfcm.parallel import in_threads
 from mrfcm.tables.encoded import Categories
-from mrfcm.tables.keys import Key, key_of
+from mrfcm.tables.keys import EXACT, Key, exact_key, key_of
 
 Kind = Literal["integer", "float", "time", "truth", "category", "text", "other"]
 Result = TypeVar("Result")
@@ -30,8 +30,9 @@ _TRAILING_ZEROS = re.compile(r"(-?\d+)(?:\.0+|(\.\d*[1-9])0+)")
 class Cells:
     """One column."""
 
-    def __init__(self, cells: pa.ChunkedArray) -> None:
+    def __init__(self, cells: pa.ChunkedArray, is_exact: bool = False) -> None:
         self.given = cells
+        self.is_exact = is_exact  # as a key, which its database compares letter for letter
         self._numbers: dict[str | None, Parsed] = {}
         self._times: dict[str | None, Parsed] = {}
         self._without: dict[tuple[str | float, ...], Cells] = {}
@@ -39,8 +40,11 @@ class Cells:
     def __len__(self) -> int:
         return len(self.given)
 
-    def __reduce__(self) -> tuple[type, tuple[pa.ChunkedArray]]:
-        return Cells, (self.given,)
+    def __reduce__(self) -> tuple[type, tuple[pa.ChunkedArray, bool]]:
+        return Cells, (self.given, self.is_exact)
+
+    def field(self, name: str) -> pa.Field:
+        return pa.field(name, self.given.type, metadata=EXACT if self.is_exact else None)
 
     @lazy
     def kind(self) -> Kind:
@@ -93,7 +97,7 @@ class Cells:
 
     @lazy
     def key(self) -> Key:
-        return key_of(self.plain)
+        return exact_key(self.plain) if self.is_exact else key_of(self.plain)
 
     @lazy
     def coded(self) -> pa.DictionaryArray:
@@ -180,7 +184,8 @@ class Cells:
             distinct = pc.unique(self.plain)
             labels = _one_spelling([*map(_label, distinct.to_pylist())])
             gone = distinct.filter(pa.array([each in spellings for each in labels], pa.bool_()))
-            kept = pc.if_else(pc.is_in(self.plain, value_set=gone), None, self.plain)
+            typed = self.given if pa.types.is_decimal(self.given.type) else self.plain
+            kept = pc.if_else(pc.is_in(self.plain, value_set=gone), None, typed)
             self._without[missing] = Cells(kept) if len(gone) else self
         return self._without[missing]
 
@@ -220,15 +225,18 @@ class RawTable:
         """Wrap a table, taking over the columns of `like` that are unchanged."""
         known = like.columns if like else {}
         columns = {
-            name: known[name] if name in known and known[name].given.equals(cells) else Cells(cells)
-            for name, cells in zip(frame.column_names, frame.columns, strict=True)
+            field.name: same
+            if (same := known.get(field.name)) is not None and same.given.equals(cells)
+            else Cells(cells, field.metadata == EXACT)
+            for field, cells in zip(frame.schema, frame.columns, strict=True)
         }
         separator = (frame.schema.metadata or {}).get(b"separator", b"")
         return cls(columns, len(frame), separator.decode())
 
     @lazy
     def frame(self) -> pa.Table:
-        return pa.table({name: cells.given for name, cells in self.columns.items()})
+        fields = pa.schema(cells.field(name) for name, cells in self.columns.items())
+        return pa.table([cells.given for cells in self.columns.values()], schema=fields)
 
     def renamed(self, names: Mapping[str, str]) -> "RawTable":
         columns = {names.get(name, name): cells for name, cells in self.columns.items()}

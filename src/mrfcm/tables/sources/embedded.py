@@ -1,35 +1,59 @@
 """SQLite and DuckDB files, opened read-only."""
 
+import os
+import re
+import shutil
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from mrfcm.cells.text import as_text
 from mrfcm.errors import FileError
-from mrfcm.tables.schema import Names, Schema
-from mrfcm.tables.sources.catalog import Entry, Reference, read_catalog
+from mrfcm.tables.names import match
+from mrfcm.tables.schema import Names, Schema, TableSchema
+from mrfcm.tables.sources.catalog import Dialect, Entry, Reference, read_catalog
 from mrfcm.tables.sources.source import Source
+from mrfcm.tables.sources.sql import (
+    IN_CALENDAR,
+    batches_of,
+    decoded,
+    qualified,
+    quoted,
+    table_of_rows,
+)
 
-BATCH_ROWS = 50_000
 DATABASE_SUFFIXES = (".sqlite", ".sqlite3", ".db", ".duckdb", ".ddb")
+SMALLEST_PAGE = 512
+JULIAN_DAYS = 1_721_425.5, 5_373_484.5  # of the years 1 to 9999
+# Smaller counts are more likely a packed date such as 20240131, and larger ones milliseconds.
+UNIX_SECONDS = 1e8, 1e11
+
+_DECLARED_DATE = re.compile("DATE|TIMESTAMP", re.I)
+# How DuckDB is asked for the types that Arrow lacks, or holds in a form that has no order.
+_DUCKDB_FORMS = {
+    "DATE|TIMESTAMP": IN_CALENDAR,
+    "TIMESTAMP.+": IN_CALENDAR.format("CAST({0} AS TIMESTAMP)"),
+    "INTERVAL": "epoch({0})",
+    "U?HUGEINT|BIGNUM|VARINT|BIT|TIME WITH TIME ZONE": "CAST({0} AS VARCHAR)",
+}
 
 
 def read_database_file(path: Path, schema: Schema, only_named: bool) -> Source | None:
     """Read a file that starts as a database does, whatever its name; give None for any other."""
     try:
+        if _is_sqlite(path):
+            return _read_sqlite(path, schema, only_named)
         with path.open("rb") as file:
-            start = file.read(16)
+            start = file.read(12)
+        if start[8:] == b"DUCK":
+            return _read_duckdb(path, schema, only_named)
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from error
-    if start == b"SQLite format 3\0":
-        return _read_sqlite(path, schema, only_named)
-    if start[8:12] == b"DUCK":
-        return _read_duckdb(path, schema, only_named)
     if path.suffix.lower() in DATABASE_SUFFIXES:
         raise FileError(f"{path} is empty, damaged, or not a SQLite or DuckDB database.")
     if path.suffix.lower() == ".sql":
@@ -37,46 +61,71 @@ def read_database_file(path: Path, schema: Schema, only_named: bool) -> Source |
     return None
 
 
-def quoted(*names: str) -> str:
-    """List names in SQL, as names whatever they hold."""
-    return ", ".join('"' + name.replace('"', '""') + '"' for name in names)
+@contextmanager
+def _copied(path: Path, log: str) -> Iterator[Path]:
+    """A private copy of a database, with its log of recent changes."""
+    with tempfile.TemporaryDirectory(prefix="mrfcm-") as folder:
+        for file in filter(Path.exists, (path, Path(f"{path}{log}"))):
+            shutil.copyfile(file, Path(folder, file.name))
+        yield Path(folder, path.name)
 
 
-def table_of_rows(batches: Iterable[Sequence[Sequence[Any]]], names: Names) -> pa.Table:
-    """Turn a driver's rows into columns. A column of mixed types becomes text, as in a CSV file."""
-    parts: list[list[pa.Array]] = [[] for _ in names]
-    for rows in batches:
-        for chunks, cells in zip(parts, zip(*rows, strict=True), strict=True):
-            try:
-                chunks.append(pa.array(cells))
-            except (pa.ArrowException, OverflowError):
-                chunks.extend(as_text(cells).chunks)
-    return pa.table([_of_one_type(chunks) for chunks in parts], names=names)
+def _connect_sqlite(path: Path, how: str) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro{how}", uri=True))
 
 
-def _of_one_type(chunks: list[pa.Array]) -> pa.ChunkedArray:
-    kinds = {chunk.type for chunk in chunks} - {pa.null()}
-    if len(kinds) > 1:
-        return pa.chunked_array([part for c in chunks for part in as_text(c).chunks], pa.string())
-    kind = kinds.pop() if kinds else pa.string()
-    return pa.chunked_array([chunk.cast(kind) for chunk in chunks], kind)
+def _is_sqlite(path: Path) -> bool:
+    """Ask SQLite. To open and close the file ourselves would release this process's locks on it."""
+    if path.stat().st_size < SMALLEST_PAGE:
+        return False
+    try:
+        with _connect_sqlite(path, "&immutable=1") as connection:
+            connection.execute("PRAGMA schema_version")
+    except sqlite3.Error as error:
+        return error.sqlite_errorname not in ("SQLITE_NOTADB", "SQLITE_CANTOPEN")
+    return True
 
 
-def batches_of(cursor: Any) -> Iterator[Sequence[Sequence[Any]]]:
-    while rows := cursor.fetchmany(BATCH_ROWS):
-        yield rows
+@contextmanager
+def _sqlite(path: Path) -> Iterator[sqlite3.Connection]:
+    """A file in WAL mode is read through an index beside it, which a read-only folder may lack."""
+    with ExitStack() as stack:
+        connection = stack.enter_context(_connect_sqlite(path, ""))
+        try:
+            connection.execute("PRAGMA schema_version")
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY_DIR")):
+                raise
+            has_log = os.path.exists(f"{path}-wal")  # noqa: PTH110
+            path = stack.enter_context(_copied(path, "-wal")) if has_log else path
+            connection = stack.enter_context(
+                _connect_sqlite(path, "" if has_log else "&immutable=1")
+            )
+        connection.execute("BEGIN")
+        yield connection
 
 
 def _read_sqlite(path: Path, schema: Schema, only_named: bool) -> Source:
     def fetch(name: str, columns: Names) -> pa.Table:
         # Through an index that happens to cover the columns, rows would come in another order.
-        plain = "" if catalog[name].is_view else "NOT INDEXED"
-        cursor = connection.execute(f"SELECT {quoted(*columns)} FROM {quoted(name)} {plain}")
-        return table_of_rows(batches_of(cursor), columns)
+        rows = f"FROM {quoted(name)} {'' if catalog[name].is_view else 'NOT INDEXED'}"
+        dates = _dates_as_numbers(connection, name, columns, schema)
+        query = f"SELECT {', '.join(dates.get(c, quoted(c)) for c in columns)} {rows}"
+        try:
+            table = table_of_rows(batches_of(connection.execute(query)), columns)
+        except sqlite3.OperationalError as error:
+            if "decode" not in str(error):
+                raise
+            connection.text_factory = decoded  # which is slower
+            table = table_of_rows(batches_of(connection.execute(query)), columns)
+        for column in dates:
+            with suppress(pa.ArrowInvalid):  # Text among them is read as a file's would be.
+                typed = table[column].cast(pa.timestamp("ms"))
+                table = table.set_column(columns.index(column), column, typed)
+        return table
 
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
-            connection.execute("BEGIN")
+        with _sqlite(path.resolve()) as connection:
             listed = connection.execute(
                 "SELECT name, type = 'view' FROM sqlite_master WHERE type IN ('table', 'view') "
                 "AND substr(name, 1, 7) <> 'sqlite_' AND sql NOT LIKE 'CREATE VIRTUAL%'"
@@ -86,9 +135,43 @@ def _read_sqlite(path: Path, schema: Schema, only_named: bool) -> Source:
                 for name, is_view in listed.fetchall()
                 if (entry := _sqlite_entry(connection, name, bool(is_view)))
             }
-            return read_catalog(catalog, fetch, schema, only_named)
+            dialect = Dialect(fetch, connection.execute, "CAST({} AS BLOB)")
+            return read_catalog(catalog, dialect, schema, only_named)
     except sqlite3.Error as error:
         raise FileError(f"Cannot read {path}: {' '.join(str(error).split())}.") from error
+
+
+def _dates_as_numbers(
+    connection: sqlite3.Connection, name: str, columns: Names, schema: Schema
+) -> dict[str, str]:
+    """SQL that spells each column declared as dates which holds Julian days or Unix times."""
+    stated = schema.tables.get(match(name, schema.tables) or "", TableSchema())
+    otherwise = (*(stated.numeric or ()), *(stated.categorical or ()))
+    declared = connection.execute("SELECT name, type FROM pragma_table_xinfo(?)", [name]).fetchall()
+    found = {}
+    for column, kind in declared:
+        is_open = not match(column, otherwise) and not stated.format_of(column)
+        if column in columns and is_open and _DECLARED_DATE.search(kind):
+            cell = quoted(column)
+            is_number = f"typeof({cell}) IN ('integer', 'real')"
+            low, high = connection.execute(
+                f"SELECT min({cell}), max({cell}) FROM {quoted(name)} "
+                f"WHERE {is_number} AND {cell} <> 0 AND abs({cell}) < 1e15"
+            ).fetchone()
+            if low is not None and (moment := _as_moment(cell, low, high)):
+                spelled = f"strftime('%Y-%m-%d %H:%M:%f', {moment})"
+                found[column] = f"CASE WHEN {is_number} THEN {spelled} ELSE {cell} END"
+    return found
+
+
+def _as_moment(cell: str, low: float, high: float) -> str | None:
+    if JULIAN_DAYS[0] <= low <= high < JULIAN_DAYS[1]:
+        return f"nullif({cell}, 0)"
+    if max(-low, high) < UNIX_SECONDS[0]:
+        return None
+    # 9999-12-31 in seconds stands for "never" among seconds, not for 1978 in milliseconds.
+    are_seconds = max(-low, high) < UNIX_SECONDS[1] or (abs(low) < 1e10 and high < 2.6e11)
+    return f"{cell} / {1 if are_seconds else 1000}.0, 'unixepoch'" if high < 1e13 else None
 
 
 def _sqlite_entry(connection: sqlite3.Connection, name: str, is_view: bool) -> Entry | None:
@@ -105,29 +188,60 @@ def _sqlite_entry(connection: sqlite3.Connection, name: str, is_view: bool) -> E
         _, parents, own, to = zip(*parts, strict=True)
         references.append(Reference(own, parents[0], tuple(filter(None, to))))
     key = tuple(column for column, place in sorted(columns, key=lambda c: c[1]) if place)
-    return Entry(tuple(column for column, _ in columns), key, references, is_view)
+    names = tuple(column for column, _ in columns)
+    # With a plus before it, a child's value loses its own type, and is compared as the parent's.
+    return Entry(
+        quoted(name), names, key, references, is_view, compared=dict.fromkeys(names, "+{}")
+    )
+
+
+@contextmanager
+def _duckdb(path: Path) -> Iterator[Any]:
+    import duckdb
+
+    closed = ("autoinstall_known_extensions", "autoload_known_extensions")
+    config: dict[str, Any] = dict.fromkeys(closed, False)
+    with ExitStack() as stack:
+        try:
+            connection = duckdb.connect(str(path), read_only=True, config=config)
+        except duckdb.Error as error:
+            if not re.search("different configuration|file handle conflict", str(error)):
+                raise
+            # This process has it open. To share that connection would change its settings.
+            copy = stack.enter_context(_copied(path, ".wal"))
+            connection = duckdb.connect(str(copy), read_only=True, config=config)
+        stack.enter_context(connection)
+        # A view must not reach another file or a host.
+        connection.execute("SET TimeZone = 'UTC'; SET enable_external_access = false")
+        yield connection
 
 
 def _read_duckdb(path: Path, schema: Schema, only_named: bool) -> Source:
     import duckdb
 
     def fetch(name: str, columns: Names) -> pa.Table:
-        home = ".".join(map(quoted, homes[name]))
-        return connection.sql(f"SELECT {quoted(*columns)} FROM {home}").to_arrow_table()
+        rows = connection.sql(f"SELECT {quoted(*columns)} FROM {catalog[name].sql}")
+        forms = [
+            next((f for kinds, f in _DUCKDB_FORMS.items() if re.fullmatch(kinds, str(kind))), "{0}")
+            for kind in rows.types
+        ]
+        pairs = zip(forms, map(quoted, columns), strict=True)
+        return rows.select(
+            ", ".join(f"{form.format(c)} AS {c}" for form, c in pairs)
+        ).to_arrow_table()
 
-    closed = ("autoinstall_known_extensions", "autoload_known_extensions")
     try:
-        config: dict[str, Any] = dict.fromkeys(closed, False)
-        with duckdb.connect(str(path), read_only=True, config=config) as connection:
-            # A view must not reach another file or a host.
-            connection.execute("SET enable_external_access = false")
-            homes, catalog = _duckdb_catalog(connection)
-            return read_catalog(catalog, fetch, schema, only_named)
+        with _duckdb(path.resolve()) as connection:
+            catalog = _duckdb_catalog(connection)
+            dialect = Dialect(
+                fetch, lambda sql: connection.sql(sql).fetchall(), "encode(CAST({} AS VARCHAR))"
+            )
+            return read_catalog(catalog, dialect, schema, only_named)
     except duckdb.Error as error:
         raise FileError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
 
 
-def _duckdb_catalog(connection: Any) -> tuple[dict[str, Names], dict[str, Entry]]:
+def _duckdb_catalog(connection: Any) -> dict[str, Entry]:
     tables = connection.execute(
         "SELECT schema_name, table_name, list(column_name ORDER BY column_index), "
         "table_oid NOT IN (SELECT table_oid FROM duckdb_tables()) "
@@ -141,7 +255,6 @@ def _duckdb_catalog(connection: Any) -> tuple[dict[str, Names], dict[str, Entry]
     def name_of(home: str, table: str) -> str:
         return table if home == "main" else f"{home}.{table}"
 
-    homes: dict[str, Names] = {}
     catalog = {}
     for home, table, columns, is_view in tables:
         own = [row[2:] for row in constraints if row[:2] == (home, table)]
@@ -151,6 +264,6 @@ def _duckdb_catalog(connection: Any) -> tuple[dict[str, Names], dict[str, Entry]
             for kind, names, parent, to in own
             if kind == "FOREIGN KEY"
         ]
-        homes[name_of(home, table)] = (home, table)
-        catalog[name_of(home, table)] = Entry(tuple(columns), tuple(key), references, is_view)
-    return homes, catalog
+        entry = Entry(qualified(home, table), tuple(columns), tuple(key), references, is_view)
+        catalog[name_of(home, table)] = entry
+    return catalog
