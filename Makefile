@@ -38,5 +38,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/spark: .venv/dev
-	$(INSTALL) ".[spark]"
+	$(INSTALL) ".[spark]" "pyspark[connect]"
 	touch $@

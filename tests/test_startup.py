@@ -177,3 +177,35 @@ def test_ctrl_c_ends_quietly_and_leaves_no_draft(tmp_path, place):
     assert (status, err) == (130, "")
     assert "went on" not in out
     assert not list((tmp_path / "out").iterdir())
+
+
+@pytest.mark.parametrize(("files", "kept"), [("*.nbi", 0), ("*.nbc", 99)])
+def test_a_damaged_cache_is_written_anew(tmp_path, package, files, kept):
+    finish(start(tmp_path, "import mrfcm.example"))
+    for file in package.rglob(files):
+        file.write_bytes(file.read_bytes()[:kept])
+    status, out, err = finish(start(tmp_path, "import mrfcm.example"))
+    assert (status, out, err.startswith(COMPILING)) == (0, "4 0.5\n", True)
+
+
+NO_ROOM = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300))\n"
+
+
+def test_kernels_run_on_a_full_disk(tmp_path, package):
+    assert finish(start(tmp_path, NO_ROOM + "import mrfcm.example"))[:2] == (0, "4 0.5\n")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "write_table({'a': range(5)}, HERE + '.xlsx')",
+        "write_table({'a': range(5000)}, HERE + '.xlsx')",
+        "write_table({'a': range(5000)}, HERE + '.parquet')",
+        "sys.stdout = open(HERE + '.txt', 'w', buffering=1); print('a' * 999)",
+    ],
+)
+def test_a_full_disk_gets_one_line(tmp_path, body):
+    source = f"from mrfcm.cells.write import write_table\nHERE = __file__\n{NO_ROOM}{program(body)}"
+    status, _, err = finish(start(tmp_path, source, PYTHONDONTWRITEBYTECODE=1))
+    assert (status, err.count("\n"), err[:19]) == (2, 1, "error: Cannot write"), err
+    assert {path.suffix for path in tmp_path.iterdir()} <= {".py", ".txt"}

@@ -20,6 +20,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(dir=final.parent, prefix=".mrfcm-") as folder:
             draft = Path(folder, final.name)
             yield draft
+            # Some file systems say only now that they are full, and a crash must find it whole.
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
             if final.exists():
                 shutil.copymode(final, draft)
             draft.replace(final)

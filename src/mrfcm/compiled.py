@@ -1,13 +1,16 @@
 """How hot loops are compiled."""
 
 import logging
+import pickle
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 from mrfcm.progress import notes
 
@@ -15,20 +18,42 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 COMPILING = "Compiling for this machine"
 
+_DAMAGE = OSError, EOFError, pickle.UnpicklingError
+
 
 def kernel(function: Function) -> Function:
     """Compile a function on plain arrays, cached on disk and free of the interpreter lock.
 
     Kernels that call each other belong in one file: the cache does not notice a change elsewhere.
     """
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _cached(function)
 
 
 def vector_kernel(function: Function) -> Function:
     """Like `kernel`, but sums may be reordered and products fused. NaN keeps its meaning."""
-    flags = {"reassoc", "contract", "nsz", "arcp"}
-    compile_it = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=flags)
-    return cast(Function, compile_it(function))
+    return _cached(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher._cache = _Cache(function)  # as cache=True does, with Numba's own class
+    return cast(Function, dispatcher)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """A cache only saves time, so a file that a crash cut short, or a full disk, is no error."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except _DAMAGE:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(*_DAMAGE):
+            super().save_overload(signature, result)
 
 
 def inlined(function: Function) -> Function:

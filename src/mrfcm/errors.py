@@ -1,5 +1,6 @@
 """Mistakes in the input, which the command line prints in one line, and checks of settings."""
 
+import errno
 import json
 import shlex
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,7 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 
 MAX_NAMES_LISTED = 12
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 _in_shell = False

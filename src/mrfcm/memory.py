@@ -12,7 +12,6 @@ MemoryLike = int | str | None
 
 VARIABLE = "MRFCM_MEMORY"
 SHARE_OF_MACHINE = 0.5
-UNKNOWN_MACHINE = 8 * 10**9
 INTERPRETER = 600 * 10**6  # with its libraries and compiled code
 RESERVED = 2_500 * 10**6  # of addresses, by Arrow, DuckDB and their threads
 MIN_FOR_JOINS = 400 * 10**6
@@ -70,13 +69,13 @@ def in_words(size: float) -> str:
 
 def _default() -> int:
     """A container's limit counts as the machine's."""
-    limits = []
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
     for path in _GROUP_LIMITS:
         with suppress(ValueError, OSError):
             limits.append(int(Path(path).read_bytes()))
-    machine = min((limit for limit in limits if limit > 0), default=UNKNOWN_MACHINE)
+    machine = min(limit for limit in limits if limit > 0)
     return int(machine * SHARE_OF_MACHINE)
 
 

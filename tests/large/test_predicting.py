@@ -127,6 +127,16 @@ def test_a_bad_cell_and_a_repeated_key_are_named_by_their_rows(flights, tmp_path
         flights.model.predict(folder, memory="2MB")
 
 
+def test_notes_speak_of_the_rows_of_every_shard(tmp_path, caplog):
+    frames = dict(make_planted(1500).frames)
+    model = mrfcm.fit(frames, "customers.churned")
+    frames["orders"].loc[::2000, ["channel", "amount"]] = "pigeon", np.inf
+    count, rows = (frames["orders"]["channel"] == "pigeon").sum(), len(frames["orders"])
+    model.predict(shapes.write(tmp_path, frames), memory="2MB")
+    assert f"such as 'pigeon', in {count} of {rows:,} rows" in caplog.text
+    assert caplog.text.count("infinite values") == 1
+
+
 def test_orphans_and_drift_are_noted(tmp_path, caplog):
     frames = dict(make_planted(1500).frames)
     model = mrfcm.fit(frames, "customers.churned")

@@ -1,4 +1,5 @@
 import os
+import socket
 import sys
 
 import pytest
@@ -14,7 +15,12 @@ def spark(tmp_path_factory):
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("PYSPARK_PYTHON", sys.executable)
         patch.setenv("SPARK_HOME", os.path.dirname(sys.modules["pyspark"].__file__))  # noqa: PTH120
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
         settings = {
+            "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+            "spark.connect.grpc.binding.address": "127.0.0.1",
+            "spark.connect.grpc.binding.port": str(port),
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.ui.enabled": "false",
@@ -33,3 +39,15 @@ def spark(tmp_path_factory):
         with builder.getOrCreate() as session:
             session.sparkContext.setLogLevel("OFF")
             yield session
+
+
+@pytest.fixture
+def connect(spark, monkeypatch):
+    """A Spark Connect session with the same cluster."""
+    from pyspark.sql.connect.session import SparkSession
+
+    monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")
+    port = spark.conf.get("spark.connect.grpc.binding.port")
+    session = SparkSession.builder.remote(f"sc://127.0.0.1:{port}").create()
+    yield session
+    session.stop()

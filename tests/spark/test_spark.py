@@ -1,3 +1,4 @@
+import gc
 import os
 from dataclasses import replace
 from functools import partial
@@ -128,3 +129,18 @@ def test_a_date_and_unlabelled_entities(spark, tmp_path):
     options = {"at": "2024-06-01", "unlabelled": True}
     tables = on_spark(spark, shapes.write(tmp_path, frames))
     assert_same(model.predict(tables, **options), model.predict(frames, **options))
+
+
+def test_on_spark_connect_predictions_outlive_the_call(connect, tmp_path, caplog):
+    frames = {name: make_planted().frames[name] for name in ("customers", "orders")}
+    tables = on_spark(connect, shapes.write(tmp_path / "old", frames))
+    model = mrfcm.fit(tables, "customers.churned")
+    frames["orders"].loc[9, ["channel", "amount"]] = "trial", float("inf")
+    caplog.clear()
+    found = model.predict(on_spark(connect, shapes.write(tmp_path / "new", frames)))
+    assert "such as 'trial', in 1 of" in caplog.text
+    assert "orders.amount: 1 infinite" in caplog.text
+    gc.collect()
+    assert not connect.catalog.listTables()
+    assert_same(found, model.predict(frames))
+    assert found.where("p_yes > 0").count() == len(frames["customers"])

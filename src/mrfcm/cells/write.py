@@ -2,10 +2,12 @@
 
 import datetime
 import gzip
+import io
 import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
@@ -63,16 +65,13 @@ def write_parts(parts: Iterator[pa.Table], path: str | os.PathLike[str]) -> int:
 
 def write_workbook(sheets: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
     """Write a sheet for each table. Sheet names are cut to what Excel allows."""
-    from xlsxwriter import Workbook
-
     tables = [_arrow(table) for table in sheets.values()]
     if any(len(table) >= SHEET_ROWS or table.num_columns > SHEET_COLUMNS for table in tables):
         raise FileError(
             f"Cannot write {path}: a sheet holds at most {SHEET_ROWS - 1:,} rows and "
             f"{SHEET_COLUMNS:,} columns. Write .csv or .parquet instead."
         )
-    options = {"constant_memory": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
-    with replacing(path) as draft, Workbook(draft, options) as book:
+    with replacing(path) as draft, _workbook(draft) as book:
         for name, table in zip(_sheet_names(sheets), tables, strict=True):
             sheet = book.add_worksheet(name)
             sheet.freeze_panes(1, 0)
@@ -83,6 +82,23 @@ def write_workbook(sheets: Mapping[str, Any], path: str | os.PathLike[str]) -> N
             for row, cells in enumerate([table.column_names, *rows]):
                 for column, cell in enumerate(cells):
                     _write_cell(sheet, row, column, cell)
+
+
+@contextmanager
+def _workbook(draft: Path) -> Iterator[Any]:
+    """Scratch files go beside the draft, and so leave with it. Only the zipped book is held."""
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
+
+    options = {"constant_memory": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
+    zipped = io.BytesIO()
+    book = Workbook(zipped, options | {"tmpdir": draft.parent, "use_zip64": True})
+    yield book
+    try:
+        book.close()
+    except FileCreateError as error:
+        raise error.args[0] from None
+    draft.write_bytes(zipped.getbuffer())
 
 
 def _arrow(table: Any) -> pa.Table:

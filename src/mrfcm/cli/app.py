@@ -4,6 +4,7 @@ import _thread
 import gc
 import io
 import logging
+import os
 import signal
 import sys
 import threading
@@ -12,7 +13,7 @@ from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from mrfcm.errors import InputError, spelled_for_the_shell
+from mrfcm.errors import NO_ROOM, InputError, spelled_for_the_shell
 from mrfcm.progress import notes
 
 if TYPE_CHECKING:
@@ -37,6 +38,14 @@ def main(arguments: list[str] | None = None) -> None:
             build_app()(arguments, prog_name="mrfcm")
         except InputError as error:
             print(f"error: {error}", file=sys.stderr)
+            sys.exit(2)
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                raise
+            place = error.filename or "the output or a temporary file"
+            print(f"error: Cannot write {place}: {error.strerror}.", file=sys.stderr)
+            if arguments is None:  # What is left in the buffer would fail again at exit.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(2)
         finally:
             notes.removeHandler(handler)

@@ -14,7 +14,7 @@ from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.steps import Dimension, Field
 from mrfcm.dimensions.wording import number, source_column
 from mrfcm.levels.levels import LowLevelMap
-from mrfcm.tables.encoded import Categories
+from mrfcm.tables.encoded import Categories, Column
 
 # Bags under a parent that more entities share than this say little of any one, and can be vast.
 MAX_SHARING = 50
@@ -147,14 +147,14 @@ def drift_notes(
     """Describe the categories that training never saw, and the inputs that moved most."""
     if not len(entities):
         return []
-    unseen = [note for each in trained.vocabularies if (note := _unseen(graph, each, entities))]
+    unseen = cut_unseen([_unseen(graph, each, entities) for each in trained.vocabularies])
     sample = entities[spread_sample(len(entities), SAMPLED)]
     least = MIN_SHIFT + KS_CRITICAL_VALUE * np.sqrt(1 / len(sample) + 1 / trained.sampled)
     shifts: dict[str, str] = {}
     found = (each for each in _shifts(graph, dimensions, trained, sample) if each[0] > least)
     for _, name, words in sorted(found, reverse=True):
         shifts.setdefault(name, f"Shifted: {name} {words}.")
-    return _cut(unseen, "columns have unseen categories") + _cut([*shifts.values()], "have shifted")
+    return unseen + _cut([*shifts.values()], "have shifted")
 
 
 def _used_fields(low: LowLevelMap) -> list[Field]:
@@ -245,13 +245,24 @@ def _label_shift(then: Distribution, latest: LatestValues) -> tuple[float, str]:
 
 def _unseen(graph: Graph, trained: CategoryChecksums, entities: Ints) -> str | None:
     cells = graph.tables[trained.table].columns[trained.column]
+    is_target = trained.table == graph.target.name
+    size = graph.target.size
+    return unseen_note(trained, cells, np.bincount(entities, minlength=size) if is_target else None)
+
+
+def cut_unseen(found: Sequence[str | None]) -> list[str]:
+    return _cut([note for note in found if note], "columns have unseen categories")
+
+
+def unseen_note(trained: CategoryChecksums, cells: Column, repeats: Ints | None) -> str | None:
+    """Name the categories that training never saw. Each row counts as often as `repeats` says."""
     if not isinstance(cells, Categories):
         return None
     is_known = np.isin([_checksum(label) for label in cells.labels], trained.checksums)
     if is_known.all():
         return None
-    codes = cells.codes[entities] if trained.table == graph.target.name else cells.codes
-    counts = np.bincount(codes + 1, minlength=len(cells.labels) + 1)[1:]
+    counts = np.bincount(cells.codes + 1, repeats, len(cells.labels) + 1).astype(np.int64)
+    rows, counts = counts.sum(), counts[1:]
     counts[is_known] = 0
     if not counts.any():
         return None
@@ -259,7 +270,7 @@ def _unseen(graph: Graph, trained: CategoryChecksums, entities: Ints) -> str | N
     return (
         f"Unseen categories: {trained.table}.{trained.column} has values that training never saw, "
         f"such as {', '.join(repr(cells.labels[code]) for code in commonest)}, "
-        f"in {counts.sum():,} of {len(codes):,} rows."
+        f"in {counts.sum():,} of {rows:,} rows."
     )
 
 

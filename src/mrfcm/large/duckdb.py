@@ -4,7 +4,6 @@ DuckDB's partitioned writer slows down as the shards grow in number, so a query'
 file, from which any shard's can be read by themselves.
 """
 
-import errno
 import gc
 import glob
 import shutil
@@ -25,7 +24,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from mrfcm.errors import FileError, SettingError, setting
+from mrfcm.errors import NO_ROOM, FileError, SettingError, setting
 from mrfcm.large.engine import Engine, Stored, Task, Work
 from mrfcm.memory import Memory
 from mrfcm.parallel import thread_count
@@ -261,7 +260,7 @@ def _explained() -> Iterator[None]:
             raise KeyboardInterrupt from None
         if isinstance(error, RuntimeError):
             raise
-        is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        is_full = getattr(error, "errno", None) in NO_ROOM
         if is_full or any(each in said for each in ("No space", "too large", "quota", "offload")):
             raise FileError(
                 f"There is no room left for temporary files in {tempfile.gettempdir()}. Free some, "

@@ -23,6 +23,7 @@ from mrfcm.large.engine import listing
 from mrfcm.large.extract import Reach
 from mrfcm.large.keys import HASHES_UNDER, Keyed, joins_of
 from mrfcm.large.layout import Layout
+from mrfcm.large.review import unseen_notes
 from mrfcm.large.shards import Hooks, Job, run_jobs
 from mrfcm.levels.contributions import DimensionContributions
 from mrfcm.levels.levels import Levels, LowLevelMap
@@ -145,7 +146,7 @@ def in_shards(
     with _keyed(db, asked, jobs) as keyed:
         keyed.check(strict=False)
         states, remarks = run_jobs(keyed, name, jobs, hooks)
-        for remark in remarks:
+        for remark in [*(unseen_notes(keyed, profile) if profile else ()), *remarks]:
             notes.warning("%s", remark)
         own = keyed.layouts[name].only({*asked.key, *asked.filters})
         finish = _Finish(levels, jobs, asked, own, _whole_keys(keyed, asked), columns, reasons)
@@ -196,12 +197,7 @@ def _drift(
     entities: Ints,
 ) -> list[str]:
     spreads = tuple(each for each in profile.spreads if dimensions[each.dimension] in present)
-    vocabularies = tuple(
-        each
-        for each in profile.vocabularies
-        if each.table in db.tables and each.column in db.tables[each.table].columns
-    )
-    part = Profile(profile.sampled, spreads, vocabularies)
+    part = Profile(profile.sampled, spreads, ())
     return drift_notes(Graph.of(db), dimensions, part, entities)
 
 

@@ -23,6 +23,7 @@ from mrfcm.large.budget import anchored, loaded
 from mrfcm.large.engine import equal, listing, mix, values
 from mrfcm.large.extract import Blank, Cut, Reach, keys_of, tree_of
 from mrfcm.large.keys import Keyed
+from mrfcm.large.review import collected_notes, merged
 from mrfcm.memory import INTERPRETER, in_words
 from mrfcm.tables.database import Database
 
@@ -102,11 +103,12 @@ class Batch:
     def whole(self, shards: Iterator[Sequence[pa.Table]]) -> pa.Table:
         """Run on one shard, which holds its entities' whole bags."""
         ((listed, *tables),) = shards
-        db, places, rows = self._opened(listed, tables)
-        graph = Graph.of(db)
+        with collected_notes() as remarks:
+            db, places, rows = self._opened(listed, tables)
+            graph = Graph.of(db)
         found = [by_blocks(graph, job.dimension, rows, job.width, job.work) for job in self.jobs]
         review = self.hooks.review if listed["is_reviewed"][0].as_py() else None
-        remarks = review(db, [job.dimension for job in self.jobs], rows) if review else []
+        remarks += review(db, [job.dimension for job in self.jobs], rows) if review else []
         return self._table(places, found, "\n".join(remarks) or None)
 
     def pieced(self, shards: Iterator[Sequence[pa.Table]]) -> pa.Table:
@@ -213,7 +215,7 @@ class _Group:
         hubs = [each for each in heavy if each.load > self.size]
         found = self._run_whole(light, heavy)
         noted = self.engine.fetch(f"SELECT notes FROM {found} WHERE notes IS NOT NULL")
-        self.notes = [note for each in noted["notes"].to_pylist() for note in each.split("\n")]
+        self.notes = merged(n for each in noted["notes"].to_pylist() for n in each.split("\n"))
         results = [f"SELECT {listing(['r', *self.batch.columns])} FROM {found}"]
         return " UNION ALL ".join(results + ([self._run_hubs(hubs)] if hubs else []))
 

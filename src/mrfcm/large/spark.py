@@ -87,7 +87,7 @@ class _Spark:
         return self._kept[query]
 
     def mapped(self, query: str, work: Work, gives: pa.Schema) -> str:
-        return self._view(_settled(self.deliver(query, work, gives)))
+        return self._view(_settled(_through(self._frame(query), partial(_run_work, work), gives)))
 
     def by_shard(
         self, queries: Sequence[str], task: Task, gives: pa.Schema, tasks: int, together: int
@@ -102,7 +102,8 @@ class _Spark:
         return self._view(_settled(_through(rows.sortWithinPartitions("shard"), run, gives)))
 
     def deliver(self, query: str, work: Work, gives: pa.Schema) -> Any:
-        return _through(self._frame(query), partial(_run_work, work), gives)
+        # Spark Connect looks views up when a frame is used, by when ours are gone.
+        return _through(_settled(self._frame(query)), partial(_run_work, work), gives)
 
     def _frame(self, query: str) -> Any:
         # The session is the user's, and may have a t0 of its own.
