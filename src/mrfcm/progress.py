@@ -2,13 +2,43 @@
 
 import logging
 import sys
+import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 QUIET_SECONDS = 1.0
+NOTES_OF_A_KIND = 3
 
 notes = logging.getLogger("mrfcm")
+
+
+@contextmanager
+def counted_notes() -> Iterator[None]:
+    """Let the first few notes of each kind through, none twice, and count the rest at the end."""
+    thread, counts, said = threading.get_ident(), Counter[object](), set[str]()
+    last: dict[object, logging.LogRecord] = {}
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        if record.thread != thread:
+            return True
+        if record.getMessage() in said:
+            return False
+        said.add(record.getMessage())
+        counts[record.msg] += 1
+        last[record.msg] = record
+        return counts[record.msg] <= NOTES_OF_A_KIND
+
+    notes.addFilter(is_shown)
+    try:
+        yield
+    finally:
+        notes.removeFilter(is_shown)
+    for kind, record in last.items():
+        if (held := counts[kind] - NOTES_OF_A_KIND) > 0:
+            more = f" (And {held - 1:,} more like this.)" if held > 1 else ""
+            notes.log(record.levelno, record.getMessage() + more)
 
 
 @contextmanager

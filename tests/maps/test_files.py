@@ -256,7 +256,7 @@ def test_every_real_map_opens_and_survives_writing(data, tmp_path):
             back = written_and_read(m, tmp_path, ending)
             assert back.concepts == m.concepts, (path.name, ending)
             np.testing.assert_allclose(back.weights, m.weights, rtol=1e-15 * ("xlsx" in ending))
-            if ending in (".json", ".mmp") and m.drawing is not None:
+            if ending == ".json" or ending == path.suffix == ".mmp":
                 assert back.drawing == m.drawing
 
 

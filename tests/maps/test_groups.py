@@ -1,3 +1,6 @@
+import json
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -44,7 +47,6 @@ def test_combining_keeps_shared_settings_and_refuses_others():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"aliases": {"aa": "b"}}, "Did you mean 'a'"),
         ({"aliases": {"a": "b", "b": "c"}}, "final name"),
         ({"credibility": {"Anne": 1}}, "Did you mean 'Ann'"),
         ({"credibility": [0, 0, 0]}, "at least one above 0"),
@@ -109,3 +111,68 @@ def test_a_scale_of_ones_own():
 def test_agreement_is_the_entropy_of_the_votes_cast():
     row = rated("+H", "+H", "+M", "-L", None).agreement().iloc[0]
     assert row[["votes", "term", "share", "entropy"]].tolist() == [4, "+H", 0.5, 1.5]
+
+
+def test_one_map_with_two_spellings_changes_nothing_for_the_others():
+    others = [Map.from_edges({("Rain", "PRICE"): 0.6}), Map.from_edges({("rain", "price"): 0.3})]
+    slip = Map.from_edges({("Price", "x"): 0.3, ("price", "y"): 0.3})
+    m = Map.combine([*others, slip])
+    assert m.edges == pytest.approx(
+        {("Rain", "Price"): 0.3, ("Price", "x"): 0.1, ("price", "y"): 0.1}
+    )
+    assert "price" not in Map.combine([*others, slip], aliases={"price": "Price"}).concepts
+
+
+def test_case_matters_where_most_maps_make_it_matter():
+    both, one = Map.from_edges({("r", "R"): 0.9}), Map.from_edges({("R", "x"): 0.9})
+    m = Map.combine([both, both, one], aliases={"r": "radius"})
+    assert m.edges == pytest.approx({("radius", "R"): 0.6, ("R", "x"): 0.3})
+
+
+def test_an_alias_that_no_map_needs_is_only_noted(caplog):
+    assert Map.combine(PEOPLE, aliases={"aa": "b"}).edges == Map.combine(PEOPLE).edges
+    assert "'aa'" in caplog.text
+
+
+def test_a_blank_map_has_no_say_and_keeps_its_place_among_credibilities():
+    maps = [Map(np.zeros((2, 2)), AB), PEOPLE["Bo"], PEOPLE["Cy"]]
+    assert Map.combine(maps, credibility=[9, 3, 1]).edges == pytest.approx({AB: 0.15})
+    with pytest.raises(InputError, match="None of the maps has an edge"):
+        Map.combine(maps[:1])
+
+
+def test_draws_make_no_path_that_nobody_drew():
+    m = Map.combine([Map.from_edges({AB: 1}), Map.from_edges({BC: 1})])
+    assert m.uncertainty({"a": 1}, draws=200).to_frame().loc["c", "rises"] == 0
+
+
+def test_reading_and_combining_take_room_in_proportion_to_the_edges(tmp_path):
+    random = np.random.default_rng(0)
+    drawn = ((who, a, b) for who in range(60) for a, b in random.integers(1500, size=(200, 2)))
+    rows = "".join(f"P{who},c{a},c{b},0.5\n" for who, a, b in drawn)
+    (tmp_path / "all.csv").write_text("participant,from,to,weight\n" + rows)
+    tracemalloc.start()
+    try:
+        Map.combine(tmp_path / "all.csv").write(tmp_path / "group.json")
+        assert tracemalloc.get_traced_memory()[1] < 100 * len(rows)
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("missing", ["zero", "zero-if-known", "skip"])
+def test_opinions_survive_a_file_and_being_split_into_blocks(tmp_path, monkeypatch, missing):
+    m = Map.combine(PEOPLE, missing=missing)
+    expected = m.agreement()
+    m.write(tmp_path / "group.json")
+    monkeypatch.setattr("mrfcm.maps.opinions.BLOCK_CELLS", 1)
+    assert Map.read(tmp_path / "group.json").agreement().equals(expected)
+
+
+def test_a_file_that_lists_every_participants_opinion_opens(tmp_path):
+    edges = [{"source": "a", "target": "b", "weights": [0.2, None, 0.6]}]
+    spread = {"type": "group", "participants": list(PEOPLE), "credibility": [1] * 3, "edges": edges}
+    Map.from_edges({AB: 0.4}).write(path := tmp_path / "group.json")
+    stored = json.loads(path.read_text())
+    stored["map"]["spread"] = spread
+    path.write_text(json.dumps(stored))
+    assert Map.read(path).agreement().loc[0, ["drawn_by", "low", "high"]].tolist() == [2, 0.2, 0.6]

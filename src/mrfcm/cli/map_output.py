@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 Columns = Mapping[str, Any]
 
+SHORT_TABLE = 25
+
 
 def records(columns: Columns) -> list[dict[str, Any]]:
     """Lists, arrays or a frame's columns as plain rows, for JSON."""
@@ -32,6 +34,18 @@ def print_columns(columns: Columns, title: str = "", most: int | None = None) ->
     if most is not None and most < count:
         title = f"{title} (the first {most} of {count:,}; --json has all)".strip()
     print_table(header, zip(*cells, strict=True), title)
+
+
+def print_largest(columns: Columns, by: str) -> None:
+    """Print a short table as it is, and of a long one the rows with the largest size of `by`."""
+    sizes = [abs(value) if value == value else 0 for value in _listed(columns[by])]
+    if len(sizes) <= SHORT_TABLE:
+        print_columns(columns)
+        return
+    order = sorted(range(len(sizes)), key=lambda at: -sizes[at])
+    lists = {name: _listed(values) for name, values in columns.items()}
+    ranked = {name: [values[at] for at in order] for name, values in lists.items()}
+    print_columns(ranked, f"By the size of {by}", SHORT_TABLE)
 
 
 def _listed(values: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 """`mrfcm structure`, `convert`, `combine`, `ratings` and `compare`: work on flat maps."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +20,41 @@ Credibility = Annotated[
     typer.Option(metavar="WHO=VALUE", help="A participant's say. Others have 1; 0 leaves one out."),
 ]
 Top = Annotated[int, typer.Option(min=1, help="How many edges to show.")]
+Missing = Annotated[
+    str, typer.Option(help="What an undrawn edge means: zero, zero-if-known or skip.")
+]
+Average = Annotated[str, typer.Option(help="mean or median.")]
+
+
+def _reading(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="Reading")
+
+
+Scale = Annotated[
+    list[str] | None,
+    _reading(
+        "--scale", "TOP|WORD=WEIGHT", "The number that means 1, such as 3; or a word's weight."
+    ),
+]
+Columns = Annotated[
+    list[str] | None,
+    _reading("--column", "ROLE=HEADING", "The column of the source, target, weight, sign, ..."),
+]
+Ignore = Annotated[list[str] | None, _reading("--ignore", "HEADING", "A column to leave out.")]
+Unset = Annotated[
+    float | None, _reading("--unset", "WEIGHT", "The weight of edges that were drawn without one.")
+]
+
+
+def reading(scale: Scale, column: Columns, ignore: Ignore, unset: Unset) -> dict[str, Any]:
+    """The keywords of `Map.read`."""
+    top: float | None = None
+    if scale and len(scale) == 1:
+        with suppress(ValueError):
+            top = number(scale[0].removeprefix("\N{PLUS-MINUS SIGN}"))
+    words = None if top is not None else named("--scale", scale, number, "WEIGHT or one number")
+    columns = named("--column", column, str, "HEADING")
+    return {"scale": words or top, "columns": columns, "ignore": ignore, "unset": unset}
 
 
 @app.command(rich_help_panel=options.PANEL)
@@ -30,11 +66,15 @@ def structure(
     most_loops: Annotated[int, typer.Option(min=1, help="The most loops to find.")] = 1000,
     top: Annotated[int, typer.Option(min=1, help="How many concepts and loops to show.")] = 15,
     as_json: AsJson = False,
+    scale: Scale = None,
+    column: Columns = None,
+    ignore: Ignore = None,
+    unset: Unset = None,
 ) -> None:
     """Describe a flat map: density, centrality, drivers, receivers and feedback loops."""
     from mrfcm.maps.map import Map
 
-    m = Map.read(path, sheet)
+    m = Map.read(path, sheet, **reading(scale, column, ignore, unset))
     whole, loops = m.structure(), m.loops(longest, most_loops)
     concepts = m.centrality(paths=paths).reset_index()
     if as_json:
@@ -76,13 +116,17 @@ def convert(
     transfer: options.Transfer = None,
     gain: options.Gain = None,
     hold_drivers: options.HoldDrivers = None,
+    scale: Scale = None,
+    column: Columns = None,
+    ignore: Ignore = None,
+    unset: Unset = None,
 ) -> None:
     """Save a flat map in another format, or as .json with the way it should run."""
     from mrfcm.maps.map import Map
     from mrfcm.tables.overwriting import refuse_overwriting
 
     refuse_overwriting(out, path)
-    m = Map.read(path, sheet).with_inference(
+    m = Map.read(path, sheet, **reading(scale, column, ignore, unset)).with_inference(
         preset, rule=rule, transfer=transfer, gain=gain, hold_drivers=hold_drivers
     )
     m.write(out, edge_list=edge_list)
@@ -98,21 +142,25 @@ def combine(
     out: Out,
     alias: options.Aliases = None,
     credibility: Credibility = None,
-    missing: Annotated[
-        str, typer.Option(help="What an undrawn edge means: zero, zero-if-known or skip.")
-    ] = "zero",
-    average: Annotated[str, typer.Option(help="mean or median.")] = "mean",
+    missing: Missing = "zero",
+    average: Average = "mean",
     top: Top = 10,
     as_json: AsJson = False,
+    scale: Scale = None,
+    column: Columns = None,
+    ignore: Ignore = None,
+    unset: Unset = None,
 ) -> None:
     """Merge participants' maps into one that remembers how far they disagree."""
+    from mrfcm.maps.concepts import chosen_word
+    from mrfcm.maps.files.options import ReadOptions
     from mrfcm.maps.files.read import read_many
     from mrfcm.maps.groups import MEANINGS
     from mrfcm.maps.map import Map
     from mrfcm.tables.overwriting import refuse_overwriting
 
     refuse_overwriting(out, *paths)
-    maps = read_many(paths, out)
+    maps = read_many(paths, ReadOptions.of(**reading(scale, column, ignore, unset)), out)
     m = Map.combine(
         maps,
         aliases=named("--alias", alias, str, "SHARED"),
@@ -121,12 +169,13 @@ def combine(
         average=average,
     )
     m.write(out)
+    heard = [who for who, own in maps.items() if len(own.edge_arrays)]
     edges = m.agreement().sort_values("deviation", ascending=False, kind="stable")
     if as_json:
-        print_json({"participants": list(maps), "concepts": m.concepts, "edges": records(edges)})
+        print_json({"participants": heard, "concepts": m.concepts, "edges": records(edges)})
         return
-    typer.echo(f"Wrote the {average} of {len(maps)} maps to {out}: {m.describe()}.")
-    typer.echo(f"{MEANINGS[missing]}\n")
+    typer.echo(f"Wrote the {average} of {len(heard)} maps to {out}: {m.describe()}.")
+    typer.echo(f"{MEANINGS[chosen_word('meaning', missing, MEANINGS)]}\n")
     print_columns(edges, "Most disputed edges", top)
 
 
@@ -187,18 +236,27 @@ def compare(
     alias: options.Aliases = None,
     top: Top = 10,
     as_json: AsJson = False,
+    scale: Scale = None,
+    column: Columns = None,
+    ignore: Ignore = None,
+    unset: Unset = None,
 ) -> None:
     """Show where two maps agree and differ."""
+    from mrfcm.maps.concepts import listed
     from mrfcm.maps.map import Map
 
     aliases = named("--alias", alias, str, "SHARED")
-    result = Map.read(first, first_sheet).compare(Map.read(second, second_sheet), aliases)
+    how = reading(scale, column, ignore, unset)
+    other = Map.read(second, second_sheet, **how)
+    result = Map.read(first, first_sheet, **how).compare(other, aliases)
     if as_json:
         print_json(result)
         return
     for label, names in [("first", result.only_first), ("second", result.only_second)]:
         if names:
-            typer.echo(f"Only in the {label} map: {', '.join(map(repr, names))}.\n")
+            typer.echo(
+                f"Only in the {label} map: {listed(sorted(names, key=str.casefold), top)}.\n"
+            )
     measures: dict[str, Any] = {
         "shared concepts": len(result.shared),
         "concept overlap": result.concept_overlap,

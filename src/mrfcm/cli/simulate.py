@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mrfcm.cli import options
-from mrfcm.cli.map_output import Columns, ending, print_columns, records
+from mrfcm.cli.map_output import Columns, ending, print_columns, print_largest, records
 from mrfcm.cli.options import interval, named, number
 from mrfcm.cli.output import AsJson, Seed, print_json
 from mrfcm.errors import SettingError
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-MAX_ROWS = 200
 _SPREAD = "Intervals (for a combined map, interval weights or a margin)"
 
 
@@ -183,7 +182,7 @@ def _show(m: "Map", answer: _Answer, out: Path | None, as_json: bool) -> None:
         return
     typer.echo("\n".join([f"{m.describe()}.", *answer.lines, ""]))
     if out is None:
-        print_columns(answer.table, most=MAX_ROWS)
+        print_largest(answer.table, "change" if "change" in answer.table else "final")
     else:
         typer.echo(f"Wrote {out}.")
 

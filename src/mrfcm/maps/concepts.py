@@ -29,9 +29,22 @@ def folded(name: str) -> str:
 
 
 def matching_key(*lists: Iterable[str]) -> Callable[[str], str]:
-    """How to match names across lists: folded, unless that would confuse two in one list."""
-    distinct = ({plain(name) for name in names} for names in lists)
-    return folded if all(len(set(map(folded, each))) == len(each) for each in distinct) else plain
+    """How to match names across lists: folded, except those that would be confused in one list."""
+    confused = set[str]().union(*map(twins, lists))
+    return lambda name: plain(name) if folded(name) in confused else folded(name)
+
+
+def twins(names: Iterable[str]) -> set[str]:
+    """The folded names that stand for several of these."""
+    counts = Counter(map(folded, set(map(plain, names))))
+    return {key for key, count in counts.items() if count > 1}
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """The first few names for a message, and how many more there are."""
+    every = list(names)
+    more = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(map(repr, every[:most])) + more
 
 
 def chosen_word(

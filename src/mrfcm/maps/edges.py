@@ -67,12 +67,18 @@ class Edges:
 
 def matrix_from(values: Mapping[Pair, float], positions: Positions) -> Matrix:
     """The matrix that has a value for each (source, target), and zero elsewhere."""
+    return edges_from(values, positions).matrix()
+
+
+def edges_from(values: Mapping[Pair, float], positions: Positions) -> Edges:
+    """The edges that have a value other than zero."""
     sources, targets = ([positions(pair[end]) for pair in values] for end in (0, 1))
     try:
         numbers = np.fromiter(values.values(), float, len(values))
     except (TypeError, ValueError) as error:
         raise DataError(f"Each edge needs a number: {error}.") from error
-    return Edges.sorted(len(positions.concepts), sources, targets, numbers).matrix()
+    kept = (np.asarray(each)[numbers != 0] for each in (sources, targets, numbers))
+    return Edges.sorted(len(positions.concepts), *kept)
 
 
 def checked_edges(edges: Any) -> dict[Pair, float]:
@@ -109,13 +115,19 @@ def labelled_matrix(weights: Any, concepts: Iterable[object] | None) -> tuple[Ma
     matrix = square_matrix(weights, "weights")
     names = checked_names(concepts, matrix.shape[0])
     if not (np.abs(matrix.data if is_sparse(matrix) else matrix) <= 1).all():
-        edges = Edges.of(matrix)
-        at = np.argmin(np.abs(edges.weights) <= 1)
+        check_weights(Edges.of(matrix), names)
+    return matrix, names
+
+
+def check_weights(edges: Edges, names: Sequence[str]) -> None:
+    """Refuse a map with no concepts, or a weight that is not from -1 to 1."""
+    if not names:
+        raise DataError("A map needs at least one concept.")
+    for at in np.flatnonzero(~(np.abs(edges.weights) <= 1))[:1]:
         raise DataError(
             f"The weight from {names[edges.sources[at]]!r} to {names[edges.targets[at]]!r} is "
             f"{edges.weights[at]}. A weight must be a number from -1 to 1."
         )
-    return matrix, names
 
 
 def square_matrix(values: Any, what: str) -> Matrix:

@@ -8,10 +8,12 @@ import numpy as np
 
 from mrfcm.arrays import Floats
 from mrfcm.errors import DataError, SettingError, UnknownNameError, check_between
+from mrfcm.maps.concepts import listed
 from mrfcm.maps.edges import Pair
 from mrfcm.maps.groups import Credibility, credibilities
 from mrfcm.maps.map import Map
-from mrfcm.maps.uncertainty import Group, Opinions
+from mrfcm.maps.opinions import Group, Opinions
+from mrfcm.progress import notes
 
 # The corners of a triangle or a trapezoid, or the mean and deviation of a bell.
 Shape = Sequence[float]
@@ -144,14 +146,17 @@ class Fuzzy:
 
     def group_map(self, votes: Votes, credibility: Credibility = None) -> Map:
         """One map of all the votes. Its spread holds the weight that each would give alone."""
-        experts, cast = list(votes), ballots(votes)
-        alone = self._weights_alone
+        cast, alone = ballots(votes), self._weights_alone
+        say = dict(zip(votes, credibilities(credibility, list(votes)), strict=True))
+        experts = [name for name, own in votes.items() if any(own.values())]
+        if blank := [name for name in votes if name not in experts]:
+            notes.warning("Left out as blank, with no vote: %s.", listed(blank))
         opinions = [
             Opinions(*pair, [alone[ballot[name]] if name in ballot else None for name in experts])
             for pair, ballot in cast.items()
         ]
-        group = Group(experts, credibilities(credibility, experts), opinions)
-        say, weights = dict(zip(experts, group.credibility, strict=True)), {}
+        group = Group(experts, [say[name] for name in experts], opinions)
+        weights = {}
         for pair, ballot in cast.items():
             shares = dict.fromkeys(self.terms, 0.0)
             for expert, term in ballot.items():

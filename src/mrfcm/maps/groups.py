@@ -1,19 +1,20 @@
-"""Several people's maps: align their concepts, combine them and compare them."""
+"""Several people's maps: combine them and compare them."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import nan
-from statistics import fmean
 from typing import TYPE_CHECKING, Any, cast, get_args
 
 import numpy as np
 
+from mrfcm.arrays import Floats
 from mrfcm.errors import DataError, SettingError, UnknownNameError, check_between
-from mrfcm.maps.concepts import Positions, chosen_word, is_labelled, matching_key
+from mrfcm.maps.alignment import Aligned, align
+from mrfcm.maps.concepts import Positions, chosen_word, is_labelled, listed
 from mrfcm.maps.conventions import SETTINGS
-from mrfcm.maps.edges import Pair, matrix_from
-from mrfcm.maps.uncertainty import Average, Group, Opinions
+from mrfcm.maps.edges import Pair, edges_from
+from mrfcm.maps.opinions import Average, Group, Missing, Opinions
 from mrfcm.progress import notes
 
 if TYPE_CHECKING:
@@ -32,55 +33,6 @@ MEANINGS: dict[str, str] = {
 }
 
 
-@dataclass(frozen=True)
-class Aligned:
-    """One map in the names that all the maps share."""
-
-    names: list[str]
-    """For each of the map's own concepts. Aliases may give several of them one name."""
-    edges: dict[Pair, float]
-
-
-def align(maps: Sequence["Map"], aliases: Mapping[str, str] | None) -> list[Aligned]:
-    """Rename by `aliases`, and match names that differ only in spacing or letter case."""
-    key = matching_key(*(m.concepts for m in maps))
-    known = {key(name): name for m in reversed(maps) for name in m.concepts}
-    renames = {}
-    for old, new in (aliases or {}).items():
-        if not isinstance(new, str):
-            raise SettingError(
-                f"aliases must be {{a name: the shared name}}, but {old!r} has {new}."
-            )
-        if key(old) not in known:
-            raise UnknownNameError.among("concept", old, known.values(), "any of the maps")
-        renames[key(old)] = new
-    for new in renames.values():
-        if key(renames.get(key(new), new)) != key(new):
-            raise SettingError(
-                f"{new!r} is an alias of {renames[key(new)]!r} and has aliases of its own. "
-                "Point every alias at the final name."
-            )
-    known |= {key(new): new for new in renames.values()}
-    return [
-        _renamed(m, [known[key(renames.get(key(name), name))] for name in m.concepts]) for m in maps
-    ]
-
-
-def _renamed(m: "Map", names: list[str]) -> Aligned:
-    """Edges that come to join the same concepts are averaged."""
-    new_name = dict(zip(m.concepts, names, strict=True))
-    weights = defaultdict(list)
-    for (source, target), weight in m.edges.items():
-        if new_name[source] == new_name[target] and source != target:
-            notes.warning(
-                "The edge from %r to %r is dropped: they are one concept.", source, target
-            )
-        else:
-            weights[new_name[source], new_name[target]].append(weight)
-    means = {pair: fmean(each) for pair, each in weights.items()}
-    return Aligned(names, {pair: weight for pair, weight in means.items() if weight})
-
-
 def combine(
     maps: Mapping[str, "Map"],
     aliases: Mapping[str, str] | None,
@@ -89,19 +41,49 @@ def combine(
     average: str,
 ) -> dict[str, Any]:
     """The arguments of `Map` for the average of these participants' maps."""
+    maps = {str(who): m for who, m in maps.items()}
+    say = dict(zip(maps, credibilities(credibility, list(maps)), strict=True))
+    maps = filled_in(maps)
+    aligned = align(maps, aliases)
+    concepts = list(dict.fromkeys(name for each in aligned.values() for name in each.names))
+    group = group_of(aligned, [say[who] for who in maps], missing, average)
+    weights = edges_from(weights_of(group), Positions(concepts))
+    settings = shared_settings(list(maps.values()), list(aligned.values()), concepts)
+    return {"weights": weights, "concepts": concepts, "spread": group, **settings}
+
+
+def filled_in(maps: Mapping[str, "Map"]) -> dict[str, "Map"]:
+    """Leave out the maps with no edge: a template that nobody filled in is not an opinion."""
+    blank = [who for who, m in maps.items() if not len(m.edge_arrays)]
+    if len(blank) == len(maps):
+        raise DataError(f"None of the maps has an edge: {listed(blank)}.")
+    if blank:
+        notes.warning("Left out as blank, with no edge: %s.", listed(blank))
+    return {who: m for who, m in maps.items() if len(m.edge_arrays)}
+
+
+def group_of(
+    members: Mapping[str, Aligned], credibility: list[float], missing: str, average: str
+) -> Group:
+    """Gather what each participant said of each edge."""
     missing = chosen_word("meaning for a missing edge", missing, MEANINGS)
     average = chosen_word("average", average, get_args(Average))
-    members = list(maps.values())
-    aligned = align(members, aliases)
-    pairs = list(dict.fromkeys(pair for each in aligned for pair in each.edges))
-    columns = [_opinions(each, pairs, missing) for each in aligned]
-    edges = [Opinions(*pair, [each[at] for each in columns]) for at, pair in enumerate(pairs)]
-    names = [str(name) for name in maps]
-    group = Group(names, credibilities(credibility, names), edges, cast(Average, average))
-    concepts = list(dict.fromkeys(name for each in aligned for name in each.names))
-    weights = matrix_from(dict(zip(pairs, group.weights(), strict=True)), Positions(concepts))
-    settings = _shared_settings(members, aligned, concepts)
-    return {"weights": weights, "concepts": concepts, "spread": group, **settings}
+    said: dict[Pair, dict[int, float]] = defaultdict(dict)
+    known_to = defaultdict(list)
+    for at, member in enumerate(members.values()):
+        for pair, weight in member.edges.items():
+            said[pair][at] = weight
+        for name in dict.fromkeys(member.names) if missing == "zero-if-known" else ():
+            known_to[name].append(at)
+    edges = [Opinions(*pair, list(each.values()), list(each)) for pair, each in said.items()]
+    how = cast(Average, average), cast(Missing, missing)
+    return Group(list(members), credibility, edges, *how, dict(known_to))
+
+
+def weights_of(group: Group) -> dict[Pair, float]:
+    """The group's weight for each edge that anyone drew. It may be 0."""
+    pairs = ((edge.source, edge.target) for edge in group.edges)
+    return dict(zip(pairs, group.weights().tolist(), strict=True))
 
 
 def agreement(m: "Map") -> "pd.DataFrame":
@@ -115,18 +97,21 @@ def agreement(m: "Map") -> "pd.DataFrame":
 
     if not isinstance(m.spread, Group):
         raise SettingError("Only a combined map has participants who agree or disagree.")
-    opinions, weights = pd.DataFrame(m.spread.opinions()), m.edges
-    opinions = opinions.loc[:, np.array(m.spread.credibility) > 0]
+    heard, weights = np.array(m.spread.credibility) > 0, m.edges
     pairs = [(edge.source, edge.target) for edge in m.spread.edges]
-    positive, negative = (opinions > 0).sum(axis=1), (opinions < 0).sum(axis=1)
-    return pd.DataFrame(pairs, columns=["source", "target"]).assign(
-        weight=[weights.get(pair, 0.0) for pair in pairs],
-        drawn_by=positive + negative,
-        positive=positive,
-        negative=negative,
-        low=opinions.min(axis=1),
-        high=opinions.max(axis=1),
-        deviation=opinions.std(axis=1, ddof=0),
+    edges = pd.DataFrame(pairs, columns=["source", "target"])
+    edges["weight"] = [weights.get(pair, 0.0) for pair in pairs]
+    parts = [_described(block[:, heard]) for block in m.spread.blocks()]
+    return edges.join(pd.concat(parts, ignore_index=True))
+
+
+def _described(block: Floats) -> "pd.DataFrame":
+    import pandas as pd
+
+    opinions, positive, negative = pd.DataFrame(block), (block > 0).sum(1), (block < 0).sum(1)
+    counts = {"drawn_by": positive + negative, "positive": positive, "negative": negative}
+    return pd.DataFrame(counts).assign(
+        low=opinions.min(axis=1), high=opinions.max(axis=1), deviation=opinions.std(axis=1, ddof=0)
     )
 
 
@@ -147,17 +132,7 @@ def credibilities(given: Credibility, participants: list[str]) -> list[float]:
     return [float(each) for each in values]
 
 
-def _opinions(member: Aligned, pairs: list[Pair], missing: str) -> list[float | None]:
-    known = set(member.names)
-
-    def undrawn(pair: Pair) -> float | None:
-        counts = missing == "zero" or (missing == "zero-if-known" and known.issuperset(pair))
-        return 0.0 if counts else None
-
-    return [member.edges.get(pair) or undrawn(pair) for pair in pairs]
-
-
-def _shared_settings(
+def shared_settings(
     members: list["Map"], aligned: list[Aligned], concepts: list[str]
 ) -> dict[str, Any]:
     """Each concept's rule, transfer, gain and bias, on which the maps must agree."""
@@ -219,7 +194,7 @@ def compare(m: "Map", other: "Map", aliases: Mapping[str, str] | None = None) ->
     """Match the concepts of two maps by name, or by `aliases`, and compare their edges."""
     if not hasattr(other, "edge_arrays"):
         raise DataError("A map is compared with another Map. Open a file with Map.read first.")
-    first, second = align([m, other], aliases)
+    first, second = align({"The first map": m, "The second map": other}, aliases).values()
     ours, theirs = dict.fromkeys(first.names), dict.fromkeys(second.names)
     edges = []
     for pair in first.edges | second.edges:

@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 
 from mrfcm.errors import DataError, SettingError, UnknownNameError
 from mrfcm.maps import goal_seek, groups, scenarios, simulation, structure, uncertainty
-from mrfcm.maps.concepts import Positions, Scaling, is_labelled
+from mrfcm.maps.concepts import Positions, Scaling, checked_names, is_labelled
 from mrfcm.maps.conventions import SETTINGS, Conventions, preset_named
 from mrfcm.maps.edges import (
     Edges,
     Pair,
+    check_weights,
     checked_edges,
+    edges_from,
     frame_in_order,
     labelled_matrix,
     matrix_from,
@@ -84,7 +86,13 @@ class Map:
         spread: Spread | None = None,
         drawing: Drawing | None = None,
     ) -> None:
-        self.weights, self.concepts = labelled_matrix(weights, concepts)
+        if isinstance(weights, Edges):
+            # The matrix waits until it is asked for: hundreds of thin maps then take little room.
+            self.concepts = checked_names(concepts, weights.size)
+            check_weights(weights, self.concepts)
+            vars(self)["edge_arrays"] = weights
+        else:
+            vars(self)["weights"], self.concepts = labelled_matrix(weights, concepts)
         size, at = len(self.concepts), self.position
         self.rule = _words("rule", rule, at, "modified", rule_name)
         self.transfer = _words("transfer", transfer, at, "logistic", transfer_name)
@@ -105,7 +113,7 @@ class Map:
             self.position(edge.source), self.position(edge.target)
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in FIELDS and name in vars(self):
+        if name == "weights" or (name in FIELDS and name in vars(self)):
             raise AttributeError(f"A map never changes. Use m.replace({name}=...) for a copy.")
         super().__setattr__(name, value)
 
@@ -127,6 +135,10 @@ class Map:
         return Positions(self.concepts)
 
     @cached_property
+    def weights(self) -> Matrix:
+        return square_matrix(self.edge_arrays.matrix(), "weights")
+
+    @cached_property
     def edge_arrays(self) -> Edges:
         return Edges.of(self.weights)
 
@@ -143,7 +155,8 @@ class Map:
         """A copy with other values for some of the constructor's arguments."""
         for name in changes.keys() - set(FIELDS):
             raise UnknownNameError.among("argument", name, FIELDS, "Map")
-        fields = {name: getattr(self, name) for name in FIELDS}
+        fields = {name: getattr(self, name) for name in FIELDS if name != "weights"}
+        fields["weights"] = self.weights if "weights" in vars(self) else self.edge_arrays
         # What describes the old weights or names must not outlive them.
         if "weights" in changes:
             fields |= {"spread": None, "confidence": None}
@@ -203,7 +216,7 @@ class Map:
         edges = checked_edges(edges)
         ends = (end for pair in edges for end in pair)
         names = [str(name) for name in (dict.fromkeys(ends) if concepts is None else concepts)]
-        return Map(matrix_from(edges, Positions(names)), names)
+        return Map(edges_from(edges, Positions(names)), names)
 
     @staticmethod
     def from_networkx(graph: Any, weight: str = "weight") -> "Map":
@@ -239,7 +252,7 @@ class Map:
             (e.source, e.target): e.confidence for e in record.edges if e.confidence is not None
         }
         return Map(
-            matrix_from(weights, positions),
+            edges_from(weights, positions),
             record.concepts,
             record.rule,
             record.transfer,
@@ -266,26 +279,46 @@ class Map:
         `aliases` gives {a participant's name for a concept: the shared name}. `credibility` weighs
         the participants; one who is not named has 1. `missing` says what an undrawn edge means:
         "zero" (no influence), "skip" (no opinion), or "zero-if-known" (zero if the map has both
-        concepts). `average` is "mean" or "median".
+        concepts). `average` is "mean" or "median". A map with no edge is left out.
         """
         return Map(**groups.combine(_by_participant(maps), aliases, credibility, missing, average))
 
     @staticmethod
-    def read(path: str | os.PathLike[str], sheet: str | None = None) -> "Map":
+    def read(
+        path: str | os.PathLike[str],
+        sheet: str | None = None,
+        *,
+        scale: float | Mapping[str, float] | None = None,
+        columns: Mapping[str, str] | None = None,
+        ignore: Sequence[str] | None = None,
+        unset: float | None = None,
+    ) -> "Map":
         """Open a matrix or edge list (CSV, Excel), a .mmp file, GraphML or our JSON.
 
-        `sheet` chooses a sheet or a participant, where the file holds several maps.
+        `sheet` chooses a sheet or a participant, where the file holds several maps. `scale` is the
+        number that stands for a weight of 1, such as 3 for strengths of 1 to 3, or {word: weight}.
+        `columns` gives {role: heading}, such as {"source": "Ursache"}, and `ignore` lists columns
+        to leave out. `unset` is the weight of an edge that was drawn without one.
         """
+        from mrfcm.maps.files.options import ReadOptions
         from mrfcm.maps.files.read import read
 
-        return read(path, sheet)
+        return read(path, sheet, ReadOptions.of(scale, columns, ignore, unset))
 
     @staticmethod
-    def read_all(path: str | os.PathLike[str]) -> dict[str, "Map"]:
-        """Open each participant's map in a workbook, an edge list or a folder."""
-        from mrfcm.maps.files.read import read_all
+    def read_all(
+        path: str | os.PathLike[str],
+        *,
+        scale: float | Mapping[str, float] | None = None,
+        columns: Mapping[str, str] | None = None,
+        ignore: Sequence[str] | None = None,
+        unset: float | None = None,
+    ) -> dict[str, "Map"]:
+        """Open each participant's map in a workbook, an edge list or a folder, as `read` does."""
+        from mrfcm.maps.files.options import ReadOptions
+        from mrfcm.maps.files.read import read_many
 
-        return read_all(path)
+        return read_many([Path(path)], ReadOptions.of(scale, columns, ignore, unset))
 
     def write(self, path: str | os.PathLike[str], *, edge_list: bool = False) -> None:
         """Save in the format that the suffix names. Only .json keeps everything.

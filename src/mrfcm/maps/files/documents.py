@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
 from xml.etree.ElementTree import Element, ParseError, tostring
 
 import msgspec
@@ -11,6 +10,7 @@ from mrfcm.cells.decoding import read_text
 from mrfcm.cells.read import reading
 from mrfcm.errors import DataError, FileError, InputError
 from mrfcm.maps.files import mental_modeler
+from mrfcm.maps.files.options import ReadOptions
 from mrfcm.maps.map import Map
 from mrfcm.maps.record import MapRecord
 
@@ -29,22 +29,23 @@ def to_json(m: Map) -> str:
     ).decode()
 
 
-def read_document(path: Path) -> Map:
+def read_document(path: Path, options: ReadOptions) -> Map:
     """Tell the format by the content: a .mmp file may be XML or JSON."""
     with reading(path):
         text = read_text(path).strip()
     try:
-        return _from_xml(text) if text.startswith("<") else _from_json(json.loads(text))
+        return (_from_xml if text.startswith("<") else _from_json)(text, options, path.name)
     except InputError as error:
         raise type(error)(f"{path.name}: {error}") from error
     except (ParseError, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise FileError(f"{path} is damaged, or is not a map: {error}.") from error
 
 
-def _from_json(content: Any) -> Map:
+def _from_json(text: str, options: ReadOptions, place: str) -> Map:
+    content = json.loads(text)
     kind = content.get("format") if isinstance(content, dict) else None
     if kind is None:
-        return mental_modeler.from_json(content)
+        return mental_modeler.from_json(content, options, place)
     if kind != FORMAT:
         raise FileError(f"Its format is {kind!r}, so it is not a flat map.")
     if content.get("version") != VERSION:
@@ -55,7 +56,7 @@ def _from_json(content: Any) -> Map:
     return Map.from_record(msgspec.convert(content, _MapFile).map)
 
 
-def _from_xml(text: str) -> Map:
+def _from_xml(text: str, options: ReadOptions, place: str) -> Map:
     from defusedxml import DefusedXmlException
     from defusedxml.ElementTree import fromstring
 
@@ -65,16 +66,24 @@ def _from_xml(text: str) -> Map:
         raise FileError(
             "It declares XML entities, which are never expanded. Remove them."
         ) from error
-    return _from_graphml(root) if root.tag.endswith("graphml") else mental_modeler.from_xml(root)
+    if root.tag.endswith("graphml"):
+        return _from_graphml(root, options)
+    return mental_modeler.from_xml(root, options, place)
 
 
-def _from_graphml(root: Element) -> Map:
+def _from_graphml(root: Element, options: ReadOptions) -> Map:
     import networkx as nx
 
     try:
         graph = nx.parse_graphml(tostring(root, "unicode"))
     except (nx.NetworkXError, KeyError) as error:
         raise DataError(f"It is not valid GraphML: {error}.") from error
+    for *_, fields in graph.edges(data=True):
+        weight = fields.get(options.columns.get("weight", "weight"))
+        if weight is None or isinstance(weight, str):
+            fields["weight"] = options.unset if weight is None else options.words.get(weight)
+        else:
+            fields["weight"] = weight / options.top
     # Editors such as yEd and Gephi number the nodes and keep the names as labels.
     labels = {node: label or node for node, label in graph.nodes(data="label")}
     distinct = len(set(labels.values())) == len(labels)

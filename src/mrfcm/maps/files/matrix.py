@@ -10,14 +10,18 @@ import pyarrow as pa
 from mrfcm.cells.sheet import Grid
 from mrfcm.errors import DataError, FileError, UnknownNameError
 from mrfcm.maps.concepts import folded, matching_key
+from mrfcm.maps.edges import Edges
+from mrfcm.maps.files.options import ReadOptions
 from mrfcm.maps.files.weights import (
     MAX_TITLE_ROWS,
     SHEET_ERRORS,
+    centroids,
     is_number_like,
     is_text,
-    to_weights,
+    to_triangles,
 )
 from mrfcm.maps.map import Map
+from mrfcm.maps.uncertainty import Interval, Intervals
 from mrfcm.progress import notes
 
 MAX_WRITTEN_CONCEPTS = 5000
@@ -32,7 +36,8 @@ Place = tuple[int, int]  # row, column
 class MatrixCells:
     """Where a grid's labels and weights are."""
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: Grid, options: ReadOptions) -> None:
+        self.options = options
         self.grid = _with_corner(grid)
         self.cells = cells = self.grid.rows
         filled = [at for at, row in enumerate(cells) if any(row)]
@@ -140,7 +145,10 @@ class MatrixCells:
         """A row or column with no partner may hold remarks or flags, but no numbers."""
         label, where = self.cells[place[0]][place[1]], self.grid.address(*place)
         kind, other = kinds
-        if not any(map(is_number_like, line)):
+        words = set(map(folded, self.options.words))
+        if folded(label) in map(folded, self.options.ignore):
+            return
+        if not any(is_number_like(cell) or folded(cell) in words for cell in line):
             notes.warning("%s: the %s %r is left out: it has no weights.", where, kind, label)
         elif not label:
             raise DataError(f"{where}: this {kind} has numbers but no label.")
@@ -172,7 +180,14 @@ class MatrixCells:
             return self.grid.address(rows[row], columns[column]) + edge
 
         cells = [self.cells[row][column] for row in rows for column in columns]
-        return Map(to_weights(cells, where).reshape(size, size), names)
+        corners = to_triangles(cells, where, self.options)
+        m = Map(Edges.of(centroids(corners).reshape(size, size)), names)
+        triangles = [
+            Interval(m.concepts[at // size], m.concepts[at % size], low, high, mode)
+            for at in np.flatnonzero(corners[0] < corners[2]).tolist()
+            for low, mode, high in [corners[:, at].tolist()]
+        ]
+        return m.replace(spread=Intervals(triangles)) if triangles else m
 
     def _refuse_cut_rows(self, rows: list[int], columns: list[int]) -> None:
         """Blank cells may be dropped from a row's end; in a file with none, a cell was lost."""

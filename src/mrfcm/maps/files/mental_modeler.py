@@ -8,7 +8,9 @@ from xml.etree.ElementTree import Element
 
 import msgspec
 
-from mrfcm.errors import DataError
+from mrfcm.errors import DataError, setting
+from mrfcm.maps.concepts import listed
+from mrfcm.maps.files.options import ReadOptions
 from mrfcm.maps.files.weights import to_weights
 from mrfcm.maps.map import Map
 from mrfcm.maps.record import Drawing, Fields, SavedScenario
@@ -36,7 +38,7 @@ class _Document(msgspec.Struct):
     scenarios: list[_Scenario] = []
 
 
-def from_xml(root: Element) -> Map:
+def from_xml(root: Element, options: ReadOptions, place: str) -> Map:
     """Give the XML the shape of the JSON, and read that."""
 
     def fields(element: Element) -> Entry:
@@ -52,15 +54,17 @@ def from_xml(root: Element) -> Map:
             "groupNames": {each.get("index", str(at)): each.text or "" for at, each in groups},
             "concepts": [with_list(each, "relationships") for each in root.iterfind("concepts/*")],
             "scenarios": [with_list(each, "concepts") for each in root.iterfind("scenarios/*")],
-        }
+        },
+        options,
+        place,
     )
 
 
-def from_json(content: object) -> Map:
+def from_json(content: object, options: ReadOptions, place: str) -> Map:
     document = msgspec.convert(content, _Document)
     if not document.concepts:
         raise DataError("It has no concepts.")
-    names = _names(document.concepts)
+    names = _names(document.concepts, options.columns.get("label", "name").lower())
     edges: dict[tuple[str, str], Entry] = {}
     for source, concept in zip(names.values(), document.concepts, strict=True):
         for edge in msgspec.convert(concept.get("relationships") or [], list[Entry]):
@@ -76,6 +80,18 @@ def from_json(content: object) -> Map:
         [_influence(edge) for edge in edges.values()],
         lambda at: "The edge from {!r} to {!r}".format(*pairs[at]),
     )
+    # An arrow starts with no weight, or with 0, and stays so until its slider is moved.
+    unset = [f"{a} -> {b}" for (a, b), weight in zip(pairs, weights, strict=True) if not weight]
+    if options.unset is not None:
+        weights[weights == 0] = options.unset
+    elif unset:
+        notes.warning(
+            "%s: drawn with no weight, and so no edge: %s. To keep such arrows, read or convert "
+            "the file with %s.",
+            place,
+            listed(unset, 3),
+            setting("unset", 0.5),
+        )
     details: dict[str, dict[str, Fields]] = {}
     for (source, target), edge in edges.items():
         details.setdefault(source, {})[target] = _fields(edge, ("id", "name", "influence"))
@@ -109,7 +125,8 @@ def to_json(m: Map) -> str:
             "x": f"{20 + radius * (1 + sin(turn)):.0f}",
             "y": f"{20 + radius * (1 - cos(turn)):.0f}",
         }
-        fields = drawing.concepts.get(name, NEW_CONCEPT | place)
+        fields = drawing.concepts.get(name, {})
+        fields = fields if "id" in fields else NEW_CONCEPT | place | fields
         concepts.append(fields | {"id": ids[name], "name": name, "relationships": edges[name]})
     scenarios = [
         _Scenario(
@@ -131,12 +148,14 @@ def to_json(m: Map) -> str:
     return json.dumps(document, indent=2, ensure_ascii=False)
 
 
-def _names(concepts: list[Entry]) -> dict[str, str]:
+def _names(concepts: list[Entry], field: str) -> dict[str, str]:
     """A distinct name for each id. Mental Modeler allows blank and repeated names."""
     names: dict[str, str] = {}
-    written, taken = {_text(concept, "name") for concept in concepts}, set()
-    for concept in concepts:
-        key, given = _text(concept, "id"), _text(concept, "name")
+    labels = [" ".join(_text(each, field).split()) if field != "name" else "" for each in concepts]
+    labels = [label or _text(each, "name") for label, each in zip(labels, concepts, strict=True)]
+    written, taken = set(labels), set()
+    for concept, given in zip(concepts, labels, strict=True):
+        key = _text(concept, "id")
         if not key or key in names:
             raise DataError(f"The concept {given!r} has no id of its own.")
         name = base = given or f"Concept {key}"
@@ -154,14 +173,14 @@ def _names(concepts: list[Entry]) -> dict[str, str]:
 
 def _scenario(saved: _Scenario, names: dict[str, str]) -> SavedScenario:
     entries = {names[key]: each for each in saved.concepts if (key := _text(each, "id")) in names}
-    listed = list(entries)
+    named = list(entries)
     values = to_weights(
         [_influence(each) for each in entries.values()],
-        lambda at: f"{listed[at]!r} in the scenario {saved.name!r}",
+        lambda at: f"{named[at]!r} in the scenario {saved.name!r}",
     )
     # In Mental Modeler, 0 means that a concept is not clamped.
-    clamp = {name: value for name, value in zip(listed, values.tolist(), strict=True) if value}
-    hidden = [name for name in listed if _text(entries[name], "selected").lower() == "false"]
+    clamp = {name: value for name, value in zip(named, values.tolist(), strict=True) if value}
+    hidden = [name for name in named if _text(entries[name], "selected").lower() == "false"]
     return SavedScenario(saved.name, clamp, hidden)
 
 

@@ -1,7 +1,8 @@
 """Finding the maps in a file or folder."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,18 @@ from mrfcm.cells.read import (
     stem_of,
     suffix_of,
 )
+from mrfcm.cells.sheet import Grid
 from mrfcm.errors import DataError, FileError, UnknownNameError, setting
+from mrfcm.maps.concepts import folded, listed
 from mrfcm.maps.files.documents import read_document
 from mrfcm.maps.files.edge_list import EdgeRows, holds_ratings, read_maps, read_votes
 from mrfcm.maps.files.matrix import MatrixCells
+from mrfcm.maps.files.nodes import Nodes, header_row
+from mrfcm.maps.files.options import DEFAULTS, ReadOptions
+from mrfcm.maps.files.weights import MAX_TITLE_ROWS, is_text
 from mrfcm.maps.fuzzy import TERMS, Fuzzy, Shape, Votes
 from mrfcm.maps.map import Map
-from mrfcm.progress import notes
+from mrfcm.progress import counted_notes, notes
 
 DOCUMENT_SUFFIXES = (".json", ".mmp", ".xml", ".graphml")
 GRID_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)
@@ -27,61 +33,97 @@ GRID_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)
 Layouts = dict[str, EdgeRows | MatrixCells]
 
 
-def read(source: str | os.PathLike[str], sheet: str | None = None) -> Map:
+@dataclass(frozen=True)
+class Contents:
+    """The maps of a file or folder, and what else is there."""
+
+    maps: dict[str, Map]
+    sheets: list[Grid] = field(default_factory=list)
+    """Those that hold neither a map nor its nodes."""
+    attributes: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each column of an edge list that describes the participants, each one's value."""
+
+    def maps_alone(self) -> dict[str, Map]:
+        leave_out(self.sheets)
+        return self.maps
+
+
+@counted_notes()
+def read(
+    source: str | os.PathLike[str], sheet: str | None = None, options: ReadOptions = DEFAULTS
+) -> Map:
     """The one map in a file, or the one on a sheet or by a participant."""
     path = _existing_file(source)
     if suffix_of(path) in DOCUMENT_SUFFIXES:
         if sheet is not None:
             raise FileError(f"{path} holds one map and has no sheets.")
-        return read_document(path)
-    layouts = _layouts(path, sheet)
+        return read_document(path, options)
+    layouts, others = _layouts(path, options, sheet)
     if sheet is None and _are_ratings(layouts, TERMS):
+        leave_out(others)
         return Fuzzy(TERMS).group_map(_votes(layouts, TERMS))
     if sheet is None:
         _refuse_several(path, list(layouts))
-    maps = _maps(layouts)
+    contents = _contents(layouts, others, options, is_whole=sheet is None)
+    maps = contents.maps_alone() if sheet is None else contents.maps
     if sheet is not None and sheet not in maps and sheet not in layouts:
         raise UnknownNameError.among("sheet", sheet, maps, path.name)
-    if sheet in maps:
-        return maps[sheet]
-    _refuse_several(path, list(maps))
-    return next(iter(maps.values()))
+    if sheet not in maps:
+        _refuse_several(path, list(maps))
+    only = next(iter(layouts.values()))
+    if not maps:
+        raise FileError(f"{only.grid.place} has no edges.")
+    if isinstance(only, EdgeRows):
+        only.refuse_if_unfilled()
+    return maps[sheet] if sheet in maps else next(iter(maps.values()))
 
 
-def read_all(source: str | os.PathLike[str]) -> dict[str, Map]:
-    """Each map in a file or a folder, under the name of its sheet, participant or file."""
-    path = Path(source)
-    if path.is_dir():
-        return read_many([path])
-    if suffix_of(_existing_file(path)) in DOCUMENT_SUFFIXES:
-        return {stem_of(path): read_document(path)}
-    return _maps(_layouts(path))
-
-
-def read_many(paths: Iterable[Path], out: Path | None = None) -> dict[str, Map]:
+@counted_notes()
+def read_many(
+    paths: Iterable[Path], options: ReadOptions = DEFAULTS, out: Path | None = None
+) -> dict[str, Map]:
     """The maps of several files and folders. A file with one map gives it the file's name.
 
     `out` is where their combination goes, which must not be among the participants' files.
     """
-    files = [file for path in paths for file in _files(path, out)]
-    found = [(file, read_all(file)) for file in files]
-    if len(found) == 1:
-        return found[0][1]
-    if len({path.resolve() for path, _ in found}) < len(found):
+    return read_contents(
+        [file for path in paths for file in map_files(path, out)], options
+    ).maps_alone()
+
+
+@counted_notes()
+def read_contents(files: Sequence[Path], options: ReadOptions) -> Contents:
+    if len({path.resolve() for path in files}) < len(files):
         raise FileError("A file is named twice. To give it more say, raise its credibility.")
-    stems = [stem_of(path) for path, _ in found]
-    maps: dict[str, Map] = {}
-    for (path, own), stem in zip(found, stems, strict=True):
+    stems, whole = [stem_of(path) for path in files], Contents({})
+    for path, stem in zip(files, stems, strict=True):
+        if suffix_of(_existing_file(path)) in DOCUMENT_SUFFIXES:
+            own = Contents({stem: read_document(path, options)})
+        else:
+            own = _contents(*_layouts(path, options), options, is_whole=True)
         file = stem if stems.count(stem) == 1 else str(path)
-        maps |= {file if len(own) == 1 else f"{file}/{name}": m for name, m in own.items()}
-    return maps
+        names = {
+            name: name if len(files) == 1 else file if len(own.maps) == 1 else f"{file}/{name}"
+            for name in own.maps
+        }
+        whole.maps.update({names[name]: m for name, m in own.maps.items()})
+        whole.sheets.extend(own.sheets)
+        for heading, values in own.attributes.items():
+            whole.attributes.setdefault(heading, {}).update({names[k]: values[k] for k in values})
+    if not whole.maps:
+        raise FileError(f"There are no edges in {listed(map(str, files))}.")
+    return whole
 
 
+@counted_notes()
 def read_ratings(source: str | os.PathLike[str], terms: Mapping[str, Shape]) -> Votes:
-    return _votes(_layouts(_existing_file(source)), terms)
+    layouts, others = _layouts(_existing_file(source), DEFAULTS)
+    leave_out(others)
+    return _votes(layouts, terms)
 
 
-def _files(path: Path, out: Path | None) -> list[Path]:
+def map_files(path: Path, out: Path | None = None) -> list[Path]:
+    """The file itself, or those of a folder that may hold a map."""
     if not path.is_dir():
         return [path]
     suffixes = {*DOCUMENT_SUFFIXES, *GRID_SUFFIXES} - {".txt"}
@@ -109,28 +151,65 @@ def _existing_file(source: str | os.PathLike[str]) -> Path:
     return path
 
 
-def _layouts(path: Path, sheet: str | None = None) -> Layouts:
-    """The layout of each sheet that holds a map, or of the chosen one."""
+def _layouts(
+    path: Path, options: ReadOptions, sheet: str | None = None
+) -> tuple[Layouts, list[Grid]]:
+    """The layout of each sheet that holds a map, or of the chosen one, and the other sheets."""
     grids = read_grids(path)
-    if sheet in grids:
-        grids = {sheet: grids[sheet]}
-    elif sheet is not None and len(grids) > 1:
+    if sheet is not None and sheet not in grids and len(grids) > 1:
         raise UnknownNameError.among("sheet", sheet, grids, path.name)
-    layouts: Layouts = {
-        name: EdgeRows.find(grid) or MatrixCells(grid) for name, grid in grids.items()
-    }
-    if len(layouts) == 1:
-        return layouts
-    others = [
-        n
-        for n, each in layouts.items()
-        if isinstance(each, MatrixCells) and not each.is_plausible()
-    ]
-    if len(others) == len(layouts):
+    chosen = {sheet: grids[sheet]} if sheet in grids else grids
+    layouts: Layouts = {}
+    for name, grid in chosen.items():
+        if layout := _layout(grid, options, grids if len(chosen) > 1 else None):
+            layouts[name] = layout
+    if not layouts:
         raise FileError(f"No sheet of {path} holds a matrix or an edge list.")
-    for name in others:
-        notes.warning("%s holds no map and is left out.", layouts.pop(name).grid.place)
-    return layouts
+    return layouts, [grid for name, grid in grids.items() if name not in layouts]
+
+
+def _layout(
+    grid: Grid, options: ReadOptions, sheets: Iterable[str] | None
+) -> EdgeRows | MatrixCells | None:
+    """How a grid holds its map. One among the `sheets` of a workbook may hold none."""
+    if edges := EdgeRows.under_headings(grid, options):
+        _check_headings(grid, options)
+        return edges
+    matrix = MatrixCells(grid, options)
+    if sheets and matrix.corner is None and _is_a_list(grid, sheets, options):
+        return None
+    if matrix.corner is None and (not sheets or matrix.is_plausible()):
+        _check_headings(grid, options)
+    bare = EdgeRows.without_headings(grid, options)
+    return bare or (matrix if not sheets or matrix.is_plausible() else None)
+
+
+def _is_a_list(grid: Grid, sheets: Iterable[str], options: ReadOptions) -> bool:
+    """Whether a sheet lists concepts or people, though it may have the shape of a map."""
+    names = set(map(folded, sheets))
+    people = sum(not names.isdisjoint(map(folded, row)) for row in grid.rows)
+    if 2 * people > len(grid.rows):
+        return True
+    top = header_row(grid, options)
+    if top is None:
+        return False
+    # A matrix may have such a word among its labels too, but it is about as wide as it is long.
+    rows = [row for row in grid.rows[top + 1 :] if any(row)]
+    inner = [cell for row in rows for cell in row[1:]]
+    is_square = abs(len(rows) - sum(map(bool, grid.rows[top]))) <= 1
+    return any(map(is_text, inner)) or not (is_square and any(inner))
+
+
+def _check_headings(grid: Grid, options: ReadOptions) -> None:
+    texts = [cell for row in grid.rows[:MAX_TITLE_ROWS] for cell in row if cell]
+    for role, heading in options.columns.items():
+        if role != "label" and folded(heading) not in map(folded, texts):
+            raise UnknownNameError.among("column", heading, dict.fromkeys(texts), grid.place)
+
+
+def leave_out(sheets: list[Grid]) -> None:
+    for grid in sheets:
+        notes.warning("%s holds no map and is left out.", grid.place)
 
 
 def _are_ratings(layouts: Layouts, terms: Mapping[str, Shape]) -> bool:
@@ -148,17 +227,31 @@ def _votes(layouts: Layouts, terms: Mapping[str, Shape]) -> Votes:
     return votes
 
 
-def _maps(layouts: Layouts) -> dict[str, Map]:
-    if _are_ratings(layouts, TERMS):
-        return Fuzzy(TERMS).own_maps(_votes(layouts, TERMS))
+def _contents(
+    layouts: Layouts, others: list[Grid], options: ReadOptions, is_whole: bool
+) -> Contents:
     maps: dict[str, Map] = {}
+    attributes: dict[str, dict[str, str]] = {}
+    if are_ratings := _are_ratings(layouts, TERMS):
+        maps = Fuzzy(TERMS).own_maps(_votes(layouts, TERMS))
     for name, layout in layouts.items():
-        _add(
-            maps,
-            read_maps(layout, name) if isinstance(layout, EdgeRows) else {name: layout.read()},
-            layout,
-        )
-    return maps
+        if isinstance(layout, MatrixCells):
+            _add(maps, {name: layout.read()}, layout)
+            continue
+        if not layout.rows and is_whole:
+            notes.warning("%s is left out as blank, with no edge.", layout.grid.place)
+        if not are_ratings:
+            _add(maps, read_maps(layout, name), layout)
+        for heading, values in layout.attributes().items():
+            attributes.setdefault(heading, {}).update(values)
+    concepts = {folded(name) for m in maps.values() for name in m.concepts} if others else set()
+    for grid in others:
+        if nodes := Nodes.find(grid, concepts, options):
+            notes.info("%s is read as the list of concepts.", grid.place)
+            alone = is_whole and len(maps) == 1
+            maps = {name: nodes.applied_to(m, alone) for name, m in maps.items()}
+            return Contents(maps, [each for each in others if each is not grid], attributes)
+    return Contents(maps, others, attributes)
 
 
 def _add(found: dict[str, Any], more: Mapping[str, Any], layout: EdgeRows | MatrixCells) -> None:
@@ -169,8 +262,7 @@ def _add(found: dict[str, Any], more: Mapping[str, Any], layout: EdgeRows | Matr
 
 def _refuse_several(path: Path, names: list[str]) -> None:
     if len(names) > 1:
-        listed = ", ".join(map(repr, names[:15])) + (", ..." if len(names) > 15 else "")
         raise FileError(
-            f"{path} holds {len(names)} maps: {listed}. Choose one, as in "
+            f"{path} holds {len(names)} maps: {listed(names, 15)}. Choose one, as in "
             f"{setting('sheet', names[0])}, or merge them with `mrfcm combine` (Map.combine)."
         )
