@@ -110,7 +110,7 @@ def test_a_duckdb_file_that_is_open_here_gives_its_types(tmp_path):
         connection.execute(
             """CREATE TABLE t (d DATE, n TIMESTAMP_NS, z TIMESTAMPTZ, i INTERVAL);
             INSERT INTO t VALUES ('infinity', 'infinity', '-infinity', '1 day 1 hour'),
-                ('2024-01-05', '2024-01-05', '2024-01-05 01:00+01', NULL)"""
+                ('2024-01-05', '2024-01-05', '2024-01-05 01:00:00+01', NULL)"""
         )
         found = Database.open(tmp_path / "a.duckdb").checked().frames["t"].to_pydict()
         assert connection.execute("SELECT current_setting('enable_external_access')").fetchone()[0]
