@@ -59,10 +59,12 @@ def test_parts_are_one_table_whoever_named_them(lake, name, is_text):
     assert Database.open(lake).tables["orders"].columns["total"].values.sum() == 12
 
 
-def test_numbered_files_of_two_tables_stay_apart(tmp_path):
-    ORDERS.to_csv(tmp_path / "orders_00001.csv", index=False)
-    ORDERS.to_csv(tmp_path / "returns_00001.csv", index=False)
-    assert len(Database.open(tmp_path).frames) == 2
+@pytest.mark.parametrize("name", ["{}_00001", "20240105_000000_{}", "0123456789abcdef" * 2 + "-{}"])
+def test_numbered_files_of_two_tables_stay_apart(tmp_path, name):
+    names = [name.format(table) for table in ("orders", "returns")]
+    for count, each in enumerate(names, 1):
+        ORDERS.to_csv(tmp_path / f"{each}.csv", index=False)
+        assert list(Database.open(tmp_path).frames) == names[:count]
 
 
 def test_a_folder_that_is_no_table_is_named_and_can_be_asked_for(lake, caplog):

@@ -269,6 +269,17 @@ def test_declared_keys_join_as_the_server_joins_them(server):
 
 
 @postgres_only
+def test_an_extension_still_compares_keys_in_a_chosen_schema(server):
+    server.run(
+        "CREATE EXTENSION citext; CREATE SCHEMA s; CREATE TABLE other (x INT)",
+        "CREATE TABLE s.p (k citext PRIMARY KEY); CREATE TABLE s.c (k citext REFERENCES s.p)",
+        "INSERT INTO s.p VALUES ('Ann'), ('Bo'); INSERT INTO s.c VALUES ('BO')",
+    )
+    db = Database.open(f"{server.url}?schema=s")
+    assert (rows(db), db.links[0].parent_rows.tolist()) == ({"c": 1, "p": 2}, [1])
+
+
+@postgres_only
 def test_partitions_and_heirs_count_once_and_lend_their_keys(server):
     server.run(
         "CREATE TABLE people (id INT PRIMARY KEY)",

@@ -244,7 +244,7 @@ def scorecard(
     from mrfcm.tables.overwriting import refuse_overwriting
 
     model = load(model_file)
-    refuse_overwriting(out, source, model_file, schema=model.schema)
+    refuse_overwriting(out, source, model_file, schema=model.schema, guess_source=not source)
     card = model.scorecard(out, source, key)
     notes.info("Wrote %s lines to %s.", f"{card['line'].max():,}", out)
 
@@ -260,7 +260,7 @@ def to_map(
     from mrfcm.tables.overwriting import refuse_overwriting
 
     model = load(model_file)
-    refuse_overwriting(out, model_file, schema=model.schema)
+    refuse_overwriting(out, model_file, schema=model.schema, guess_source=True)
     flat = model.to_map(concepts)
     flat.write(out)
     strongest = {

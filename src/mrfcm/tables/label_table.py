@@ -54,7 +54,9 @@ def with_questions(
     table = replace(table, primary_key=(*key.columns, time))
     frames = {each: db.frames[each] for each in db.schema.tables} | {name: cells}
     tables = {each: db.schema.tables.get(each, table) for each in sorted(frames, key=str.casefold)}
-    return Database.open(frames, replace(question, tables=tables))
+    asked = Database.open(frames, replace(question, tables=tables))
+    asked.read_from = db.read_from
+    return asked
 
 
 def cutoff_cells(seconds: Floats, is_counter: bool) -> pa.Array:

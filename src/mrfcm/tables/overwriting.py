@@ -23,14 +23,16 @@ def refuse_overwriting(
     *inputs: object,
     schema: Schema | Path | None = None,
     is_folder: bool = False,
+    guess_source: bool = False,
 ) -> None:
     """Refuse `out` if it is part of one of the inputs, under any name. Call it before the work.
 
     Args:
         out: The file, or with `is_folder` the folder, that is about to be written.
         inputs: Files, sources in any form, and databases. What is not on disk is passed over.
-        schema: That by which the source is read, such as a model's. Its tables are also known in
-            the folder of `out`, so that a command without a source does not replace them.
+        schema: That by which the source is read, such as a model's.
+        guess_source: Take the folder of `out` for the source if it holds the schema's tables. This
+            is for a command that needs only the model.
     """
     if out is None:
         return
@@ -38,8 +40,9 @@ def refuse_overwriting(
         raise FileError(f"Cannot write {out}: it is a folder. Give a file's name.")
     target, paths = _real(out), list(_paths(*inputs, schema))
     schemas = [schema] if isinstance(schema, Schema) else []
-    schemas += [found for path in paths if path.suffix == ".toml" and (found := _schema(path))]
-    if not any(map(Path.is_dir, paths)) and _has_tables_of(target.parent, schemas):
+    files = [path for path in paths if path.suffix == ".toml" or path == local_path(schema)]
+    schemas += filter(None, map(_schema, files))
+    if guess_source and _has_tables_of(target.parent, schemas):
         paths.append(target.parent)
     if any(_is_part(target, path, schemas) for path in paths):
         raise FileError(f"{out} is one of the inputs, or a part of one. Write to another place.")
@@ -69,7 +72,9 @@ def _is_part(target: Path, source: Path, schemas: Collection[Schema]) -> bool:
     if _real(source).is_relative_to(target) or any(_overlap(target, path) for path in named):
         return True
     return any(
-        path.is_dir() or match(stem_of(path), dict(sections)) or holds_data(path)
+        path.is_dir()
+        or match(stem_of(path), dict(sections))
+        or (path.stat().st_size and holds_data(path))
         for path in table_files(source, dict(sections))
         if _overlap(target, path)
     )

@@ -1,9 +1,9 @@
 """Folders and files as sources, leaving out the results that commands wrote among them."""
 
-import os
 import re
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -34,10 +34,12 @@ MAX_KEY_PARTS = 3  # before a prediction that no other column marks as ours
 Reader = Callable[[Path], dict[str, pa.Table]]  # of a file that is no workbook
 
 LONGEST_NOTE = 100_000  # bytes
+FILES_GLANCED_AT = 200  # in a folder that is no table
 
 SCHEMA_FILE = "schema.toml"
 
 _SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)
+_UNREAD_SUFFIXES = (".avro", ".json", ".jsonl", ".orc")
 _DEFAULT_SHEET = re.compile(r"(sheet|tabelle|feuil|hoja|foglio|blad|лист) ?\d*", re.I)
 _NOT_TABLES = ("readme", "license", "licence", "notes", "requirements", "changelog", "source")
 
@@ -112,7 +114,9 @@ def _note_other_folders(folder: Path, read: Collection[Path], schema: Schema) ->
         is_used = any(each.is_relative_to(path) for each in read) if path.is_dir() else True
         if is_used or path.name.startswith((".", "_")) or ignored_tables(schema, [path.name]):
             continue
-        if os.access(path, os.R_OK | os.X_OK) and not (path / SCHEMA_FILE).exists():
+        inside = list(islice(path.rglob("*"), FILES_GLANCED_AT))
+        has_rows = any(suffix_of(each) in (*_SUFFIXES, *_UNREAD_SUFFIXES) for each in inside)
+        if has_rows and path / SCHEMA_FILE not in inside:
             notes.warning(
                 "The folder %s is left out: its files are not named as the CSV or Parquet parts "
                 "of one table. If they are such parts, add [tables.%s] to schema.toml.",

@@ -126,7 +126,10 @@ class MySql:
 
     def __init__(self, address: Address) -> None:
         import pymysql
+        from pymysql.charset import charset_by_name
 
+        if not charset_by_name(charset := address.options.get("charset", "utf8mb4")):
+            raise SettingError(f"The URL's charset {charset!r} is unknown. Leave it out.")
         self.connection = pymysql.connect(**connection_settings(address))
         self._types: dict[str, dict[str, str]] = defaultdict(dict)
 

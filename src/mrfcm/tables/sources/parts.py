@@ -1,6 +1,5 @@
 """A folder that holds one table in parts, as warehouses, Spark and Delta Lake write it."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -26,18 +25,22 @@ _COUNTED = re.compile(r".*(?<!\d)00\d.*")
 
 def is_one_table(folder: Path, is_source: bool = False) -> bool:
     """Whether a folder holds one table. A source has several, unless its names leave no doubt."""
-    if not folder.is_dir() or not os.access(folder, os.R_OK | os.X_OK):
-        return False
+    with suppress(OSError):  # such as a folder that is closed to this user
+        return folder.is_dir() and _is_one_table(folder, is_source)
+    return False
+
+
+def _is_one_table(folder: Path, is_source: bool) -> bool:
     if is_delta(folder) or _other_format(folder) or suffix_of(folder) in PARQUET_SUFFIXES:
         return True
-    entries = _entries(folder)
+    entries, is_finished = _entries(folder), (folder / "_SUCCESS").exists()
+    are_alike = len(set(map(_words, entries)) - {""}) <= 1
     if is_source:
-        prefixes = {_prefix(each.name) for each in entries}
-        is_named = len(prefixes) == 1 and all(map(_is_surely_part, entries))
+        is_lone = len(entries) == 1 and suffix_of(entries[0]) in TEXT_SUFFIXES and not is_finished
+        is_named = are_alike and not is_lone and all(map(_is_surely_part, entries))
     else:
-        is_named = (folder / "_SUCCESS").exists() or all(
-            _may_be_part(each, folder) for each in entries
-        )
+        is_own = all(each.name.casefold().startswith(folder.name.casefold()) for each in entries)
+        is_named = is_finished or is_own or (are_alike and all(map(_may_be_part, entries)))
     return is_named and any(map(_is_readable, _files(folder)))
 
 
@@ -50,15 +53,17 @@ def _is_surely_part(path: Path) -> bool:
     )
 
 
-def _may_be_part(path: Path, folder: Path) -> bool:
-    name = path.name.casefold()
-    is_numbered = _NUMBERED.fullmatch(name) or _COUNTED.fullmatch(name)
-    return bool(_is_surely_part(path) or is_numbered or name.startswith(folder.name.casefold()))
+def _may_be_part(path: Path) -> bool:
+    is_numbered = _NUMBERED.fullmatch(path.name) or _COUNTED.fullmatch(path.name)
+    return bool(is_numbered or _is_surely_part(path))
 
 
-def _prefix(name: str) -> str:
+def _words(path: Path) -> str:
     """What a name says besides its number: customers_00001 and orders_00001 are two tables."""
-    return re.split(r"[\d=]", re.sub(r"^[\da-f]{8}", "0", name))[0]
+    if path.is_dir() or not suffix_of(path) or _NUMBERED.fullmatch(path.name):
+        return ""
+    name = path.name.casefold().partition(".")[0]
+    return re.sub(r"\d{5}_\w{5}_[\da-f]{8}.*|[\da-f]{8}[-\da-f]{24,28}|[\W\d_]", "", name)
 
 
 def is_delta(folder: Path) -> bool:
@@ -100,7 +105,11 @@ def parts_of(folder: Path) -> list[Path]:
             f"{folder} is a table in the {kind} format, and holds deleted rows too. Export it to "
             f"Parquet, read it through Spark, or give {setting('ignore', [folder.name])}."
         )
-    if not (parts := list(_files(folder))):
+    try:
+        parts = list(_files(folder))
+    except OSError as error:
+        raise FileError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    if not parts:
         raise FileError(f"{folder} holds no part of a table.")
     return parts
 

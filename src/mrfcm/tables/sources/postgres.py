@@ -103,12 +103,17 @@ class Postgres:
             "SET LOCAL extra_float_digits = 3"
         )
         if self._namespace:
-            self.connection.execute(f"SET LOCAL search_path = {quoted(self._namespace)}".encode())
-            if not self.rows("SELECT current_schema()")[0][0]:
+            # The rest of the path stays: it holds extensions' operators, such as citext's =.
+            self.connection.execute(
+                "SELECT set_config('search_path', "
+                "concat_ws(',', %s::text, nullif(current_setting('search_path'), '')), true)",
+                [quoted(self._namespace)],
+            )
+            if self.rows("SELECT current_schema()")[0][0] != self._namespace:
                 raise FileError(f"There is no schema {self._namespace!r} that this user may use.")
         relations = self._relations()
         self._types = {each.name: each.types for each in relations.values()}
-        return dict(_entries(relations))
+        return dict(_entries(relations, self._namespace))
 
     def _relations(self) -> dict[int, _Relation]:
         found = {row[0]: _Relation(*row) for row in self.rows(_RELATIONS)}
@@ -178,7 +183,7 @@ def _numbers(text: pa.ChunkedArray) -> pa.ChunkedArray:
     return text.cast(pa.float64())
 
 
-def _entries(relations: dict[int, _Relation]) -> Iterator[tuple[str, Entry]]:
+def _entries(relations: dict[int, _Relation], namespace: str | None) -> Iterator[tuple[str, Entry]]:
     """A partition is read through its table, as is an heir that adds no column."""
 
     def owner(each: _Relation) -> _Relation:
@@ -216,7 +221,7 @@ def _entries(relations: dict[int, _Relation]) -> Iterator[tuple[str, Entry]]:
             bulky=tuple(column for column, kind in table.types.items() if kind in _BULKY),
             closed=tuple(c for c in table.numbered.values() if c not in table.types),
             compared=table.compared,
-            is_elsewhere=not table.is_visible,
+            is_elsewhere=table.home != namespace if namespace else not table.is_visible,
             may_repeat_key=len(own) > 1,
             remarks=tuple(remarks),
         )
