@@ -36,6 +36,11 @@ def ratings(tmp_path_factory):
     return fitted(lambda: shapes.ratings(300), tmp_path_factory.mktemp("ratings"))
 
 
+@pytest.fixture(scope="session")
+def orders(tmp_path_factory):
+    return fitted(shapes.orders, tmp_path_factory.mktemp("orders"))
+
+
 @pytest.fixture(autouse=True)
 def tiny_samples(monkeypatch):
     monkeypatch.setattr(sample, "MIN_ROOM", 0)

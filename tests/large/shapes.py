@@ -73,6 +73,67 @@ def flights(size=3000, seed=0):
     return {name: pd.DataFrame(each) for name, each in tables.items()}, schema
 
 
+def orders(size=1500, seed=0):
+    """Each order's outcome shows when it arrives, and follows its seller's and its region's.
+
+    Regions are spelled in several ways, the sellers' zones are numbers, and some of each are empty.
+    """
+    random = np.random.default_rng(seed)
+    sellers, regions = 8, np.array(["north", "south", "east", "west", "isles", "?"])
+    seller = random.choice(sellers, size, p=[0.65, *[0.05] * 7])
+    region = random.choice(6, size, p=[0.5, *[0.1] * 5])
+    placed = START + random.integers(60 * 4, size=size) * 6 * HOUR
+    price = random.lognormal(3, 0.5, size).round(2)
+    month = (placed - START) // (20 * 24 * HOUR)
+    risk = random.normal(0, 2, (sellers, 3))[seller, month] + random.normal(size=6)[region]
+    risk += random.normal(size=size)
+    arrived = placed.astype("M8[D]") + random.integers(1, 6, size)
+    stocked = random.integers(4 * 60, size=1200)
+    tables = {
+        "sellers": {"seller_id": np.arange(sellers), "zone": [1, 1, 2, 3, 4, 5, None, 5]},
+        "goods": {"good_id": list("abcd"), "weight": [1, 2, 3, 4]},
+        "orders": {
+            "order_id": random.permutation(size),
+            "seller_id": seller,
+            "good_id": random.choice([*"abcd", None], size),
+            "region": np.char.add(regions[region], random.choice(["", " "], size)),
+            "kind": random.choice(["post", "van", "bike"], size),
+            "price": price,
+            "freight": random.uniform(1, 9, size).round(1),
+            "placed": placed,
+            "promised": placed + random.integers(2, 7, size) * 24 * HOUR,
+            "arrived": np.where(random.random(size) < 0.05, np.datetime64("NaT"), arrived),
+            "late": np.where(random.random(size) < 0.05, None, np.where(risk > 0, "yes", "no")),
+        },
+        "stock": {
+            "seller_id": random.choice(sellers, 1200, p=[0.65, *[0.05] * 7]),
+            "good_id": random.choice(list("abcd"), 1200),
+            "kind": random.choice(["post", "van", "ship"], 1200),
+            "price": random.lognormal(3, 0.5, 1200).round(2),
+            "made": START + stocked * 6 * HOUR,
+            "due": START + (stocked + random.integers(20, size=1200)) * 6 * HOUR,
+        },
+    }
+    keys = [link("seller_id", "sellers.seller_id"), link("good_id", "goods.good_id")]
+    schema = {
+        "target": "orders.late",
+        "horizon": "5d",
+        "tables": {
+            "sellers": {"primary_key": "seller_id", "categorical": ["zone"]},
+            "goods": {"primary_key": "good_id"},
+            "orders": {
+                "primary_key": "order_id",
+                "time": "placed",
+                "foreign_keys": keys,
+                "missing": ["?"],
+                "known": {"late": "arrived", "promised": True},
+            },
+            "stock": {"time": "made", "foreign_keys": keys, "known": {"due": True}},
+        },
+    }
+    return {name: pd.DataFrame(each) for name, each in tables.items()}, schema
+
+
 def ratings(size=800, seed=0):
     """Users rate films and befriend each other. Half of the friendships are stored both ways."""
     random = np.random.default_rng(seed)

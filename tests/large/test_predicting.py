@@ -9,6 +9,7 @@ import pytest
 
 import mrfcm
 from mrfcm.datasets.planted import make_planted
+from mrfcm.dimensions import peers
 from mrfcm.dimensions.bags import by_blocks, collect_bags
 from mrfcm.dimensions.candidates import propose
 from mrfcm.dimensions.graph import Graph
@@ -46,27 +47,44 @@ class Gathered(MeasureAccumulator):
         return super().result()
 
 
-@pytest.mark.parametrize(("shape", "memory"), [("flights", "4MB"), ("ratings", "1500KB")])
+def sort_of(family):
+    """Of families that differ in nothing but this, one will do."""
+    window = family.window and family.window.days > 1
+    kind = family.aggregates[:2], family.half_life, len(family.facets)
+    return *kind, family.field, window, family.contrast
+
+
+@pytest.mark.parametrize(
+    ("shape", "memory"), [("flights", "4MB"), ("ratings", "1500KB"), ("orders", "1500KB")]
+)
 def test_every_measure_that_a_learner_may_choose_is_the_same(shape, memory, request, monkeypatch):
     case = request.getfixturevalue(shape)
     whole = mrfcm.Database.open(case.folder, case.model.schema)
     graph, jobs, pieced = Graph.of(whole), [], []
     entities = np.arange(graph.target.size)
-    for at, dimension in enumerate(find_dimensions(whole).kept):
+    monkeypatch.setattr(peers, "MAX_MATCHES", 99)
+    kept = find_dimensions(whole).kept
+    plain = [each for each in kept if not each.match and (each.is_peer_group or shape != "orders")]
+    matched = {(each.table, each.match.kind): each for each in kept[::-1] if each.match}
+    for at, dimension in enumerate([*plain, *matched.values()]):
         families = propose(Pooler(collect_bags(graph, dimension, entities)))
-        # Of families that differ only in their columns, a few will do.
-        families = list(
-            {(f.aggregates[:2], f.half_life, len(f.facets), f.field): f for f in families}.values()
-        )
+        families = list({sort_of(family): family for family in families}.values())
+        own = [field for family in families for field in family.own_fields]
         fields = [field for family in families for field in family.fields]
         columns = [f"s{at}_{m}" for m in range(sum(map(len, families)))]
         pieces = partial(Gathered, families, pieced)
-        jobs.append(Job(dimension, fields, columns, 1, Pooler.of(families), pieces, lambda m, _: m))
+        pool = Pooler.of(families)
+        jobs.append(Job(dimension, fields, columns, 1, pool, pieces, lambda m, _: m, own))
     db = mrfcm.Database.open(case.folder, case.model.schema, memory=memory)
     with db.keyed(db.schema, db.layouts) as keyed:
         query, _ = run_jobs(keyed, db.target_table, jobs, Hooks(None, None))
         found = keyed.engine.fetch(f"{query} ORDER BY e.r")
     assert pieced
+    if shape == "orders":
+        matches = {job.dimension.match.kind for job in jobs if job.dimension.match}
+        groups = {step.key for job in jobs for step in job.dimension.steps if step.by_value}
+        assert matches == {"value", "key", "day", "weekday", "weekend"}
+        assert groups == {(), ("region",), ("zone",)}
     for job in jobs:
         expected = by_blocks(graph, job.dimension, entities, 1, job.work)
         measures = [found[name].to_numpy() for name in job.columns]

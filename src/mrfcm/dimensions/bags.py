@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions import kernels
 from mrfcm.dimensions.graph import Graph, Groups, View, own_times, round_down, take, take_floats
-from mrfcm.dimensions.steps import Dimension, Steps
+from mrfcm.dimensions.steps import Dimension, Field, Steps
 from mrfcm.parallel import in_threads, serial_blas
 
 Result = TypeVar("Result", bound=NDArray[Any])
@@ -75,10 +75,16 @@ class Bags:
             return np.nextafter(self.cutoffs, np.inf)
         return round_down(self.cutoffs, self.dimension.grain)
 
+    def horizons_of(self, fields: Sequence[Field]) -> Floats:
+        """An entity that is asked about after its outcome is known reads outcomes up to its own."""
+        if all(each.part != "outcome" for each in fields) or self.graph.outcome_times is None:
+            return self.horizons
+        return np.minimum(self.horizons, self.graph.outcome_times[self.entities])
+
     def walks_of(self, entity: int) -> slice:
         return slice(self.slices.firsts[entity], self.slices.ends[entity])
 
-    def by_time(self, times: Floats) -> tuple[Ints, Slices]:
+    def by_time(self, times: Floats, horizons: Floats) -> tuple[Ints, Slices]:
         """Reorder each anchor's walks by `times`, and cut every bag at its entity's horizon."""
         owners = np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
         order: Ints = np.arange(len(times))
@@ -86,7 +92,7 @@ class Bags:
             order = np.argsort(times)
             order = order[Groups.of(owners[order], len(self.starts) - 1).members]
         firsts, ends, times = self.starts[self.anchors], self.starts[self.anchors + 1], times[order]
-        kernels.cut_bags(times, firsts, ends, self.horizons)
+        kernels.cut_bags(times, firsts, ends, horizons)
         return order, Slices(firsts, ends, times)
 
 
@@ -138,7 +144,7 @@ def collect_bags(graph: Graph, dimension: Dimension, entities: Ints) -> Bags:
     bags = Bags(graph, dimension, rows, starts, anchors, cutoffs, uncut, entities)
     if times is None:
         return bags
-    order, slices = bags.by_time(times)
+    order, slices = bags.by_time(times, bags.horizons)
     return replace(bags, rows=rows[order], slices=slices)
 
 

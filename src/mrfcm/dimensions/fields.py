@@ -12,6 +12,7 @@ from mrfcm.dimensions.graph import Graph, View, own_times, take, take_floats, we
 from mrfcm.dimensions.steps import DatePart, Dimension, Field, Step, Steps
 from mrfcm.errors import DataError
 from mrfcm.tables.encoded import Categories, Numbers, Times
+from mrfcm.tables.encoding import same_class
 
 DAY = 86_400.0
 CALENDAR: tuple[DatePart, ...] = ("month", "weekday", "hour")
@@ -158,6 +159,10 @@ def _delays(graph: Graph, dimension: Dimension, field: Field) -> Iterator[tuple[
         is_settled = name == table.time and field.part not in ("age", "lag")
         if not is_settled and (times := table.known_from(name)) is not None:
             yield via, times
+        # That the date of an outcome has come tells of the outcome.
+        is_date = table.name == graph.target.name and name == graph.outcome_date
+        if is_date and graph.outcome_times is not None:
+            yield via, graph.outcome_times
 
 
 class Rows:
@@ -204,7 +209,8 @@ class Rows:
         for via, times in _delays(graph, dimension, field):
             view, rows = self.reach(via)
             known = np.fmax(known, take_floats(times, view.table_rows(rows)))
-        return None if base is not None and np.array_equal(known, base) else known
+        is_prompt = field.part != "outcome" and base is not None and np.array_equal(known, base)
+        return None if is_prompt else known
 
     def _stored(self, via: Steps, name: str) -> Floats:
         view, rows = self.reach(via)
@@ -218,7 +224,7 @@ class Rows:
             found = take(self.bags.graph.children(field.counted).sizes, view.table_rows(rows))
             return Numbers(np.where(found < 0, np.nan, found))
         if field.part == "outcome":
-            return Numbers(take_floats(_as_numbers(self.bags.graph.outcomes, field.level), rows))
+            return Numbers(_outcomes(self.bags.graph.outcomes, field.level, view.table_rows(rows)))
         column = view.table.columns[field.column]
         if isinstance(column, Categories):
             return Categories(take(column.codes, view.table_rows(rows)), column.labels)
@@ -238,10 +244,11 @@ def ratio(top: Floats, bottom: Floats) -> Floats:
         return top / np.where(bottom > 0, bottom, np.nan)
 
 
-def _as_numbers(outcomes: Numbers | Categories, level: str | None) -> Floats:
+def _outcomes(outcomes: Numbers | Categories, level: str | None, rows: Ints) -> Floats:
     if isinstance(outcomes, Numbers):
-        return outcomes.values
-    return np.array([*(label == level for label in outcomes.labels), np.nan])[outcomes.codes]
+        return take_floats(outcomes.values, rows)
+    marks = np.array([same_class(label, level or "") for label in outcomes.labels], float)
+    return take_floats(marks, take(outcomes.codes, rows))
 
 
 def _days(seconds: Floats) -> Categories:

@@ -1,6 +1,6 @@
 """A database seen as rows and the steps between them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
@@ -101,17 +101,22 @@ def weekdays(days: Any) -> Any:
     return (days + 3) % 7 + 1
 
 
+def check_outcomes(schema: Schema, columns: Collection[str]) -> None:
+    name, column = schema.target_ref
+    if column not in columns:
+        raise DataError(
+            f"This model uses earlier outcomes, so table {name!r} needs its column {column!r}. "
+            "Keep the earlier rows with their outcomes, and leave it empty for the new ones."
+        )
+
+
 def _outcome_reader(db: Database) -> Callable[[], Numbers | Categories]:
     """It holds the cells alone: a graph that held its database would keep that alive."""
     (name, column), schema = db.target_ref, db.schema
     raw = db.raw(name)
 
     def read() -> Numbers | Categories:
-        if column not in raw.columns:
-            raise DataError(
-                f"This model uses earlier outcomes, so table {name!r} needs its column {column!r}. "
-                "Keep the earlier rows with their outcomes, and leave it empty for the new ones."
-            )
+        check_outcomes(schema, raw.columns)
         return encode_target(name, column, raw, schema.tables[name], schema.task or "binary").values
 
     return read
@@ -189,14 +194,24 @@ class Graph:
         times, column = own_times(self.target), self.schema.target_ref.column
         if times is None or column in self.target.overwritten:
             return None
-        known = self.target.known.get(column)
-        if known is None and self.schema.horizon:
+        if not (self.schema.horizon or column in self.target.known):
+            return None
+        known = times
+        if self.schema.horizon:
             horizon = Span.of(self.schema.horizon, setting("horizon"))
             # The horizon runs until just before its end, so a cut-off at its end sees the outcome.
             known = horizon.added(np.nan_to_num(times)) - INSTANT
-        return (
-            None if known is None else np.where(np.isnan(times), np.inf, np.maximum(known, times))
-        )
+        if (stated := self.target.known.get(column)) is not None:
+            # A date before the cut-off is a mistake or a placeholder, and says nothing.
+            known = np.where(stated >= times, stated, known if self.schema.horizon else np.inf)
+        return np.where(np.isnan(times), np.inf, np.maximum(known, times))
+
+    @property
+    def outcome_date(self) -> str | None:
+        """The column that says when each outcome became known."""
+        stated = self.schema.tables[self.target.name].known or {}
+        date = stated.get(self.schema.target_ref.column)
+        return date if isinstance(date, str) and date != self.target.time else None
 
     @cached_property
     def outcomes(self) -> Numbers | Categories:
@@ -210,8 +225,9 @@ class Graph:
             own, theirs = (self._matched(match, *end) for end in ends)
             if isinstance(own, Categories) and isinstance(theirs, Categories):
                 code_of = {label: code for code, label in enumerate(theirs.labels)}
-                recoded = np.array([code_of.get(label, -1) for label in own.labels], np.int32)
-                own, theirs = take(recoded, own.codes), theirs.codes
+                # Values that no row has stay apart, so entities group alike in each piece of a hub.
+                recoded = [code_of.setdefault(label, len(code_of)) for label in own.labels]
+                own, theirs = take(np.array(recoded, np.int32), own.codes), theirs.codes
             self._matches[match, table] = cast(Ints, own), cast(Ints, theirs)
         return self._matches[match, table]
 

@@ -109,6 +109,10 @@ class Family(Struct, frozen=True, omit_defaults=True, dict=True):
         used = [self.field, self.times, *(facet.field for facet in self.facets)]
         return tuple(field for field in used if field is not None)
 
+    @property
+    def own_fields(self) -> tuple[Field, ...]:
+        return (self.contrast.own,) if self.contrast and self.contrast.own else ()
+
     @cached_property
     def layout(self) -> tuple[Ints, Ints, Ints]:
         """For the pooling kernel: each cell's slot, then each measure's slot and aggregate."""

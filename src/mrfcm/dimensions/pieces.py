@@ -1,5 +1,6 @@
 """The measures of a hub's bags, from pieces of its rows that are never in memory together."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -8,6 +9,7 @@ import numpy as np
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.aggregates import STATISTICS, finish, merge
 from mrfcm.dimensions.bags import Bags
+from mrfcm.dimensions.graph import Groups
 from mrfcm.dimensions.measures import Family, measure_type
 from mrfcm.dimensions.pooling import (
     Pooler,
@@ -47,7 +49,7 @@ class MeasureAccumulator:
         return 8 * sum(slots) + 4 * sum(map(len, self._families))
 
     def add(self, bags: Bags) -> None:
-        """Take a piece. Its entities have one anchor, or none as yet."""
+        """Take a piece. It has the same entities as those before it."""
         pooler, self._bags = Pooler(bags), bags
         self._sizes = self._sizes + bags.slices.sizes
         self._earliest = np.fmin(self._earliest, pooler.earliest)
@@ -104,30 +106,37 @@ class _Merged:
 
 
 class _Sightings:
-    """Counts of categories do not add up over pieces, so the time of each one's first is kept."""
+    """Counts of categories do not add up over pieces, so the time of each one's first is kept.
+
+    It is kept for each anchor, which is known from piece to piece by its first entity.
+    """
 
     def __init__(self, family: Family) -> None:
         self.family = family
-        self._first_times: dict[str, float] = {}
+        self._first_times: dict[int, dict[str, float]] = defaultdict(dict)
 
     def add(self, pooler: Pooler) -> None:
         assert self.family.field is not None
         timeline, column = pooler.timeline(self.family.fields), pooler.categories(self.family.field)
-        codes, walks = np.unique(timeline.sorted(column.codes), return_index=True)
-        known = timeline.slices.times
-        times = np.full(len(walks), -np.inf) if known is None else known[walks]
-        for code, time in zip(codes.tolist(), times.tolist(), strict=True):
-            if code >= 0:
-                label = column.labels[code]
-                self._first_times[label] = min(time, self._first_times.get(label, time))
+        by_walk, known = timeline.sorted(column.codes), timeline.slices.times
+        starts, firsts = pooler.bags.starts, np.unique(pooler.bags.anchors, return_index=True)[1]
+        for anchor in np.flatnonzero(np.diff(starts)):
+            codes, walks = np.unique(by_walk[starts[anchor] : starts[anchor + 1]], True)
+            times = np.full(len(walks), -np.inf) if known is None else known[starts[anchor] + walks]
+            seen = self._first_times[int(firsts[anchor])]
+            for code, time in zip(codes.tolist(), times.tolist(), strict=True):
+                if code >= 0:
+                    seen[column.labels[code]] = min(time, seen.get(column.labels[code], time))
 
     def at(self, bags: Bags, sizes: Ints) -> tuple[Floats, Floats]:
-        times, window = np.sort(list(self._first_times.values())), self.family.window
-        counts: Ints | int = len(times)
-        if bags.cutoffs is not None and window is None:
-            counts = np.searchsorted(times, bags.horizons)
-        elif window is not None:
-            by_day = any(field.part == "date" for field in self.family.fields)
-            starts, ends = np.searchsorted(times, period(bags, window, by_day))
-            counts = ends - starts
-        return np.where(sizes > 0, counts, 0.0).reshape(-1, 1, 1), np.ones(len(sizes))
+        starts, ends = np.full(len(sizes), -np.inf), np.full(len(sizes), np.inf)
+        if self.family.window is not None:
+            starts, ends = period(bags, self.family.window, self.family.fields)
+        elif bags.cutoffs is not None:
+            ends = bags.horizons
+        counts, groups = np.zeros(len(sizes)), Groups.of(bags.anchors, len(bags.starts) - 1)
+        for first, seen in self._first_times.items():
+            anchor, times = bags.anchors[first], np.sort(list(seen.values()))
+            own = groups.members[groups.starts[anchor] : groups.starts[anchor + 1]]
+            counts[own] = np.searchsorted(times, ends[own]) - np.searchsorted(times, starts[own])
+        return counts.reshape(-1, 1, 1), np.ones(len(sizes))

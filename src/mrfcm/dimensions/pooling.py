@@ -94,9 +94,8 @@ class Pooler(Rows):
             return slices
         if (timeline, window, by_day) not in self._windows:
             firsts, ends = slices.ends.copy(), slices.ends.copy()
-            for bounds, times in zip(
-                (firsts, ends), period(self.bags, window, by_day), strict=True
-            ):
+            limits = period(self.bags, window, fields)
+            for bounds, times in zip((firsts, ends), limits, strict=True):
                 kernels.cut_bags(slices.times, slices.firsts, bounds, times)
             self._windows[timeline, window, by_day] = Slices(firsts, ends, slices.times)
         return self._windows[timeline, window, by_day]
@@ -117,8 +116,8 @@ class Pooler(Rows):
                 self._known[field] = self.known(field)
         late = {field: times for field in fields if (times := self._known[field]) is not None}
         if tuple(late) not in self._timelines:
-            order, slices = self.bags.by_time(np.maximum.reduce(list(late.values())))
-            self._timelines[tuple(late)] = Timeline(order, slices)
+            times, horizons = np.maximum.reduce(list(late.values())), self.bags.horizons_of(fields)
+            self._timelines[tuple(late)] = Timeline(*self.bags.by_time(times, horizons))
         return self._timelines[tuple(late)]
 
     def _facet_codes(self, facet: Facet) -> Ints:
@@ -206,9 +205,10 @@ class Pooler(Rows):
         return self._decay_factors[timeline, half_life]
 
 
-def period(bags: Bags, window: Window, by_day: bool) -> tuple[Floats, Floats]:
+def period(bags: Bags, window: Window, fields: Sequence[Field]) -> tuple[Floats, Floats]:
     """Where each entity's window starts and ends. One that counts days starts with a day."""
-    ends = bags.horizons - window.delay * DAY
+    by_day = any(field.part == "date" for field in fields)
+    ends = bags.horizons_of(fields) - window.delay * DAY
     starts = ends - window.days * DAY
     return np.ceil(starts / DAY) * DAY if by_day else starts, ends
 

@@ -9,9 +9,10 @@ import numpy as np
 from mrfcm.arrays import Floats
 from mrfcm.dimensions.steps import Dimension, Step, Steps, depth_of
 from mrfcm.large.draw import LEVELS, Draw
-from mrfcm.large.engine import equal, listing
-from mrfcm.large.extract import Tree, keys_of, tree_of
-from mrfcm.large.keys import Join, Keyed
+from mrfcm.large.engine import listing
+from mrfcm.large.extract import Tree, tree_of
+from mrfcm.large.hops import Hop, anchor_rows
+from mrfcm.large.keys import Keyed
 
 # The sample shrinks so many levels, to a quarter, before any dimension is given up for it.
 FREE_LEVELS = 6
@@ -26,59 +27,61 @@ Needs = Mapping[Dimension, Sequence[Steps]]
 
 def loaded(
     keyed: Keyed,
-    table: str,
+    rows: str,
     tree: Tree,
     own: int = 0,
     previous: Step | None = None,
     ends_only: bool = False,
 ) -> str:
-    """A query of a table's rows with `load`: `own`, and a row's bytes for each walk along `tree`.
+    """A query of `rows` with `load`: `own`, and a row's bytes for each walk along `tree`.
 
     With `ends_only`, rows on the way count for nothing.
     """
     terms = [f"CAST({own} AS DOUBLE)"]
     joins: list[str] = []
     for step, rest in tree.items():
-        for key in keys_of(step, previous):
-            join = keyed.join(step.child, key)
-            near, far = keyed.ends(join, step.down)
+        for hop in Hop.all_of(keyed, step, previous):
             name = f"j{len(joins)}"
             terms.append(f"coalesce({name}.load, 0)")
-            by_key = _by_key(keyed, join, step, rest, far, ends_only)
-            joins.append(f"LEFT JOIN ({by_key}) AS {name} ON {equal('t', near, name, far)}")
-    return (
-        f"SELECT t.*, {' + '.join(terms)} AS load FROM {keyed.view(table)} AS t {' '.join(joins)}"
-    )
+            by_key = _by_key(hop, rest, ends_only)
+            joins.append(f"LEFT JOIN ({by_key}) AS {name} ON {hop.on('t', name)}")
+    return f"SELECT t.*, {' + '.join(terms)} AS load FROM {rows} AS t {' '.join(joins)}"
 
 
-def _by_key(
-    keyed: Keyed, join: Join, step: Step, rest: Tree, keys: Sequence[str], ends_only: bool
-) -> str:
-    size, listed = keyed.layouts[step.table].row_bytes, listing(keys)
-    if step.down and not rest:
-        return f"SELECT {listed}, n * {size} AS load FROM {keyed.counts(join)}"
-    rows = loaded(keyed, step.table, rest, 0 if ends_only else size, step, ends_only)
+def _by_key(hop: Hop, rest: Tree, ends_only: bool) -> str:
+    keyed, step, size, listed = hop.keyed, hop.step, hop.row_bytes, listing(hop.ends[1])
+    if step.down and not (rest or step.by_value):
+        counts = keyed.counts(keyed.join(step.child, hop.key))
+        return f"SELECT {listed}, n * {size} AS load FROM {counts}"
+    rows = loaded(keyed, hop.arrival, rest, 0 if ends_only and rest else size, step, ends_only)
     sums = f"SELECT {listed}, sum(load) AS load FROM ({rows}) AS l GROUP BY {listed}"
     return f"SELECT * FROM {keyed.engine.keep(sums)}"
 
 
-def anchored(keyed: Keyed, entities: str, table: str, climb: Steps) -> tuple[str, list[str]]:
-    """Add to some entities `a`, their anchor's row or -1, and the times on the way. Name those.
+def anchored(
+    keyed: Keyed, entities: str, table: str, climb: Steps, own: Sequence[str] = ()
+) -> tuple[str, list[str]]:
+    """Add to some entities `a`, their anchor's row or -1, and the cells that decide their bags.
 
-    Entities that agree in all of these have the same bags.
+    Those, which are named, are the times and categories on the way and the columns in `own`.
+    Entities that agree in all of these have the same measures.
     """
-    tables, joins = [table, *(step.parent for step in climb)], []
-    for at, step in enumerate(climb):
-        near, far = keyed.ends(keyed.join(step.child, step.key), down=False)
-        on = equal(f"u{at}", near, f"u{at + 1}", far)
-        joins.append(f"LEFT JOIN {keyed.view(step.parent)} AS u{at + 1} ON {on}")
-    times = {
-        f"w{at}": f"u{at}.{keyed.layouts[name].sql(column)} AS w{at}"
-        for at, name in enumerate(tables)
-        if keyed.schema.has_cutoffs and (column := keyed.schema.tables[name].time_column)
-    }
-    columns = ["u0.*", f"coalesce(u{len(climb)}.r, -1) AS a", *times.values()]
-    return f"SELECT {listing(columns)} FROM {entities} AS u0 {' '.join(joins)}", list(times)
+    hops = [Hop(keyed, step, step.key) for step in climb]
+    rows = [entities, *(hop.arrival for hop in hops)]
+    rows = [*(hop.leaving(each) for hop, each in zip(hops, rows, strict=False)), rows[-1]]
+    joins = [
+        f"LEFT JOIN {rows[at + 1]} AS u{at + 1} ON {hop.on(f'u{at}', f'u{at + 1}')}"
+        for at, hop in enumerate(hops)
+    ]
+    cells = [f"u0.{keyed.layouts[table].sql(column)}" for column in own]
+    for at, name in enumerate([table, *(step.parent for step in climb if not step.by_value)]):
+        section = keyed.schema.tables[name]
+        times = (section.time_column, *section.known_dates) if keyed.schema.has_cutoffs else ()
+        values = (column for step in climb[at : at + 1] if step.by_value for column in step.key)
+        cells += (f"u{at}.{keyed.layouts[name].sql(each)}" for each in (*times, *values) if each)
+    named = {f"w{at}": f"{cell} AS w{at}" for at, cell in enumerate(dict.fromkeys(cells))}
+    columns = ["u0.*", f"coalesce(u{len(climb)}.r, -1) AS a", *named.values()]
+    return f"SELECT {listing(columns)} FROM {rows[0]} AS u0 {' '.join(joins)}", list(named)
 
 
 def without_giants(draw: Draw, needs: Needs, budget: int) -> tuple[Draw, int]:
@@ -152,8 +155,8 @@ def _loads(draw: Draw, path: Steps) -> str:
     """A view of the entities, with the bytes of the rows at which their anchors' walks end."""
     climb = path[: next(at for at, step in enumerate(path) if step.down)]
     entities, _ = anchored(draw.keyed, draw.view, draw.table, climb)
-    table = climb[-1].parent if climb else draw.table
-    loads = loaded(draw.keyed, table, tree_of([path[len(climb) :]]), ends_only=True)
+    anchors = anchor_rows(draw.keyed, draw.table, climb)
+    loads = loaded(draw.keyed, anchors, tree_of([path[len(climb) :]]), ends_only=True)
     return draw.keyed.engine.keep(
         f"SELECT e.r, e.a, e.level, l.load FROM ({entities}) AS e JOIN ({loads}) AS l ON l.r = e.a"
     )

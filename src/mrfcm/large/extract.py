@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from mrfcm.dimensions.graph import MAX_INHERITING_STEPS
 from mrfcm.dimensions.paths import MAX_STEPS_UP
 from mrfcm.dimensions.steps import Dimension, Field, Step, Steps
-from mrfcm.large.engine import equal, listing, values
+from mrfcm.large.engine import listing, values
+from mrfcm.large.hops import Hop, is_to_group
 from mrfcm.large.keys import Join, Keyed
 from mrfcm.large.layout import Layout
 from mrfcm.tables.database import Database
@@ -38,12 +39,10 @@ def paths_of(dimension: Dimension, fields: Iterable[Field]) -> list[Steps]:
     return [dimension.steps, *dict.fromkeys(counted)] if dimension.descent else []
 
 
-def keys_of(step: Step, previous: Step | None) -> list[Names]:
-    """The foreign keys that a step may go by. A row that is seen from either end has two."""
-    if step.twin:
-        return [step.key, step.twin]
-    is_end = previous and not step.down and step.key in (previous.key, previous.twin)
-    return [previous.key, previous.twin] if previous and previous.twin and is_end else [step.key]
+def own_columns(dimension: Dimension, own_fields: Iterable[Field]) -> list[str]:
+    """The entity's columns that bear on a dimension's measures, beside its keys and its time."""
+    read = [name for each in own_fields for name in (each.column, each.since, each.over)]
+    return [name for name in (*read, dimension.match and dimension.match.own) if name]
 
 
 @dataclass
@@ -58,7 +57,9 @@ class Reach:
     used: set[Join] = field(default_factory=set)
     inputs: set[tuple[str, str]] = field(default_factory=set)
 
-    def add(self, dimension: Dimension, fields: Sequence[Field]) -> None:
+    def add(
+        self, dimension: Dimension, fields: Sequence[Field], own_fields: Sequence[Field]
+    ) -> None:
         paths = paths_of(dimension, fields)
         self.paths += paths
         for step in {step for path in paths for step in path}:
@@ -66,9 +67,19 @@ class Reach:
         self.ups |= {self._join(step) for step in dimension.steps if not dimension.descent}
         for each in fields:
             self.ups |= {self._join(step) for step in each.via}
-            self.inputs.add((dimension.table_at(each.via), each.column))
-            self.inputs |= {(dimension.table, each.since)} if each.since else set()
+            self.inputs |= {(dimension.table_at(each.via), c) for c in (each.column, each.over)}
+            self.inputs.add((dimension.table, each.since))
+        self.inputs |= {(self.entities, each) for each in own_columns(dimension, own_fields)}
+        if (match := dimension.match) is not None:
+            self.inputs.add((dimension.table, match.column))
+            if match.kind == "key":
+                ends = (dimension.table, match.column), (self.entities, match.own)
+                self.ups |= {self._join(Step(table, (key,), "")) for table, key in ends}
         self.used |= self.ups
+
+    @property
+    def reads_outcomes(self) -> bool:
+        return self.schema.target_ref in self.inputs
 
     def narrowed(self) -> Schema:
         """The schema without the tables, links and columns that are not read."""
@@ -80,6 +91,8 @@ class Reach:
     def columns(self) -> dict[str, set[str]]:
         tables = self.narrowed().tables
         found = {name: {*table.inputs, *table.known_dates} for name, table in tables.items()}
+        if self.reads_outcomes:
+            found[self.entities].add(self.schema.target_ref.column)
         for each in self.used:
             found[each.child].update(each.columns)
             found[each.parent].update(each.to)
@@ -91,6 +104,9 @@ class Reach:
         linked = {each.columns for each in self.used if each.child == name}
         keys = tuple(key for key in table.foreign_keys or () if key.columns in linked)
         kept |= {column for key in linked for column in key}
+        outcome = self.schema.target_ref.column
+        if name == self.entities and (table.known or {}).get(outcome) in kept:
+            kept.add(outcome)  # The date of an outcome is not seen before the outcome is.
         known = {column: when for column, when in (table.known or {}).items() if column in kept}
         return replace(table, primary_key=(), foreign_keys=keys, known=known, ignore=(), **roles)
 
@@ -101,7 +117,10 @@ class Reach:
         return [each for each in self.joins if each.child == table]
 
     def _walk(self, step: Step) -> None:
-        self.used.add(self._join(step))
+        if step.by_value:
+            self.inputs |= {(step.child, each) for each in step.key}
+        else:
+            self.used.add(self._join(step))
         if step.twin:  # A mirror image is known by all that its row holds and points at.
             self.ups.update(self._above(step.child))
             self.inputs |= {(step.child, each) for each in self.schema.tables[step.child].inputs}
@@ -167,19 +186,25 @@ class Cut:
 
     def joined(self, source: str, join: Join, down: bool) -> str:
         """The children of some rows, or their parents."""
-        near, far = self.keyed.ends(join, down)
+        step = Step(join.child, join.columns, join.parent, down)
+        return self._reached(source, Hop(self.keyed, step, step.key))
+
+    def _reached(self, source: str, hop: Hop) -> str:
         wanted = self.keyed.engine.keep(
-            f"SELECT DISTINCT shard, {listing(near)} FROM ({source}) AS s"
+            f"SELECT DISTINCT shard, {listing(hop.ends[0])} FROM {hop.leaving(f'({source})')} AS s"
         )
+        columns = ["r"] if is_to_group(hop.step) else self.keyed.columns(hop.step.table)
         return (
-            f"SELECT s.shard, t.* FROM {self.keyed.view(join.child if down else join.parent)} AS t "
-            f"JOIN {wanted} AS s ON {equal('s', near, 't', far)}"
+            f"SELECT s.shard, {listing(columns, 't')} FROM {hop.arrival} AS t "
+            f"JOIN {wanted} AS s ON {hop.on('s', 't')}"
         )
 
     def step(self, source: str, step: Step, previous: Step | None, condition: str = "") -> str:
         """Add the rows that one step reaches, and give them."""
-        joins = (self.keyed.join(step.child, key) for key in keys_of(step, previous))
-        found = (self.joined(source, join, step.down) + condition for join in joins)
+        hops = Hop.all_of(self.keyed, step, previous)
+        found = [self._reached(source, hop) + condition for hop in hops]
+        if is_to_group(step):
+            return found[0]
         return " UNION ALL ".join(self.add(step.table, query) for query in found)
 
     def follow(self, source: str, tree: Tree, previous: Step | None = None) -> None:
@@ -224,7 +249,8 @@ class Cut:
 
 
 def _tables(tree: Tree) -> set[str]:
-    return {table for step, rest in tree.items() for table in (step.table, *_tables(rest))}
+    own = {step.table for step in tree if not is_to_group(step)}
+    return own.union(*map(_tables, tree.values()))
 
 
 def _children_first(joins: Sequence[Join]) -> list[str]:

@@ -42,6 +42,7 @@ class Keyed:
         self.engine, self.schema, self.layouts = engine, schema, layouts
         self.joins = list(joins_of(schema, {name: each.columns for name, each in layouts.items()}))
         self._views: dict[str, str] = {}
+        self._categories: dict[tuple[str, str], str] = {}
         self._whole = self
 
     def join(self, child: str, columns: Names) -> Join:
@@ -91,6 +92,17 @@ class Keyed:
             f"SELECT {keys}, count(*) AS n, min(r) AS head "
             f"FROM {self._whole.view(join.child)} AS c GROUP BY {keys}"
         )
+
+    def categories(self, table: str, column: str) -> str:
+        """A view of each distinct `cell` of a column, with a number `v` for its category."""
+        known, (cell, kind) = self._whole._categories, self.layouts[table].columns[column]
+        if (table, column) not in known:
+            query = f"SELECT DISTINCT {cell} AS cell FROM {self.layouts[table].view} AS v"
+            given = self.engine.fetch(f"{query} LIMIT 0").schema
+            work = partial(_add_categories, kind, self.schema.tables[table].missing)
+            gives = pa.schema([*given, pa.field("v", pa.int64())])
+            known[table, column] = self.engine.mapped(query, work, gives)
+        return known[table, column]
 
     def rows(self, table: str, places: Sequence[int]) -> RawTable:
         layout = self.layouts[table]
@@ -169,6 +181,18 @@ def _add_keys(wanted: Mapping[str, tuple[str, pa.DataType, bool]], rows: pa.Tabl
     for key, (column, kind, as_time) in wanted.items():
         rows = rows.append_column(key, as_numbers(Cells(restored(rows[column], kind)), as_time))
     return rows
+
+
+def _add_categories(
+    kind: pa.DataType, missing: tuple[str | float, ...] | None, rows: pa.Table
+) -> pa.Table:
+    """Whether 1.50 is 1.5 turns on the other cells. Here it is, so that a shard gets both."""
+    from pandas.util import hash_array
+
+    found = Cells(restored(rows["cell"], kind)).without(missing).categories
+    labels = [each.rstrip("0") if "." in each else each for each in found.labels]
+    hashes = (hash_array(np.array([*labels, ""], object), categorize=False) >> 2).astype(np.int64)
+    return rows.append_column("v", pa.array(hashes[found.codes], mask=found.codes < 0))
 
 
 def as_numbers(cells: Cells, as_time: bool = False) -> pa.Array:

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions.as_of import AsOf, with_cutoff
-from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.graph import Graph, check_outcomes
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.errors import check_count
 from mrfcm.evaluation.drift import Profile, drift_notes
@@ -108,6 +108,7 @@ def jobs_of(levels: Levels, reasons: int) -> list[Job]:
             low.pool,
             low.accumulator,
             partial(_results, low, levels.parts[at] if explained else None, reasons),
+            low.own_fields,
         )
         for at, low in enumerate(levels.low)
     ]
@@ -164,7 +165,9 @@ def _keyed(db: LargeDatabase, asked: ScoringSet, jobs: Sequence[Job]) -> Any:
     names = {name: layout.columns for name, layout in asked.layouts.items()}
     reach = Reach(asked.schema, list(joins_of(asked.schema, names)), asked.table)
     for job in jobs:
-        reach.add(job.dimension, job.fields)
+        reach.add(job.dimension, job.fields, job.own_fields)
+    if reach.reads_outcomes:
+        check_outcomes(asked.schema, names[asked.table])
     schema, columns = reach.narrowed(), reach.columns()
     columns[asked.table].update(asked.key, asked.filters)
     entities = structs.replace(schema.tables[asked.table], primary_key=asked.key)

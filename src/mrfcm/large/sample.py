@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
@@ -25,8 +24,6 @@ from mrfcm.progress import notes
 from mrfcm.tables.database import Database
 from mrfcm.tables.links import check_unique
 from mrfcm.tables.names import fold
-from mrfcm.tables.raw import Cells, RawTable
-from mrfcm.tables.schema import Schema
 from mrfcm.tables.schema_edits import named_columns
 from mrfcm.tables.time.cutoffs import ignored_dates
 
@@ -41,7 +38,10 @@ MAX_PILOT_ROWS = 200_000  # for each link
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """In `db` only the entities that were drawn have a label."""
+    """Rows of the entities' table that were not drawn weigh nothing.
+
+    They are there as relatives: they lack their own bags, but their labels are earlier outcomes.
+    """
 
     db: Database
     weights: Floats  # for each row of their table: under 1 where a rare class was favoured
@@ -110,7 +110,9 @@ def draw_sample(
             f"Rows of {name} that are skipped, because their related rows exceed the memory limit: "
             f"{giants}."
         )
-    return Sample(*_labelled_alone(_checked(sample), column, drawn), whole_paths, gone)
+    weights, rows = np.zeros(sample.raw(name).size), drawn["r"].to_numpy()
+    weights[np.searchsorted(sample.origin(name), rows)] = drawn["weight"].to_numpy()
+    return Sample(_checked(sample), weights, whole_paths, gone)
 
 
 def _layouts(db: LargeDatabase, times: Sequence[str]) -> Mapping[str, Layout]:
@@ -132,7 +134,8 @@ def _layouts(db: LargeDatabase, times: Sequence[str]) -> Mapping[str, Layout]:
 def _paths(graph: Graph, dimension: Dimension) -> list[Steps]:
     if not dimension.descent:
         return []
-    fields = (each(graph, dimension) for each in (list_fields, counted_fields, near_fields))
+    readers = () if dimension.is_peer_group else (list_fields, counted_fields, near_fields)
+    fields = (each(graph, dimension) for each in readers)
     paths = paths_of(dimension, [field for some in fields for field in some])
     return [path[: at + 1] for path in paths for at, step in enumerate(path) if step.down]
 
@@ -166,20 +169,6 @@ def _checked(db: Database) -> Database:
         if table.key:
             check_unique(name, table.key, db.raw(name))
     return db
-
-
-def _labelled_alone(db: Database, column: str, drawn: pa.Table) -> tuple[Database, Floats]:
-    """Other rows of the entities' table are there as relatives, and lack their own bags."""
-    name = db.target_table
-    weights = np.zeros(db.raw(name).size)
-    weights[np.searchsorted(db.origin(name), drawn["r"].to_numpy())] = drawn["weight"].to_numpy()
-    raw = db.raw(name)
-    labels = raw.columns[column].given.take(pa.array(np.arange(raw.size), mask=weights == 0))
-    tables = {each: db.raw(each) for each in db.schema.tables}
-    tables[name] = RawTable(
-        {**raw.columns, column: Cells(labels)}, raw.size, raw.separator, raw.origin
-    )
-    return Database(tables, db.schema, Schema(), is_resolved=True), weights
 
 
 def _note(db: LargeDatabase, draw: Draw, size: int, seed: int, gone: Sequence[Dimension]) -> None:

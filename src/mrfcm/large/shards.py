@@ -20,8 +20,9 @@ from mrfcm.dimensions.pieces import Accumulator
 from mrfcm.dimensions.steps import Dimension, Field, Step, Steps
 from mrfcm.errors import SettingError, setting
 from mrfcm.large.budget import anchored, loaded
-from mrfcm.large.engine import equal, listing, mix, values
-from mrfcm.large.extract import Blank, Cut, Reach, keys_of, tree_of
+from mrfcm.large.engine import listing, mix, values
+from mrfcm.large.extract import Blank, Cut, Reach, own_columns, tree_of
+from mrfcm.large.hops import Hop, anchor_rows
 from mrfcm.large.keys import Keyed
 from mrfcm.large.review import collected_notes, merged
 from mrfcm.memory import INTERPRETER, in_words
@@ -46,6 +47,7 @@ class Job:
     pool: Callable[[Bags], Floats]
     accumulator: Callable[[], Accumulator]  # pools a bag that no shard can hold
     finish: Callable[[Floats, Ints], Floats]  # from what was pooled, and the bags' sizes
+    own_fields: Sequence[Field] = ()  # of the entity's row
 
     def work(self, bags: Bags) -> Floats:
         return self.finish(self.pool(bags), bags.slices.sizes)
@@ -152,9 +154,9 @@ class _Piece(Graph):
     def __init__(self, graph: Graph, step: Step, marks: Bools) -> None:
         self.__dict__.update(graph.__dict__)
         view = self.view(step)
-        parents = view.parents[step.key]
+        parents = self.parent_rows(view, step)
         inside = marks[view.table_rows(np.arange(len(parents)))]
-        self._inside = Groups.of(np.where(inside, parents, -1), self.tables[step.parent].size)
+        self._inside = Groups.of(np.where(inside, parents, -1), self._parent_count(step))
 
     def children(self, step: Step) -> Groups:
         return self._inside if isinstance(step, _FirstStep) else super().children(step)
@@ -178,13 +180,18 @@ class _Anchor:
     anchors: int = 1
 
 
-def run_jobs(keyed: Keyed, table: str, jobs: Sequence[Job], hooks: Hooks) -> tuple[str, list[str]]:
-    """Give a query of `r` and the jobs' columns for each row of `table`, and the reviews' notes."""
+def run_jobs(
+    keyed: Keyed, table: str, jobs: Sequence[Job], hooks: Hooks, first: int = 0
+) -> tuple[str, list[str]]:
+    """Give a query of `r` and the jobs' columns for each entity, and the reviews' notes.
+
+    The entities are the rows of `table` from `first` on.
+    """
     by_climb: dict[Steps, list[Job]] = {}
     for job in jobs:
         by_climb.setdefault(job.dimension.climb if job.dimension.descent else (), []).append(job)
-    groups = [_Group(keyed, table, *each, hooks) for each in by_climb.items()]
-    query = f"SELECT r FROM {keyed.view(table)} AS e"
+    groups = [_Group(keyed, table, *each, hooks, first) for each in by_climb.items()]
+    query = f"SELECT r FROM {keyed.view(table)} AS e WHERE r >= {first}"
     for group in groups:
         # One join at a time: an engine may run out of memory with many large ones in a query.
         both = f"SELECT e.*, {listing(group.batch.columns)} FROM ({query}) AS e "
@@ -195,18 +202,20 @@ def run_jobs(keyed: Keyed, table: str, jobs: Sequence[Job], hooks: Hooks) -> tup
 
 class _Group:
     def __init__(
-        self, keyed: Keyed, table: str, climb: Steps, jobs: Sequence[Job], hooks: Hooks
+        self, keyed: Keyed, table: str, climb: Steps, jobs: Sequence[Job], hooks: Hooks, first: int
     ) -> None:
         self.table, self.climb, self.engine = table, climb, keyed.engine
         self.reach = Reach(keyed.schema, keyed.joins, table)
         for job in jobs:
-            self.reach.add(job.dimension, job.fields)
+            self.reach.add(job.dimension, job.fields, job.own_fields)
         self.keyed = keyed.narrowed(self.reach.narrowed(), self.reach.columns())
         self.batch = Batch(jobs, Blank(self.keyed.schema, self.keyed.layouts), hooks)
         self.notes: list[str] = []
         self.below = tree_of(path[len(climb) :] for path in self.reach.paths)
-        self.anchor = climb[-1].parent if climb else table
-        self.entities, self.times = anchored(self.keyed, self.keyed.view(table), table, climb)
+        asked = f"(SELECT * FROM {self.keyed.view(table)} AS v WHERE r >= {first})"
+        self.anchors = anchor_rows(self.keyed, table, climb) if climb else asked
+        own = [name for job in jobs for name in own_columns(job.dimension, job.own_fields)]
+        self.entities, self.alike = anchored(self.keyed, asked, table, climb, own)
         self.size = self.engine.shard_bytes
         self.entity_bytes = self.keyed.layouts[table].row_bytes + 16 * len(self.batch.gives)
 
@@ -221,7 +230,7 @@ class _Group:
 
     def _anchors(self) -> list[_Anchor]:
         """The light anchors as one, and then each heavy one."""
-        anchors = loaded(self.keyed, self.anchor, self.below, self._climb_bytes)
+        anchors = loaded(self.keyed, self.anchors, self.below, self._climb_bytes)
         if self.climb:
             counts = f"SELECT a, count(*) AS n FROM ({self.entities}) AS e GROUP BY a"
             each = (
@@ -242,7 +251,7 @@ class _Group:
 
     @property
     def _climb_bytes(self) -> int:
-        return sum(self.keyed.layouts[step.parent].row_bytes for step in self.climb)
+        return sum(Hop(self.keyed, step, step.key).row_bytes for step in self.climb)
 
     def _shards_for(self, anchor: _Anchor) -> int:
         total = anchor.entities * self.entity_bytes + anchor.load
@@ -272,9 +281,9 @@ class _Group:
         return self.engine.by_shard(queries, self.batch.whole, self.batch.gives, total, 1)
 
     def _run_hubs(self, hubs: Sequence[_Anchor]) -> str:
-        """Pool for one entity of each hub and cut-off, and give its results to the others."""
+        """Pool for one of a hub's entities that are alike, and give its results to the others."""
         self._check_divisible(hubs)
-        alike = ["a", *self.times]
+        alike = ["a", *self.alike]
         everyone = f"SELECT * FROM ({self.entities}) AS e WHERE a IN ({_rows(hubs)})"
         asked = self.engine.keep(
             f"SELECT min(r) AS r, {listing(alike)} FROM ({everyone}) AS e GROUP BY {listing(alike)}"
@@ -282,7 +291,7 @@ class _Group:
         counts = self.engine.fetch(f"SELECT a, count(*) AS n FROM {asked} GROUP BY a ORDER BY a")
         found = self._run_pieces(asked, dict(zip(*counts.to_pydict().values(), strict=True)), hubs)
         same = " AND ".join(
-            ["e.a = q.a", *(f"e.{w} IS NOT DISTINCT FROM q.{w}" for w in self.times)]
+            ["e.a = q.a", *(f"e.{w} IS NOT DISTINCT FROM q.{w}" for w in self.alike)]
         )
         return (
             f"SELECT e.r, {listing(self.batch.columns, 'f')} FROM ({everyone}) AS e "
@@ -309,7 +318,7 @@ class _Group:
         marks = []
         for step in self.batch.first_steps:
             # A row and its mirror image must meet, so they are dealt by their two ends.
-            ends = [k for key in keys_of(step, None) for k in self.keyed.keys(step.child, key)]
+            ends = [key for hop in Hop.all_of(self.keyed, step) for key in hop.ends[1]]
             by = " + ".join(
                 mix(f"coalesce(t.{each}, 0)", 3) for each in (ends if step.twin else ["r"])
             )
@@ -322,14 +331,14 @@ class _Group:
 
     def _check_divisible(self, hubs: Sequence[_Anchor]) -> None:
         """A hub is cut between its own children. What lies under one of them must fit."""
-        rows = f"SELECT * FROM {self.keyed.view(self.anchor)} AS p WHERE r IN ({_rows(hubs)})"
+        rows = f"SELECT * FROM {self.anchors} AS p WHERE r IN ({_rows(hubs)})"
         room = max(self.engine.memory.for_data, ALWAYS_FITS)
         for step, rest in self.below.items() if max(hub.load for hub in hubs) > room else ():
-            near, far = self.keyed.ends(self.keyed.join(step.child, step.key), down=True)
-            under = loaded(self.keyed, step.child, rest, 0, step)
+            hop = Hop(self.keyed, step, step.key)
+            under = loaded(self.keyed, hop.arrival, rest, 0, step)
             most = self.engine.fetch(
                 f"SELECT coalesce(max(load), 0) FROM ({under}) AS l "
-                f"JOIN ({rows}) AS p ON {equal('p', near, 'l', far)}"
+                f"JOIN ({rows}) AS p ON {hop.on('p', 'l')}"
             )[0][0].as_py()
             if most > room:
                 raise SettingError(

@@ -155,6 +155,10 @@ class HebbianUnit(Struct, frozen=True, eq=False, dict=True, tag="hebbian"):
         return [each.field for each in self.inputs]
 
     @property
+    def own_fields(self) -> list[Field]:
+        return []
+
+    @property
     def width(self) -> int:
         return 1
 

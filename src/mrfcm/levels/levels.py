@@ -34,6 +34,10 @@ class LowLevelMap(Protocol):
         """What it reads of each row."""
 
     @property
+    def own_fields(self) -> list[Field]:
+        """What it reads of the entity's row, to set against its bag."""
+
+    @property
     def width(self) -> int:
         """How many numbers are pooled for one entity."""
 

@@ -47,6 +47,10 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
         return list(dict.fromkeys(field for family in self.families for field in family.fields))
 
     @property
+    def own_fields(self) -> list[Field]:
+        return [field for family in self.families for field in family.own_fields]
+
+    @property
     def state_count(self) -> int:
         return len(self.gains)
 

@@ -177,6 +177,16 @@ def _classes(cells: Cells) -> Categories:
     return cells.without(absent).classes if absent and cells.holds_numbers else cells.classes
 
 
+def same_class(label: str, level: str) -> float:
+    """Whether a label of other data is a model's class: 1 or 0, or NaN if it is no label.
+
+    Files spell truth values their own way, and a part of a table may hold nothing but NA.
+    """
+    if label == level or label.lower() == level.lower() in ("true", "false"):
+        return 1.0
+    return np.nan if label.lower() in _NO_CLASS and level.lstrip("-").isdigit() else 0.0
+
+
 def _refuse_doubtful(name: str, column: str, labels: Sequence[str], schema: TableSchema) -> None:
     """A stray spelling must not become a class without a word."""
     for label in labels:
