@@ -85,8 +85,8 @@ class UnknownNameError(InputError):
             more = ", ..." if len(names) > MAX_NAMES_LISTED else "."
             advice = f"Choose from {', '.join(map(repr, names[:MAX_NAMES_LISTED]))}{more}"
         else:
-            advice = "There are none."
-        return cls(f"No {kind} {name!r}{f' in {where}' if where else ''}. {advice}")
+            advice = ""
+        return cls(f"No {kind} {name!r}{f' in {where}' if where else ''}. {advice}".strip())
 
 
 def check_between(name: str, value: object, low: float, high: float) -> None:

@@ -164,7 +164,7 @@ def test_gaps_unseen_categories_and_extremes_are_read_as_stated(shop, model):
 
 
 def test_only_the_commonest_of_thousands_of_values_become_concepts():
-    words = ["common"] * 500 + [f"w{n}" for n in range(3000)] * 2
+    words = ["common"] * 500 + [f"w{n}" for n in range(3000)] * 8
     owners = np.random.default_rng(0).integers(50, size=len(words))
     tables = {"doc": {"doc_id": range(50), "y": [0, 1] * 25}, "use": {"doc_id": owners, "w": words}}
     schema = {"target": "doc.y", "tables": {"use": {"categorical": ["w"]}}}

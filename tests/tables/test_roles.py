@@ -239,14 +239,14 @@ def test_a_counter_that_is_declared_a_number_stays_one():
 
 
 def test_a_model_lists_no_rare_category_but_still_notes_a_new_one(shop, tmp_path, caplog):
-    orders = shop["orders"].assign(note=[f"ask for guest {n // 2}" for n in range(90)])
+    orders = shop["orders"].assign(note=["none", "gift"] * 44 + ["ask for guest 3"] * 2)
     frames = {**shop, "orders": orders}
     mrfcm.fit(frames, "customers.left", learner="nhl-rcga").save(tmp_path / "model.json")
     model = mrfcm.load(tmp_path / "model.json")
     assert "note" in [each.column for each in model.profile.vocabularies]
     assert "guest" not in repr(model.profile)
-    model.predict({**shop, "orders": orders.replace("ask for guest 3", "new")})
-    assert "orders.note has values that training never saw, such as 'new', in 2 of" in caplog.text
+    model.predict({**shop, "orders": orders.replace("gift", "new")})
+    assert "orders.note has values that training seldom or never saw, such as 'new'" in caplog.text
 
 
 def test_new_data_may_lack_a_primary_key_that_nothing_uses(shop):

@@ -149,7 +149,7 @@ def _has_points(cells: pa.ChunkedArray) -> bool:
 
 def _parse(cells: pa.Array, decimal: str | None) -> Parsed:
     missing = is_missing(cells)
-    digits = _without_units(_plain_signs(cells))
+    digits, unit = _without_units(_plain_signs(cells))
     fits = {mark: matches(digits, _pattern(mark)) for mark in ".,"}
     only = {".": (fits["."] & ~fits[","]).sum(), ",": (fits[","] & ~fits["."]).sum()}
     proven = max(only, key=lambda mark: only[mark]) if any(only.values()) else None
@@ -162,7 +162,7 @@ def _parse(cells: pa.Array, decimal: str | None) -> Parsed:
     values[endless] = np.inf
     marked = fits[mark] & flags(pc.match_substring_regex(digits, "[.,]"))
     doubt = int(marked.argmax()) if proven is None and marked.any() else None
-    return Parsed(values, ~(fits[mark] | missing | endless), proven, doubt)
+    return Parsed(values, ~(fits[mark] | missing | endless), proven, doubt, unit)
 
 
 def _pattern(decimal: str) -> str:
@@ -182,7 +182,7 @@ def _plain_signs(cells: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(cells, r"^(?:\((.+)\)|([\d.,' ]*\d)-)$", r"-\1\2")
 
 
-def _without_units(cells: pa.Array) -> pa.Array:
+def _without_units(cells: pa.Array) -> tuple[pa.Array, str]:
     """Drop the column's one unit. A cell with another unit is left to fail: 5 kg is not 5 lb."""
     parts = pc.extract_regex(cells, _PARTS)
     sign, before, digits, after = parts.flatten()
@@ -190,7 +190,7 @@ def _without_units(cells: pa.Array) -> pa.Array:
     units = pc.utf8_trim_whitespace(pc.binary_join_element_wise(before, after, nothing))
     counts = pc.value_counts(units.drop_null())
     if not len(counts):
-        return cells
+        return cells, ""
     unit = counts.field("values")[int(counts.field("counts").to_numpy().argmax())]
     same = pc.equal(units, unit)
     is_share = unit.as_py() == "%"  # 12% is 0.12, as in the workbook that it was saved from.
@@ -198,4 +198,4 @@ def _without_units(cells: pa.Array) -> pa.Array:
         same = pc.or_(same, pc.equal(units, nothing))
     scale = pa.scalar("e-2" * is_share, cells.type)
     bare = pc.binary_join_element_wise(sign, digits, scale, nothing)
-    return pc.if_else(pc.fill_null(same, False), bare, pa.scalar(None, cells.type))
+    return pc.if_else(pc.fill_null(same, False), bare, pa.scalar(None, cells.type)), unit.as_py()

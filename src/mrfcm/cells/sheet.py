@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from mrfcm.cells.numbers import parse_numbers
 from mrfcm.cells.text import MISSING, flags
+from mrfcm.cells.totals import without_subtotals
 from mrfcm.errors import FileError
 from mrfcm.progress import notes
 
@@ -185,7 +186,7 @@ def cells_below(grid: Grid, header: Header, may_end_in_remarks: bool = True) -> 
 def finished(
     read: Callable[[], Iterable[pa.Table]], grid: Grid, header: Header
 ) -> Iterator[pa.Table]:
-    """Drop blank rows, blank unnamed columns and a row of totals, and name every column once.
+    """Drop blank rows, blank unnamed columns and rows of totals, and name every column once.
 
     `read` gives the rows under the header, in one piece or more. To check totals, it is called
     again for all but the last.
@@ -206,8 +207,9 @@ def finished(
         table = _without_repeated_header(table, grid.place)
         return table.replace_schema_metadata({"separator": grid.separator or ""})
 
-    last, before = tidied(last), 0
-    for at, piece in enumerate(map(tidied, pieces), 1):
+    pieces = without_subtotals(map(tidied, chain([last], pieces)), grid.place)
+    last, before = next(pieces), 0
+    for at, piece in enumerate(pieces, 1):
         if len(piece):
             yield last
             last, before = piece, at

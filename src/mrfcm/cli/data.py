@@ -94,6 +94,7 @@ def _print_tables(db: "Database") -> None:
 
 
 def _print_dimensions(db: "Database") -> None:
+    from mrfcm.dimensions.coverage import not_used
     from mrfcm.dimensions.paths import find_dimensions
 
     paths = find_dimensions(db)
@@ -103,6 +104,8 @@ def _print_dimensions(db: "Database") -> None:
         left_out.append((f"and {more} more", ""))
     if left_out:
         print_table(("route", "reason"), left_out, "Paths left out")
+    if unused := not_used(db, paths):
+        print_table(("table or column", "reason"), list(unused.items()), "Not used")
 
 
 def _option(metavar: str, panel: str, text: str) -> Any:

@@ -95,7 +95,7 @@ def _of_one_row(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Fam
             yield _summary(field, ("mean",))
         elif facet := vocabulary.facet(field, levels):
             # Of two categories, one says it all.
-            most = 1 if len(facet.levels) == 2 else MAX_LEVELS
+            most = 1 if facet.is_pair else MAX_LEVELS
             yield _by_cell(vocabulary, (facet,), ("share",), most)
 
 

@@ -227,8 +227,12 @@ class Rows:
             return Numbers(_outcomes(self.bags.graph.outcomes, field.level, view.table_rows(rows)))
         column = view.table.columns[field.column]
         if isinstance(column, Categories):
-            return Categories(take(column.codes, view.table_rows(rows)), column.labels)
+            return Categories(
+                take(column.codes, view.table_rows(rows)), column.labels, column.order
+            )
         values = self._stored(field.via, field.column)
+        if field.part in CALENDAR and isinstance(column, Times):
+            values = take_floats(column.on_the_clock, view.table_rows(rows))
         if field.since:
             values -= self._stored((), field.since)
         if field.over:

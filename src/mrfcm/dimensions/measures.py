@@ -21,6 +21,7 @@ class Facet(Struct, frozen=True, omit_defaults=True, cache_hash=True, dict=True)
     field: Field
     levels: tuple[str, ...] = ()
     edges: tuple[float, ...] = ()
+    is_pair: bool = False  # Training saw two categories alone, so a third counts as missing.
 
     @property
     def width(self) -> int:

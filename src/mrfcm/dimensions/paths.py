@@ -171,7 +171,8 @@ class _Search:
             tried += 1
             if self.named is None and depth > self.depth:
                 reason = f"deeper than {self.depth}"
-            elif len(self.kept) >= MAX_DIMENSIONS or tried > MAX_PATHS_TRIED:
+            # The entities' own tables are all tried, for the learner to choose by their signal.
+            elif (len(self.kept) >= MAX_DIMENSIONS and reach.steps) or tried > MAX_PATHS_TRIED:
                 reason = "too many nearer paths"
             else:
                 reason = self._follow(reach, step)

@@ -124,7 +124,8 @@ class Pooler(Rows):
         if facet not in self._codes:
             if facet.levels:
                 column = self.categories(facet.field)
-                by_code = [facet.parts.get(label, len(facet.levels)) for label in column.labels]
+                rest = -1 if facet.is_pair else len(facet.levels)
+                by_code = [facet.parts.get(label, rest) for label in column.labels]
                 codes = take(np.array(by_code, np.int32), column.codes)
             else:
                 codes = np.empty(len(self.bags.rows), np.int32)

@@ -9,8 +9,9 @@ from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions import kernels
 from mrfcm.dimensions.measures import Facet
 from mrfcm.dimensions.pooling import Pooler, Timeline
+from mrfcm.dimensions.sharing import shared_labels
 from mrfcm.dimensions.steps import Field
-from mrfcm.tables.encoded import Categories
+from mrfcm.tables.encoded import MIN_SHARING, Categories
 
 MIN_ROWS = 3
 RANGES = 5
@@ -25,6 +26,8 @@ class Vocabulary:
         self.pooler = pooler
         self._seen: dict[Timeline, Bools] = {}
         self._levels: dict[Field, tuple[str, ...]] = {}
+        self._closed: set[Field] = set()
+        self._blurred: set[Field] = set()
         self._edges: dict[Field, tuple[float, ...]] = {}
 
     def is_numeric(self, field: Field) -> bool:
@@ -33,8 +36,8 @@ class Vocabulary:
     def needs_precision(self, field: Field) -> bool:
         """Whether a number's values are tiny, or lie close together far from zero."""
         edges = self._range_edges(field) if self.is_numeric(field) and field.part != "age" else ()
-        if len(edges) < 2:
-            return False
+        if field in self._blurred or len(edges) < 2:
+            return field in self._blurred
         return edges[-1] - edges[0] < max(MIN_RELATIVE_SPREAD * abs(edges[0]), MIN_SPREAD)
 
     def adds_up(self, field: Field) -> bool:
@@ -54,7 +57,9 @@ class Vocabulary:
             edges = self._range_edges(field)
             return Facet(field, edges=edges) if edges else None
         common = self._common_levels(field)
-        return Facet(field, common[:levels]) if len(common) > 1 else None
+        is_pair = len(common) == 2 and field in self._closed
+        is_varied = len(common) > (field in self._closed)
+        return Facet(field, common[:levels], is_pair=is_pair) if is_varied else None
 
     def common_cells(self, facets: Sequence[Facet], most: int) -> list[int]:
         """The combinations of the facets' parts that hold the most rows."""
@@ -83,15 +88,36 @@ class Vocabulary:
     def _common_levels(self, field: Field) -> tuple[str, ...]:
         if field not in self._levels:
             column = self.pooler.categories(field)
-            counts = _tally(column.codes, self._seen_walks([field]), len(column.labels))
+            seen = self._seen_walks([field])
+            counts = _tally(column.codes, seen, len(column.labels))
+            rare = (counts > 0) & ~self._shared(field, column, seen)
+            counts[rare] = 0
+            if not rare.any():
+                self._closed.add(field)
             common = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
             self._levels[field] = tuple(column.labels[code] for code in common.tolist())
         return self._levels[field]
 
+    def _shared(self, field: Field, column: Categories, seen: Bools) -> Bools:
+        """Whether enough entities have each label. Rows from after a cut-off add none."""
+        bags, size = self.pooler.bags, len(column.labels)
+        own = shared_labels(bags.graph, bags.dimension.table_at(field.via), field.column)
+        if bags.slices.times is None or not bags.dimension.descent:
+            return own
+        codes, firsts = np.where(seen, column.codes, -1), np.empty(len(seen), np.int32)
+        kernels.mark_first_sightings(bags.starts, codes, np.full(size, -1), firsts)
+        held = firsts >= 0
+        entities = np.bincount(bags.anchors[bags.slices.sizes > 0], minlength=len(bags.starts) - 1)
+        holders = np.bincount(codes[held], entities.repeat(np.diff(bags.starts))[held], size)
+        return own & (holders >= MIN_SHARING)
+
     def _range_edges(self, field: Field) -> tuple[float, ...]:
         if field not in self._edges:
             values = np.sort(self.pooler.numbers(field)[self._seen_walks([field])])
-            self._edges[field] = _edges(values[: np.searchsorted(values, np.nan)])
+            values = values[: np.searchsorted(values, np.nan)]
+            self._edges[field] = _edges(values)
+            if not field.part and _has_close_codes(values):
+                self._blurred.add(field)
         return self._edges[field]
 
 
@@ -99,6 +125,14 @@ def _tally(codes: Ints, seen: Bools, size: int) -> Ints:
     counts = np.zeros(size, np.int64)
     kernels.count_codes(codes, seen, counts)
     return counts
+
+
+def _has_close_codes(ranked: Floats) -> bool:
+    """Whether single precision would merge two common values, such as 999999998 and 999999999."""
+    large = ranked[(np.abs(ranked) > 2**24) & (np.abs(ranked) < 2**53)]
+    values, counts = np.unique(large, return_counts=True)
+    common = values[(counts >= MIN_SHARING) & (values % 1 == 0)]
+    return len(np.unique(common.astype(np.float32))) < len(common)
 
 
 def _edges(ranked: Floats) -> tuple[float, ...]:

@@ -3,18 +3,21 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import Bags, Slices, collect_bags
 from mrfcm.dimensions.fields import Rows
 from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.sharing import shared_labels
 from mrfcm.dimensions.steps import Dimension, Field
 from mrfcm.dimensions.wording import number, source_column
 from mrfcm.levels.levels import LowLevelMap
-from mrfcm.tables.encoded import Categories, Column
+from mrfcm.tables.encoded import MIN_SHARING, Categories, Column, Numbers
+from mrfcm.tables.schema import Schema
 
 # Bags under a parent that more entities share than this say little of any one, and can be vast.
 MAX_SHARING = 50
@@ -22,8 +25,6 @@ MAX_SHARING = 50
 SAMPLED = 1_000
 MAX_LABELS = 2_000
 COMMON_LABELS = 10
-# A category that fewer sampled entities have could name a person, and is not written down.
-MIN_TO_NAME = 5
 MAX_NOTES = 5
 # A share of the entities must move by this much, beyond what sampling would give once in 1,000.
 MIN_SHIFT, KS_CRITICAL_VALUE = 0.1, 1.95
@@ -101,13 +102,19 @@ class Distribution(Struct, frozen=True, omit_defaults=True):
     deciles: tuple[float, ...] = ()
     labels: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        is_whole = len(self.deciles) in (0, len(_PLACES)) and not (self.deciles and self.labels)
+        if not is_whole or len(self.shares) != len(self.deciles or self.labels):
+            raise ValueError("a distribution needs a share for each decile or category")
+
 
 class CategoryChecksums(Struct, frozen=True):
-    """A column's categories as checksums, which tell a new one without listing the old."""
+    """A column's categories as checksums, which tell a new one. Rare ones are left out."""
 
     table: str
     column: str
     checksums: tuple[int, ...]
+    rare: float = 0.0  # the share of the rows whose category is left out
 
 
 class Profile(Struct, frozen=True):
@@ -117,28 +124,89 @@ class Profile(Struct, frozen=True):
     spreads: tuple[Distribution, ...]
     vocabularies: tuple[CategoryChecksums, ...]
 
+    def is_consistent(self, lows: Sequence[LowLevelMap], schema: Schema) -> bool:
+        def is_category(table: str, column: str) -> bool:
+            return table in schema.tables and column in (schema.tables[table].categorical or ())
+
+        def fits(each: Distribution) -> bool:
+            if not 0 <= each.dimension < len(lows):
+                return False
+            if each.field is None:
+                return bool(each.deciles)
+            low = lows[each.dimension]
+            has_labels = is_category(low.dimension.table_at(each.field.via), each.field.column)
+            return each.field in low.fields and not (each.deciles if has_labels else each.labels)
+
+        known = all(is_category(each.table, each.column) for each in self.vocabularies)
+        return self.sampled > 0 and known and all(map(fits, self.spreads))
+
 
 def profile(graph: Graph, lows: Sequence[LowLevelMap], entities: Ints) -> Profile:
     sample = entities[spread_sample(len(entities), SAMPLED)]
     spreads: list[Distribution] = []
-    columns: set[tuple[str, str]] = set()
     for at, low in enumerate(lows):
         dimension, fields = low.dimension, _used_fields(low)
-        columns |= {(dimension.table_at(f.via), f.column) for f in fields}
         if is_near(graph, dimension):
             last = LastRows(graph, dimension, sample)
             spreads += [_of_numbers(at, None, last.sizes.astype(float))] if dimension.steps else []
-            spreads += [_spread(at, each) for each in last.read(fields)]
-    vocabularies = [
-        CategoryChecksums(
-            table, column, tuple(sorted(_checksum(cells.labels[code]) for code in codes))
-        )
-        for table, column in sorted(columns)
-        if isinstance(cells := graph.tables[table].columns[column], Categories)
-        and len(cells.labels) <= MAX_LABELS
-        and len(codes := _codes_in_use(cells, entities if table == graph.target.name else None))
-    ]
+            spreads += [_spread(graph, at, dimension, each) for each in last.read(fields)]
+    vocabularies = (
+        CategoryChecksums(*ref, tuple(sorted(map(_checksum, labels))), rare)
+        for ref, labels, rare in _vocabularies(graph, lows, entities)
+        if len(labels) <= MAX_LABELS
+    )
     return Profile(len(sample), tuple(spreads), tuple(vocabularies))
+
+
+def with_categories(graph: Graph, lows: Sequence[LowLevelMap], entities: Ints) -> Schema:
+    """The schema with the categories that a model knows, by which new data is then spelled."""
+    known = {ref: labels for ref, labels, _ in _vocabularies(graph, lows, entities) if labels}
+    for table, column in _used_columns(lows):
+        cells = graph.tables[table].columns.get(column)
+        if isinstance(cells, Numbers) and _is_flag(cells.values):
+            known[table, column] = ("0", "1")
+    schema = graph.schema
+    for name, section in schema.tables.items():
+        own = {column: labels for (table, column), labels in known.items() if table == name}
+        ordered = {
+            column: tuple(label for label in order if label in shared)
+            for column, order in (section.ordered or {}).items()
+            if (shared := _shared(graph, name, column))
+        }
+        section = structs.replace(section, categories=own or None, ordered=ordered or None)
+        schema = schema.with_table(name, section)
+    return schema
+
+
+def _is_flag(values: Floats) -> bool:
+    return not ((values > 1) | (values < 0)).any() and not (values % 1 > 0).any()
+
+
+def _shared(graph: Graph, table: str, column: str) -> set[str]:
+    cells = graph.tables[table].columns.get(column)
+    if not isinstance(cells, Categories):
+        return set()
+    return set(compress(cells.labels, shared_labels(graph, table, column)))
+
+
+def _used_columns(lows: Sequence[LowLevelMap]) -> list[tuple[str, str]]:
+    used = ((low.dimension.table_at(f.via), f.column) for low in lows for f in _used_fields(low))
+    return sorted(set(used))
+
+
+def _vocabularies(
+    graph: Graph, lows: Sequence[LowLevelMap], entities: Ints
+) -> Iterator[tuple[tuple[str, str], tuple[str, ...], float]]:
+    """Each column of categories in use, its shared labels, and the share of rows with others."""
+    for table, column in _used_columns(lows):
+        cells = graph.tables[table].columns.get(column)
+        if isinstance(cells, Categories):
+            codes = cells.codes[entities] if table == graph.target.name else cells.codes
+            counts = np.bincount(codes + 1, minlength=len(cells.labels) + 1)[1:]
+            kept = (counts > 0) & shared_labels(graph, table, column)
+            if counts.any():
+                rare = float(counts[~kept].sum() / len(codes))
+                yield (table, column), tuple(compress(cells.labels, kept)), rare
 
 
 def drift_notes(
@@ -162,19 +230,14 @@ def _used_fields(low: LowLevelMap) -> list[Field]:
     return [field for field in low.fields if field.column and not field.part]
 
 
-def _codes_in_use(cells: Categories, rows: Ints | None) -> Ints:
-    if rows is None:
-        return np.arange(len(cells.labels))
-    return np.flatnonzero(np.bincount(cells.codes[rows] + 1)[1:])
-
-
-def _spread(at: int, latest: LatestValues) -> Distribution:
+def _spread(graph: Graph, at: int, dimension: Dimension, latest: LatestValues) -> Distribution:
     if latest.labels is None:
         return _of_numbers(at, latest.field, latest.values)
     filled = _filled(latest.values)
     codes, counts = np.unique(filled.astype(int), return_counts=True)
     common = np.argsort(-counts, kind="stable")[:COMMON_LABELS]
-    common = common[counts[common] >= MIN_TO_NAME]
+    is_shared = shared_labels(graph, dimension.table_at(latest.field.via), latest.field.column)
+    common = common[(counts[common] >= MIN_SHARING) & is_shared[codes[common]]]
     shares = tuple((counts[common] / len(filled)).round(4).tolist())
     labels = tuple(latest.labels[code] for code in codes[common])
     return Distribution(at, latest.field, _empty(latest.values), shares, labels=labels)
@@ -264,11 +327,14 @@ def unseen_note(trained: CategoryChecksums, cells: Column, repeats: Ints | None)
     counts = np.bincount(cells.codes + 1, repeats, len(cells.labels) + 1).astype(np.int64)
     rows, counts = counts.sum(), counts[1:]
     counts[is_known] = 0
-    if not counts.any():
+    # The values that were too rare to keep come again.
+    usual = trained.rare and MIN_SHIFT + trained.rare + np.sqrt(1 / max(rows, 1))
+    if counts.sum() <= usual * rows:
         return None
+    seen = "seldom or never" if trained.rare else "never"
     commonest = np.argsort(-counts, kind="stable")[: min(3, np.count_nonzero(counts))]
     return (
-        f"Unseen categories: {trained.table}.{trained.column} has values that training never saw, "
+        f"Unseen categories: {trained.table}.{trained.column} has values that training {seen} saw, "
         f"such as {', '.join(repr(cells.labels[code]) for code in commonest)}, "
         f"in {counts.sum():,} of {rows:,} rows."
     )

@@ -10,7 +10,7 @@ import pyarrow as pa
 from mrfcm.cells.dates import parse_times
 from mrfcm.large.engine import Engine, equal, listing
 from mrfcm.large.layout import Layout, restored
-from mrfcm.tables.links import Orphans, check_unique, note_orphans
+from mrfcm.tables.links import Orphans, check_unique, note_copies, note_orphans
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.schema import Names, Schema
 from mrfcm.tables.schema_edits import parent_of
@@ -113,21 +113,41 @@ class Keyed:
     def check(self, strict: bool) -> None:
         """In all the rows, refuse a repeated key of any table, and note orphans."""
         unique = {(each.parent, each.to) for each in self.joins}
+        parents = {table for table, _ in unique}
         unique |= {(name, table.key) for name, table in self.schema.tables.items() if table.key}
         for table, columns in sorted(unique):
-            self._check_unique(table, columns)
+            is_child = table not in parents and not self.schema.holds_target(table)
+            repeats = self._repeats(table, columns)
+            if repeats and is_child:
+                self._drop_copies(table, columns)
+                repeats = self._repeats(table, columns)
+            for pair in repeats:
+                check_unique(table, columns, self.rows(table, pair))
         for join in self.joins:
             self._check_orphans(join, strict)
 
-    def _check_unique(self, table: str, columns: Names) -> None:
+    def _drop_copies(self, table: str, columns: Names) -> None:
+        """Keep one of the rows that have the same key and values."""
+        layout, stored = self.layouts[table], self.stored(table)
+        inputs = [layout.sql(c) for c in self.schema.tables[table].inputs if c in layout.readable]
+        alike = listing([*self.keys(table, list(self._partners(table))), *inputs])
+        empty = " OR ".join(f"{key} IS NULL" for key in self.keys(table, columns))
+        firsts = self.engine.keep(
+            f"SELECT min(r) AS r FROM {stored} AS v GROUP BY {alike}, CASE WHEN {empty} THEN r END"
+        )
+        self._views[table] = f"(SELECT v.* FROM {stored} AS v JOIN {firsts} AS f ON f.r = v.r)"
+        kept = self.engine.fetch(f"SELECT count(*) FROM {firsts} AS f")[0][0].as_py()
+        note_copies(table, columns, layout.size - kept)
+
+    def _repeats(self, table: str, columns: Names) -> list[tuple[int, int]]:
+        """A few pairs of rows that share a key."""
         keys = self.keys(table, columns)
         present = " AND ".join(f"{key} IS NOT NULL" for key in keys)
         repeats = self.engine.fetch(
             f"SELECT min(r) AS one, max(r) AS other FROM {self.view(table)} AS p WHERE {present} "
             f"GROUP BY {listing(keys)} HAVING count(*) > 1 ORDER BY one LIMIT 5"
         )
-        for one, other in zip(*repeats.to_pydict().values(), strict=True):
-            check_unique(table, columns, self.rows(table, [one, other]))
+        return list(zip(*repeats.to_pydict().values(), strict=True))
 
     def _check_orphans(self, join: Join, strict: bool) -> None:
         own, to = self.ends(join, down=False)

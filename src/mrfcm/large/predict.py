@@ -170,6 +170,9 @@ def _keyed(db: LargeDatabase, asked: ScoringSet, jobs: Sequence[Job]) -> Any:
         check_outcomes(asked.schema, names[asked.table])
     schema, columns = reach.narrowed(), reach.columns()
     columns[asked.table].update(asked.key, asked.filters)
+    for name, table in schema.tables.items():  # The keys that tell a row that is there twice.
+        columns[name].update(key := asked.schema.tables[name].row_key)
+        schema = schema.with_table(name, structs.replace(table, primary_key=key))
     entities = structs.replace(schema.tables[asked.table], primary_key=asked.key)
     layouts = {name: asked.layouts[name].only(each) for name, each in columns.items()}
     return db.keyed(schema.with_table(asked.table, entities), layouts)

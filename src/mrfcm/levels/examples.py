@@ -1,20 +1,21 @@
 """What a learner is given: some entities, their weights, and their labels or classes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.errors import DataError, SettingError, UnknownNameError
+from mrfcm.errors import DataError, SettingError, UnknownNameError, setting
 from mrfcm.levels.losses import Label
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories, Task
-from mrfcm.tables.names import words
+from mrfcm.tables.names import match, words
 
 # Nearer to even than this, which class is the rarer would turn on which entities have a label.
 CLEARLY_RARER = 0.4
@@ -161,6 +162,38 @@ class Examples:
                 f"The target {self.name!r} is filled in for {len(self)} entities. "
                 f"Learning needs at least {MIN_LABELLED_ENTITIES}."
             )
+
+
+def in_row_order(weights: Any, db: Database, source: Any) -> Any:
+    """Put a pandas series of weights in the entities' order, by its index.
+
+    That is the index of the target table's frame in `source`, or else holds the entities' keys.
+    """
+    if not (hasattr(weights, "reindex") and weights.ndim == 1):
+        return weights
+    name, index = db.target_table, weights.index
+    frames = source if isinstance(source, Mapping) else {name: source}
+    frame = frames.get(match(name, list(map(str, frames))))
+    key = db.schema.tables[name].key
+    is_keyed = bool(key) and [match(str(each), key) for each in index.names] == list(key)
+    if frame is not None and hasattr(frame, "reindex") and not is_keyed:
+        if index.equals(frame.index):
+            return weights.to_numpy()
+        if index.is_unique and len(index) == len(frame) and frame.index.isin(index).all():
+            return weights.reindex(frame.index).to_numpy()
+    if not is_keyed and np.array_equal(index.to_numpy(), np.arange(len(index))):
+        return weights.to_numpy()
+    advice = (
+        f"Index {setting('weights')} by {' and '.join(key) or 'row number'}, or pass "
+        f"weights.to_numpy() in the order of the rows of {name}."
+    )
+    try:
+        rows = db.find(index.tolist())
+    except DataError as error:
+        raise SettingError(f"The index of the weights names no entity. {error} {advice}") from None
+    if not np.array_equal(np.sort(rows), np.arange(db.tables[name].size)):
+        raise SettingError(f"The index of the weights must name each entity once. {advice}")
+    return weights.to_numpy()[np.argsort(rows)]
 
 
 def checked_weights(weights: ArrayLike | None, size: int) -> Floats:

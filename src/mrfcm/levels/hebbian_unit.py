@@ -12,6 +12,7 @@ from mrfcm.dimensions.bags import Bags
 from mrfcm.dimensions.fields import Rows, list_fields, may_be_late
 from mrfcm.dimensions.hashing import hash_rows
 from mrfcm.dimensions.pieces import Accumulator
+from mrfcm.dimensions.sharing import shared_labels
 from mrfcm.dimensions.steps import Dimension, Field
 from mrfcm.dimensions.wording import field_name
 from mrfcm.learning.multi_instance import MultiInstanceNhl
@@ -299,6 +300,10 @@ def _input(rows: Rows, field: Field) -> Input | None:
     if isinstance(column, Categories):
         counts = np.bincount(column.codes + 1, minlength=len(column.labels) + 1)
         if np.count_nonzero(counts) < 2:
+            return None
+        table = rows.bags.dimension.table_at(field.via)
+        counts[1:] *= shared_labels(rows.bags.graph, table, field.column)
+        if not counts[1:].any():
             return None
         common = np.argsort(-counts[1:], kind="stable")[:MAX_LEVELS]
         return Indicators(field, tuple(column.labels[at] for at in common if counts[at + 1]))

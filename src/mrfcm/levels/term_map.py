@@ -1,9 +1,11 @@
 """The default learner's low-level map: from one dimension's fine concepts to its coarse states."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
-from msgspec import Struct
+import numpy as np
+from msgspec import Struct, structs
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import Bags
@@ -111,6 +113,14 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
             and _within(self.concepts[:, 1], NO_TERM, len(self.terms))
             and all(_can_pool(family, self.dimension, schema) for family in self.families)
         )
+
+
+def undecided(terms: Terms, families: Sequence[Family], measures: Floats) -> Terms:
+    """Let a third value of a two-valued category lie halfway, if training had no empty one."""
+    is_pair = [any(f.is_pair for f in each.facets) for each in families for _ in range(len(each))]
+    is_open = (np.array(is_pair, bool) & ~np.isnan(measures).any(axis=1))[terms.measures]
+    is_open &= terms.zeros != terms.ones
+    return structs.replace(terms, if_missing=np.where(is_open, 0.5, terms.if_missing))
 
 
 def _within(indexes: Ints, first: int, end: int) -> bool:

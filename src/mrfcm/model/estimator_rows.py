@@ -13,7 +13,7 @@ from mrfcm.cells.text import as_text, whole
 from mrfcm.errors import DataError
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories, Numbers, Times
-from mrfcm.tables.encoding import read_numbers, read_times
+from mrfcm.tables.encoding import cells_of_times, read_numbers, read_times
 from mrfcm.tables.keys import join
 from mrfcm.tables.names import match
 from mrfcm.tables.raw import Cells, RawTable
@@ -123,14 +123,15 @@ class GivenRows:
             return pa.array(column.values, from_pandas=True)
         if isinstance(column, Times):
             column = read_times(self.table, name, self.given, self.section) if given else column
-            ticks = pa.array(np.rint(column.values * 1e6), from_pandas=True)
-            return ticks.cast(pa.int64(), safe=False).cast(pa.timestamp("us"))
+            if name in (self.section.local_times or ()) and column.offsets is None:
+                column = Times(column.values, np.zeros(len(column.values)))
+            return cells_of_times(column)
         cells = self.given.columns[name]
         if isinstance(column, Categories):
             labels = pa.array(column.labels, pa.large_string())
             if not given:
                 return labels.take(_nullable(column.codes))
-            return _respelled(cells.without(self.section.missing), labels)
+            return _respelled(cells.without(self.section.missing_in(name)), labels)
         stored = _text(Cells(self.db.frames[self.table][name]))
         return _respelled(cells, stored) if given else stored
 

@@ -12,6 +12,7 @@ from mrfcm.errors import check_count, setting
 from mrfcm.evaluation.cross_validation import assess, count_rows
 from mrfcm.evaluation.results import Evaluation
 from mrfcm.evaluation.splits import Plan, Splitting, TooFewError
+from mrfcm.levels.examples import in_row_order
 from mrfcm.levels.learners import Learner
 from mrfcm.levels.losses import Label
 from mrfcm.levels.training import TrainingProblem
@@ -157,6 +158,7 @@ def evaluate_with(
 
 def _problem(source: Any, options: FitOptions, splitting: Splitting) -> TrainingProblem:
     db = opened(source, options)
+    options = replace(options, weights=in_row_order(options.weights, db, source))
     return prepare(db.ignoring(splitting.non_inputs(db)), options)
 
 

@@ -15,7 +15,7 @@ from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import LeftOut
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.errors import SettingError
-from mrfcm.evaluation.drift import Profile, profile
+from mrfcm.evaluation.drift import Profile, profile, with_categories
 from mrfcm.evaluation.results import Evaluation, Stability
 from mrfcm.explain import importance
 from mrfcm.explain.changes import Changes
@@ -83,7 +83,7 @@ class Model:
             LeftOut(each.route, NO_GAIN) for each in paths.kept if each not in levels.dimensions
         ]
         return cls(
-            problem.db.schema,
+            with_categories(Graph.of(problem.db), levels.low, entities),
             problem.learner,
             problem.seed,
             len(entities),

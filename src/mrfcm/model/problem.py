@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
+from mrfcm.dimensions.coverage import with_unused_tables
 from mrfcm.dimensions.paths import Paths, find_dimensions
 from mrfcm.errors import DataError, SettingError, check_count, setting
 from mrfcm.evaluation.leakage import note_wild_labels, refuse_leaks
@@ -56,7 +57,7 @@ def checked(
     if find_leaks:
         refuse_leaks(db, examples, paths.kept)
     note_uncut(db)
-    return TrainingProblem(db, examples, learner, paths, _seed(options))
+    return TrainingProblem(db, examples, learner, with_unused_tables(db, paths), _seed(options))
 
 
 def _seed(options: FitOptions) -> int:

@@ -97,6 +97,8 @@ def read_model(path: str | os.PathLike[str]) -> tuple[ModelFile, Levels]:
             high, about = Map.from_record(stored.high_level), (stored.figures, stored.digest)
             levels = Levels(stored.low_level, high, stored.link, stored.steps, *about)
             check_whole(levels, stored.schema)
+            fits = stored.profile is None or stored.profile.is_consistent(levels.low, stored.schema)
+            _require(fits, "the profile")
             return stored, levels
     except (ValueError, KeyError, msgspec.DecodeError) as error:
         raise FileError(f"{path} is damaged, or is not a model: {error}") from error

@@ -113,7 +113,7 @@ class TypedColumn:
         name, section = column_of(db, table, str(name)), db.schema.tables[table]
         column = db.tables[table].columns.get(name)
         if column is None:
-            column = db.raw(table).columns[name].without(section.missing).classes
+            column = db.raw(table).columns[name].without(section.missing_in(name)).classes
         return cls(ColumnRef(table, name), column, section.format_of(name))
 
     def read(self, values: Sequence[object]) -> Floats:
@@ -160,7 +160,7 @@ def _ordered(db: Database, typed: TypedColumn, condition: Condition) -> Bools:
 def _in_order(db: Database, ref: ColumnRef, column: Categories) -> Numbers | Times:
     """Codes, keys and ignored columns can be compared if they hold numbers or dates."""
     raw, section = db.raw(ref.table), db.schema.tables[ref.table]
-    cells = raw.columns[ref.column].without(section.missing)
+    cells = raw.columns[ref.column].without(section.missing_in(ref.column))
     if cells.holds_numbers or not column.labels:
         return read_numbers(*ref, raw, section)
     if holds_dates(cells):

@@ -15,7 +15,13 @@ from mrfcm.errors import SchemaError, UnknownNameError
 from mrfcm.lazy import lazy
 from mrfcm.memory import Memory, MemoryLike
 from mrfcm.tables.encoded import Categories, Link, Table, Target, Times
-from mrfcm.tables.encoding import encode_table, encode_target, read_numbers, task_of
+from mrfcm.tables.encoding import (
+    check_date_orders,
+    encode_table,
+    encode_target,
+    read_numbers,
+    task_of,
+)
 from mrfcm.tables.entities import find_rows, keys_of
 from mrfcm.tables.infer.schema import resolve
 from mrfcm.tables.links import Joins, follow_links, report_orphans, still_valid
@@ -165,6 +171,8 @@ class Database:
     def tables(self) -> Mapping[str, Table]:
         """Each table's inputs as arrays."""
         rows, sections = self._rows, self.schema.tables.items()
+        if self.is_resolved:
+            check_date_orders(rows, self.schema)
         return MappingProxyType({name: encode_table(name, rows[name], t) for name, t in sections})
 
     @lazy

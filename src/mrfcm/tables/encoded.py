@@ -10,6 +10,8 @@ Task = Literal["binary", "multiclass", "regression"]
 
 NO_KEY = -1
 ORPHAN = -2
+# A category that fewer entities share could name a person, so no model holds it.
+MIN_SHARING = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,12 +22,19 @@ class Numbers:
 @dataclass(frozen=True, eq=False)
 class Times:
     values: Floats  # float64 seconds since 1970 in UTC; NaN where missing
+    offsets: Floats | None = None  # seconds by which the clock as written is ahead of UTC
+
+    @property
+    def on_the_clock(self) -> Floats:
+        """The times as they were written, which tell the hour and the weekday."""
+        return self.values if self.offsets is None else self.values + self.offsets
 
 
 @dataclass(frozen=True, eq=False)
 class Categories:
     codes: Ints  # int32 positions in `labels`; -1 where missing
     labels: Sequence[str]  # sorted, so that row order changes no code
+    order: Sequence[str] = ()  # labels from lowest to highest, where they have an order
 
 
 Column = Numbers | Times | Categories

@@ -1,21 +1,26 @@
 """Turn cells into the learners' arrays, by the roles and the task that a schema gives them."""
 
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mrfcm.arrays import Floats
-from mrfcm.cells.dates import DAY, INSTANT
-from mrfcm.cells.numbers import CellError, refuse_failed
+from mrfcm.cells.clocks import parse_durations
+from mrfcm.cells.dates import DAY, INSTANT, ORDERS, YEAR, in_century
+from mrfcm.cells.numbers import CellError, Parsed, refuse_failed
 from mrfcm.cells.text import MISSING
 from mrfcm.errors import DataError, SchemaError
 from mrfcm.progress import notes
 from mrfcm.tables.encoded import Categories, Column, Numbers, Table, Target, Task, Times
-from mrfcm.tables.names import fold, words
+from mrfcm.tables.names import ColumnRef, fold, words
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.roles import holds_dates, role_of
-from mrfcm.tables.schema import TableSchema
+from mrfcm.tables.schema import Schema, TableSchema
+from mrfcm.tables.spellings import is_recoded, respelled, same_unit, truth_of, with_unticked
 
 # Whole numbers are classes when there are at most this many, with this many rows each on average.
 MAX_NUMBERED_CLASSES = 10
@@ -38,7 +43,7 @@ def encode_table(name: str, raw: RawTable, schema: TableSchema) -> Table:
             return read_times(name, column, raw, schema)
         if column in (schema.numeric or ()):
             return read_numbers(name, column, raw, schema)
-        return raw.columns[column].without(schema.missing).categories
+        return read_categories(name, column, raw, schema)
 
     names = {*schema.inputs, *filter(None, [schema.time_column])}
     inputs = sorted(names, key=lambda column: (fold(column), column))
@@ -58,17 +63,43 @@ def _known_times(name: str, date: str, raw: RawTable, schema: TableSchema) -> Fl
     return np.where(np.isnan(times), np.inf, times + (times % DAY == 0) * (DAY - INSTANT))
 
 
+def read_categories(name: str, column: str, raw: RawTable, schema: TableSchema) -> Categories:
+    """Spell a column's values as the schema's `categories` or `ordered` do."""
+    found = raw.columns[column].without(schema.missing_in(column)).categories
+    order, known = (
+        (stated or {}).get(column, ()) for stated in (schema.ordered, schema.categories)
+    )
+    found = with_unticked(found) if column in (schema.ticks or ()) else found
+    found = respelled(found, known or order)
+    if is_recoded(found, known):
+        now, then = (", ".join(map(repr, labels[:3])) for labels in (found.labels, known))
+        raise DataError(
+            f"{name}.{column} holds values such as {now}, and none that the model knows, such as "
+            f"{then}. Write them as they were in training, or fit the model again."
+        )
+    return replace(found, order=order) if order else found
+
+
 def read_numbers(name: str, column: str, raw: RawTable, schema: TableSchema) -> Numbers:
-    cells = raw.columns[column].without(schema.missing)
-    parsed = cells.numbers()
+    cells, unit = raw.columns[column].without(schema.missing_in(column)), schema.unit_of(column)
+    parsed = (
+        parse_durations(cells.plain, unit) if unit and cells.holds_durations else cells.numbers()
+    )
     if parsed.doubt is not None:
         parsed = cells.numbers(_decimal_mark(name, column, raw, schema, cells, parsed.doubt))
+    if parsed.failed is not None and column in (schema.categories or {}):
+        parsed = _as_flags(cells) or parsed
     if parsed.failed is not None:
         problem = (
             f"is not a number. Correct it or, under [tables.{name}] in schema.toml, list the "
             "value in `missing` or the column in `categorical`."
         )
         refuse_failed(cells.plain, parsed, _where(name, column, raw), problem)
+    if unit and _is_other_unit(parsed, unit):
+        raise DataError(
+            f"{name}.{column} is in {parsed.unit or 'plain numbers'}, but was in {unit} when the "
+            f"schema or the model was made. Write it in {unit}."
+        )
     values = parsed.values
     if cells.kind != "integer" and (endless := np.isinf(values)).any():
         notes.warning("%s.%s: %d infinite values count as missing.", name, column, endless.sum())
@@ -76,13 +107,28 @@ def read_numbers(name: str, column: str, raw: RawTable, schema: TableSchema) -> 
     return Numbers(values)
 
 
+def _as_flags(cells: Cells) -> Parsed | None:
+    """Read yes and no where training had 1 and 0."""
+    truths = [truth_of(label) for label in cells.categories.labels]
+    return None if None in truths else Parsed(np.array([*truths, np.nan])[cells.categories.codes])
+
+
+def _is_other_unit(parsed: Parsed, unit: str) -> bool:
+    """A number with no unit is taken to be in the old one. But 12% is 0.12, and not 12."""
+    if parsed.unit or unit != "%":
+        return bool(parsed.unit) and not same_unit(parsed.unit, unit)
+    return bool((np.abs(parsed.values) > 1).sum() > (np.abs(parsed.values) <= 1).sum())
+
+
 def read_times(name: str, column: str, raw: RawTable, schema: TableSchema) -> Times:
-    cells = raw.columns[column].without(schema.missing)
-    parsed = cells.times(schema.format_of(column))
+    cells, style = raw.columns[column].without(schema.missing_in(column)), schema.format_of(column)
+    parsed = cells.times(style)
     section = f"under [tables.{name}] in schema.toml"
+    if parsed.failed is None and _counts_otherwise(cells, column, schema):
+        parsed = replace(parsed, failed=~np.isnan(parsed.values))
     if parsed.failed is not None:
-        style = f" in the format {schema.format_of(column)}" if schema.format_of(column) else ""
-        problem = f"is not a date{style}. Correct it, or set `missing` or `date_format` {section}."
+        stated = f" in the format {style}" if style else ""
+        problem = f"is not a date{stated}. Correct it, or set `missing` or `date_format` {section}."
         refuse_failed(cells.plain, parsed, _where(name, column, raw), problem)
     if parsed.doubt is not None:
         problem = (
@@ -90,12 +136,59 @@ def read_times(name: str, column: str, raw: RawTable, schema: TableSchema) -> Ti
             f'Set date_format = "dmy" or "mdy" (or "ymd") {section}.'
         )
         raise CellError.at(cells.plain, parsed.doubt, _where(name, column, raw), problem)
-    return Times(parsed.values)
+    first_year = (schema.first_year or {}).get(column)
+    values = parsed.values if first_year is None else in_century(parsed, first_year)
+    return Times(values, parsed.offsets if column in (schema.local_times or ()) else None)
+
+
+def _counts_otherwise(cells: Cells, column: str, schema: TableSchema) -> bool:
+    """Whether numbers plainly do not count time as those did from which the schema was made."""
+    style = schema.format_of(column)
+    if style in ("days", "year") or column not in (schema.dates or ()) or not cells.holds_numbers:
+        return False
+    stated, own = cells.sample.times(style), cells.sample.times()
+    if style is None or style in ORDERS[:2]:
+        return stated.style == "days" and not np.isnan(stated.values).all()
+
+    def is_recent(parsed: Parsed) -> bool:
+        return bool(((parsed.values > YEAR) & (parsed.values < 130 * YEAR)).any())
+
+    return own.style not in ("days", "year") and is_recent(own) and not is_recent(stated)
+
+
+def cells_of_times(times: Times) -> pa.Array:
+    """Write times so that they read the same again: as text, where they have their own clocks."""
+    ticks = pa.array(np.rint(times.on_the_clock * 1e6), from_pandas=True)
+    typed = ticks.cast(pa.int64(), safe=False).cast(pa.timestamp("us"))
+    if times.offsets is None:
+        return typed
+    minutes, places = np.unique(times.offsets.astype(int) // 60, return_inverse=True)
+    ends = [f"{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in minutes]
+    return pc.binary_join_element_wise(typed.cast(pa.string()), pa.array(ends).take(places), "")
+
+
+def check_date_orders(tables: Mapping[str, RawTable], schema: Schema) -> None:
+    """Refuse to read 06/01 in the schema's order, where new data's other dates show the other."""
+    dates = {
+        ColumnRef(name, column): (tables[name].columns[column].sample, table.format_of(column))
+        for name, table in schema.tables.items()
+        for column in table.dates or ()
+    }
+    for ref, (cells, order) in dates.items():
+        if order in ORDERS[:2] and cells.times().doubt is not None:
+            for other, (its_cells, stated) in dates.items():
+                shown = None if stated else its_cells.times().style
+                if shown in ORDERS[:2] and shown != order:
+                    raise DataError(
+                        f"{ref} was written as {order}, but {other} shows that this data is "
+                        f"written as {shown}. Say how each is written, with date_format under its "
+                        "table in a schema.toml beside the data, or write dates like 2024-01-31."
+                    )
 
 
 def proven_mark(raw: RawTable, schema: TableSchema) -> str | None:
     """Give the decimal mark that a table's numbers prove, if they agree."""
-    columns = (raw.columns[name].without(schema.missing) for name in schema.numeric or ())
+    columns = (raw.columns[name].without(schema.missing_in(name)) for name in schema.numeric or ())
     marks = {cells.numbers().style for cells in columns} - {None}
     return marks.pop() if len(marks) == 1 else None
 
@@ -119,7 +212,7 @@ def _where(name: str, column: str, raw: RawTable) -> Callable[[int], str]:
 
 
 def task_of(name: str, column: str, raw: RawTable, schema: TableSchema) -> Task:
-    cells = raw.columns[column].without(schema.missing)
+    cells = raw.columns[column].without(schema.missing_in(column))
     if holds_dates(cells) and column not in (schema.categorical or ()):
         raise SchemaError(f"{name}.{column} holds dates. A target is a class or a number.")
     declared_class = column in (schema.categorical or ()) or cells.kind in ("truth", "category")
@@ -142,7 +235,7 @@ def task_of(name: str, column: str, raw: RawTable, schema: TableSchema) -> Task:
 def encode_target(name: str, column: str, raw: RawTable, schema: TableSchema, task: Task) -> Target:
     if task == "regression":
         return Target(name, column, task, read_numbers(name, column, raw, schema))
-    classes = _classes(raw.columns[column].without(schema.missing))
+    classes = _classes(raw.columns[column].without(schema.missing_in(column)))
     count = len(classes.labels)
     if count > (2 if task == "binary" else MAX_CLASSES):
         if task == "binary":

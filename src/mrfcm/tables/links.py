@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mrfcm.arrays import Ints
+from mrfcm.cells.text import whole
 from mrfcm.errors import DataError, SchemaError
 from mrfcm.progress import notes
 from mrfcm.tables.encoded import NO_KEY, ORPHAN, Link
 from mrfcm.tables.keys import join, repeated_rows
 from mrfcm.tables.raw import Cells, RawTable
-from mrfcm.tables.schema import Names, Schema
+from mrfcm.tables.roles import is_row_number
+from mrfcm.tables.schema import Names, Schema, TableSchema
 from mrfcm.tables.schema_edits import Tables, columns_of, parent_of
 
 # Each link's result, under the columns on both its sides.
@@ -32,10 +35,15 @@ class Orphans:
 
 
 def follow_links(schema: Schema, tables: Tables, joins: Joins) -> list[Link]:
-    """Turn every foreign key into row numbers, reusing and adding to `joins`."""
+    """Turn every foreign key into row numbers, reusing and adding to `joins`.
+
+    A row that overlapping exports hold twice joins once.
+    """
     columns = columns_of(tables)
     links = []
     for name, table in schema.tables.items():
+        is_child = table.foreign_keys and not schema.holds_target(name)
+        copies = copied_rows(name, table, tables[name], table.row_key if is_child else ())
         for key in sorted(table.foreign_keys or (), key=lambda key: key.columns):
             parent, to = parent_of(key, columns)
             ends = [(name, key.columns), (parent, to)]
@@ -44,8 +52,65 @@ def follow_links(schema: Schema, tables: Tables, joins: Joins) -> list[Link]:
                 check_unique(parent, to, tables[parent])
                 _check_exact(name, key.columns, tables[name])
                 joins[sides] = join(tables[name].keys(key.columns), tables[parent].keys(to))
-            links.append(Link(name, key.columns, parent, joins[sides]))
+            rows = joins[sides]
+            if len(copies):
+                rows = rows.copy()
+                rows[copies] = NO_KEY
+            links.append(Link(name, key.columns, parent, rows))
     return links
+
+
+def copied_rows(name: str, table: TableSchema, raw: RawTable, key: Names) -> Ints:
+    """The rows that repeat another, key and all. Refuse a key whose rows differ."""
+    if not key or not len(repeated_rows(raw.keys(table.key))):
+        return np.empty(0, np.int64)
+    copies = exact_copies(raw, key, (*(table.ignore or ()), *(table.text or ())))
+    if copies is None:
+        check_unique(name, key, raw)
+    return np.empty(0, np.int64) if copies is None else copies
+
+
+def exact_copies(raw: RawTable, key: Names, unread: Names = ()) -> Ints | None:
+    """The rows that repeat another row's key; None if one of them differs from that row."""
+    parts = raw.keys(key)
+    repeated = repeated_rows(parts) if key else np.empty(0, np.int64)
+    if len(repeated):
+        originals = join(parts, parts)[repeated]
+        for column, cells in raw.columns.items():
+            if (
+                column not in (*key, *unread)
+                and cells.kind != "other"
+                and not is_row_number(column)
+            ):
+                both = pc.dictionary_encode(whole(cells.plain.take(np.r_[repeated, originals])))
+                codes = pc.fill_null(both.indices, -1).to_numpy()
+                if (codes[: len(repeated)] != codes[len(repeated) :]).any():
+                    return None
+    return repeated
+
+
+def check_key(name: str, table: TableSchema, raw: RawTable, may_repeat: bool) -> None:
+    """Refuse a primary key that two rows share, unless whole rows `may_repeat`. Note empty ones."""
+    if may_repeat:
+        _check_exact(name, table.key, raw)
+        note_copies(name, table.key, len(copied_rows(name, table, raw, table.key)))
+    else:
+        check_unique(name, table.key, raw)
+    nulls = [part.null for part in raw.keys(table.key) if part.null is not None]
+    if nulls and (empty := np.logical_or.reduce(nulls)).any():
+        notes.warning(
+            f"{name}.{', '.join(table.key)} is the primary key, but is empty in {empty.sum():,} of "
+            f"{raw.size:,} rows (the first is data row {raw.data_row(int(empty.argmax()))}). "
+            "No other row can point at them."
+        )
+
+
+def note_copies(name: str, key: Names, count: int) -> None:
+    if count:
+        notes.warning(
+            f"{name}.{', '.join(key)}: {count:,} rows are copies of another, key and all, and are "
+            "not counted again."
+        )
 
 
 def still_valid(joins: Joins, tables: Iterable[RawTable]) -> Joins:

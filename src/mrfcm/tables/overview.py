@@ -9,6 +9,8 @@ from mrfcm.cells.text import spell
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import NO_KEY, Categories, Column, Numbers, Times
 from mrfcm.tables.links import count_orphans
+from mrfcm.tables.raw import RawTable
+from mrfcm.tables.roles import holds_contacts, is_personal, is_row_number, is_serial_number, role_of
 
 LABELS_SHOWN, LONGEST_LABEL = 3, 20
 
@@ -44,9 +46,22 @@ def summarise_columns(db: Database, table: str) -> Iterator[ColumnSummary]:
         elif name in (section.ignore or ()):
             yield ColumnSummary(name, ", ".join([*roles, "ignored"]))
         elif name in (section.text or ()):
-            yield ColumnSummary(name, "text (not used)")
+            yield ColumnSummary(name, "text (not used)", values=_why_text(name, db.raw(table)))
         else:
             yield ColumnSummary(name, ", ".join(roles) or "key")
+
+
+def _why_text(name: str, raw: RawTable) -> str:
+    cells = raw.columns[name]
+    if cells.kind == "other":
+        return "lists or bytes"
+    if (count := len(cells.sample.categories.labels)) < 2:
+        return "one value throughout" if count else "empty"
+    if is_personal(name) or (cells.is_text and holds_contacts(cells)):
+        return "personal details"
+    if is_row_number(name) or (cells.holds_numbers and is_serial_number(name, cells, raw.origin)):
+        return "numbers the rows"
+    return "values seldom repeat" if role_of(name, cells) == "text" else "listed in the schema"
 
 
 def summarise_links(db: Database) -> Iterator[LinkSummary]:

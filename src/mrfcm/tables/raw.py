@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrfcm.arrays import Ints
+from mrfcm.cells.clocks import LIKE_DURATION, parse_durations
 from mrfcm.cells.dates import ORDERS, parse_numbered_times, parse_times, seconds_of, typed_times
 from mrfcm.cells.numbers import Parsed, parse_numbers
 from mrfcm.cells.text import MISSING, NEVER_A_VALUE, as_text, is_text, spell, tidy_label, whole
@@ -22,6 +23,7 @@ Result = TypeVar("Result")
 
 SAMPLE_ROWS, SAMPLE_PIECES = 100_000, 50
 THREADS_FROM_ROWS = 100_000
+PROBED_ROWS = 40
 
 _NOT_A_NUMBER = re.compile(r"\d[-/:]\d|^[^\W\d]{4}|^\D+$")
 _TRAILING_ZEROS = re.compile(r"(-?\d+)(?:\.0+|(\.\d*[1-9])0+)")
@@ -145,11 +147,30 @@ class Cells:
         cells = self.plain
         if pa.types.is_decimal(self.given.type):
             return Parsed(cells.cast(pa.float64()).to_numpy())
+        if self.holds_durations:
+            return parse_durations(cells)
         if self.is_text or self.kind == "time":
             return parse_numbers(as_text(cells), decimal)
         if self.kind == "truth":
             cells = cells.cast(pa.int8())
         return Parsed(cells.to_numpy().astype(np.float64, copy=False))
+
+    @lazy
+    def holds_durations(self) -> bool:
+        """Whether the first cells are written as durations or times of day."""
+        head = self.plain[:PROBED_ROWS] if self.is_text else self.plain[:0]
+        head = head if head.null_count < len(head) or not len(head) else self.plain.drop_null()
+        filled = [text.strip() for text in head[:PROBED_ROWS].to_pylist() if text]
+        filled = [text for text in filled if text.lower() not in MISSING]
+        return 4 * sum(bool(LIKE_DURATION.fullmatch(text)) for text in filled) > len(filled)
+
+    @lazy
+    def order(self) -> tuple[str, ...]:
+        """The labels of an ordered type of categories, from lowest to highest."""
+        if self.kind != "category" or not self.given.type.ordered or not self.given.num_chunks:
+            return ()
+        longest = max((chunk.dictionary for chunk in self.given.chunks), key=len)
+        return tuple(_one_spelling([*map(_label, longest.to_pylist())]))
 
     def times(self, style: str | None = None) -> Parsed:
         """Read as times. Numbers are read by `style` or, without one, by their range."""
@@ -167,8 +188,8 @@ class Cells:
     @lazy
     def holds_numbers(self) -> bool:
         """Whether there are numbers, and nothing else."""
-        if not self.is_text:
-            return self.kind != "time"
+        if not self.is_text or self.holds_durations:
+            return not self.is_text and self.kind != "time"
         first = self.plain[0].as_py() if len(self) else None
         if first and (_NOT_A_NUMBER.search(first) and first.strip().lower() not in MISSING):
             return False

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from mrfcm.arrays import Floats, Ints
 from mrfcm.cells.dates import COUNTED, ORDERS, style_of_numbers
 from mrfcm.cells.text import MISSING, spell
+from mrfcm.tables.encoded import MIN_SHARING
 from mrfcm.tables.names import fold, words
 from mrfcm.tables.raw import Cells
 
@@ -19,8 +20,6 @@ PROBED_VALUES = 60
 FEW_CATEGORIES = 20
 # Text is a category when this share of the rows hold a value that occurs more than once.
 REPEATED_SHARE = 1 / 3
-# An identifier with no table of its own is a category when each value has this many rows.
-ROWS_PER_CODE = 10
 # With fewer odd cells than this among numbers or dates, those cells are mistakes.
 ODD_SHARE = 0.05
 MAX_EXACT = 2**53
@@ -28,10 +27,17 @@ MAX_EXACT = 2**53
 MIN_COUNTED = 20
 # So many different numbers do not all spell a date by chance.
 MIN_PACKED_DATES = 5
+LAST_YEAR = 2100
+# Statuses and types are few. More values than this, with hardly a gap, are a quantity's.
+MAX_STATUSES = 60
 EPOCH_SECONDS = (3e8, 4.1e9)  # from 1979 to 2099
 
 _CODE_WORDS = {"code", "type", "category", "zip", "zipcode", "postcode", "postalcode", "status"}
-_IDENTIFIER_WORDS = {"id", "uuid", "guid", "key", "phone", "fax", "telephone", "ssn", "iban"}
+_CONTACT_WORDS = {"phone", "fax", "telephone", "ssn", "iban"}
+_IDENTIFIER_WORDS = {"id", "uuid", "guid", "key", *_CONTACT_WORDS}
+_SERIAL_WORDS = {"no", "nr", "num", "number", "nummer", "ref", "reference", "serial", "seq"}
+_COUNT_WORDS = {"n", "nb", "num", "count", "total", "sum", "avg", "mean", "max", "min", "pct"}
+_PREPOSITIONS = {"in", "on", "of", "per", "since", "at", "with", "to", "from", "by", "until"}
 _DATE_WORDS = {"date", "datetime", "timestamp", "dob", "birthdate", "datum", "fecha"}
 _TIME_WORDS = {"day", "time", "month", "period", "ts", "dt", "epoch", "unix", "stamp", "yyyymm"}
 _SPAN_WORDS = {"to", "since", "until", "day", "count", "amount", "total"}  # as in sales_to_date
@@ -83,6 +89,8 @@ def role_of(name: str, cells: Cells, find_codes: bool = True) -> Role:
         return "categorical" if len(cells.sample.categories.labels) > 1 else "text"
     if _are_dates(cells, probe):
         return "dates"
+    if cells.holds_durations and _are_durations(cells):
+        return "numeric"
     if _most(_LIKE_NUMBER.fullmatch, probe) and _are_numbers(name, cells):
         padded = any(map(_LEADING_ZERO.fullmatch, probe))
         is_dated = is_date_name(name) or _are_times(name, cells.sample.numbers().values)
@@ -113,13 +121,24 @@ def holds_contacts(cells: Cells) -> bool:
     return bool(probe := probe_of(cells)) and _most(_LIKE_CONTACT.search, probe)
 
 
-def counts_rows(cells: Cells, origin: Ints | None) -> bool:
-    """Whether numbers count from 0 or 1 in order. `origin` gives a sample's row numbers."""
+def is_serial_number(name: str, cells: Cells, origin: Ints | None) -> bool:
+    """Whether whole numbers are dealt out one to a row. `origin` gives a sample's row numbers."""
     numbers = cells.numbers().values
-    if len(numbers) < MIN_COUNTED or numbers[0] not in (0, 1) or numbers[1] != numbers[0] + 1:
+    head = numbers[:MIN_COUNTED]
+    if len(numbers) < MIN_COUNTED or len(np.unique(head)) < len(head) or (head % 1 != 0).any():
         return False
     places = np.arange(len(numbers)) if origin is None else origin
-    return np.array_equal(numbers - numbers[0], places)
+    if numbers[0] in (0, 1) and np.array_equal(numbers - numbers[0], places):
+        return True
+    named, low, span = words(name), numbers.min(), np.ptp(numbers)
+    is_named = not _SERIAL_WORDS.isdisjoint(named[-1:]) and not _is_measure_name(name)
+    is_rising = bool((numbers[1:] > numbers[:-1]).all())
+    # With no name to tell, they start far from zero and leave few gaps.
+    is_run = low > max(span, LAST_YEAR) and span <= (20 if is_rising else 2) * places.max()
+    is_run = is_run and (_PREPOSITIONS | _COUNT_WORDS | _SPAN_WORDS).isdisjoint(named)
+    if not (is_named or is_run) or not _are_whole(numbers):
+        return False
+    return is_rising or len(np.unique(numbers)) == len(numbers)
 
 
 def is_row_number(name: str) -> bool:
@@ -128,7 +147,20 @@ def is_row_number(name: str) -> bool:
 
 def is_identifier(name: str) -> bool:
     named = [word for word in words(name) if not word.isdigit()]
-    return bool(named) and named[-1] in _IDENTIFIER_WORDS
+    if not named or named[-1] not in _IDENTIFIER_WORDS:
+        return False
+    return named[-1] in ("id", "uuid", "guid") or not _is_measure_name(name)
+
+
+def _is_measure_name(name: str) -> bool:
+    """Whether a name's last word only says what is measured: n_types, days_in_status."""
+    named = words(name)
+    if len(named) < 2 or named[0] in _COUNT_WORDS:
+        return len(named) > 1
+    is_plural = not fold(name).startswith(named[0] + named[1]) and named[0] != "sale"
+    is_span = is_plural or named[0] in ("time", "number", "age", "distance")
+    is_last_object = named[-2] in _PREPOSITIONS - {"to", "from", "by"}
+    return is_last_object or (is_span and not _PREPOSITIONS.isdisjoint(named[1:-1]))
 
 
 def probe_of(cells: Cells) -> list[str]:
@@ -157,6 +189,11 @@ def _are_dates(cells: Cells, probe: list[str]) -> bool:
     return parsed.failed is None or parsed.failed.sum() <= np.isfinite(parsed.values).sum()
 
 
+def _are_durations(cells: Cells) -> bool:
+    failed = cells.numbers().failed
+    return failed is None or failed.mean() <= ODD_SHARE
+
+
 def _are_numbers(name: str, cells: Cells) -> bool:
     """Tell measurements with mistakes among them from codes such as 1 to 22, X and Y."""
     parsed = cells.numbers()
@@ -182,7 +219,17 @@ def _vary(numbers: Floats, more_than: float) -> bool:
 
 
 def _is_code(name: str) -> bool:
-    return bool(words(name)) and (words(name)[-1] in _CODE_WORDS or fold(name).endswith("type"))
+    is_named = not _CODE_WORDS.isdisjoint(words(name)[-1:]) or fold(name).endswith("type")
+    return is_named and not _is_measure_name(name)
+
+
+def _belie_the_name(name: str, numbers: Floats) -> bool:
+    """Whether whole numbers are too short to be telephone numbers, or too many to be statuses."""
+    last, distinct = words(name)[-1], np.unique(numbers[np.isfinite(numbers)])
+    if last in _CONTACT_WORDS:
+        return len(distinct) > 2 and distinct[-1] < 100_000
+    is_dense = len(distinct) > MAX_STATUSES and np.ptp(distinct) < 2 * len(distinct)
+    return last == "status" and bool(is_dense)
 
 
 def is_date_name(name: str) -> bool:
@@ -201,6 +248,8 @@ def _role_of_numbers(name: str, cells: Cells, find_codes: bool) -> Role:
     if is_row_number(name) and _are_whole(numbers):
         return "text" if len(np.unique(numbers)) == len(numbers) else "numeric"
     is_long = cells.kind != "float" and np.fmin.reduce(np.abs(numbers)) > MAX_EXACT
+    if (is_identifier(name) or _is_code(name)) and _belie_the_name(name, numbers):
+        return "numeric"
     if (is_identifier(name) or is_long) and _are_whole(numbers):
         return _role_of_words(name, cells) if find_codes else "text"
     if find_codes and _is_code(name) and _are_whole(numbers):
@@ -249,7 +298,8 @@ def _role_of_words(name: str, cells: Cells) -> Role:
     if distinct > FEW_CATEGORIES and is_personal(name):
         return "text"  # With fewer values it may be a flag, as `phone` with yes and no is.
     if is_identifier(name):
-        return "categorical" if rows >= ROWS_PER_CODE * distinct else "text"
+        is_shared = counts[counts >= MIN_SHARING].sum() >= REPEATED_SHARE * rows
+        return "categorical" if is_shared else "text"
     repeated = counts[counts > 1].sum()
     few = distinct <= FEW_CATEGORIES and (repeated > 0 or len(cells) < 8)
     return "categorical" if few or repeated >= REPEATED_SHARE * rows else "text"

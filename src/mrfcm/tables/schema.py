@@ -16,6 +16,7 @@ from mrfcm.tables.encoded import Task
 from mrfcm.tables.names import ColumnRef
 
 Names = tuple[str, ...]
+Values = tuple[str | float, ...]
 Decimal = Literal[".", ","]
 DateFormat = Literal[
     "dmy", "mdy", "ymd", "ym", "year", "days", "serial", "julian",
@@ -23,6 +24,7 @@ DateFormat = Literal[
 ]  # fmt: skip
 
 ROLES = ("numeric", "categorical", "dates", "text")
+EVERY_COLUMN = "*"
 
 
 def as_names(names: str | Iterable[str] | None) -> Names:
@@ -31,6 +33,21 @@ def as_names(names: str | Iterable[str] | None) -> Names:
 
 def one_or_many(names: Names) -> str | Names:
     return names[0] if len(names) == 1 else names
+
+
+def by_column(missing: Values | dict[str, Values] | None) -> dict[str, Values]:
+    if isinstance(missing, dict):
+        return missing
+    return {} if missing is None else {EVERY_COLUMN: missing}
+
+
+def all_missing(*stated: Values | dict[str, Values] | None) -> Values | dict[str, Values] | None:
+    """Join several settings of `missing`."""
+    joined: dict[str, Values] = {}
+    for each in stated:
+        for column, values in by_column(each).items():
+            joined[column] = tuple(dict.fromkeys((*joined.get(column, ()), *values)))
+    return joined if joined.keys() - {EVERY_COLUMN} else joined.get(EVERY_COLUMN)
 
 
 class _Section(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -64,14 +81,25 @@ class TableSchema(_Section, frozen=True):
     dates: Names | None = None
     text: Names | None = None  # free text and identifiers, which are not inputs
     ignore: Names | None = None
-    missing: tuple[str | float, ...] | None = None
+    missing: Values | dict[str, Values] | None = None  # for all columns, or by column and "*"
     decimal: Decimal | None = None
     date_format: DateFormat | dict[str, DateFormat] | None = None
+    first_year: dict[str, int] | None = None  # of the hundred that two-digit years stand for
+    local_times: Names | None = None  # dates whose hour and day are those written, not UTC's
+    units: dict[str, str] | None = None
+    ticks: Names | None = None  # categories in which an empty cell is an answer too
+    ordered: dict[str, Names] | None = None  # categories from lowest to highest
+    categories: dict[str, Names] | None = None  # the spellings that others are matched to
 
     @property
     def key(self) -> Names:
         """The columns of the primary key."""
         return as_names(self.primary_key)
+
+    @property
+    def row_key(self) -> Names:
+        """What tells new data's rows apart. One key at two times is two things that happened."""
+        return self.key and tuple(dict.fromkeys((*self.key, *as_names(self.time_column))))
 
     @property
     def inputs(self) -> Names:
@@ -92,6 +120,14 @@ class TableSchema(_Section, frozen=True):
         keys = self.foreign_keys or ()
         is_bare = len(keys) == 1 and self.inputs == (self.time_column,)
         return keys[0] if is_bare and self.time_column not in keys[0].columns else None
+
+    def missing_in(self, column: str) -> Values:
+        """The values that the schema says are missing in a column."""
+        stated = by_column(self.missing)
+        return (*stated.get(EVERY_COLUMN, ()), *stated.get(column, ()))
+
+    def unit_of(self, column: str) -> str | None:
+        return (self.units or {}).get(column)
 
     def format_of(self, column: str) -> DateFormat | None:
         formats = self.date_format
@@ -217,6 +253,8 @@ def _explained(plain: Any, place: str, error: msgspec.ValidationError) -> Except
 _HINTS = {
     "task": " Choose from binary, multiclass and regression.",
     "known": ' Write { promised = true, close_value = "close_date", updated_at = false }.',
+    "missing": ' Write ["refused", -999] or, under a table, { score = [0] }.',
+    "ordered": ' Write { size = ["small", "medium", "large"] }, with every value in quotes.',
     "decimal": ' Choose "." or ",".',
     "date_format": f" Choose from {', '.join(get_args(DateFormat))}.",
     "foreign_keys": ' Write [{ from = "column", to = "table.column" }].',

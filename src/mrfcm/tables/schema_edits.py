@@ -13,7 +13,17 @@ from mrfcm.tables.encoding import task_of
 from mrfcm.tables.key_names import Likeness, likeness
 from mrfcm.tables.names import ColumnRef, find, fold, match, split_name
 from mrfcm.tables.raw import RawTable
-from mrfcm.tables.schema import ROLES, ForeignKey, Names, Schema, TableSchema, as_names, one_or_many
+from mrfcm.tables.schema import (
+    EVERY_COLUMN,
+    ROLES,
+    ForeignKey,
+    Names,
+    Schema,
+    TableSchema,
+    all_missing,
+    as_names,
+    one_or_many,
+)
 
 Tables = Mapping[str, RawTable]
 Columns = Mapping[str, Collection[str]]
@@ -134,7 +144,9 @@ def _with_defaults(table: TableSchema, schema: Schema) -> TableSchema:
         table,
         file=table.file
         and (PurePath(table.file).name if Path(table.file).is_absolute() else table.file),
-        missing=schema.missing if table.missing is None else table.missing,
+        missing=table.missing
+        if isinstance(table.missing, tuple)
+        else all_missing(schema.missing, table.missing),
         decimal=table.decimal or schema.decimal,
         date_format=table.date_format or schema.date_format,
     )
@@ -158,8 +170,16 @@ def _checked(
                 both = f"{role_of[column]} and {role}"
                 raise SchemaError(f"{name}.{column} is listed under both {both}. Keep one.")
     table = replace(table, **lists)
-    if isinstance(formats := table.date_format, dict):
-        table = replace(table, date_format=dict(zip(known(formats), formats.values(), strict=True)))
+    settings: dict[str, Any] = {}
+    for key in ("date_format", "missing", "first_year", "units", "ordered", "categories"):
+        if isinstance(stated := getattr(table, key), dict):
+            settings[key] = {
+                c if (key, c) == ("missing", EVERY_COLUMN) else known([c], listed)[0]: value
+                for c, value in stated.items()
+            }
+    for key in ("local_times", "ticks"):
+        settings[key] = getattr(table, key) and known(getattr(table, key), listed)
+    table = replace(table, **settings)
     if table.known:
         whens = (known([w])[0] if isinstance(w, str) else w for w in table.known.values())
         table = replace(table, known=dict(zip(known(table.known, listed), whens, strict=True)))
@@ -275,7 +295,6 @@ def reading_as(saved: Schema, own: Schema) -> Schema:
     for name, table in saved.tables.items():
         section = own.tables.get(match(name, own.tables) or "", TableSchema())
         decimal, style = section.decimal or own.decimal, section.date_format or own.date_format
-        missing = (*(table.missing or ()), *(section.missing or own.missing or ()))
         formats = dict(table.date_format) if isinstance(table.date_format, dict) else {}
         for column in table.dates or ():
             written = style.get(column) if isinstance(style, dict) else style
@@ -285,7 +304,7 @@ def reading_as(saved: Schema, own: Schema) -> Schema:
             table,
             decimal=decimal or table.decimal,
             date_format=formats or table.date_format,
-            missing=tuple(dict.fromkeys(missing)) or table.missing,
+            missing=all_missing(table.missing, section.missing or own.missing),
         )
         saved = saved.with_table(name, table)
     return saved
@@ -297,7 +316,14 @@ def narrowed(schema: Schema, tables: Tables) -> Schema:
         needed = _related(schema)
         for name in sorted(needed - tables.keys()):
             _refuse_lacking_cutoffs(schema, name)
-            raise UnknownNameError.among("table", name, tables, "the data, which the schema needs")
+            # Only the tables that the schema names may have been read.
+            if others := tables.keys() - schema.tables.keys():
+                where = "the data, which the schema needs"
+                raise UnknownNameError.among("table", name, sorted(others), where)
+            raise UnknownNameError(
+                f"No table {name!r} in the data, which the schema needs. Name the files or tables "
+                f"as the schema does: {', '.join(sorted(needed))}."
+            )
         schema = replace(schema, tables={n: t for n, t in schema.tables.items() if n in needed})
     for name, table in schema.tables.items():
         columns = tables[name].columns

@@ -13,7 +13,7 @@ from mrfcm.levels.levels import Levels, concept_names
 from mrfcm.levels.losses import Link
 from mrfcm.levels.supervised.stacking import DimensionFit
 from mrfcm.levels.surrogate import ConceptMoments
-from mrfcm.levels.term_map import TermMap
+from mrfcm.levels.term_map import TermMap, undecided
 from mrfcm.maps.map import Map
 
 # No association weaker than this is drawn, however many entities support it.
@@ -115,7 +115,7 @@ def _low_level_map(
     low = TermMap(
         part.dimension,
         tuple(part.families),
-        part.terms,
+        undecided(part.terms, part.families, measures),
         part.concepts,
         _ratio(part.points, largest),
         _ratio(largest, bounds),

@@ -3,15 +3,22 @@
 from collections.abc import Collection, Iterator, Mapping
 from itertools import product
 
+import numpy as np
 from msgspec.structs import replace
 
+from mrfcm.errors import SchemaError, setting
 from mrfcm.tables.infer.candidates import NEARLY_UNIQUE, Candidate, Candidates, candidates_of
-from mrfcm.tables.infer.foreign_keys import composite_link, find_matches
-from mrfcm.tables.key_names import Hint, Likeness
-from mrfcm.tables.keys import repeated_rows
+from mrfcm.tables.infer.foreign_keys import NEEDED_SHARE, composite_link, find_matches
+from mrfcm.tables.key_names import Hint, Likeness, is_key_name, may_be_key_name
+from mrfcm.tables.keys import join, repeated_rows
+from mrfcm.tables.links import exact_copies
 from mrfcm.tables.names import match, split_name
+from mrfcm.tables.raw import RawTable
 from mrfcm.tables.schema import ForeignKey, Names, Schema, TableSchema, one_or_many
-from mrfcm.tables.schema_edits import Columns, Tables, foreign_key, parent_of
+from mrfcm.tables.schema_edits import Columns, Tables, foreign_key, parent_of, points_at
+
+# A name such as customer_id in customer_details is the key only with this share of distinct rows.
+MOSTLY_UNIQUE = 0.9
 
 
 def with_source_keys(
@@ -54,7 +61,9 @@ def with_keys(schema: Schema, tables: Tables, source_schema: Schema) -> Schema:
     candidates = {name: candidates_of(name, tables[name]) for name in sections}
     if entities is not None:
         candidates[entities].pop(label, None)
-    own = {name: _own_key(table, candidates[name]) for name, table in sections.items()}
+    own = {
+        name: _own_key(table, candidates[name], tables[name]) for name, table in sections.items()
+    }
     # Where a database declares links, only a name that leaves no doubt adds one.
     weakest = (
         Hint.NAMED if any(t.foreign_keys for t in source_schema.tables.values()) else Hint.NONE
@@ -67,14 +76,49 @@ def with_keys(schema: Schema, tables: Tables, source_schema: Schema) -> Schema:
         if key is None:
             key = one_or_many(
                 _primary_key(
-                    table, candidates[name], own[name], pointed_at.get(name), name == entities
+                    table,
+                    candidates[name],
+                    own[name],
+                    pointed_at.get(name),
+                    name == entities,
+                    tables[name],
                 )
             )
         sections[name] = replace(table, primary_key=key, foreign_keys=links[name])
+    if entities is not None:
+        _refuse_partial_links(entities, schema.tables, sections, candidates)
     return replace(schema, tables=sections)
 
 
-def _own_key(table: TableSchema, columns: Mapping[str, Candidate]) -> Names:
+def _refuse_partial_links(
+    entities: str,
+    stated: Mapping[str, TableSchema],
+    sections: Mapping[str, TableSchema],
+    candidates: Candidates,
+) -> None:
+    """A table that says whom its rows are about, but lacks the rest of the key, would be lost."""
+    key = sections[entities].key
+    linked = {c for each in sections[entities].foreign_keys or () for c in each.columns}
+    parts = [candidates[entities][c] for c in key if len(key) > 1 and c not in linked]
+    for part, (name, table) in product(parts, sections.items()):
+        column = match(part.name, _without_roles(stated[name], candidates[name]))
+        keys = table.foreign_keys or ()
+        is_linked = any(column in each.columns or points_at(each, [entities]) for each in keys)
+        is_parent = any(points_at(each, [name]) for each in sections[entities].foreign_keys or ())
+        if name == entities or is_linked or is_parent or stated[name].foreign_keys is not None:
+            continue
+        if column and may_be_key_name(column) and not part.is_time:
+            found = join([candidates[name][column].cells.sample.key], [part.cells.key])
+            if len(found) and np.mean(found >= 0) >= NEEDED_SHARE:
+                rest = " and ".join(c for c in key if c != part.name)
+                raise SchemaError(
+                    f"{name}.{column} holds only part of the key of {entities}, so its rows cannot "
+                    f"be linked to them. Add {rest} to {name}, or add a table with one row for "
+                    f"each {column}. To do without, give {setting('ignore', f'{name}.{column}')}."
+                )
+
+
+def _own_key(table: TableSchema, columns: Mapping[str, Candidate], raw: RawTable) -> Names:
     """Choose the column whose name is most like that of the table's key, and whose values agree."""
     if table.primary_key is not None:
         return table.key
@@ -83,7 +127,8 @@ def _own_key(table: TableSchema, columns: Mapping[str, Candidate]) -> Names:
     ]
     for column in sorted(named, key=lambda column: (-column.likeness, column.name)):
         is_meant = column.likeness >= Likeness.ID and column.distinct_share >= NEARLY_UNIQUE
-        if is_meant or (column.likeness > Likeness.SOME_KEY and column.is_unique):
+        is_copied = not column.is_unique and _is_copied(column, raw)
+        if is_meant or is_copied or (column.likeness > Likeness.SOME_KEY and column.is_unique):
             return (column.name,)
     return ()
 
@@ -94,12 +139,18 @@ def _primary_key(
     own: Names,
     pointed_at: Names | None,
     holds_entities: bool,
+    raw: RawTable,
 ) -> Names:
     """Only a table that is pointed at, or holds the entities, needs a key that is in any doubt."""
     if own:
         column = columns[own[0]]
         is_sure = column.likeness > Likeness.FIRST and column.is_unique
-        if is_sure or holds_entities or pointed_at == own:
+        if (
+            is_sure
+            or holds_entities
+            or pointed_at == own
+            or (not pointed_at and _is_copied(column, raw))
+        ):
             return own
     if pointed_at or not holds_entities:
         return pointed_at or ()
@@ -114,6 +165,15 @@ def _primary_key(
         if not len(repeated_rows([who.cells.key, when.cells.key])):
             return who.name, when.name
     return ()
+
+
+def _is_copied(column: Candidate, raw: RawTable) -> bool:
+    """Whether a key repeats only where its whole row does, as when exports overlap."""
+    if column.likeness <= Likeness.FIRST or all(map(is_key_name, raw.columns)):
+        return False
+    is_own = column.likeness >= Likeness.ID
+    is_meant = column.distinct_share >= (1 / 3 if is_own else MOSTLY_UNIQUE)
+    return is_meant and exact_copies(raw, (column.name,)) is not None
 
 
 def _links(

@@ -12,19 +12,30 @@ from mrfcm.progress import notes
 from mrfcm.tables.encoding import proven_mark, task_of
 from mrfcm.tables.infer.keys import with_keys
 from mrfcm.tables.infer.times import with_hidden_times
-from mrfcm.tables.links import check_unique
+from mrfcm.tables.infer.writing import with_writing
+from mrfcm.tables.links import check_key
 from mrfcm.tables.names import split_name, words
 from mrfcm.tables.raw import RawTable
 from mrfcm.tables.roles import (
-    counts_rows,
     holds_contacts,
     is_date_key,
     is_identifier,
     is_personal,
     is_row_number,
+    is_serial_number,
     role_of,
 )
-from mrfcm.tables.schema import ROLES, DateFormat, Decimal, Schema, TableSchema, as_names
+from mrfcm.tables.schema import (
+    EVERY_COLUMN,
+    ROLES,
+    DateFormat,
+    Decimal,
+    Schema,
+    TableSchema,
+    all_missing,
+    as_names,
+    by_column,
+)
 from mrfcm.tables.schema_edits import Columns, Tables, bound, columns_of, parent_of, without_columns
 
 Formats = dict[str, DateFormat]
@@ -37,8 +48,11 @@ def with_formats(sections: Mapping[str, TableSchema], tables: Tables) -> dict[st
     formats = {name: _date_formats(tables[name], table) for name, table in sections.items()}
     _share_one_clock(sections, tables, formats)
     return {
-        name: replace(
-            table, decimal=_decimal(tables[name], table), date_format=formats[name] or None
+        name: with_writing(
+            tables[name],
+            replace(
+                table, decimal=_decimal(tables[name], table), date_format=formats[name] or None
+            ),
         )
         for name, table in sections.items()
     }
@@ -46,7 +60,7 @@ def with_formats(sections: Mapping[str, TableSchema], tables: Tables) -> dict[st
 
 def with_gaps(raw: RawTable, table: TableSchema, label: str | None) -> TableSchema:
     """Where NA stands among a table's numbers, it is no category of that table either."""
-    writes_na = table.missing is None and any(
+    writes_na = EVERY_COLUMN not in by_column(table.missing) and any(
         cells.is_text
         and np.isnan(cells.numbers().values).sum() > cells.given.null_count
         and pc.any(pc.equal(cells.plain, "NA")).as_py()
@@ -57,7 +71,7 @@ def with_gaps(raw: RawTable, table: TableSchema, label: str | None) -> TableSche
         # Among several classes it may be North America, and the user is asked.
         writes_na = "NA" not in target.classes.labels or len(target.classes.labels) <= 3
         writes_na = writes_na and len(set(target.classes.labels) - {"NA"}) >= 2
-    return replace(table, missing=("NA",)) if writes_na else table
+    return replace(table, missing=all_missing(("NA",), table.missing)) if writes_na else table
 
 
 def _decimal(raw: RawTable, table: TableSchema) -> Decimal | None:
@@ -72,7 +86,7 @@ def _decimal(raw: RawTable, table: TableSchema) -> Decimal | None:
 
 def _date_formats(raw: RawTable, table: TableSchema) -> Formats:
     read = {
-        column: raw.columns[column].without(table.missing).times(table.format_of(column))
+        column: raw.columns[column].without(table.missing_in(column)).times(table.format_of(column))
         for column in table.dates or ()
     }
     # One table is written in one way: a column that shows its order settles the others.
@@ -118,7 +132,7 @@ def resolve(user_schema: Schema, tables: Tables, source_schema: Schema) -> Schem
     for name, table in schema.tables.items():
         raw, label = tables[name], target if name == entities else None
         if table.key:
-            check_unique(name, table.key, raw)
+            check_key(name, table, raw, may_repeat=name != entities and name not in parents)
         if label is not None:
             table = _apart_from_target(name, table, label)
         is_lookup = name in parents and label is None and raw.size <= MAX_LOOKUP_ROWS
@@ -129,6 +143,8 @@ def resolve(user_schema: Schema, tables: Tables, source_schema: Schema) -> Schem
         }
         sections[name] = with_gaps(raw, replace(table, ignore=table.ignore or (), **lists), label)
     sections = with_hidden_times(sections, schema.tables, tables)
+    for name, table in sections.items():
+        sections[name] = _without_serial_numbers(name, tables[name], table, schema.tables[name])
     task = schema.task
     if task is None and entities is not None and target in columns[entities]:
         declared_roles = replace(schema.tables[entities], missing=sections[entities].missing)
@@ -168,12 +184,13 @@ def _roles(
     roles = {column: role for role in ROLES for column in getattr(table, role) or ()}
     if isinstance(table.date_format, dict):
         roles = dict.fromkeys(table.date_format, "dates") | roles
+    roles = dict.fromkeys((*(table.ordered or ()), *(table.ticks or ())), "categorical") | roles
     roles |= dict.fromkeys((*as_names(table.time_column), *table.known_dates), "dates")
     unused = {*(table.ignore or ()), label}
     unused |= {column for column in (*linked, *table.key) if roles.get(column) == "numeric"}
 
     def infer(column: str) -> str | None:
-        cells = raw.columns[column].without(table.missing)
+        cells = raw.columns[column].without(table.missing_in(column))
         if column not in linked and column not in table.key:
             return role_of(column, cells, find_codes=table.categorical is None)
         # A date in a key still tells the time, and the word of (paper, word) is a category.
@@ -188,14 +205,22 @@ def _roles(
     }
     if is_lookup:
         inferred |= dict.fromkeys(_row_names(raw, inferred), "categorical")
-    for column in [column for column, role in inferred.items() if role == "numeric"]:
-        if counts_rows(raw.columns[column], raw.origin):
-            inferred[column] = "text"
-            notes.warning(
-                f"{name}.{column} counts the rows in order, so it is not used. If it measures "
-                f"something, list it in `numeric` under [tables.{name}] in schema.toml."
-            )
     return {column: role for column, role in (roles | inferred).items() if column not in unused}
+
+
+def _without_serial_numbers(
+    name: str, raw: RawTable, table: TableSchema, stated: TableSchema
+) -> TableSchema:
+    inferred = [c for c in table.numeric or () if c not in (stated.numeric or ())]
+    serial = [c for c in inferred if is_serial_number(c, raw.columns[c], raw.origin)]
+    for column in serial:
+        notes.warning(
+            f"{name}.{column} numbers the rows, so it is not used. If it measures "
+            f"something, list it in `numeric` under [tables.{name}] in schema.toml."
+        )
+    numeric = tuple(column for column in table.numeric or () if column not in serial)
+    text = tuple(c for c in raw.columns if c in serial or c in (table.text or ()))
+    return replace(table, numeric=numeric, text=text)
 
 
 def _row_names(raw: RawTable, roles: Mapping[str, str]) -> list[str]:

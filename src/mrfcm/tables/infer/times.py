@@ -90,7 +90,7 @@ def _unstated(table: TableSchema, stated: TableSchema) -> list[str]:
 
 
 def _as_times(table: str, column: str, section: TableSchema, cells: Cells) -> _Span | None:
-    cells = cells.sample.without(section.missing)
+    cells = cells.sample.without(section.missing_in(column))
     is_other = column in (section.dates or ()) or cells.kind in ("truth", "other")
     if is_other or is_identifier(column) or not cells.holds_numbers:
         return None

@@ -140,7 +140,7 @@ def ignored_dates(db: Database, name: str) -> dict[str, Floats]:
     found = {}
     for column in section.ignore or ():
         if column in raw.columns and date_names.may_reveal(column):
-            cells = raw.columns[column].without(section.missing)
+            cells = raw.columns[column].without(section.missing_in(column))
             if role_of(column, cells) == "dates":
                 found[column] = cells.times(section.format_of(column)).values
     return _filled(found)
