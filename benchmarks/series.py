@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import average_precision_score, roc_auc_score
 
@@ -123,6 +124,46 @@ def pure_noise():
         row(size, f"{runs} x {rows}", clean)
 
 
+def autoregressive(slopes, rows, seed):
+    random = np.random.default_rng(seed)
+    return 50 + 5 * lfilter([1], [1, *-np.array(slopes)], random.normal(size=rows + 500))[500:]
+
+
+def long_memory():
+    """Each is scored on its last fifth, against the autoregression that does best right there."""
+    fractional = np.cumprod([0.45, *((lag - 1.45) / lag for lag in range(2, 200))])
+    kinds = {
+        "fractional noise, d = 0.45": fractional,
+        "a cycle like the sunspots'": [1.15, -0.38, -0.17, 0.14, -0.1, 0.02, 0.04, -0.08, 0.25],
+        "a season of 12": [0.3, *[0] * 10, 0.6],
+    }
+    row = table("series", "order 1", "`order=12`", "the same, worst of five")
+    for name, slopes in kinds.items():
+        ratios = []
+        for seed in range(100, 105):
+            values = autoregressive(slopes, 600, seed)
+            best = min(least_squares_error(values, order) for order in range(1, 13))
+            maps = (learn_map(pd.DataFrame({"x": values}), order=order) for order in (1, 12))
+            ratios.append([each.held_out.by_concept["x"] / best for each in maps])
+        row(
+            name, *(f"{each:.3f}" for each in (*np.mean(ratios, axis=0), np.max(ratios, axis=0)[1]))
+        )
+
+
+def least_squares_error(values, order):
+    """The mean absolute error, one step ahead on the last fifth, of a fit to the rest."""
+    windows = np.lib.stride_tricks.sliding_window_view(values, order + 1)
+    design, held = np.c_[np.ones(len(windows)), windows[:, :-1]], len(values) // 5
+    slopes = np.linalg.lstsq(design[:-held], windows[:-held, -1])[0]
+    return np.abs(design[-held:] @ slopes - windows[-held:, -1]).mean()
+
+
+def total_weights(learned):
+    """The size of each edge, summed over its lags."""
+    size = len(learned.measured)
+    return np.abs(learned.weights[:, :size]).reshape(-1, size, size).sum(axis=0)
+
+
 def dyngenie3(runs):
     """Rank each gene's regulators by their importance to a forest that predicts its production."""
     before, after = (part.reshape(-1, runs.shape[2]) for part in (runs[:, :-1], runs[:, 1:]))
@@ -138,20 +179,24 @@ def dyngenie3(runs):
 def dream(data):
     row = table("genes", "method", "AUROC", "average precision", "dynGENIE3's time / this")
     for size in (10, 100):
-        results = {"direct": [], "dynGENIE3, reimplemented": []}
+        results = {"direct": [], "direct, order=3": [], "dynGENIE3, reimplemented": []}
         for network in (1, 2):
             path = data / f"series/insilico_size{size}_{network}_timeseries.tsv"
             gold = data / f"series/DREAM4_GoldStandard_InSilico_Size{size}_{network}.tsv"
             edges = pd.read_csv(gold, sep="\t", names=["source", "target", "real"])
             at = tuple(edges[end].str[1:].astype(int) - 1 for end in ("source", "target"))
             runs = pd.read_csv(path, sep="\t").to_numpy()[:, 1:].reshape(-1, 21, size)
-            fits = timed(lambda file: learn_map(file).weights, path), timed(dyngenie3, runs)
+            fits = (
+                timed(lambda file: learn_map(file).weights, path),
+                timed(lambda file: total_weights(learn_map(file, order=3)), path),
+                timed(dyngenie3, runs),
+            )
             for found, (seconds, weights) in zip(results.values(), fits, strict=True):
                 ranked = edges.real, np.abs(weights[at])
                 found.append((roc_auc_score(*ranked), average_precision_score(*ranked), seconds))
         means = np.mean(list(results.values()), axis=1)
         for name, (auroc, precision, seconds) in zip(results, means, strict=True):
-            row(size, name, f"{auroc:.3f}", f"{precision:.3f}", f"{means[1, 2] / seconds:.1f}")
+            row(size, name, f"{auroc:.3f}", f"{precision:.3f}", f"{means[-1, 2] / seconds:.1f}")
 
 
 if __name__ == "__main__":
@@ -166,4 +211,5 @@ if __name__ == "__main__":
     chosen = PROBLEMS + [(1000, 0.2, 1500)] * arguments.dense
     synthetic([problem for problem in chosen if problem[0] <= arguments.largest])
     pure_noise()
+    long_memory()
     dream(folder)

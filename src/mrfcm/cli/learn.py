@@ -12,11 +12,14 @@ from mrfcm.cli.output import AsJson, Seed, print_json, print_table
 from mrfcm.errors import SettingError
 
 if TYPE_CHECKING:
-    from mrfcm.learning.result import HeldOut, LearnedMap
+    import pandas as pd
+
+    from mrfcm.learning.backtest import HeldOut
+    from mrfcm.learning.result import LearnedMap
 
 app = typer.Typer()
 
-MAX_ROWS_SHOWN = 20
+MAX_ROWS_SHOWN, MAX_BACKTEST_ROWS = 20, 60
 CONFIDENT = 0.8
 INTERRUPTED = 130
 
@@ -48,6 +51,9 @@ def learn(
     ] = False,
     by: Annotated[str | None, _option(COLUMNS, "The column that tells series apart.")] = None,
     ignore: Annotated[Texts, _option(COLUMNS, "A column to leave out.")] = None,
+    order: Annotated[
+        str, _option(FORM, "The most steps to look back, or auto. Held-out steps choose.", "N")
+    ] = "1",
     rule: Annotated[str | None, _option(FORM, "kosko, modified or rescaled.")] = None,
     transfer: Annotated[str | None, _option(FORM, "logistic, tanh, linear, ...")] = None,
     gain: Annotated[float | None, _option(FORM, "What a weight of 1 is worth.")] = None,
@@ -68,6 +74,10 @@ def learn(
         Texts, typer.Option("--set", help="Any other setting of the learner.", metavar="NAME=VALUE")
     ] = None,
     held_out: Annotated[bool, typer.Option(help="Fit again, to score on unseen steps.")] = True,
+    backtest: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="STEPS", help="Score rolling forecasts up to this far ahead."),
+    ] = None,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
@@ -79,7 +89,8 @@ def learn(
     refuse_overwriting(out, expert, *series or ())
     checked_suffix(out)  # Writing would refuse it too, but only after the learning.
     given = {"population": population, "generations": generations}
-    settings = {name: value for name, value in given.items() if value is not None}
+    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    settings["order"] = int(order) if order.isdecimal() else order
     learned = learn_map(
         series,
         learner,
@@ -103,10 +114,11 @@ def learn(
     learned.write(out)
     interrupted = learned.stopped == "interrupted"
     scores = learned.held_out if held_out and not interrupted else None
+    rolled = learned.backtest(backtest) if backtest and not interrupted else None
     if as_json:
-        _print_json(learned, scores)
+        _print_json(learned, scores, rolled)
     else:
-        _print_text(learned, scores, out)
+        _print_text(learned, scores, rolled, out)
     if interrupted:
         raise typer.Exit(INTERRUPTED)
 
@@ -138,7 +150,8 @@ def _settings(texts: Texts) -> dict[str, Any]:
 
     settings = {}
     for name, text in named("--set", texts, str, "VALUE").items():
-        if name in signature(learn_map).parameters:
+        # For ahl, the order is that of its groups of concepts.
+        if name in signature(learn_map).parameters and name != "order":
             raise SettingError(f"{name} has an option of its own. See mrfcm learn --help.")
         try:
             value = json.loads(text.lower() if text in ("True", "False") else text)
@@ -148,13 +161,35 @@ def _settings(texts: Texts) -> dict[str, Any]:
     return settings
 
 
-def _print_json(learned: "LearnedMap", scores: "HeldOut | None") -> None:
+def _print_json(
+    learned: "LearnedMap", scores: "HeldOut | None", rolled: "pd.DataFrame | None"
+) -> None:
     names = ("learner", "concepts", "rule", "transfer", "gain", "bias", "weights", "confidence")
-    more = ("scaling", "fitness", "stopped", "reached", "missed", "history")
-    print_json({name: getattr(learned, name) for name in names + more} | {"held_out": scores})
+    more = ("order", "scaling", "fitness", "stopped", "reached", "missed", "history")
+    tests = {"held_out": scores} | (
+        {} if rolled is None else {"backtest": records(rolled.reset_index())}
+    )
+    print_json({name: getattr(learned, name) for name in names + more} | tests)
 
 
-def _print_text(learned: "LearnedMap", scores: "HeldOut | None", out: Path) -> None:
+def _print_backtest(rolled: "pd.DataFrame") -> None:
+    rows = [
+        (name, str(ahead), *(f"{error:.4g}" for error in errors), f"{count:,}")
+        for (name, ahead), *errors, count in rolled.head(MAX_BACKTEST_ROWS).itertuples(name=None)
+    ]
+    title = "Mean absolute error of rolling forecasts over the later half"
+    if len(rolled) > len(rows):
+        title += f" (the first {len(rows)} rows of {len(rolled):,}; --json has all)"
+    print_table(
+        ["concept", "ahead", "this learner", "no change", "linear", "forecasts"], rows, title
+    )
+
+
+def _print_text(
+    learned: "LearnedMap", scores: "HeldOut | None", rolled: "pd.DataFrame | None", out: Path
+) -> None:
+    from mrfcm.maps.lags import own_setting
+
     edges = learned.edges_by_support()
     header = ["from", "to", "weight", "confidence"][: 3 if learned.confidence is None else 4]
     title = f"Edges: {len(edges):,}"
@@ -176,10 +211,14 @@ def _print_text(learned: "LearnedMap", scores: "HeldOut | None", out: Path) -> N
         )
         if scores.error >= scores.no_change:
             typer.echo("The map forecasts no better than no change. Treat its edges with care.")
-    form = (learned.rule, learned.transfer, learned.gain)
+    if rolled is not None:
+        _print_backtest(rolled)
+    form = [own_setting(learned, name) for name in ("rule", "transfer", "gain")]
     if all(isinstance(part, str | float) for part in form):
         units = "taken as states" if learned.scaling is None else "scaled"
         typer.echo("Rule {}, transfer {}, gain {:.4g}; values {}.".format(*form, units))
+    if learned.order > 1:
+        typer.echo(f"Order {learned.order}. A source at lag 2 is its value two steps before.")
     if learned.reached is not None:
         typer.echo(f"The target ranges were {'reached' if learned.reached else 'not reached'}.")
     typer.echo(f"Fitness {learned.fitness:.6g} (stopped: {learned.stopped}). Wrote {out}.")
@@ -194,7 +233,7 @@ def forecast(
     out: Annotated[Path | None, typer.Option(help="Write the table to .csv or .xlsx.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a learned map on from the latest row of a series, in the series' units."""
+    """Run a learned map on from the latest rows of a series, in the series' units."""
     from mrfcm.maps.map import Map
     from mrfcm.tables.overwriting import refuse_overwriting
 

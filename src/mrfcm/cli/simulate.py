@@ -147,7 +147,12 @@ def _one(
         facts |= {"baseline": ending(baseline), "change": result.final - baseline.final}
     if m.scaling is not None:
         columns = {**columns, "final_in_units": m.scaling.to_raw(result.final)}
-    return _Answer([*lines, str(guarantee)], facts, {"concept": m.concepts, **columns})
+        if asked.intervenes:
+            before = m.scaling.to_raw(baseline.final)
+            columns["change_in_units"] = columns["final_in_units"] - before
+    horizon = "The series trend, so runs start from their latest row. --steps sets the horizon."
+    lines.append(horizon if m.conventions.has_horizon else str(guarantee))
+    return _Answer(lines, facts, {"concept": m.concepts, **columns})
 
 
 def _with_intervals(m: "Map", asked: _Asked, drawn: "Uncertainty", brief: bool) -> _Answer:
@@ -172,7 +177,17 @@ def _many(m: "Map", asked: _Asked, path: Path, raw: bool) -> _Answer:
     return _Answer(lines, {"baseline": ending(many.baseline)}, table.results(many))
 
 
+def _without_lags(m: "Map", table: Columns) -> Columns:
+    """An earlier state only repeats what its concept did."""
+    measured = set(m.measured)
+    kept = [at for at, name in enumerate(table["concept"]) if name in measured]
+    rows = records(table)
+    return {column: [rows[at][column] for at in kept] for column in table}
+
+
 def _show(m: "Map", answer: _Answer, out: Path | None, as_json: bool) -> None:
+    if m.order > 1:
+        answer = replace(answer, table=_without_lags(m, answer.table))
     if out is not None:
         from mrfcm.cells.write import write_table
 

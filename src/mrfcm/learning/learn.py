@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,18 +16,22 @@ from mrfcm.errors import (
     check_count,
     setting,
 )
+from mrfcm.learning.backtest import Refits
 from mrfcm.learning.direct.fit import Direct
 from mrfcm.learning.direct.identify import CLEAR, FixedSettings, RuleAndGain, identify
 from mrfcm.learning.direct.scaling import Units, choose_units
 from mrfcm.learning.fitness import Fitness
 from mrfcm.learning.hebbian import Ahl, DdNhl, Hebbian, Nhl, adjust
+from mrfcm.learning.order import AUTO, choose_order, highest_order
 from mrfcm.learning.problem import Bounds, EdgeSet, Problem, learner_setting
 from mrfcm.learning.pso import Pso
 from mrfcm.learning.rcga import Rcga
-from mrfcm.learning.result import Fit, LearnedMap, hold_out
+from mrfcm.learning.result import Fit, LearnedMap
 from mrfcm.learning.search import Search
-from mrfcm.maps.concepts import Scaling, chosen_word
+from mrfcm.learning.trend import with_horizon
+from mrfcm.maps.concepts import chosen_word
 from mrfcm.maps.edges import is_sparse
+from mrfcm.maps.lags import with_copies
 from mrfcm.maps.map import Map
 from mrfcm.maps.rules import rule_name
 from mrfcm.maps.series.read import read_series
@@ -69,6 +72,7 @@ def learn_map(
     series: Any = None,
     learner: str = "direct",
     *,
+    order: int | str | Sequence[Sequence[str]] = 1,
     seed: int = 0,
     time: str | bool | None = None,
     by: str | None = None,
@@ -89,12 +93,14 @@ def learn_map(
     """Learn the map whose steps best follow `series`. Ctrl-C gives the best map so far.
 
     The result is a `Map` that also has `fitness`, `history`, `stopped` and `held_out`, its error on
-    steps that a second fit never saw.
+    steps that a second fit never saw. Its `backtest` forecasts from many points in the series.
 
     Args:
         series: A frame, array or file with a row a time and a column a concept, or a list of them.
         learner: "direct", "rcga" or "pso" learn from the series. "nhl", "ahl" and "dd-nhl" adjust
             an expert's map; of those, only "dd-nhl" needs series.
+        order: The most steps back that the map may look, or "auto". How many it does is chosen on
+            held-out steps, and is the result's `order`. For "ahl", the groups of concepts in turn.
         seed: The same seed gives the same map.
         time: The time column, or False for none. By default it is found by its name or type.
         by: The column that tells several series in one table apart.
@@ -117,9 +123,12 @@ def learn_map(
     """
     check_count("seed", seed, 0)
     learner = chosen_word("learner", learner, LEARNERS)
+    if learner == "ahl" and not isinstance(order, int | str):
+        settings["order"], order = order, 1
     chosen = _configured(learner, settings)
     _refuse_unused(learner, chosen, error, targets, start)
     _check_flag("scale", scale)
+    order = _checked_order(order, learner, chosen, error)
     rule, transfer = rule and rule_name(rule), transfer and transfer_name(transfer)
     if gain is not None:
         check_between("gain", gain, 1e-6, 1e6)
@@ -142,8 +151,14 @@ def learn_map(
     if known is not None and not isinstance(chosen, Hebbian):
         edges = edges.agreeing_with(known.weights)
     fixed = FixedSettings(rule, gain, edges.permits_self_loops)
-    plan = _Plan(learner, chosen, seed, fixed, transfer, scale, edges, error, known, targets, start)
-    return _reported(plan.learn(observed))
+    hebbian = known, targets, start
+    plan = _Plan(learner, chosen, order, seed, fixed, transfer, scale, edges, error, *hebbian)
+    learned = plan.learn(observed)
+    if order != 1 and observed is not None:
+        highest = highest_order(observed, order)
+        limit = ", the most that these series allow" * (order != AUTO and highest != order)
+        notes.info("Held-out steps chose order %d, of up to %d%s.", learned.order, highest, limit)
+    return _reported(learned)
 
 
 @dataclass(frozen=True)
@@ -152,6 +167,7 @@ class _Plan:
 
     name: str
     learner: Learner
+    order: int | str
     seed: int
     fixed: FixedSettings
     transfer: str | None
@@ -163,9 +179,18 @@ class _Plan:
     start: Any
 
     def learn(self, series: Series | None) -> LearnedMap:
-        fit, scaling = self._fit(series)
-        check = None if series is None else partial(hold_out, series, self._refit)
-        return LearnedMap(self.name, fit, scaling, check)
+        if isinstance(self.learner, Hebbian):
+            assert self.expert is not None
+            given = self.targets, self.start, self.edges, self.scale
+            fit, scaling = adjust(self.learner, self.expert, series, *given)
+            fit = replace(fit, map=fit.map.replace(scaling=scaling))
+            refits = None if series is None else Refits(series, self._refit, 1)
+            return LearnedMap(self.name, fit, refits)
+        assert series is not None
+        highest = highest_order(series, self.order)
+        fit = self._fit(series.lagged(choose_order(series, highest, self._trial)))
+        fit = replace(fit, map=with_horizon(fit.map, series))
+        return LearnedMap(self.name, fit, Refits(series, self._refit, highest))
 
     def _refit(self, series: Series) -> Map:
         learned = self.learn(series)
@@ -173,20 +198,31 @@ class _Plan:
             raise KeyboardInterrupt
         return learned
 
-    def _fit(self, series: Series | None) -> tuple[Fit, Scaling | None]:
-        learner = self.learner
-        if isinstance(learner, Hebbian):
-            assert self.expert is not None
-            return adjust(
-                learner, self.expert, series, self.targets, self.start, self.edges, self.scale
-            )
-        assert series is not None
+    def _trial(self, series: Series) -> Map:
+        """Orders are compared by the quickest learner, under a transfer that it can invert."""
+        transfer = self.transfer if self.transfer in INVERTIBLE else None
+        fit = replace(self, learner=Direct(), transfer=transfer)._fit(series)
+        if fit.stopped == "interrupted":
+            raise KeyboardInterrupt
+        return fit.map
+
+    def _fit(self, series: Series) -> Fit:
+        assert not isinstance(self.learner, Hebbian)
         units = choose_units(series, self.transfer, self.scale)
-        edges = self.edges.within(np.outer(~series.constant, ~series.constant))
-        if isinstance(learner, Direct):
-            return learner.learn(units, edges, self.fixed, self.seed), units.scaling
-        error = self.error or "one-step"
-        return _evolve(learner, error, units, edges, self.fixed, self.seed), units.scaling
+        edges = self.edges.at_each_lag(series.order)
+        edges = edges.within(np.outer(~series.constant, series.predicted))
+        if isinstance(self.learner, Direct):
+            fit = self.learner.learn(units, edges, self.fixed, self.seed)
+        else:
+            error = self.error or "one-step"
+            fit = _evolve(self.learner, error, units, edges, self.fixed, self.seed)
+        learned, order = fit.map, series.order
+        weights = with_copies(learned.weights, order)
+        sure = None if learned.confidence is None else with_copies(learned.confidence, order)
+        whole = learned.replace(
+            weights=weights, confidence=sure, scaling=units.scaling, order=order
+        )
+        return replace(fit, map=whole)
 
 
 def _configured(name: str, settings: dict[str, Any]) -> Learner:
@@ -208,6 +244,17 @@ def _check_flag(name: str, value: object) -> None:
     """A word such as "no" must not pass for true."""
     if value not in (True, False, None):
         raise SettingError(f"{name} must be true or false, not {value!r}.")
+
+
+def _checked_order(order: Any, name: str, learner: Learner, error: str | None) -> int | str:
+    if order != AUTO:
+        check_count("order", order, 1)
+    if order != 1 and (isinstance(learner, Hebbian) or error == "free-running"):
+        raise SettingError(
+            f"The learner {name} looks only one step back{' when it runs free' * bool(error)}. For "
+            f"{setting('order', order)}, use direct, or rcga or pso with the one-step error."
+        )
+    return AUTO if order == AUTO else int(order)
 
 
 def _refuse_unused(
@@ -247,6 +294,12 @@ def _observed(series: Any, layout: SeriesLayout, learner: Learner) -> Series | N
 def _reported(learned: LearnedMap) -> LearnedMap:
     if learned.stopped == "interrupted":
         notes.warning("Interrupted. The best map so far is kept.")
+    if learned.conventions.has_horizon:
+        notes.info(
+            "The series trend, so the map has no resting state among their values. Scenarios "
+            "start from the latest row and run %d steps.",
+            learned.conventions.steps,
+        )
     if learned.missed:
         where = ", ".join(
             f"{name} settles at {value:.4g}" for name, value in learned.missed.items()

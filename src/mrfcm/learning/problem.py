@@ -47,6 +47,10 @@ class Bounds:
         """Forbid every edge that `mask` does not mark."""
         return Bounds(np.where(mask, self.lower, 0), np.where(mask, self.upper, 0))
 
+    def at_each_lag(self, order: int) -> "Bounds":
+        """What holds for an edge holds for the same edge from each earlier state."""
+        return Bounds(np.tile(self.lower, (order, order)), np.tile(self.upper, (order, order)))
+
     def agreeing_with(self, weights: Floats) -> "Bounds":
         """Keep the signs and absent edges of `weights`. A concept may still follow itself."""
         open_loops = np.eye(len(weights), dtype=bool) & (weights == 0)

@@ -11,7 +11,7 @@ from mrfcm.maps.concepts import chosen_word
 MAX_STEPS = 10_000_000
 # What a map says of each concept.
 SETTINGS = ("rule", "transfer", "gain", "bias")
-STOPS = ("settled", "fixed point", "never")
+STOPS = ("settled", "fixed point", "never", "horizon")
 
 
 class Conventions(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -21,8 +21,11 @@ class Conventions(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     """The most steps that a run takes."""
     tolerance: float = 1e-7
     """A state is a fixed point when a step moves no concept by more than this."""
-    stop: Literal["settled", "fixed point", "never"] = "settled"
-    """What ends a run early: a fixed point or a cycle, only a fixed point, or nothing."""
+    stop: Literal["settled", "fixed point", "never", "horizon"] = "settled"
+    """What ends a run early: a fixed point or a cycle, only a fixed point, or nothing.
+
+    With "horizon" nothing does, and no fixed point is expected: the answer is the last step.
+    """
     hold_drivers: bool = False
     """Whether concepts with no inputs keep their starting values."""
     clamp_start: bool = True
@@ -33,6 +36,8 @@ class Conventions(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     """Whether a nudge changes the state in which the baseline ended, or that in which it began."""
     rescale_pushes: bool = False
     """Whether the rescaled rule stretches a push's effectiveness as if it were a state."""
+    start: tuple[float, ...] | None = None
+    """The states from which a run starts unless others are given. Without them, all are 1."""
 
     def __post_init__(self) -> None:
         check_between("steps", self.steps, 0, MAX_STEPS)
@@ -44,6 +49,10 @@ class Conventions(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
             msgspec.structs.force_setattr(self, name, kind(getattr(self, name)))
         if self.stop not in STOPS:
             raise UnknownNameError.among("stop", self.stop, STOPS)
+
+    @property
+    def has_horizon(self) -> bool:
+        return self.stop == "horizon"
 
     def but(
         self,

@@ -31,6 +31,7 @@ class FinalStates:
     final: Floats
     steps: Ints
     periods: Ints
+    finished: Bools  # at a fixed point or at its horizon, so that the last state is an answer
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,7 @@ class Simulator:
                     periods[block],
                 )
                 report(first)
-        return FinalStates(states, steps, periods)
+        return FinalStates(states, steps, periods, (periods == 1) | conventions.has_horizon)
 
 
 def batches(count: int, width: int) -> list[slice]:

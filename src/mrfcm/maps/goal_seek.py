@@ -77,7 +77,7 @@ class _Search:
             np.put_along_axis(clamps, levers[part], values[part], axis=1)
             runs = self.m.simulator.run(self.conventions, self.beginning, clamps)
             gaps = np.linalg.norm(runs.final[:, self.outcomes] - self.targets, axis=1)
-            result[part] = np.where(runs.periods == 1, gaps, np.inf)
+            result[part] = np.where(runs.finished, gaps, np.inf)
         return result
 
     def best_of(self, levers: Ints, options: Floats) -> _Trials:
@@ -203,7 +203,7 @@ def _levers(m: "Map", levers: Levers | None, outcomes: Ints) -> tuple[list[int],
     while not upstream[sources := edges.sources[upstream[edges.targets]]].all():
         upstream[sources] = True
     upstream[outcomes] = False
-    names = m.concepts if levers is None else [levers] if isinstance(levers, str) else levers
+    names = m.measured if levers is None else [levers] if isinstance(levers, str) else levers
     allowed = sorted({at for at in map(m.position, names) if upstream[at]})
     if not allowed:
         goals = " or ".join(repr(m.concepts[at]) for at in outcomes)

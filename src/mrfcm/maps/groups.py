@@ -139,9 +139,14 @@ def shared_settings(
     if len({m.conventions for m in members}) > 1 or len({m.scaling for m in members}) > 1:
         raise DataError("The maps differ in their conventions or scaling. Give them the same ones.")
     first = members[0]
-    if first.scaling is not None and any(each.names != concepts for each in aligned):
-        raise DataError("Maps with a scaling must have the same concepts in the same order.")
+    if (first.scaling is not None or first.order > 1) and any(
+        each.names != concepts for each in aligned
+    ):
+        raise DataError(
+            "Maps with a scaling or lags must have the same concepts in the same order."
+        )
     settings: dict[str, Any] = {"conventions": first.conventions, "scaling": first.scaling}
+    settings["order"] = first.order
     for setting in SETTINGS:
         chosen: dict[str, Any] = {}
         for m, each in zip(members, aligned, strict=True):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfcm.errors import DataError, SettingError, UnknownNameError
-from mrfcm.maps import goal_seek, groups, scenarios, simulation, structure, uncertainty
+from mrfcm.maps import goal_seek, groups, lags, scenarios, simulation, structure, uncertainty
 from mrfcm.maps.concepts import Positions, Scaling, checked_names, is_labelled
 from mrfcm.maps.conventions import SETTINGS, Conventions, preset_named
 from mrfcm.maps.edges import (
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-EXTRAS = ("conventions", "scaling", "confidence", "spread", "drawing")
+EXTRAS = ("conventions", "scaling", "confidence", "spread", "drawing", "order")
 FIELDS = ("weights", "concepts", *SETTINGS, *EXTRAS)
 
 
@@ -61,6 +61,8 @@ class Map:
         confidence: A matrix of the support for each edge.
         spread: The weights' uncertainty. `combine`, `with_intervals` and `with_margin` set it.
         drawing: The layout, notes and scenarios of a Mental Modeler file.
+        order: How many steps back the map looks. `learn_map` sets it, and adds a concept such as
+            "rain (lag 2)" for each earlier state. `measured` lists the others.
 
     >>> m = Map([[0, 0.8], [0, 0]], ["rain", "harvest"])
     >>> m.simulate(clamp={"rain": 0})["harvest"].round(3).item()
@@ -85,6 +87,7 @@ class Map:
         confidence: Matrix = None,
         spread: Spread | None = None,
         drawing: Drawing | None = None,
+        order: int = 1,
     ) -> None:
         if isinstance(weights, Edges):
             # The matrix waits until it is asked for: hundreds of thin maps then take little room.
@@ -94,11 +97,17 @@ class Map:
         else:
             vars(self)["weights"], self.concepts = labelled_matrix(weights, concepts)
         size, at = len(self.concepts), self.position
-        self.rule = _words("rule", rule, at, "modified", rule_name)
-        self.transfer = _words("transfer", transfer, at, "logistic", transfer_name)
-        self.gain = _numbers("gain", gain, at, 1.0)
-        self.bias = _numbers("bias", bias, at, 0.0)
+        self.order, self.measured = order, lags.measured(self.concepts, order)
+        self.rule, self.transfer, self.gain, self.bias = lags.with_copying(
+            self,
+            _words("rule", rule, at, "modified", rule_name),
+            _words("transfer", transfer, at, "logistic", transfer_name),
+            _numbers("gain", gain, at, 1.0),
+            _numbers("bias", bias, at, 0.0),
+        )
         self.conventions = conventions or Conventions()
+        if self.conventions.start is not None:
+            _check_length("start", self.conventions.start, size)
         self.scaling, self.spread, self.drawing = scaling, spread, drawing
         if hasattr(confidence, "columns"):
             confidence, _ = frame_in_order(confidence, self.concepts)
@@ -122,10 +131,12 @@ class Map:
 
     def describe(self) -> str:
         """The map's size and how it runs, in a line."""
-        values = {name: getattr(self, name) for name in SETTINGS}
+        values = {name: lags.own_setting(self, name) for name in SETTINGS}
         parts = [f"{name} {'by concept' if np.ndim(v) else v}" for name, v in values.items()]
         parts += ["drivers held"] * self.conventions.hold_drivers
-        counts = {"concept": len(self.concepts), "edge": len(self.edge_arrays)}
+        parts += [f"order {self.order}"] * (self.order > 1)
+        copies = len(self.concepts) - len(self.measured)
+        counts = {"concept": len(self.measured), "edge": len(self.edge_arrays) - copies}
         sizes = [f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items()]
         return f"{', '.join(sizes)}; {', '.join(parts)}"
 
@@ -263,6 +274,7 @@ class Map:
             confidence=matrix_from(sure, positions) if sure else None,
             spread=record.spread,
             drawing=record.drawing,
+            order=record.order,
         )
 
     @staticmethod

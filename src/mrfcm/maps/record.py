@@ -62,6 +62,7 @@ class MapRecord(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     scaling: Scaling | None = None
     spread: Spread | None = None
     drawing: Drawing | None = None
+    order: int = 1
 
 
 def edge_records(m: "Map") -> list[EdgeRecord]:
@@ -78,5 +79,5 @@ def to_record(m: "Map") -> MapRecord:
         np.asarray(each).tolist() for each in (m.rule, m.transfer, m.gain, m.bias)
     )
     conventions = None if m.conventions == Conventions() else m.conventions
-    extras = conventions, m.scaling, m.spread, m.drawing
+    extras = conventions, m.scaling, m.spread, m.drawing, m.order
     return MapRecord(list(m.concepts), rule, transfer, gain, bias, edge_records(m), *extras)

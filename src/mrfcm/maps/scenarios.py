@@ -7,11 +7,11 @@ import msgspec
 import numpy as np
 
 from mrfcm.arrays import Floats
-from mrfcm.errors import SettingError, check_between
-from mrfcm.maps.concepts import Values, partial_states, scenario_count, start_states
+from mrfcm.errors import SettingError, check_between, setting
+from mrfcm.maps.concepts import Values, partial_states, scenario_count
 from mrfcm.maps.conventions import Conventions
 from mrfcm.maps.engine import batches
-from mrfcm.maps.simulation import Simulation, run
+from mrfcm.maps.simulation import Simulation, first_states, run, warn_if_raw
 from mrfcm.maps.transfer import TRANSFERS
 from mrfcm.progress import notes, progress
 
@@ -116,20 +116,22 @@ def scenario(
     `clamp` holds concepts at values. `push` adds `effectiveness` times a value to their inputs at
     every step. `nudge` sets them once and lets go. Each may give a value a scenario.
     """
-    states = start_states(start, m.position)
+    states = first_states(m, start)
     action = Intervention.of(m, clamp, push, nudge, effectiveness)
     scenario_count(states, action.clamps, action.pushes, action.nudges)
+    warn_if_raw(m, states, action.clamps, action.nudges)
     baseline = run(m, m.conventions, states)
     beginning = action.beginning(m, states, baseline.final)
     result = run(m, m.conventions, beginning, action.clamps, action.pushes)
     warn_if_moving("baseline", baseline)
     warn_if_moving("scenario", result)
+    _warn_if_pinned(m, result.final, action.clamps)
     return Scenario(baseline, result)
 
 
 def warn_if_moving(name: str, simulation: Simulation) -> None:
     """Say when a change is measured on a state that has not come to rest."""
-    if np.any(simulation.period != 1):
+    if not np.all(simulation.finished):
         notes.warning(
             "The %s reached no fixed point (%s), so the change depends on the step at which it "
             "stopped. A lower gain may settle it.",
@@ -138,9 +140,24 @@ def warn_if_moving(name: str, simulation: Simulation) -> None:
         )
 
 
+def _warn_if_pinned(m: "Map", final: Floats, clamps: Floats | None) -> None:
+    """A measurement has no limit, so one that the linear function stops has no true result."""
+    if m.scaling is None:
+        return
+    pinned = (np.asarray(m.transfer) == "linear") & (np.abs(final) == 1)
+    pinned = np.atleast_2d(pinned if clamps is None else pinned & np.isnan(clamps)).any(axis=0)
+    if pinned.any():
+        notes.warning(
+            "%r is at the limit of the linear transfer function, which hides any further change. "
+            "Learn the map with %s, which has no limit.",
+            m.concepts[int(pinned.argmax())],
+            setting("transfer", "identity"),
+        )
+
+
 def single_start(m: "Map", start: Values) -> Floats:
     """The start of an analysis that makes up its own scenarios."""
-    states = start_states(start, m.position)
+    states = first_states(m, start)
     if states.size != len(m.concepts):
         raise SettingError(f"Give one start, not {len(states)}.")
     return states.ravel()
@@ -168,21 +185,21 @@ def sensitivity(m: "Map", outcome: str, start: Values = None) -> "pd.DataFrame":
     warn_if_moving("baseline", baseline)
     rest = baseline.final
     levels = [*state_ranges(m).T, rest - SLOPE_STEP, rest + SLOPE_STEP]
-    beginnings = [rest if conventions.resume else states] * 2 + [rest] * 2
-    ends, settled = np.empty((len(levels), size)), np.full(size, baseline.period == 1)
+    beginnings = [rest if conventions.resume else states] * 2 + [_resumed(m, states, rest)] * 2
+    ends, settled = np.empty((len(levels), size)), np.full(size, baseline.finished)
     for part in batches(size, size):
         chosen = np.arange(size) == np.arange(size)[part, None]
         for end, level, beginning in zip(ends, levels, beginnings, strict=True):
             runs = m.simulator.run(conventions, beginning, np.where(chosen, level, np.nan))
             end[part] = runs.final[:, column] - rest[column]
-            settled[part] &= runs.periods == 1
+            settled[part] &= runs.finished
     low, high, below, above = ends
     slope = (above - below) / (2 * SLOPE_STEP)
     frame = pd.DataFrame(
         {"at_low": low, "at_high": high, "swing": high - low, "slope": slope, "settled": settled},
         pd.Index(m.concepts, name="concept"),
     )
-    return frame.drop(m.concepts[column]).sort_values(
+    return frame.drop(list({m.concepts[column], *m.concepts[len(m.measured) :]})).sort_values(
         "swing", key=abs, ascending=False, kind="stable"
     )
 
@@ -197,19 +214,19 @@ def edge_sensitivity(m: "Map", outcome: str, start: Values = None) -> "pd.DataFr
 
     edges, column = m.edge_arrays, m.position(outcome)
     _refuse_above(MAX_EDGES, len(edges), "edges")
-    conventions = _precise(m)
-    baseline = run(m, conventions, single_start(m, start))
+    conventions, states = _precise(m), single_start(m, start)
+    baseline = run(m, conventions, states)
     warn_if_moving("baseline", baseline)
     levels = [np.zeros(len(edges)), edges.weights - SLOPE_STEP, edges.weights + SLOPE_STEP]
-    ends, settled = np.empty((len(levels), len(edges))), np.full(len(edges), baseline.period == 1)
+    ends, settled = np.empty((len(levels), len(edges))), np.full(len(edges), baseline.finished)
     with progress("Varying edges", len(edges)) as report:
         for part in batches(len(edges), len(edges) + edges.size):
             chosen = np.arange(len(edges)) == np.arange(len(edges))[part, None]
             for end, level in zip(ends, levels, strict=True):
                 simulator = m.simulator.reweighted(edges, np.where(chosen, level, edges.weights))
-                runs = simulator.run(conventions, baseline.final)
+                runs = simulator.run(conventions, _resumed(m, states, baseline.final))
                 end[part] = runs.final[:, column] - baseline.final[column]
-                settled[part] &= runs.periods == 1
+                settled[part] &= runs.finished
             report(part.stop)
     without, below, above = ends
     names = np.array(m.concepts, dtype=object)
@@ -223,11 +240,19 @@ def edge_sensitivity(m: "Map", outcome: str, start: Values = None) -> "pd.DataFr
             "settled": settled,
         }
     )
+    frame = frame[edges.targets < len(m.measured)]
     return frame.sort_values("without", key=abs, ascending=False, kind="stable", ignore_index=True)
+
+
+def _resumed(m: "Map", start: Floats, rest: Floats) -> Floats:
+    """A small change is measured from rest, or over the same steps where there is a horizon."""
+    return start if m.conventions.has_horizon else rest
 
 
 def _precise(m: "Map") -> Conventions:
     """The map's conventions, with runs long enough that a slope is not lost in the tolerance."""
+    if m.conventions.has_horizon:
+        return m.conventions
     steps = max(m.conventions.steps, 2000)
     return msgspec.structs.replace(m.conventions, steps=steps, tolerance=1e-11, stop="settled")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property, partial
-from math import inf
+from math import inf, isnan, nan
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from mrfcm.maps.concepts import Positions, Values, partial_states, scenario_coun
 from mrfcm.maps.conventions import Conventions
 from mrfcm.maps.edges import Edges
 from mrfcm.maps.rules import RULES
-from mrfcm.maps.series.read import latest_row
+from mrfcm.maps.series.read import latest_rows
 from mrfcm.maps.transfer import TRANSFERS
 from mrfcm.progress import notes
 
@@ -48,6 +48,13 @@ class Simulation:
     """1 at a fixed point, the length of a cycle, and 0 if the run did not settle."""
     positions: Positions = field(repr=False)
     replay: Callable[[], Floats] = field(repr=False)
+    horizon: bool = False
+    """Whether the run was to take just so many steps, and not to settle."""
+
+    @property
+    def finished(self) -> Any:
+        """Whether the last state is an answer: a fixed point, or the state at the horizon."""
+        return (self.period == 1) | self.horizon
 
     @property
     def outcome(self) -> Any:
@@ -57,6 +64,9 @@ class Simulation:
     @property
     def ending(self) -> str:
         """How the run or the runs ended, in words."""
+        if self.horizon:
+            steps = int(np.max(self.steps, initial=0))
+            return f"stopped at the horizon of {steps:,} step{'' if steps == 1 else 's'}"
         if self.final.ndim == 2:
             outcomes = self.outcome
             counts = {kind: int((outcomes == kind).sum()) for kind in Outcome}
@@ -114,9 +124,27 @@ def simulate(
     `start` is one state or a row a scenario. In {name: value}, concepts left out start at 0; with
     no start, all start at 1. `clamp` holds concepts at values: {name: value}, {name: a value a
     scenario}, a list of {name: value}, or a frame in which NaN leaves a concept free.
+
+    A map learned from series that trend starts from their latest row, and takes just `steps`.
     """
-    states, clamps = start_states(start, m.position), partial_states(clamp, m.position, "clamp")
+    states, clamps = first_states(m, start), partial_states(clamp, m.position, "clamp")
+    warn_if_raw(m, states, clamps)
     return run(m, m.conventions.but(steps, tolerance), states, clamps)
+
+
+def first_states(m: "Map", start: Values) -> Floats:
+    """The states in which a run starts. A concept that is given has been at that value for long."""
+    saved = m.conventions.start
+    if start is None and saved is not None:
+        return np.array(saved)
+    states = start_states(start, m.position)
+    if start is None or (saved is None and m.order == 1):
+        return states
+    given = partial_states(start, m.position, "start")
+    given = np.full(states.shape, np.nan) if given is None else given
+    steady = np.tile(given[..., : len(m.measured)], m.order)
+    given = np.where(np.isnan(given), steady, given)
+    return np.where(np.isnan(given), states if saved is None else saved, given)
 
 
 def run(
@@ -128,20 +156,16 @@ def run(
 ) -> Simulation:
     """Simulate from arrays that have been checked."""
     single = scenario_count(start, clamps, pushes) is None
-    if m.scaling is not None and _look_raw(start, clamps):
-        notes.warning(
-            "Starts and clamps are states, from -1 to 1, and some of these look like raw values. "
-            "Convert those with %s.",
-            setting("m.to_states", option="raw").removesuffix("="),
-        )
     runs = m.simulator.run(conventions, start, clamps, pushes)
     # Copied, because the caller may change its arrays before it asks for the trajectory.
     given = [None if array is None else array.copy() for array in (start, clamps, pushes)]
     replay = partial(_trajectory, m, conventions, given, runs.steps, single)
     if single:
         steps, period = int(runs.steps[0]), int(runs.periods[0])
-        return Simulation(runs.final[0], steps, period, m.position, replay)
-    return Simulation(runs.final, runs.steps, runs.periods, m.position, replay)
+        return Simulation(runs.final[0], steps, period, m.position, replay, conventions.has_horizon)
+    return Simulation(
+        runs.final, runs.steps, runs.periods, m.position, replay, conventions.has_horizon
+    )
 
 
 def forecast(
@@ -149,18 +173,23 @@ def forecast(
 ) -> "pd.DataFrame":
     """The next `steps` states in raw units, as a frame with a column a concept.
 
-    `start` gives every concept's raw value. Of a series, the latest row is used: `time` is as in
-    `learn_map`.
+    `start` gives every concept's raw value. Of a series, the latest row is used, or as many as the
+    map's order: `time` is as in `learn_map`.
     """
     import pandas as pd
 
-    count, raw = Conventions(steps).steps, latest_row(start, m.concepts, time)
+    count, rows = Conventions(steps).steps, latest_rows(start, m.measured, time, m.order)
+    values = run_on(m, rows[::-1].ravel(), count)
+    return pd.DataFrame(values, pd.RangeIndex(1, count + 1, name="step"), m.measured)
+
+
+def run_on(m: "Map", raw: Floats, steps: int) -> Floats:
+    """The measured concepts' raw values after each step, from one raw state or a row each."""
     state = raw if m.scaling is None else m.scaling.to_states(raw)
-    path = np.empty((count, len(state)))
+    path = np.empty((steps, *state.shape))
     for row in path:
         row[:] = state = step(m, state)
-    values = path if m.scaling is None else m.scaling.to_raw(path)
-    return pd.DataFrame(values, pd.RangeIndex(1, count + 1, name="step"), m.concepts)
+    return (path if m.scaling is None else m.scaling.to_raw(path))[..., : len(m.measured)]
 
 
 def to_states(m: "Map", raw: Values) -> dict[str, Any]:
@@ -174,8 +203,13 @@ def to_states(m: "Map", raw: Values) -> dict[str, Any]:
     return {name: each for name, each in columns if name in named or not np.isnan(each).all()}
 
 
-def _look_raw(*arrays: Floats | None) -> bool:
-    return any(array is not None and (np.abs(array) > 2).any() for array in arrays)
+def warn_if_raw(m: "Map", *given: Floats | None) -> None:
+    if m.scaling is not None and any(a is not None and (np.abs(a) > 2).any() for a in given):
+        notes.warning(
+            "Starts and clamps are states, from -1 to 1, and some of these look like raw values. "
+            "Convert those with %s.",
+            setting("m.to_states", option="raw").removesuffix("="),
+        )
 
 
 def _groups(names: str | tuple[str, ...]) -> Iterator[tuple[str, Any]]:
@@ -214,7 +248,10 @@ class Guarantee:
     rate: float
     """At worst, each step multiplies the distance between two runs by this in the long run."""
     gain_limit: float
-    """The guarantee holds while the largest gain is below this, the others keeping in step."""
+    """The guarantee holds while the largest gain is below this, the others keeping in step.
+
+    It is NaN for a map of higher order, whose earlier states have no gain to change.
+    """
     held: list[str]
     """Concepts that keep their starting values, on which the fixed point depends."""
 
@@ -225,6 +262,8 @@ class Guarantee:
         if self.rate == inf:
             return "The start may matter: a transfer function with a threshold gives no guarantee."
         gains = "every gain" if self.gain_limit == inf else f"a gain below {self.gain_limit:.3g}"
+        if isnan(self.gain_limit):
+            gains = "these weights" if self.holds else "weaker weights"
         if not self.holds:
             return f"The start may matter: one fixed point is guaranteed only for {gains}."
         but = f", except for the {len(self.held)} held concepts" if self.held else ""
@@ -245,6 +284,7 @@ def guarantee(m: "Map", clamp: Values = None) -> Guarantee:
     steepness = np.where(free, slopes, 0) * np.abs(simulator.scales)
     rate = _rate(simulator.edges, simulator.memory, steepness)
     limit = float(np.abs(simulator.gains).max()) / rate if rate else inf
+    limit = limit if m.order == 1 else nan
     # The margin keeps rounding from turning a rate of exactly 1 into a promise.
     return Guarantee(rate < 1 - 1e-9, rate, limit, names)
 

@@ -8,7 +8,7 @@ from mrfcm.maps.conventions import STOPS
 from mrfcm.maps.transfer import ROUNDING, TRANSFERS
 
 LOGISTIC, TANH, BIPOLAR, BIVALENT, TRIVALENT, SIGN, LINEAR, IDENTITY = range(len(TRANSFERS))
-SETTLED, FIXED_POINT, NEVER = range(len(STOPS))
+SETTLED, FIXED_POINT, NEVER, HORIZON = range(len(STOPS))
 
 # A cycle returns to an earlier state far more closely than one step moves. Judging by this ratio
 # keeps an oscillation that is slowly dying away from passing for one.
@@ -102,7 +102,7 @@ def settle(
 
             if change <= tolerance:
                 periods[row] = 1
-                if stop != NEVER:
+                if stop < NEVER:
                     steps[row] = step
             elif change > EXPLODED:
                 periods[row], steps[row] = 0, step

@@ -170,7 +170,7 @@ def uncertainty(
             beginning = action.beginning(m, states, before.final)
             after = simulator.run(m.conventions, beginning, action.clamps, action.pushes)
             baselines[part], finals[part] = before.final, after.final
-            settled[part] = (before.periods == 1) & (after.periods == 1)
+            settled[part] = before.finished & after.finished
             report(part.stop)
     if not settled.all():
         notes.warning(

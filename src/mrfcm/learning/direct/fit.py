@@ -34,6 +34,9 @@ GAUSS_NEWTON_ROUNDS, AVERAGING_ROUNDS = 2, 2
 MAX_DENSITY, FIRST_STRENGTH, MIN_STRENGTH = 0.6, 0.2, 0.005
 MIN_THREADED_CELLS, MAX_CONCEPTS_WITH_BLAS_THREADS = 500_000, 30
 
+# The log odds that a concept which follows itself does so at any one of its earlier lags too.
+OWN_LAG_ODDS = 4.0
+
 BLOCKS = 20
 # The other half keeps a little weight, so that what only its steps show is not forgotten.
 MAIN_HALF, OTHER_HALF = 0.95, 0.05
@@ -65,7 +68,7 @@ class MapFit:
         self.steps = steps = units.states.steps
         values = np.ascontiguousarray(steps.before.T)
         sources = Sources(values, values.std(axis=1) + 1e-12, steps.imputed.T.copy(), units.link)
-        self.varying = np.flatnonzero(~units.states.constant)
+        self.varying = np.flatnonzero(units.states.predicted)
         self.fits = [TargetFit(int(at), steps.after[:, at].copy(), sources) for at in self.varying]
         self.history: list[float] = []
         self.form = _form_of_few_steps(units, fixed)
@@ -92,7 +95,8 @@ class MapFit:
                 self._round(TargetFit.linearised, halves)
 
     def _solve_exactly(self) -> None:
-        found = solve_exactly(self.steps, self.units.link, self.varying, self.varying)
+        sources = np.flatnonzero(~self.units.states.constant)
+        found = solve_exactly(self.steps, self.units.link, sources, self.varying)
         for at, place in enumerate(np.searchsorted(self.varying, found.targets)):
             fit = self.fits[place]
             fit.slopes, fit.std_errors = found.slopes[:, at].copy(), found.std_errors[:, at]
@@ -133,9 +137,13 @@ class MapFit:
             odds[target], lower[target], upper[target] = CERTAIN, -steepest, steepest
             return Prior(odds, self.strength, lower, upper, 0.0)
         if self.form.persistent:
+            odds[self._own_past(target)] = OWN_LAG_ODDS
             odds[target] = CERTAIN
         slope = self.form.slope
         return Prior(odds, self.strength, lower * slope, upper * slope, self.form.memory)
+
+    def _own_past(self, target: int) -> slice:
+        return slice(target, None, self.units.states.width)
 
     def _learn_prior(self) -> None:
         """Learn how common and how strong edges are, and which sources tend to have many."""
@@ -186,6 +194,12 @@ class MapFit:
                 own = fit.target, fit.target
                 confidence[own] = abs(departures[own]) > _rounding(fit)[fit.target]
                 departures[own] *= confidence[own]
+            elif form.persistent:
+                # These lags are all but presumed, so their standard errors tell their support.
+                lags = np.arange(len(slopes))[self._own_past(fit.target)][1:]
+                clarity = (fit.slopes[lags] / np.maximum(fit.std_errors[lags], 1e-12)) ** 2
+                doubt = len(self.steps.before) ** 0.5 * np.exp(-clarity / 2)
+                confidence[lags, fit.target] = 1 / (1 + doubt)
         weights = np.clip(departures / form.slope, self.edges.lower, self.edges.upper)
         refuted = self._table("probabilities") / self.rates[:, None] < REFUTED
         weights[(refuted | (np.abs(weights) < NEGLIGIBLE)) & (confidence < 0.5)] = 0

@@ -96,7 +96,9 @@ def identify(estimate: Estimate, fixed: FixedSettings, link: InverseTransfer) ->
     shared = holds_edges and _is_a_rule(memory, agreeing, own_std_errors, link)
     remembers = memory > 0 and (shared or (estimate.persistent and not fixed.self_loops))
     rule = fixed.rule or (_rule_with_memory(estimate) if remembers else "kosko")
-    if rule == "kosko":
+    if rule == "kosko" and link.name == "identity":
+        slope = _roomy_gain(estimate)
+    elif rule == "kosko":
         # On a straight line, a gain of 1 lets weights be read as plain regression slopes.
         least = 0.0 if link.name in SMOOTH else 1.0
         slope = max(_likeliest_gain(estimate.slopes, estimate.std_errors), least)
@@ -154,6 +156,13 @@ def _likeliest_gain(slopes: Floats, std_errors: Floats) -> float:
         return float(max(len(sizes), 1) * np.log(gain) + beyond @ beyond / 2 - _odds(gain))
 
     return float(min(USUAL_GAINS, key=cost))
+
+
+def _roomy_gain(estimate: Estimate) -> float:
+    """Measurements have no true gain. This is the least round one that cuts off no clear slope."""
+    sizes = np.abs(estimate.slopes)
+    steepest = (sizes - estimate.std_errors / 2)[sizes > CLEAR * estimate.std_errors].max(initial=0)
+    return next((gain for gain in (1.0, 2.0, 5.0) if steepest <= gain), np.ceil(steepest / 10) * 10)
 
 
 def _odds(gain: float) -> float:

@@ -25,10 +25,10 @@ class PilotFit:
     determined: bool  # whether the steps pin down most slopes
 
 
-def fit_pilot(steps: Steps, link: InverseTransfer, varying: Ints) -> PilotFit:
-    """Fit some of the `varying` concepts on all sources."""
+def fit_pilot(steps: Steps, link: InverseTransfer, varying: Ints, predicted: Ints) -> PilotFit:
+    """Fit some of the `predicted` concepts on all sources."""
     size = steps.before.shape[1]
-    targets = varying[evenly(len(varying), 40 if size <= 40 else 16 if size <= 300 else 4)]
+    targets = predicted[evenly(len(predicted), 40 if size <= 40 else 16 if size <= 300 else 4)]
     saturates = link.name in SMOOTH and np.mean(link.openness(steps.after[:, targets]) < 0.1) > 0.1
     if saturates:
         # Without noise even saturated states tell their inputs, and there may be few others.

@@ -57,11 +57,14 @@ def choose_units(series: Series, transfer: str | None, scale: bool | None) -> Un
 
 
 def _with_pilot_fits(series: Series, readings: Iterable[Reading]) -> Iterator[tuple[float, Units]]:
-    targets = np.flatnonzero(~series.constant)
+    varying, predicted = np.flatnonzero(~series.constant), np.flatnonzero(series.predicted)
     for name, scaling, handicap in readings:
         states = series.scaled(scaling)
         found = fit_pilot(
-            states.steps, InverseTransfer(name if name in INVERTIBLE else "identity"), targets
+            states.steps,
+            InverseTransfer(name if name in INVERTIBLE else "identity"),
+            varying,
+            predicted,
         )
         yield found.misfit * handicap, Units(scaling, InverseTransfer(name), states, found)
         if found.misfit < NEARLY_EXACT:
@@ -98,8 +101,8 @@ def _as_states(series: Series, transfer: str | None, forced: bool) -> Iterator[R
 
 def _as_measurements(series: Series, transfer: str | None) -> Iterator[Reading]:
     if transfer is None:
-        # A straight line can follow a trend past the values seen, which a logistic curve cannot.
-        yield "linear", stretched(series, 0.25, 0.75), 1.4
+        # A line without limits can follow a trend, or a scenario, past the values seen.
+        yield "identity", stretched(series, 0.25, 0.75), 1.4
         transfer = "logistic"
     low, high = max(transfer_named(transfer).low, -1), min(transfer_named(transfer).high, 1)
     margin = (high - low) / 4

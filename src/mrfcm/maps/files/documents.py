@@ -14,7 +14,7 @@ from mrfcm.maps.files.options import ReadOptions
 from mrfcm.maps.map import Map
 from mrfcm.maps.record import MapRecord
 
-FORMAT, VERSION = "mrfcm-map", 1
+FORMAT, VERSION = "mrfcm-map", 2
 
 
 class _MapFile(msgspec.Struct, forbid_unknown_fields=True):
@@ -24,9 +24,10 @@ class _MapFile(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def to_json(m: Map) -> str:
-    return msgspec.json.format(
-        msgspec.json.encode(_MapFile(FORMAT, VERSION, m.to_record()))
-    ).decode()
+    """In the oldest version that can hold the map, so that the most releases can open it."""
+    is_new = m.order > 1 or m.conventions.has_horizon or m.conventions.start is not None
+    stored = _MapFile(FORMAT, VERSION if is_new else 1, m.to_record())
+    return msgspec.json.format(msgspec.json.encode(stored)).decode()
 
 
 def read_document(path: Path, options: ReadOptions) -> Map:
@@ -48,10 +49,10 @@ def _from_json(text: str, options: ReadOptions, place: str) -> Map:
         return mental_modeler.from_json(content, options, place)
     if kind != FORMAT:
         raise FileError(f"Its format is {kind!r}, so it is not a flat map.")
-    if content.get("version") != VERSION:
+    if content.get("version") not in range(1, VERSION + 1):
         raise FileError(
             f"It has version {content.get('version')!r} of the map format, and this mrfcm reads "
-            f"version {VERSION}. Upgrade mrfcm."
+            f"up to version {VERSION}. Upgrade mrfcm."
         )
     return Map.from_record(msgspec.convert(content, _MapFile).map)
 

@@ -96,6 +96,7 @@ def _note_losses(maps: list[Map], path: Path, edge_list: bool) -> None:
         has = {name: not (graph or usual[name]) for name in SETTINGS}
         has |= {
             "conventions": m.conventions != plain.conventions,
+            "order": m.order > 1,
             "scaling": m.scaling is not None,
             "confidence": m.confidence is not None and not (graph or edge_list),
             "spread": m.spread is not None and not (edge_list and isinstance(m.spread, Intervals)),

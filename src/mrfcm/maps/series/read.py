@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,12 @@ from mrfcm.cells.sheet import find_header
 from mrfcm.cells.text import as_text, is_text
 from mrfcm.errors import DataError, UnknownNameError, setting
 from mrfcm.maps.concepts import matching_key, numbered
+from mrfcm.maps.series.counting import may_be_years, may_count
 from mrfcm.maps.series.series import Block, Series, SeriesLayout, gaps_in, in_order
 from mrfcm.maps.series.time_column import (
     index_is_time,
     may_be_time,
-    may_be_years,
+    numbers_rows,
     read_numbers,
     read_times,
     time_columns,
@@ -66,8 +68,8 @@ def read_series(given: Any, layout: SeriesLayout) -> Series:
     return _checked(Series(names, np.concatenate(values), first | gaps))
 
 
-def latest_row(given: Any, concepts: Sequence[str], time: str | bool | None) -> Floats:
-    """The values of `concepts` in one row, or at the latest time of the last series."""
+def latest_rows(given: Any, concepts: Sequence[str], time: str | bool | None, count: int) -> Floats:
+    """The values of `concepts` in one row, or at the `count` latest times of the last series."""
     if getattr(given, "ndim", None) == 1 and hasattr(given, "to_dict"):
         # A pandas Series is a row, unless it is the past of a map's only concept.
         is_row = len(concepts) > 1 or concepts[0] in given
@@ -77,12 +79,21 @@ def latest_row(given: Any, concepts: Sequence[str], time: str | bool | None) -> 
     block = _all_blocks(given, SeriesLayout(time, concepts=concepts, only_concepts=True))[-1]
     if not len(block.values):
         raise DataError(f"{block.place} has no rows.")
-    row = in_order(block)[0][-1]
-    values: Floats = _columns(block, tuple(concepts), "the map")[row]
-    for at in np.flatnonzero(np.isnan(values)).tolist():
+    order, first = in_order(block)
+    if block.times is not None:
+        first = first | gaps_in(block.times[order], first)
+    if (unbroken := len(order) - np.flatnonzero(first)[-1]) < count:
         raise DataError(
-            f"{block.place}, row {row + 1}: the latest row has no value for {concepts[at]!r}. "
-            f"Fill it in, or leave the row out."
+            f"{block.place}: a map of order {count} starts from the latest {count} rows, and "
+            f"only {unbroken} follow one another without a gap. Give more of the series."
+        )
+    rows = order[-count:]
+    values: Floats = _columns(block, tuple(concepts), "the map")[rows]
+    for row, at in np.argwhere(np.isnan(values)).tolist():
+        which = "the latest row" if count == 1 else f"one of the latest {count} rows"
+        raise DataError(
+            f"{block.place}, row {rows[row] + 1}: {which} has no value for {concepts[at]!r}. "
+            f"Fill it in{', or leave the row out' * (row == count - 1)}."
         )
     return values
 
@@ -235,9 +246,12 @@ def _plain_block(frame: Any, place: str, layout: SeriesLayout) -> Block | None:
     if layout != SeriesLayout(concepts=layout.concepts) or not counted or not _are_concepts(names):
         return None
     values = frame.to_numpy()
-    if values.dtype.kind not in "fiub" or may_be_years(values[:1].astype(float)).any():
+    if values.dtype.kind not in "fiub":
         return None
-    return Block(place, names, values.astype(float), np.zeros(len(values), int))
+    values = values.astype(float)
+    if may_be_years(values[:1]).any() or may_count(values).any():
+        return None
+    return Block(place, names, values, np.zeros(len(values), int))
 
 
 @lru_cache(maxsize=1)
@@ -260,7 +274,10 @@ def _block(table: pa.Table, place: str, layout: SeriesLayout, index: Sequence[st
     key = matching_key(rest, layout.concepts)
     known = set(map(key, layout.concepts))
     if layout.time is None or layout.time is True:
-        time = time_columns(table, [name for name in rest if key(name) not in known], index, place)
+        unknown = [name for name in rest if key(name) not in known]
+        labels = by or _series_labels(table, unknown)
+        time = time_columns(table, unknown, index, _groups(table, labels), place)
+        rest = [name for name in rest if not (name in unknown and numbers_rows(table, name))]
     rest = [name for name in rest if name not in time]
     by += [name for name in rest if name in index and len(index) > 1 and layout.time is not False]
     rest = [name for name in rest if name not in index]
@@ -276,6 +293,13 @@ def _block(table: pa.Table, place: str, layout: SeriesLayout, index: Sequence[st
     if by and layout.by is None:
         notes.info("%s: %s tells the series apart.", place, " with ".join(map(repr, by)))
     return Block(place, concepts, values, _groups(table, by), times, time[0] if time else "")
+
+
+def _series_labels(table: pa.Table, names: list[str]) -> list[str]:
+    """The first column that may tell series apart, before the time is known."""
+    repeating = np.zeros(len(table))
+    found = (name for name in names if _tells_series_apart(table, name, repeating))
+    return list(islice(found, 1))
 
 
 def _tells_series_apart(table: pa.Table, name: str, times: Floats | None) -> bool:

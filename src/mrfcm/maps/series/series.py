@@ -9,6 +9,7 @@ import numpy as np
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.errors import DataError, setting
 from mrfcm.maps.concepts import Scaling
+from mrfcm.maps.lags import lag_names
 
 # Months differ in length by less than this share.
 UNEVEN = 0.25
@@ -21,25 +22,60 @@ class Series:
     concepts: tuple[str, ...]
     values: Floats  # row, concept
     first: Bools  # marks the first row of each run
+    order: int = 1  # above 1, each row is followed by copies of the rows before it
+
+    @property
+    def width(self) -> int:
+        """How many concepts were measured."""
+        return len(self.concepts) // self.order
 
     @cached_property
     def low(self) -> Floats:
-        return np.asarray(np.fmin.reduce(self.values))
+        return np.tile(np.fmin.reduce(self.values.reshape(-1, self.width)), self.order)
 
     @cached_property
     def high(self) -> Floats:
-        return np.asarray(np.fmax.reduce(self.values))
+        return np.tile(np.fmax.reduce(self.values.reshape(-1, self.width)), self.order)
 
     @property
     def constant(self) -> Bools:
         return np.asarray(self.low == self.high)
 
+    @property
+    def predicted(self) -> Bools:
+        """The concepts that edges may lead to: those that were measured, and change."""
+        return ~self.constant & (np.arange(len(self.concepts)) < self.width)
+
     @cached_property
     def is_step(self) -> Bools:
         """Mark the rows that start a usable step: mostly known, and followed by a known value."""
         known = ~np.isnan(self.values)
-        followed = np.append(~self.first[1:] & known[1:].any(axis=1), False)
+        followed = np.append(~self.first[1:] & known[1:, : self.width].any(axis=1), False)
         return np.asarray(followed & (known.mean(axis=1) >= 0.5))
+
+    @cached_property
+    def age(self) -> Ints:
+        """How many rows of its run come before each row."""
+        rows = np.arange(len(self.first))
+        return np.asarray(rows - np.maximum.accumulate(rows * self.first))
+
+    def take(self, kept: Bools) -> "Series":
+        """Some rows. A run begins wherever the row before is gone."""
+        first = self.first | ~np.append(False, kept[:-1])
+        return replace(self, values=self.values[kept], first=first[kept])
+
+    def history(self, rows: Ints, order: int) -> Floats:
+        """Each of `rows`, followed by those before it. A run's first row stands for any earlier."""
+        back = np.minimum(np.arange(order), self.age[rows, None])
+        return self.values[rows[:, None] - back].reshape(len(rows), -1)
+
+    def lagged(self, order: int, needed: int | None = None) -> "Series":
+        """The series of a map of this order: the rows that have `needed` rows up to their own."""
+        if (needed or order) == 1:
+            return self
+        values = self.history(np.arange(len(self.first)), order)
+        whole = Series(tuple(lag_names(self.concepts, order)), values, self.first, order)
+        return whole.take(self.age >= (needed or order) - 1)
 
     def scaled(self, scaling: Scaling | None) -> "Series":
         return self if scaling is None else replace(self, values=scaling.to_states(self.values))
@@ -63,7 +99,9 @@ class Series:
     @cached_property
     def steps(self) -> "Steps":
         rows = np.flatnonzero(self.is_step)
-        return Steps(self.filled[rows], self.values[rows + 1], np.isnan(self.values[rows]))
+        after = self.values[rows + 1]
+        after[:, self.width :] = np.nan  # Copies are not learned.
+        return Steps(self.filled[rows], after, np.isnan(self.values[rows]))
 
     def runs(self) -> tuple[Floats, Floats]:
         """Each run's first usable state, and what follows it: run, step, concept."""

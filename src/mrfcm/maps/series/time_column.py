@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from mrfcm.arrays import Bools, Floats
-from mrfcm.cells.dates import parse_times, seconds_of, style_of_numbers, times_of_numbers, to_times
-from mrfcm.cells.numbers import parse_numbers, to_numbers
+from mrfcm.arrays import Floats, Ints
+from mrfcm.cells.dates import parse_times, seconds_of, times_of_numbers, to_times
+from mrfcm.cells.numbers import CellError, parse_numbers, to_numbers
 from mrfcm.cells.sheet import UNNAMED
 from mrfcm.cells.text import as_text, is_text
 from mrfcm.errors import DataError, setting
+from mrfcm.maps.series.counting import Count, count_of, may_be_years, unpacked
+from mrfcm.progress import notes
 
 _WORDS = (
     r"(time[ _]?(step|stamp|point)?|date[ _]?(time)?|year|yr|quarter|month|week|day|hour|minute"
@@ -20,11 +22,15 @@ _WORDS = (
 # Such as "Year", "time (s)" or "time_step", but not "travel time", which may well be a concept.
 _TIME = re.compile(rf"{_WORDS}( ?[(\[].*)?", re.IGNORECASE)
 # These are the time only if they count in even steps: "T" may be a temperature.
-_COUNTER = re.compile(rf"t|k|index|row|{UNNAMED}:? \d+", re.IGNORECASE)
+_ROW_NUMBER = re.compile(rf"index|row|{UNNAMED}:? \d+", re.IGNORECASE)
+_COUNTER = re.compile(rf"t|k|{_ROW_NUMBER.pattern}", re.IGNORECASE)
+UNNAMED_INDEX = "the index 1"
 _ABOUT_TIME = re.compile(rf"(.*[ _])?{_WORDS}([ _].*)?", re.IGNORECASE)
 _QUARTER = re.compile(r"(\d{4})[ -]?Q([1-4])|Q([1-4])[ -]?(\d{4})", re.IGNORECASE)
 # Such as "FY2019", "week 3" or "2019/20".
 _NUMBERED = re.compile(r"([^\W\d_]+[ _]?)(\d+)|()(\d{4})[/\u2013-](?:\d\d){1,2}")
+# Such as "2020-W05" or "2015M01".
+_PART_OF_YEAR = re.compile(r"(\d{4})[ _-]?[^\W\d_]{1,2}[ _]?(\d\d?)")
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 CALENDARS = (("year", "quarter"), ("year", "month"), ("year", "month", "day"))
 
@@ -33,12 +39,18 @@ def may_be_time(name: str) -> bool:
     return bool(_TIME.fullmatch(name) or _COUNTER.fullmatch(name) or _ABOUT_TIME.fullmatch(name))
 
 
-def may_be_years(values: Floats) -> Bools:
-    return np.asarray((values >= 1800) & (values <= 2200) & (values == np.floor(values)))
+def numbers_rows(table: pa.Table, name: str) -> bool:
+    """Whether a column only numbers the rows, as an index that was saved with them does."""
+    return bool(_ROW_NUMBER.fullmatch(name)) and _is_counter(table, name)
 
 
-def time_columns(table: pa.Table, names: list[str], index: Sequence[str], place: str) -> list[str]:
-    """Dates come first, then a column named for time, then a counter, then a frame's index."""
+def time_columns(
+    table: pa.Table, names: list[str], index: Sequence[str], groups: Ints, place: str
+) -> list[str]:
+    """Dates come first, then a column named for time, then one that counts, then row numbers.
+
+    `groups` are the series that the table's labels tell apart.
+    """
     dated = [name for name in names if _holds_dates(table[name])]
     named = [name for name in names if _TIME.fullmatch(name) and not _holds_states(table[name])]
     if dated:
@@ -48,12 +60,57 @@ def time_columns(table: pa.Table, names: list[str], index: Sequence[str], place:
         for parts in CALENDARS:
             if lowered.keys() == set(parts):
                 return [lowered[part] for part in parts]
-        raise DataError(
-            f"{place}: {named[0]!r} and {named[1]!r} could each be the time. "
-            f"Name the right one, as in {setting('time', named[0])}."
-        )
+        raise _either(named[0], named[1], place)
+    if named:
+        return named
+    counters = [name for name in names if _is_counter(table, name)]
+    rows = [name for name in counters if _ROW_NUMBER.fullmatch(name) or name == UNNAMED_INDEX]
+    if likely := [name for name in counters if name not in rows]:
+        return likely[:1]
     labels = [name for name in index[-1:] if name in names and not is_text(table[name].type)]
-    return (named or [name for name in names if _is_counter(table, name)] or labels)[:1]
+    if labels and labels != [UNNAMED_INDEX]:
+        return labels
+    others = [name for name in names if name not in (*rows, UNNAMED_INDEX)]
+    # A table's only column is its concept, however it moves.
+    alone = table.num_columns - (len(names) - len(others)) < 2
+    return (([] if alone else _by_values(table, others, groups, place)) or rows or labels)[:1]
+
+
+def _by_values(table: pa.Table, names: list[str], groups: Ints, place: str) -> list[str]:
+    """The column that counts. A doubtful one matters only if it would change the rows' order."""
+    counts = {name: count for name in names if (count := _count_in(table, name, groups))}
+    sure = [name for name, count in counts.items() if count.sure]
+    for name in sure[1:]:
+        if counts[name].direction != counts[sure[0]].direction:
+            raise _either(sure[0], name, place)
+    if sure:
+        order = ("in no order", "oldest first", "newest first")[counts[sure[0]].direction]
+        message = (
+            "%s: %r counts in even steps, so it is the time (%s). If it is a concept, give %s."
+        )
+        notes.info(message, place, sure[0], order, setting("time", False))
+        return sure[:1]
+    for name in (name for name, count in counts.items() if count.direction != 1):
+        raise DataError(
+            f"{place}: {name!r} may be the time, and then the rows are not oldest first. "
+            f"If it is, give {setting('time', name)}. If it is a concept, give "
+            f"{setting('time', False)}."
+        )
+    return []
+
+
+def _count_in(table: pa.Table, name: str, groups: Ints) -> Count | None:
+    try:
+        return count_of(_read_count(table, name, ""), groups)
+    except CellError:
+        return None
+
+
+def _either(first: str, second: str, place: str) -> DataError:
+    return DataError(
+        f"{place}: {first!r} and {second!r} could each be the time. "
+        f"Name the right one, as in {setting('time', first)}."
+    )
 
 
 def index_is_time(labels: Floats) -> bool:
@@ -140,31 +197,28 @@ def read_times(table: pa.Table, names: list[str], place: str) -> Floats:
         elif parts:
             times = year * (12 if names[1].lower() == "month" else 4) + parts[0]
         else:
-            times = _unpacked(year)
+            times = unpacked(year)
     for row in np.flatnonzero(np.isnan(times)):
         raise DataError(f"{_where(place, name)(int(row))} is empty. Give every row a time.")
     return times
 
 
 def _read_count(table: pa.Table, name: str, place: str) -> Floats:
-    """Read numbers, the names of months, or labels that all put one word before a number."""
+    """Read numbers, the names of months, or labels such as "week 3" and "2020-W05"."""
     if is_text(table[name].type) or pa.types.is_dictionary(table[name].type):
+        is_number = parse_numbers(as_text(table[name][:1])).failed is None
+        if is_number:
+            return read_numbers(table, name, place)
         cells = [str(cell).strip().lower() for cell in table[name].to_pylist()]
+        parts = [each for each in map(_PART_OF_YEAR.fullmatch, cells) if each]
+        if len(parts) == len(cells):
+            return np.array([100 * int(each[1]) + int(each[2]) for each in parts], float)
         if all(cell[:3] in MONTHS and cell.rstrip(".").isalpha() for cell in cells):
             return np.array([MONTHS.index(cell[:3]) + 1 for cell in cells], float)
         found = [each for each in map(_NUMBERED.fullmatch, cells) if each]
         if len(found) == len(cells) and len({each[1] for each in found}) == 1:
             return np.array([each[2] or each[4] for each in found], float)
     return read_numbers(table, name, place)
-
-
-def _unpacked(times: Floats) -> Floats:
-    """Read 20240131 as a day and 202401 as a month, so that no new year looks like a gap."""
-    years, months = np.divmod(times, 100)
-    if (may_be_years(years) & np.isin(months, range(1, 13))).all():
-        return np.asarray(12 * years + months)
-    is_day = (times > 1e7).all() and style_of_numbers(times) == "ymd"
-    return times_of_numbers(times, "ymd") if is_day else times
 
 
 def _quarters(column: pa.ChunkedArray) -> Floats | None:
