@@ -89,6 +89,10 @@ class UnknownNameError(InputError):
         return cls(f"No {kind} {name!r}{f' in {where}' if where else ''}. {advice}".strip())
 
 
+class NoCutoffsError(UnknownNameError):
+    """The data lacks the table of cut-offs that a model was fitted to."""
+
+
 def check_between(name: str, value: object, low: float, high: float) -> None:
     """Refuse anything but a number from `low` to `high`."""
     if not isinstance(value, Real) or not low <= float(value) <= high:

@@ -134,6 +134,26 @@ def orders(size=1500, seed=0):
     return {name: pd.DataFrame(each) for name, each in tables.items()}, schema
 
 
+def weekly_sales(shops=40, weeks=12, seed=0):
+    """A bare table of cut-offs. Nothing but a shop's earlier sales tells how much it sells."""
+    random = np.random.default_rng(seed)
+    week, shop = (each.ravel() for each in np.indices((weeks, shops)))
+    sales = {
+        "sale_id": np.arange(len(shop)),
+        "shop_id": shop,
+        "week": START + week * 7 * 24 * HOUR,
+        "sold": (random.uniform(20, 80, shops)[shop] + random.normal(0, 3, len(shop))).round(1),
+    }
+    tables = {
+        "shops": {"shop_id": np.arange(shops), "floors": np.arange(shops) % 2},
+        "sales": sales,
+    }
+    keys = [link("shop_id", "shops.shop_id")]
+    sections = {"sales": {"primary_key": "sale_id", "time": "week", "foreign_keys": keys}}
+    schema = {"target": "sales.sold", "horizon": "7d", "tables": sections}
+    return {name: pd.DataFrame(each) for name, each in tables.items()}, schema
+
+
 def ratings(size=800, seed=0):
     """Users rate films and befriend each other. Half of the friendships are stored both ways."""
     random = np.random.default_rng(seed)

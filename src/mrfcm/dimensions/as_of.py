@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from msgspec import structs
 
-from mrfcm.dimensions.graph import Graph, time_format
+from mrfcm.arrays import Ints
+from mrfcm.dimensions.graph import Graph, own_times, time_format
 from mrfcm.dimensions.steps import Dimension
-from mrfcm.errors import SettingError, setting
+from mrfcm.errors import NoCutoffsError, SettingError, UnknownNameError, setting
+from mrfcm.memory import MemoryLike
 from mrfcm.progress import notes
-from mrfcm.tables.database import Database
+from mrfcm.tables.database import Database, times_of
 from mrfcm.tables.durations import read_moment
 from mrfcm.tables.encoded import Times
 from mrfcm.tables.entities import parts_of_key, show_key
@@ -25,16 +28,17 @@ class AsOf:
     """One date as every entity's cut-off.
 
     A table of cut-offs is made anew, with a row for each subject that exists by then, so the source
-    need not hold one.
+    need not hold one, unless the model reads its earlier rows.
     """
 
     table: str
     moment: float
     subject: ForeignKey | None  # from a table of cut-offs to those whom it asks about
     needs: Schema  # of the source
+    keeps_history: bool = False  # whether the stored table of cut-offs is read beside the new one
 
     @classmethod
-    def of(cls, schema: Schema, at: object) -> "AsOf":
+    def of(cls, schema: Schema, dimensions: Sequence[Dimension], at: object) -> "AsOf":
         name = schema.target_ref.table
         table = schema.tables[name]
         if not schema.has_cutoffs:
@@ -47,34 +51,63 @@ class AsOf:
         keys = (key for section in others.values() for key in section.foreign_keys or ())
         has_children = any(as_names(key.to)[0].startswith(f"{name}.") for key in keys)
         subject = None if has_children or not table.time else table.subject_key
-        return cls(name, moment, subject, schema if subject is None else Schema(tables=others))
+        if subject is None:
+            return cls(name, moment, None, schema)
+        if any(each.is_peer_group for each in dimensions):
+            return cls(name, moment, subject, schema, keeps_history=True)
+        return cls(name, moment, subject, Schema(tables=others))
+
+    def open(self, source: Any, memory: MemoryLike = None) -> Database:
+        try:
+            return Database.open(source, self.needs, memory=memory)
+        except NoCutoffsError:
+            raise UnknownNameError(
+                f"This model uses earlier outcomes, so it needs table {self.table!r} with its "
+                "earlier rows. They are read as history, and only the new date is scored."
+            ) from None
+
+    def applied(self, dimensions: Sequence[Dimension], db: Database) -> Database:
+        """Give a shard its cut-offs. Beside their history, new questions come without a time."""
+        return with_cutoff(dimensions, self.moment, db, self.keeps_history)
 
 
-def open_as_of(
-    schema: Schema, dimensions: Sequence[Dimension], source: Any, at: object
-) -> Database:
-    """Open a source with `at` as every entity's cut-off."""
-    as_of = AsOf.of(schema, at)
-    db, moment = Database.open(source, as_of.needs), as_of.moment
-    if as_of.subject is None:
-        return with_cutoff(dimensions, moment, db)
+def _asked_anew(schema: Schema, as_of: AsOf, db: Database, at: object) -> tuple[Database, Database]:
+    """A question for each subject: followed by any history, and alone."""
+    assert as_of.subject is not None
+    name, moment = as_of.table, as_of.moment
     parent, _ = parent_of(as_of.subject, {each: db.column_names(each) for each in db.frames})
     subjects = np.flatnonzero(existing(db, parent, moment))
     if later := db.tables[parent].size - len(subjects):
         notes.warning(f"Rows of {parent} that are dated after {at} are left out: {later:,}.")
-    tables = {as_of.table: schema.tables[as_of.table]}
-    question = structs.replace(schema, tables=tables)
-    return with_questions(db, question, subjects, np.full(len(subjects), moment))
+    question = structs.replace(schema, tables={name: schema.tables[name]})
+    cutoffs = np.full(len(subjects), moment)
+    asked = with_questions(db, question, subjects, cutoffs)
+    if not as_of.keeps_history:
+        return asked, asked
+    times, stored = times_of(db, name), db.raw(name).columns
+    assert times is not None
+    earlier = np.flatnonzero(times < moment)
+    rows = pa.concat_arrays([pa.nulls(len(subjects), pa.int64()), pa.array(earlier, pa.int64())])
+    kept = {schema.target_ref.column, *schema.tables[name].known_dates}
+    kept = kept.intersection(stored).difference(asked.column_names(name))
+    answers = [(column, stored[column].given.take(rows)) for column in sorted(kept)]
+    (link,) = (each for each in db.links if each.child == name)
+    subjects, cutoffs = np.r_[subjects, link.parent_rows[earlier]], np.r_[cutoffs, times[earlier]]
+    return with_questions(db, question, subjects, cutoffs, answers), asked
 
 
-def with_cutoff(dimensions: Sequence[Dimension], moment: float, db: Database) -> Database:
+def with_cutoff(
+    dimensions: Sequence[Dimension], moment: float, db: Database, fills_times: bool = False
+) -> Database:
     db = db.with_frames({})  # A copy, so that the caller's database keeps its own cut-offs.
     graph = Graph.of(db)
     graph.cutoffs = np.full(graph.target.size, moment)
     # Entities that are each other's history, as a customer's orders are, must keep their dates.
     steps = (step for dimension in dimensions for step in dimension.steps)
-    if graph.target.time and all(step.table != graph.target.name for step in steps):
-        columns = {**graph.target.columns, str(graph.target.time): Times(graph.cutoffs)}
+    is_history = any(step.table == graph.target.name for step in steps)
+    if (times := own_times(graph.target)) is not None and (fills_times or not is_history):
+        times = np.where(np.isnan(times) | (not is_history), moment, times)
+        columns = {**graph.target.columns, str(graph.target.time): Times(times)}
         graph.target = replace(graph.target, columns=columns)
         graph.tables = {**graph.tables, graph.target.name: graph.target}
     return db
@@ -82,8 +115,11 @@ def with_cutoff(dimensions: Sequence[Dimension], moment: float, db: Database) ->
 
 @dataclass(frozen=True, eq=False)
 class Dated:
+    """Tables with `at`, if it is given, as every entity's cut-off."""
+
     dimensions: Sequence[Dimension]
     db: Database
+    asked: Database  # for the entities' keys: in `db`, their history may follow them
     as_of: AsOf | None
 
     @classmethod
@@ -91,15 +127,26 @@ class Dated:
         cls, schema: Schema, dimensions: Sequence[Dimension], source: Any, at: object
     ) -> "Dated":
         if at is None:
-            return cls(dimensions, Database.open(source, schema), None)
-        return cls(dimensions, open_as_of(schema, dimensions, source, at), AsOf.of(schema, at))
+            db = Database.open(source, schema)
+            return cls(dimensions, db, db, None)
+        as_of = AsOf.of(schema, dimensions, at)
+        db = as_of.open(source)
+        if as_of.subject is None:
+            return cls(dimensions, with_cutoff(dimensions, as_of.moment, db), db, as_of)
+        return cls(dimensions, *_asked_anew(schema, as_of, db, at), as_of)
+
+    @property
+    def rows(self) -> Ints:
+        """All the entities."""
+        return np.arange(self.asked.raw(self.asked.target_table).size)
 
     def key(self, key: object) -> object:
         """A table of cut-offs is keyed by subject and date, and the date need not be said twice."""
         if key is None or self.as_of is None or (subject := self.as_of.subject) is None:
             return key
         name = self.as_of.table
-        date = show_key(self.db.frames[name][self.db.schema.tables[name].key[-1]][:1].to_pylist())
+        time = self.asked.schema.tables[name].key[-1]
+        date = show_key(self.asked.frames[name][time][:1].to_pylist())
         key = key.removesuffix(f",{date}") if isinstance(key, str) else key
         parts = parts_of_key(key, len(subject.columns))
         return (*parts, date) if len(parts) == len(subject.columns) else key

@@ -73,13 +73,17 @@ class Bags:
         assert self.cutoffs is not None
         if not self.dimension.descent:
             return np.nextafter(self.cutoffs, np.inf)
-        return round_down(self.cutoffs, self.dimension.grain)
+        horizons = round_down(self.cutoffs, self.dimension.grain)
+        return self._until_own_outcome(horizons) if self.dimension.is_peer_group else horizons
 
     def horizons_of(self, fields: Sequence[Field]) -> Floats:
-        """An entity that is asked about after its outcome is known reads outcomes up to its own."""
-        if all(each.part != "outcome" for each in fields) or self.graph.outcome_times is None:
-            return self.horizons
-        return np.minimum(self.horizons, self.graph.outcome_times[self.entities])
+        is_outcome = any(each.part == "outcome" for each in fields)
+        return self._until_own_outcome(self.horizons) if is_outcome else self.horizons
+
+    def _until_own_outcome(self, horizons: Floats) -> Floats:
+        """An entity may be asked about when its outcome is known, and must not read it then."""
+        known = self.graph.outcome_times
+        return horizons if known is None else np.minimum(horizons, known[self.entities])
 
     def walks_of(self, entity: int) -> slice:
         return slice(self.slices.firsts[entity], self.slices.ends[entity])

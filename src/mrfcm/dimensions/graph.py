@@ -234,12 +234,21 @@ class Graph:
     def _matched(self, match: Match, table: Table, name: str) -> Ints | Categories:
         if match.kind == "key":
             return self._plain(table.name).parents[(name,)]
-        column = table.columns[name] if name else Times(cast(Floats, self.cutoffs))
+        column = table.columns[name] if name else self._cutoffs_on_the_clock
         if isinstance(column, Categories):
             return column
-        days = np.floor(np.nan_to_num(column.values, nan=UNDATED) / DAY).astype(np.int64)
+        assert isinstance(column, Times)
+        days = np.floor(np.nan_to_num(column.on_the_clock, nan=UNDATED) / DAY).astype(np.int64)
         codes = {"weekday": weekdays(days), "weekend": weekdays(days) // 6, "day": days + DAYS_BC}
         return np.where(days < -DAYS_BC, -1, codes[match.kind]).astype(np.int32)
+
+    @property
+    def _cutoffs_on_the_clock(self) -> Times:
+        """A cut-off that is the entity's own time is on that time's clock."""
+        own, cutoffs = self.target.columns.get(self.target.time or ""), cast(Floats, self.cutoffs)
+        if not isinstance(own, Times):
+            return Times(cutoffs)
+        return Times(np.where(own.values == cutoffs, own.on_the_clock, cutoffs))
 
     def is_one_to_one(self, step: Step) -> bool:
         """Whether the key is the child's primary key, so that no parent can have two children."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from mrfcm.arrays import Floats
 from mrfcm.dimensions.graph import Graph
@@ -48,10 +49,26 @@ def held_out_scores(problem: TrainingProblem, splits: Sequence[Split]) -> list[F
 
 def _fold_scores(problem: TrainingProblem, split: Split) -> Floats | DataError:
     try:
-        levels = problem.on(problem.examples.take(split.train)).train()
+        trained = problem.on(problem.examples.take(split.train))
+        levels = replace(trained, db=_without_held_out(problem, split)).train()
     except DataError as error:
         return error
     return levels.scores(levels.states(Graph.of(problem.db), problem.examples.entities[split.test]))
+
+
+def _without_held_out(problem: TrainingProblem, split: Split) -> Database:
+    """Unless the split is by time, a held-out label is an earlier outcome of training entities."""
+    db, graph, entities = problem.db, Graph.of(problem.db), problem.examples.entities
+    known, held_out = graph.outcome_times, entities[split.test]
+    if known is None or graph.cutoffs is None:
+        return db
+    if not (known[held_out] < graph.cutoffs[entities[split.train]].max(initial=-np.inf)).any():
+        return db
+    (name, column), rows = db.target_ref, np.arange(graph.target.size)
+    frame = db.frames[name]
+    labels = frame[column].take(pa.array(rows, mask=np.isin(rows, held_out)))
+    at = frame.column_names.index(column)
+    return db.with_frames({name: frame.set_column(at, frame.field(at), labels)})
 
 
 def count_rows(db: Database) -> int:

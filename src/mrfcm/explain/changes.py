@@ -11,7 +11,7 @@ from mrfcm.arrays import Bools, Ints
 from mrfcm.cells.read import is_frame, to_arrow
 from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.graph import Graph
-from mrfcm.dimensions.steps import Dimension, Steps
+from mrfcm.dimensions.steps import Dimension, Match, Steps
 from mrfcm.errors import SettingError, UnknownNameError, setting
 from mrfcm.tables.conditions import Condition, parse_conditions, unquoted
 from mrfcm.tables.database import Database
@@ -30,12 +30,14 @@ class Place:
     name: str
     table: str
     routes: tuple[Steps, ...]
+    match: Match | None = None
 
     def reached(self, graph: Graph, entities: Ints) -> Bools:
         """Mark the rows that some of the entities can see as of their cut-offs."""
         found = np.zeros(graph.tables[self.table].size, bool)
         for steps in self.routes:
-            bags = collect_bags(graph, Dimension("", "", self.table, steps, False), entities)
+            dimension = Dimension("", "", self.table, steps, False, match=self.match)
+            bags = collect_bags(graph, dimension, entities)
             found[bags.view.table_rows(bags.rows[bags.seen])] = True
         return found
 
@@ -43,14 +45,20 @@ class Place:
 class Places:
     """A table's name means its nearest rows: a loan's own account, not its district's accounts.
 
-    The name of a dimension, such as "account of district", means that dimension's rows.
+    The name of a dimension, such as "account of district", means that dimension's rows. No entity
+    reads its own outcome, so the target column means the earlier outcomes that the model reads.
     """
 
     def __init__(self, db: Database, dimensions: Sequence[Dimension]) -> None:
-        routes = nearest_routes(Graph.of(db))
+        graph = Graph.of(db)
+        routes = nearest_routes(graph)
         self._own = db.target_table
+        self._outcome = None if graph.outcome_times is None else db.target_ref.column
+        peers = (each.steps for each in dimensions if each.descent and each.table == self._own)
+        self._peers = Place(self._own, self._own, tuple(dict.fromkeys(peers)))
         self._places = {
-            each.name: Place(each.name, each.table, (each.steps,)) for each in dimensions
+            each.name: Place(each.name, each.table, (each.steps,), each.match)
+            for each in dimensions
         }
         self._places |= {name: Place(name, name, routes.get(name, ())) for name in db.tables}
         self._columns = {
@@ -70,7 +78,7 @@ class Places:
     def column(self, text: str) -> tuple[Place, str]:
         """A column that is named alone is the entity's own, or else the only one of that name."""
         if own := match(text, self._columns[self._own]):
-            return self._places[self._own], own
+            return self._holding(self._own, own), own
         if self.has(text) and not self.has_column(text):
             raise SettingError(
                 f"{text!r} is a table. Name one of its columns as table.column, "
@@ -79,7 +87,11 @@ class Places:
         name, column = split_name(
             text, self._columns if "." in text and not self.has_column(text) else self._tables
         )
-        return self._places[name], column
+        return self._holding(name, column), column
+
+    def _holding(self, name: str, column: str) -> Place:
+        is_outcome = (name, column) == (self._own, self._outcome)
+        return self._peers if is_outcome and self._peers.routes else self._places[name]
 
 
 def nearest_routes(graph: Graph) -> dict[str, tuple[Steps, ...]]:

@@ -13,7 +13,7 @@ from mrfcm.cells.text import as_text, spell, tidy_label
 from mrfcm.dimensions.bags import find_anchors
 from mrfcm.dimensions.graph import UNDATED, Graph
 from mrfcm.dimensions.steps import Step
-from mrfcm.errors import DataError, SettingError
+from mrfcm.errors import DataError, SettingError, UnknownNameError
 from mrfcm.explain.changes import Change, Place
 from mrfcm.tables.conditions import TypedColumn, rows_meeting
 from mrfcm.tables.database import Database
@@ -97,17 +97,32 @@ def apply(
     if not everyone or change.place.name != table:
         rows = change.place.reached(Graph.of(db), entities)
     rows &= rows_meeting(db, table, change.where)
+    is_outcome = db.schema.is_target(table, change.column) and any(change.place.routes)
+    if is_outcome:
+        rows &= _known_outcomes(db, change, entities)
     count = _counted(int(rows.sum()))
     if change.action == "remove":
         return settle(_remove(db, table, rows)), f"{count} removed from {change.place.name}"
     column = Editable.of(db, table, change.column)
     name = column.ref.column
     keys = {each for link in db.links if link.child == table for each in link.columns}
-    if name not in db.tables[table].columns and name not in keys:
+    if name not in db.tables[table].columns and name not in keys and not is_outcome:
         return db, f"{column.ref} is not an input of the model, so it changes nothing"
     frame = _with_columns(db.frames[table], {name: column.changed(change, rows)})
     done = f"{_VERBS[change.action]} {spell(change.value) or 'missing'} in {count}"
     return settle(db.with_frames({table: frame})), f"{change.place.name}.{name} {done}"
+
+
+def _known_outcomes(db: Database, change: Change, entities: Ints) -> Bools:
+    """Mark the outcomes that some of the entities can know. Refuse a third of two classes."""
+    graph, column = Graph.of(db), Editable.of(db, change.place.table, change.column)
+    if graph.outcome_times is None or graph.cutoffs is None:
+        return np.zeros(graph.target.size, bool)
+    labels = column.column.labels if isinstance(column.column, Categories) else ()
+    is_new = len(labels) > 1 and spell(change.value) and column.label_of(change.value) is None
+    if is_new and change.action == "set" and db.schema.task == "binary":
+        raise UnknownNameError.among("class", spell(change.value), labels, str(column.ref))
+    return graph.outcome_times < float(graph.cutoffs[entities].max(initial=-np.inf))
 
 
 def _check_related(db: Database, change: Change) -> None:

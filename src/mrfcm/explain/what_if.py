@@ -43,6 +43,7 @@ class WhatIf:
     original: Database
     changed: Database
     results: pa.Table
+    rows: Ints  # of the entities, in both databases
 
     @cached_property
     def table(self) -> "pd.DataFrame":
@@ -75,7 +76,7 @@ class WhatIf:
         if self.key is None:
             raise SettingError("The measures that moved are listed for one entity. Give its key.")
         before, after = (
-            explain(self.levels, db, self.key, self.label, row=self.original.find([self.key]))
+            explain(self.levels, db, self.key, self.label, self.rows)
             for db in (self.original, self.changed)
         )
         moves = after.halves["contribution"] - before.halves["contribution"]
@@ -107,8 +108,7 @@ def what_if(
     levels: Levels, dated: Dated, key: object, changes: Changes, label: Label | None = None
 ) -> WhatIf:
     db, key = dated.db, dated.key(key)
-    keys = db.keys()
-    rows = np.arange(len(keys)) if key is None else db.find([key])
+    keys, rows = dated.asked.keys(), dated.rows if key is None else dated.asked.find([key])
     changed, done = db, []
     for change in read_changes(changes, Places(db, levels.dimensions)):
         changed, sentence = apply(changed, change, rows, key is None, dated.again)
@@ -118,7 +118,7 @@ def what_if(
     if key is not None or label is not None or levels.link.task != "multiclass":
         label = explained_output(levels, before, label).label
     results = beside_keys(keys.take(rows), _compared(levels, before, after, label))
-    return WhatIf(levels, key, label, tuple(done), db, changed, results)
+    return WhatIf(levels, key, label, tuple(done), db, changed, results, rows)
 
 
 def _scores(levels: Levels, db: Database, rows: Ints) -> Floats:

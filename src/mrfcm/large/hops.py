@@ -66,7 +66,7 @@ class Hop:
         cell = self.keyed.layouts[self.step.child].sql(self.key[0])
         return (
             f"(SELECT x.*, g.v FROM {rows} AS x "
-            f"LEFT JOIN {self._categories} AS g ON g.cell = x.{cell})"
+            f"LEFT JOIN {self._categories} AS g ON g.cell IS NOT DISTINCT FROM x.{cell})"
         )
 
 

@@ -10,9 +10,10 @@ import pyarrow as pa
 from mrfcm.cells.dates import parse_times
 from mrfcm.large.engine import Engine, equal, listing
 from mrfcm.large.layout import Layout, restored
+from mrfcm.tables.encoding import spelled_categories
 from mrfcm.tables.links import Orphans, check_unique, note_copies, note_orphans
 from mrfcm.tables.raw import Cells, RawTable
-from mrfcm.tables.schema import Names, Schema
+from mrfcm.tables.schema import Names, Schema, TableSchema
 from mrfcm.tables.schema_edits import parent_of
 
 # Text keys are hashed to under this. Two that collide only bring a spare row into a shard.
@@ -99,7 +100,7 @@ class Keyed:
         if (table, column) not in known:
             query = f"SELECT DISTINCT {cell} AS cell FROM {self.layouts[table].view} AS v"
             given = self.engine.fetch(f"{query} LIMIT 0").schema
-            work = partial(_add_categories, kind, self.schema.tables[table].missing)
+            work = partial(_add_categories, column, kind, self.schema.tables[table])
             gives = pa.schema([*given, pa.field("v", pa.int64())])
             known[table, column] = self.engine.mapped(query, work, gives)
         return known[table, column]
@@ -203,13 +204,11 @@ def _add_keys(wanted: Mapping[str, tuple[str, pa.DataType, bool]], rows: pa.Tabl
     return rows
 
 
-def _add_categories(
-    kind: pa.DataType, missing: tuple[str | float, ...] | None, rows: pa.Table
-) -> pa.Table:
+def _add_categories(column: str, kind: pa.DataType, table: TableSchema, rows: pa.Table) -> pa.Table:
     """Whether 1.50 is 1.5 turns on the other cells. Here it is, so that a shard gets both."""
     from pandas.util import hash_array
 
-    found = Cells(restored(rows["cell"], kind)).without(missing).categories
+    found = spelled_categories(column, Cells(restored(rows["cell"], kind)), table)
     labels = [each.rstrip("0") if "." in each else each for each in found.labels]
     hashes = (hash_array(np.array([*labels, ""], object), categorize=False) >> 2).astype(np.int64)
     return rows.append_column("v", pa.array(hashes[found.codes], mask=found.codes < 0))

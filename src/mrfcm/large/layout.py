@@ -45,6 +45,23 @@ class Layout:
     def reading(self, names: Collection[str]) -> "Layout":
         return replace(self, unread=frozenset(self.columns).difference(names))
 
+    def followed_by(self, other: "Layout") -> "Layout":
+        """The rows of both. A column that they hold in two types becomes text."""
+        columns, selects = {}, ["r", f"r + {self.size} AS r"]
+        for at, name in enumerate(dict.fromkeys([*self.columns, *other.columns])):
+            sides = [each.columns.get(name, ("NULL", pa.null())) for each in (self, other)]
+            kinds = {kind for _, kind in sides} - {pa.null()} or {pa.null()}
+            for side, (cell, kind) in enumerate(sides):
+                cell = "NULL" if kind == pa.null() else cell
+                cell = f"CAST({cell} AS STRING)" if len(kinds) > 1 else cell
+                selects[side] += f", {cell} AS c{at}"
+            columns[name] = f"c{at}", pa.string() if len(kinds) > 1 else kinds.pop()
+        view = (
+            f"(SELECT {selects[0]} FROM {self.view} AS v "
+            f"UNION ALL SELECT {selects[1]} FROM {other.view} AS v)"
+        )
+        return Layout(view, self.size + other.size, columns, self.separator)
+
     def table(self, rows: pa.Table) -> RawTable:
         """Put rows back in their table's order, each once. A column that was not read is empty."""
         places = rows["r"].to_numpy()

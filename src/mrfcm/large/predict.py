@@ -11,7 +11,7 @@ import pyarrow as pa
 from msgspec import structs
 
 from mrfcm.arrays import Bools, Floats, Ints
-from mrfcm.dimensions.as_of import AsOf, with_cutoff
+from mrfcm.dimensions.as_of import AsOf
 from mrfcm.dimensions.graph import Graph, check_outcomes
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.errors import check_count
@@ -51,6 +51,7 @@ class ScoringSet:
     # Which entities to keep, by which of their columns.
     filters: Mapping[str, Callable[[RawTable], Bools]] = field(default_factory=dict)
     more_keys: Mapping[str, pa.Scalar] = field(default_factory=dict)  # the same for them all
+    first: int = 0  # The rows before it are history, and are not scored.
 
     @classmethod
     def of(
@@ -84,11 +85,19 @@ def _subjects(schema: Schema, db: LargeDatabase, as_of: AsOf) -> ScoringSet:
         columns[_SINCE] = subjects.columns[about.time_column]
         filters[_SINCE] = _existing(parent, about, as_of.moment)
     view = f"(SELECT *, CAST(NULL AS INTEGER) AS c_time FROM {subjects.view})"
-    layouts = {**db.layouts, name: Layout(view, subjects.size, columns, subjects.separator)}
-    tables = {**db.schema.tables, name: structs.replace(table, primary_key=key.columns)}
+    layout, first = Layout(view, subjects.size, columns, subjects.separator), 0
+    section = structs.replace(table, primary_key=key.columns)
+    if as_of.keeps_history:
+        read = [*key.columns, table.time_column, *table.known_dates, schema.target_ref.column]
+        layout, first = db.layouts[name].only(read).followed_by(layout), db.layouts[name].size
+    else:
+        section = structs.replace(section, known=None)
+    layouts = {**db.layouts, name: layout}
+    tables = {**db.schema.tables, name: section}
     cutoff = cutoff_cells(np.array([as_of.moment]), table.format_of(table.time_column) == "days")[0]
     schema = structs.replace(schema, tables=tables)
-    return ScoringSet(schema, layouts, name, key.columns, filters, {table.time_column: cutoff})
+    more_keys = {table.time_column: cutoff}
+    return ScoringSet(schema, layouts, name, key.columns, filters, more_keys, first)
 
 
 def _existing(name: str, table: TableSchema, moment: float) -> Callable[[RawTable], Bools]:
@@ -141,12 +150,12 @@ def in_shards(
     asked = ScoringSet.of(schema, db, as_of, unlabelled)
     jobs, name = jobs_of(levels, reasons), asked.table
     hooks = Hooks(
-        None if as_of is None else partial(with_cutoff, levels.dimensions, as_of.moment),
+        None if as_of is None else partial(as_of.applied, levels.dimensions),
         None if profile is None else partial(_drift, levels.dimensions, profile),
     )
     with _keyed(db, asked, jobs) as keyed:
         keyed.check(strict=False)
-        states, remarks = run_jobs(keyed, name, jobs, hooks)
+        states, remarks = run_jobs(keyed, name, jobs, hooks, asked.first)
         for remark in [*(unseen_notes(keyed, profile) if profile else ()), *remarks]:
             notes.warning("%s", remark)
         own = keyed.layouts[name].only({*asked.key, *asked.filters})
@@ -168,12 +177,15 @@ def _keyed(db: LargeDatabase, asked: ScoringSet, jobs: Sequence[Job]) -> Any:
         reach.add(job.dimension, job.fields, job.own_fields)
     if reach.reads_outcomes:
         check_outcomes(asked.schema, names[asked.table])
+    if asked.first:  # Beside its history a subject is no primary key, so it is read as a link.
+        reach.used.update(each for each in reach.joins if each.child == asked.table)
     schema, columns = reach.narrowed(), reach.columns()
     columns[asked.table].update(asked.key, asked.filters)
     for name, table in schema.tables.items():  # The keys that tell a row that is there twice.
         columns[name].update(key := asked.schema.tables[name].row_key)
         schema = schema.with_table(name, structs.replace(table, primary_key=key))
-    entities = structs.replace(schema.tables[asked.table], primary_key=asked.key)
+    key = () if asked.first else asked.key
+    entities = structs.replace(schema.tables[asked.table], primary_key=key)
     layouts = {name: asked.layouts[name].only(each) for name, each in columns.items()}
     return db.keyed(schema.with_table(asked.table, entities), layouts)
 
@@ -189,6 +201,7 @@ def _whole_keys(keyed: Keyed, asked: ScoringSet) -> dict[str, str]:
             or keyed.holds_times(asked.table, column)
         ):
             query = f"SELECT coalesce(min({key}), 0) FROM {keyed.view(asked.table)} AS e"
+            query += f" WHERE r >= {asked.first}"
             found |= (
                 {column: key} if keyed.engine.fetch(query)[0][0].as_py() >= HASHES_UNDER else {}
             )

@@ -11,6 +11,7 @@ from mrfcm.arrays import Ints
 from mrfcm.cells.read import is_frame, to_arrow
 from mrfcm.cells.text import as_text, whole
 from mrfcm.errors import DataError
+from mrfcm.model.estimator_outcomes import has_outcomes
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories, Numbers, Times
 from mrfcm.tables.encoding import cells_of_times, read_numbers, read_times
@@ -36,6 +37,11 @@ class GivenRows:
         linked = (c for key in self.section.foreign_keys or () for c in key.columns)
         named = (*self.key, *(c for each in referred for c in each), *linked)
         self.used = tuple(dict.fromkeys((*named, *db.tables[self.table].columns)))
+        # These are no inputs, but tell what became of a row. Only a new row takes them from X.
+        later = [db.target_ref.column] if has_outcomes(db) else []
+        self.are_history = bool(later)
+        later += self.section.known_dates
+        self.carried = [c for c in db.column_names(self.table) if c in later and c not in self.used]
         self.given = self._read(X)
         self.new = {c: self._column(c, given=True) for c in self.used if c in self.given.columns}
         self.old = {c: self._column(c, given=False) for c in self.new}
@@ -60,7 +66,8 @@ class GivenRows:
     def layers(self) -> Iterator[tuple[Database, Ints, Ints]]:
         """Databases, each with some positions in X and their rows in it.
 
-        Children belong to one row, so each further version of an entity needs another database.
+        Children and an outcome belong to one row, so each further version of an entity needs
+        another database.
         """
         stored = {c: cells.take(_nullable(self.rows)) for c, cells in self.old.items()}
         before, versions = _numbered(stored, self.new, list(self.new))
@@ -70,7 +77,7 @@ class GivenRows:
             return
         _, firsts, version_of = np.unique(versions, return_index=True, return_inverse=True)
         ranks = pd.Series(firsts).groupby(self._identities[firsts]).cumcount().to_numpy()
-        layer_of = ranks * self.has_children
+        layer_of = ranks * (self.has_children or self.are_history)
         for layer in range(layer_of.max() + 1):
             chosen = np.flatnonzero(layer_of == layer)
             rows = np.empty(len(firsts), np.int64)
@@ -92,6 +99,14 @@ class GivenRows:
             else frame[c].take(_nullable(stored))
             for c in self.used
         }
+        sources = np.where(stored < 0, merged, stored)
+        for name in self.carried:
+            is_given = name in self.given.columns and (stored < 0).any()
+            columns[name] = (
+                _followed(frame[name], self.given.columns[name].given).take(sources)
+                if is_given
+                else frame[name].take(_nullable(stored))
+            )
         written = pa.table(columns, metadata=frame.schema.metadata)
         return self.db.with_frames({self.table: written}), places
 
@@ -180,6 +195,12 @@ def _referred_to(db: Database) -> list[Names]:
 
 def _nullable(rows: Ints) -> pa.Array:
     return pa.array(rows, mask=rows < 0)
+
+
+def _followed(stored: pa.ChunkedArray, given: pa.ChunkedArray) -> pa.Array:
+    if stored.type == given.type:
+        return pa.concat_arrays([whole(stored), whole(given)])
+    return pa.concat_arrays([_text(Cells(stored)), _text(Cells(given))])
 
 
 def _text(cells: Cells) -> pa.Array:

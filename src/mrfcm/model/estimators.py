@@ -25,6 +25,12 @@ from mrfcm.errors import (
 from mrfcm.levels.examples import Examples, checked_weights, event_last
 from mrfcm.levels.learners import Learner, as_learner
 from mrfcm.levels.losses import Label
+from mrfcm.model.estimator_outcomes import (
+    has_outcomes,
+    unused_name,
+    with_outcomes,
+    without_foreign_target,
+)
 from mrfcm.model.estimator_rows import GivenRows, is_table
 from mrfcm.model.model import Model
 from mrfcm.model.options import FitOptions
@@ -43,7 +49,7 @@ NESTED = "learner__"
 def single_table(X: Any, name: str | None, task: Task, ignore: Names) -> Database:
     """X as a database of one table. `name` is y's, and a column of that name is no input."""
     frame = to_arrow(X, "X")
-    target = name or _unused_name(frame.column_names)
+    target = name or unused_name(frame.column_names)
     schema = {"target": f"{ONLY_TABLE}.{target}", "task": task}
     db = Database.open({ONLY_TABLE: frame}, schema, ignore=ignore)
     # A key is found so that it is no input, and then forgotten so that later rows need not have it.
@@ -67,7 +73,7 @@ def related_tables(source: Any, X: Any, name: str | None, task: Task, ignore: Na
         # Resolved first, so that the earlier target does not become an input.
         db = Database.open(dict(db.frames), db.schema).with_target(f"{table}.{column}")
         target = db.schema.target
-    target = target or f"{table}.{_unused_name(columns)}"
+    target = target or f"{table}.{unused_name(columns)}"
     return db.with_schema(replace(db.schema, target=target, task=task))
 
 
@@ -118,14 +124,9 @@ def _table_of(db: Database, given: list[str]) -> str:
     return (keyed or best)[0]
 
 
-def _unused_name(columns: list[str]) -> str:
-    name = "y"
-    while match(name, columns):
-        name += "'"
-    return name
-
-
 class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    _opened: tuple[Any, Database | None]  # the `database` that was fitted to, and X's home in it
+
     def __init__(
         self,
         database: Any = None,
@@ -172,9 +173,13 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         examples.check()
         examples = examples.in_order(ordered_classes(db, classes, self.event))
         self._columns_of_classes = [examples.classes.index(each) for each in classes]
+        db = with_outcomes(db, every, _name_of(y))
         # A lone X is the user's own choice of inputs, as it is for any other estimator.
         problem = checked(db, examples, find_dimensions(db), options, self.database is not None)
         self.model_ = Model.trained(problem)
+        reached = {step.table for each in self.model_.dimensions for step in each.steps}
+        if has_outcomes(db) and db.target_table in reached:
+            self._opened = self.database, db  # The training rows are the history of later ones.
         return self
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -217,8 +222,10 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if self.database is None:
             db = single_table(self._single(X, reset=True), name, task, ignore)
             _check_lengths(db.tables[ONLY_TABLE].size, len(labels))
-            return settled(options, db), np.arange(len(labels))
+            self._opened = None, None
+            return without_foreign_target(settled(options, db)), np.arange(len(labels))
         db = settled(options, related_tables(self.database, X, name, task, ignore))
+        db = without_foreign_target(db)
         given = GivenRows(db, X)
         _check_lengths(len(given), len(labels))
         if copies := stored_copies(given, labels, task):
@@ -252,9 +259,11 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _states(self, X: Any) -> Floats:
         check_is_fitted(self, "model_")
         if self.database is None:
-            return self.model_.states({ONLY_TABLE: self._single(X, reset=False)})
-        if self._opened[0] is not self.database:
+            X = self._single(X, reset=False)
+        elif self._opened[0] is not self.database:
             self._opened = self.database, self.model_.open(self.database)
+        if self._opened[1] is None:
+            return self.model_.states({ONLY_TABLE: X})
         given = GivenRows(self._opened[1], X)
         states = np.empty((len(given), len(self.get_feature_names_out())))
         for db, positions, rows in given.layers():

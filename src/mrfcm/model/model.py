@@ -183,7 +183,8 @@ class Model:
         predicted class's. `label` names another class, and `at` a cut-off date as in `predict`.
         """
         dated = self._dated(source, at)
-        return explain(self.levels, dated.db, dated.key(key), label)
+        key = dated.key(key)
+        return explain(self.levels, dated.db, key, label, dated.asked.find([key]))
 
     def explain_all(
         self,
@@ -199,9 +200,9 @@ class Model:
         is_one = isinstance(keys, str) or not isinstance(keys, Iterable)
         if keys is not None and at is not None:
             keys = [dated.key(each) for each in ([keys] if is_one else keys)]
-        rows, names = None if keys is None else dated.db.find(keys), dated.db.keys()
+        rows = dated.rows if keys is None else dated.asked.find(keys)
         found = explain_all(self.levels, dated.db, rows, reasons=reasons, label=label)
-        return found.table(names if rows is None else names.take(rows)).to_pandas()
+        return found.table(dated.asked.keys().take(rows)).to_pandas()
 
     def what_if(
         self,

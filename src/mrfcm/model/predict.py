@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.dimensions.as_of import AsOf, open_as_of
+from mrfcm.dimensions.as_of import AsOf, Dated
 from mrfcm.dimensions.graph import Graph
 from mrfcm.errors import SettingError
 from mrfcm.evaluation.drift import drift_notes
@@ -38,11 +38,11 @@ def predictions(
     """Give a Spark data frame, or Arrow tables in turn, which need not fit the memory together."""
     link = model.levels.link
     _check_threshold(link, threshold)
-    as_of = None if at is None else AsOf.of(model.schema, at)
-    db = Database.open(source, as_of.needs if as_of else model.schema, memory=memory)
+    as_of = None if at is None else AsOf.of(model.schema, model.dimensions, at)
+    db = as_of.open(source, memory) if as_of else Database.open(source, model.schema, memory=memory)
     if db.is_whole:
-        db = db if at is None else open_as_of(model.schema, model.dimensions, db, at)
-        yield iter([_in_memory(model, db, unlabelled, threshold, reasons)])
+        dated = Dated.of(model.schema, model.dimensions, db, at)
+        yield iter([_in_memory(model, dated, unlabelled, threshold, reasons)])
         return
     columns = partial(_columns, link, threshold=threshold)
     with in_shards(
@@ -52,13 +52,12 @@ def predictions(
 
 
 def _in_memory(
-    model: "Model", db: Database, unlabelled: bool, threshold: float | None, reasons: int
+    model: "Model", dated: Dated, unlabelled: bool, threshold: float | None, reasons: int
 ) -> pa.Table:
-    link = model.levels.link
-    graph, keys = Graph.of(db), db.keys()
-    rows: Ints = np.arange(graph.target.size)
+    link, db = model.levels.link, dated.db
+    graph, keys, rows = Graph.of(db), dated.asked.keys(), dated.rows
     if unlabelled:
-        rows = _unlabelled(db)
+        rows = _unlabelled(dated.asked)
         keys = keys.take(rows)
     if model.profile is not None:
         for note in drift_notes(graph, model.dimensions, model.profile, rows):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from mrfcm.dimensions.coverage import with_unused_tables
+from mrfcm.dimensions.graph import Graph, own_times
 from mrfcm.dimensions.paths import Paths, find_dimensions
 from mrfcm.errors import DataError, SettingError, check_count, setting
 from mrfcm.evaluation.leakage import note_wild_labels, refuse_leaks
@@ -57,7 +58,21 @@ def checked(
     if find_leaks:
         refuse_leaks(db, examples, paths.kept)
     note_uncut(db)
+    _note_unused_outcomes(db, examples)
     return TrainingProblem(db, examples, learner, with_unused_tables(db, paths), _seed(options))
+
+
+def _note_unused_outcomes(db: Database, examples: Examples) -> None:
+    graph, (name, column) = Graph.of(db), db.target_ref
+    times = own_times(graph.target)
+    if times is None or graph.outcome_times is not None or column in graph.target.overwritten:
+        return
+    if np.fmin.reduce(times) < np.fmax.reduce(times[examples.entities]):
+        notes.warning(
+            f"Earlier rows' {column} could be an input, if it were stated when each became known: "
+            f"give {setting('horizon', '30d')} or the like, or name its date in `known` under "
+            f"[tables.{name}] in schema.toml."
+        )
 
 
 def _seed(options: FitOptions) -> int:

@@ -112,6 +112,8 @@ class TypedColumn:
         """An input is taken in its role, and any other column as categories."""
         name, section = column_of(db, table, str(name)), db.schema.tables[table]
         column = db.tables[table].columns.get(name)
+        if db.schema.is_target(table, name) and db.schema.task == "regression":
+            column = db.target.values
         if column is None:
             column = db.raw(table).columns[name].without(section.missing_in(name)).classes
         return cls(ColumnRef(table, name), column, section.format_of(name))

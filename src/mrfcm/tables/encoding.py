@@ -63,14 +63,21 @@ def _known_times(name: str, date: str, raw: RawTable, schema: TableSchema) -> Fl
     return np.where(np.isnan(times), np.inf, times + (times % DAY == 0) * (DAY - INSTANT))
 
 
-def read_categories(name: str, column: str, raw: RawTable, schema: TableSchema) -> Categories:
+def spelled_categories(column: str, cells: Cells, schema: TableSchema) -> Categories:
     """Spell a column's values as the schema's `categories` or `ordered` do."""
-    found = raw.columns[column].without(schema.missing_in(column)).categories
-    order, known = (
-        (stated or {}).get(column, ()) for stated in (schema.ordered, schema.categories)
-    )
+    found = cells.without(schema.missing_in(column)).categories
     found = with_unticked(found) if column in (schema.ticks or ()) else found
-    found = respelled(found, known or order)
+    order, known = _stated_labels(column, schema)
+    return respelled(found, known or order)
+
+
+def _stated_labels(column: str, schema: TableSchema) -> list[tuple[str, ...]]:
+    return [(stated or {}).get(column, ()) for stated in (schema.ordered, schema.categories)]
+
+
+def read_categories(name: str, column: str, raw: RawTable, schema: TableSchema) -> Categories:
+    found = spelled_categories(column, raw.columns[column], schema)
+    order, known = _stated_labels(column, schema)
     if is_recoded(found, known):
         now, then = (", ".join(map(repr, labels[:3])) for labels in (found.labels, known))
         raise DataError(

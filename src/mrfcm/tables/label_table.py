@@ -41,19 +41,25 @@ def with_questions(
     cutoffs: Floats,
     answers: Sequence[tuple[str, pa.Array]] = (),
 ) -> Database:
-    """Add the table of cut-offs that is the one table of `question`, and make it the target's."""
+    """Add the table of cut-offs that is the one table of `question`, and make it the target's.
+
+    A negative subject leaves the key empty.
+    """
     ((name, table),) = question.tables.items()
     key, time = table.subject_key, table.time_column
     assert key is not None and time is not None
     parent, columns = parent_of(key, {n: frame.column_names for n, frame in db.frames.items()})
     is_counter = table.format_of(time) == "days"
     cells = keys_of(parent, RawTable.of(db.frames[parent].select(columns)), columns)
-    cells = cells.take(subjects).rename_columns(list(key.columns))
+    cells = cells.take(pa.array(subjects, mask=subjects < 0)).rename_columns(list(key.columns))
     for column, values in [(time, cutoff_cells(cutoffs, is_counter)), *answers]:
         cells = cells.append_column(column, values)
-    table = replace(table, primary_key=(*key.columns, time))
+    absent = set(table.known_dates).difference(cells.column_names)
+    known = {column: when for column, when in (table.known or {}).items() if when not in absent}
+    table = replace(table, primary_key=(*key.columns, time), known=known or None)
     frames = {each: db.frames[each] for each in db.schema.tables} | {name: cells}
-    tables = {each: db.schema.tables.get(each, table) for each in sorted(frames, key=str.casefold)}
+    sections = {**db.schema.tables, name: table}
+    tables = {each: sections[each] for each in sorted(frames, key=str.casefold)}
     asked = Database.open(frames, replace(question, tables=tables))
     asked.read_from = db.read_from
     return asked

@@ -7,7 +7,7 @@ from typing import Any, cast, get_args
 from msgspec.structs import replace
 
 from mrfcm.cells.read import stem_of
-from mrfcm.errors import SchemaError, UnknownNameError, setting
+from mrfcm.errors import NoCutoffsError, SchemaError, UnknownNameError, setting
 from mrfcm.tables.encoded import Task
 from mrfcm.tables.encoding import task_of
 from mrfcm.tables.key_names import Likeness, likeness
@@ -339,7 +339,7 @@ def narrowed(schema: Schema, tables: Tables) -> Schema:
 
 def _refuse_lacking_cutoffs(schema: Schema, name: str) -> None:
     if schema.holds_target(name) and schema.tables[name].subject_key:
-        raise UnknownNameError(
+        raise NoCutoffsError(
             f"No table {name!r} in the data, to say whom to score and as of when. "
             f"Give {setting('at', 'DATE')} to score everyone as of that date."
         )
