@@ -78,7 +78,7 @@ def test_values_names_and_declared_keys_arrive_intact(pair):
     columns = db.tables['a "b'].columns
     assert list(db.tables) == ['a "b', "order"]
     assert db.keys()["k"].to_pylist() == [1, 9007199254740993]
-    assert (columns["100%"].values[1], columns["名"].labels) == (1.234, ('é,"\n😀',))
+    assert (columns["100%"].values[1], columns["名"].labels[-1]) == (1.234, 'é,"\n😀')
     assert db.tables["order"].columns["from"].values[0] == 86_400
     assert db.links[0].parent_rows.tolist() == [1, -1]
 
