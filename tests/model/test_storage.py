@@ -9,7 +9,7 @@ from mrfcm.datasets.planted import make_planted
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
     path = tmp_path_factory.mktemp("stored") / "model.json"
-    mrfcm.fit(make_planted(150).database, max_measures=4).save(path)
+    mrfcm.fit(make_planted(150).database, max_measures=4, evaluate=True, folds=2).save(path)
     return path.read_text()
 
 
@@ -34,6 +34,11 @@ def set_first(cells, value):
         lambda plain: plain["low_level"][0]["terms"]["zeros"].pop(),
         lambda plain: plain["low_level"][0]["dimension"].update(table="nowhere"),
         lambda plain: plain["link"]["classes"].pop(),
+        lambda plain: plain["low_level"][-1]["dimension"]["steps"].pop(),
+        lambda plain: plain["profile"]["spreads"][0]["shares"].pop(),
+        lambda plain: plain["profile"]["spreads"][0].update(dimension=99),
+        lambda plain: plain["evaluation"]["confusion"][0].pop(),
+        lambda plain: plain["evaluation"]["baselines"][0]["metrics"].clear(),
         lambda plain: set_first(plain["low_level"][0]["terms"]["measures"], 10**6),
         lambda plain: set_first(plain["low_level"][0]["concepts"], [10**6, -1]),
         lambda plain: set_first(plain["low_level"][0]["families"][0]["cells"], 10**6),

@@ -38,6 +38,7 @@ def opened(columns, schema=None):
         (MOMENTS.strftime("%Y-%m-%d %H:%M:%S CET"), MOMENTS - pd.Timedelta("1h")),
         (MOMENTS.strftime("%Y-%m-%dT%H:%M:%S+01:00[Africa/Lagos]"), MOMENTS - pd.Timedelta("1h")),
         (MOMENTS.strftime("%Y-%m-%d %H:%M:%S Europe/Paris"), MOMENTS.tz_localize("Europe/Paris")),
+        (MOMENTS.strftime("%Y-%m-%d %H:%M:%S America/Lima"), MOMENTS + pd.Timedelta("5h")),
         ((DAYS - pd.Timestamp("1899-12-30")).days, DAYS),
         (MOMENTS.to_julian_date(), MOMENTS),
         ((DAYS.to_julian_date() + 0.5).astype(int), DAYS),

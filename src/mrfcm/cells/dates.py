@@ -59,7 +59,7 @@ _OFFSET = r"(?P<side>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?"
 _PARTS = (
     r"^(?P<a>\d{1,4}|[a-z]{3,9})(?P<mark>[-/._ ]) ?(?P<b>\d{1,2}|[a-z]{3,9})[-/._, ]{1,2}"
     r"(?P<c>\d{1,4})(?:(?:t|,? +|:)(?P<hour>\d{1,2}):(?P<minute>\d\d)"
-    r"(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)? ?(?P<zone>[a-z][a-z_/]*)?"
+    r"(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m\b)? ?(?P<zone>[a-z][a-z_/]*)?"
     rf" ?(?:{_OFFSET})?)?$"
 )
 

@@ -188,6 +188,7 @@ def _without_units(cells: pa.Array) -> tuple[pa.Array, str]:
     sign, before, digits, after = parts.flatten()
     nothing = pa.scalar("", cells.type)
     units = pc.utf8_trim_whitespace(pc.binary_join_element_wise(before, after, nothing))
+    units = pc.replace_substring_regex(units, r"^([a-z]{3,})s$", r"\1")  # 1 day, 2 days
     counts = pc.value_counts(units.drop_null())
     if not len(counts):
         return cells, ""

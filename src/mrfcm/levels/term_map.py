@@ -127,6 +127,15 @@ def _within(indexes: Ints, first: int, end: int) -> bool:
     return bool(((first <= indexes) & (indexes < end)).all())
 
 
+def _names_its_parts(family: Family, cell: int) -> bool:
+    """No measure is of "all the other categories"."""
+    for facet in reversed(family.facets):
+        cell, part = divmod(cell, facet.width)
+        if not facet.edges and part == len(facet.levels):
+            return False
+    return True
+
+
 def _can_pool(family: Family, dimension: Dimension, schema: Schema) -> bool:
     cells = math.prod(facet.width for facet in family.facets)
     tables = (dimension.table_at(field.via) for field in family.fields)
@@ -134,6 +143,8 @@ def _can_pool(family: Family, dimension: Dimension, schema: Schema) -> bool:
         len(family.aggregates) == len(family.cells)
         and {field.since for field in family.fields} <= {"", *schema.tables[dimension.table].inputs}
         and all(0 <= cell < cells for cell in family.cells)
+        and all(field.column or field.counted for field in family.fields)
+        and all(_names_its_parts(family, cell) for cell in set(family.cells))
         and all(
             {field.column, field.over} <= {"", *schema.tables[table].inputs}
             or (field.part == "outcome" and schema.is_target(table, field.column))

@@ -12,7 +12,7 @@ from mrfcm.dimensions.paths import LeftOut
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.errors import FileError
 from mrfcm.evaluation.drift import Profile
-from mrfcm.evaluation.results import Evaluation, Stability
+from mrfcm.evaluation.results import METRIC_TITLES, Evaluation, Stability
 from mrfcm.levels.hebbian_unit import HebbianUnit
 from mrfcm.levels.learners import Learner
 from mrfcm.levels.levels import Levels
@@ -53,7 +53,21 @@ def _is_in(dimension: Dimension, schema: Schema) -> bool:
         for key in table.foreign_keys or ()
     }
     linked = all((step.child, step.key) in keys or step.by_value for step in dimension.steps)
-    return linked and dimension.table in schema.tables
+    ends = [schema.target_ref.table, *(step.table for step in dimension.steps)]
+    starts = [step.parent if step.down else step.child for step in dimension.steps]
+    known = (step.by_value or step.table in schema.tables for step in dimension.steps)
+    return linked and all(known) and ends == [*starts, dimension.table]
+
+
+def _adds_up(evaluation: Evaluation) -> bool:
+    metrics, classes = evaluation.metrics.keys(), len(evaluation.counts)
+    sizes = {len(evaluation.confusion), *map(len, evaluation.confusion)}
+    return (
+        evaluation.headline in metrics <= METRIC_TITLES.keys()
+        and all(each.metrics.keys() >= metrics for each in evaluation.baselines)
+        and evaluation.event in (None, *evaluation.counts)
+        and sizes == {classes}
+    )
 
 
 class _Header(msgspec.Struct):
@@ -99,6 +113,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[ModelFile, Levels]:
             check_whole(levels, stored.schema)
             fits = stored.profile is None or stored.profile.is_consistent(levels.low, stored.schema)
             _require(fits, "the profile")
+            _require(stored.evaluation is None or _adds_up(stored.evaluation), "the evaluation")
             return stored, levels
     except (ValueError, KeyError, msgspec.DecodeError) as error:
         raise FileError(f"{path} is damaged, or is not a model: {error}") from error

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from mrfcm.arrays import Floats
 from mrfcm.cells.clocks import parse_durations
-from mrfcm.cells.dates import DAY, INSTANT, ORDERS, YEAR, in_century
+from mrfcm.cells.dates import COUNTED, DAY, INSTANT, ORDERS, YEAR, in_century
 from mrfcm.cells.numbers import CellError, Parsed, refuse_failed
 from mrfcm.cells.text import MISSING
 from mrfcm.errors import DataError, SchemaError
@@ -131,8 +131,8 @@ def read_times(name: str, column: str, raw: RawTable, schema: TableSchema) -> Ti
     cells, style = raw.columns[column].without(schema.missing_in(column)), schema.format_of(column)
     parsed = cells.times(style)
     section = f"under [tables.{name}] in schema.toml"
-    if parsed.failed is None and _counts_otherwise(cells, column, schema):
-        parsed = replace(parsed, failed=~np.isnan(parsed.values))
+    if cells.holds_numbers and style not in ("days", "year") and column in (schema.dates or ()):
+        parsed = _as_counted(cells, style)
     if parsed.failed is not None:
         stated = f" in the format {style}" if style else ""
         problem = f"is not a date{stated}. Correct it, or set `missing` or `date_format` {section}."
@@ -148,19 +148,19 @@ def read_times(name: str, column: str, raw: RawTable, schema: TableSchema) -> Ti
     return Times(values, parsed.offsets if column in (schema.local_times or ()) else None)
 
 
-def _counts_otherwise(cells: Cells, column: str, schema: TableSchema) -> bool:
-    """Whether numbers plainly do not count time as those did from which the schema was made."""
-    style = schema.format_of(column)
-    if style in ("days", "year") or column not in (schema.dates or ()) or not cells.holds_numbers:
-        return False
-    stated, own = cells.sample.times(style), cells.sample.times()
-    if style is None or style in ORDERS[:2]:
-        return stated.style == "days" and not np.isnan(stated.values).all()
+def _as_counted(cells: Cells, style: str | None) -> Parsed:
+    """Numbers that plainly count time in another way than `style` are read in theirs, or fail."""
+    stated, own = cells.times(style), cells.sample.times()
 
     def is_recent(parsed: Parsed) -> bool:
         return bool(((parsed.values > YEAR) & (parsed.values < 130 * YEAR)).any())
 
-    return own.style not in ("days", "year") and is_recent(own) and not is_recent(stated)
+    is_other = own.style not in ("days", "year") and is_recent(own) and not is_recent(stated)
+    if is_other and not (style in COUNTED and own.style == "serial"):
+        return cells.times()
+    unread = ~np.isnan(stated.values)
+    is_open = (is_other or stated.style == "days") and unread.any()
+    return replace(stated, failed=unread) if is_open else stated
 
 
 def cells_of_times(times: Times) -> pa.Array:

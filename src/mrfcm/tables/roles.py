@@ -133,9 +133,11 @@ def is_serial_number(name: str, cells: Cells, origin: Ints | None) -> bool:
     named, low, span = words(name), numbers.min(), np.ptp(numbers)
     is_named = not _SERIAL_WORDS.isdisjoint(named[-1:]) and not _is_measure_name(name)
     is_rising = bool((numbers[1:] > numbers[:-1]).all())
+    is_far = low > max(span, LAST_YEAR) or (low > 100 and is_rising and span == np.ptp(places))
+    is_far = is_far and style_of_numbers(numbers) != "year"
     # With no name to tell, they start far from zero and leave few gaps.
-    is_run = low > max(span, LAST_YEAR) and span <= (20 if is_rising else 2) * places.max()
-    is_run = is_run and (_PREPOSITIONS | _COUNT_WORDS | _SPAN_WORDS).isdisjoint(named)
+    is_run = is_far and span <= (20 if is_rising else 2) * places.max()
+    is_run = is_run and (_PREPOSITIONS | _COUNT_WORDS | _SPAN_WORDS | _TIME_WORDS).isdisjoint(named)
     if not (is_named or is_run) or not _are_whole(numbers):
         return False
     return is_rising or len(np.unique(numbers)) == len(numbers)

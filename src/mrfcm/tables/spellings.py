@@ -23,7 +23,7 @@ _TRUTHS = dict.fromkeys(
 _CODE = re.compile(r"0*(\d+?)(?:\.0+)?")
 _SAME_UNITS = {
     "usd": "$", "us$": "$", "eur": "€", "gbp": "£", "jpy": "¥", "inr": "₹",
-    "kgs": "kg", "lbs": "lb", "mins": "min", "hrs": "h", "hr": "h", "days": "day",
+    "kgs": "kg", "lbs": "lb", "hrs": "h", "hr": "h",
 }  # fmt: skip
 
 

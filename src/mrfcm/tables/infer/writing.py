@@ -11,7 +11,7 @@ from mrfcm.cells.numbers import Parsed
 from mrfcm.tables.date_names import is_birth
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.schema import TableSchema
-from mrfcm.tables.spellings import truth_order, with_unticked
+from mrfcm.tables.spellings import plain_form, truth_order, with_unticked
 
 USUAL_FIRST_YEAR = 1900 + FIRST_YEAR_OF_1900S
 MIN_YEARS_APART = 15  # of a gap that shows where a run of two-digit years begins
@@ -43,7 +43,12 @@ def with_writing(raw: RawTable, table: TableSchema) -> TableSchema:
 
 
 def _is_tick_box(cells: Cells) -> bool:
-    return len(cells.categories.labels) == 1 and bool((cells.categories.codes < 0).any())
+    labels = cells.categories.labels
+    return (
+        0 < len(labels) < 4
+        and len(set(map(plain_form, labels))) == 1
+        and bool((cells.categories.codes < 0).any())
+    )
 
 
 def _truths(cells: Cells, is_tick_box: bool) -> tuple[str, ...]:
