@@ -42,7 +42,7 @@ def test_a_slider_gives_the_result_of_python(show):
     assert page.evaluate(STATES) == pytest.approx(expected.final, abs=1e-12)
     assert f"fixed point after {expected.result.steps} steps" in page.inner_text("#ending")
     moved = np.abs(expected.change) * ~np.isin(np.arange(8), [0, 3])
-    name, change = page.locator("#changes li").first.inner_text().split("\n")
+    name, *_, change = page.locator("#changes li").first.inner_text().split("\n")
     assert name == m.concepts[moved.argmax()]
     shown = float(change.replace("\N{MINUS SIGN}", "-"))
     assert shown == pytest.approx(expected.change[moved.argmax()], abs=5e-5)

@@ -214,21 +214,24 @@ def report(
 ) -> None:
     """Write a report of a model or a flat map, as one HTML file that works offline."""
     from mrfcm.maps.map import Map
+    from mrfcm.report.map_page import MapSource
     from mrfcm.report.page import write_report
     from mrfcm.tables.overwriting import refuse_overwriting
 
     refuse_overwriting(out, path, source)
-    subject = _read_subject(path, sheet)
+    subject, opened = _read_subject(path, sheet), None
     if isinstance(subject, Map):
         subject = subject.with_inference(
             preset, rule=rule, transfer=transfer, gain=gain, hold_drivers=hold_drivers
         )
         title = title or sheet or path.stem
+        given = {"sheet": sheet, "preset": preset, "rule": rule, "transfer": transfer, "gain": gain}
+        opened = MapSource(path.name, given | {"hold-drivers": hold_drivers}, is_assumed=False)
     elif any(each is not None for each in (sheet, preset, rule, transfer, gain, hold_drivers)):
         raise SettingError(
             f"{path} is a model. --sheet and the inference options are for flat maps."
         )
-    write_report(subject, out, source, rows=rows, refit=refit, title=title)
+    write_report(subject, out, source, rows=rows, refit=refit, title=title, opened=opened)
     typer.echo(f"Wrote {out}." + " It shows individual rows." * rows)
 
 

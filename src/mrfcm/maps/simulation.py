@@ -28,6 +28,8 @@ MAX_TRAJECTORY_CELLS = 200_000_000
 
 MAX_CONCEPTS_FACTORISED = 300
 POWER_STEPS = 60
+# The margin keeps rounding from turning a rate of exactly 1 into a promise.
+MAX_RATE = 1 - 1e-9
 
 
 class Outcome(StrEnum):
@@ -258,6 +260,11 @@ class Guarantee:
     def __bool__(self) -> bool:
         return self.holds
 
+    def steeper(self, factor: float) -> "Guarantee":
+        """The guarantee if every transfer function were this many times as steep."""
+        rate = self.rate * factor
+        return Guarantee(rate < MAX_RATE, rate, self.gain_limit / factor, self.held)
+
     def __str__(self) -> str:
         if self.rate == inf:
             return "The start may matter: a transfer function with a threshold gives no guarantee."
@@ -265,7 +272,7 @@ class Guarantee:
         if isnan(self.gain_limit):
             gains = "these weights" if self.holds else "weaker weights"
         if not self.holds:
-            return f"The start may matter: one fixed point is guaranteed only for {gains}."
+            return f"The start may matter: a single fixed point is certain only for {gains}."
         but = f", except for the {len(self.held)} held concepts" if self.held else ""
         return f"The start does not matter{but}: one fixed point is guaranteed for {gains}."
 
@@ -285,8 +292,7 @@ def guarantee(m: "Map", clamp: Values = None) -> Guarantee:
     rate = _rate(simulator.edges, simulator.memory, steepness)
     limit = float(np.abs(simulator.gains).max()) / rate if rate else inf
     limit = limit if m.order == 1 else nan
-    # The margin keeps rounding from turning a rate of exactly 1 into a promise.
-    return Guarantee(rate < 1 - 1e-9, rate, limit, names)
+    return Guarantee(rate < MAX_RATE, rate, limit, names)
 
 
 def _rate(edges: Edges, memory: Floats, steepness: Floats) -> float:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from mrfcm.atomic import replacing
 from mrfcm.errors import SettingError
 from mrfcm.maps.map import Map
-from mrfcm.report.map_page import map_page
+from mrfcm.report.map_page import MapSource, map_page
 
 if TYPE_CHECKING:
     from mrfcm.model.model import Model
@@ -23,12 +23,14 @@ def write_report(
     rows: bool = False,
     refit: bool | None = None,
     title: str | None = None,
+    opened: MapSource | None = None,
 ) -> None:
     """Write the report of a model or a flat map. The file appears whole or not at all.
 
     `source` gives a model's report its worked examples, which show individuals only with `rows`.
     If it has labels, the held-out scores and intervals that the model lacks are worked out: as far
     as their size makes that quick or, with `refit`, in full. `refit=False` does without them.
+    `opened` says how a flat map was opened, for the command that its page offers.
     """
     if Path(path).suffix.lower() not in SUFFIXES:
         raise SettingError(f"A report is a web page, so its name must end in .html, unlike {path}.")
@@ -37,7 +39,7 @@ def write_report(
         if isinstance(subject, Map):
             if source is not None or rows:
                 raise SettingError("A flat map's report takes no tables, and has no rows to show.")
-            html = map_page(subject, title)
+            html = map_page(subject, title, opened)
         else:
             # It brings in all of the code for tables, which a flat map's report does without.
             from mrfcm.report.model_page import model_page

@@ -1,4 +1,4 @@
-// The drawing of a flat map. Cytoscape draws it, at the places that report/placing.py chose.
+// The drawing of a flat map. Cytoscape draws it, at the places that report/layout.py chose.
 
 const NARROW = 600;
 const MOST_EDGES_LABELLED = 24;
@@ -83,6 +83,9 @@ class FlatGraph {
       autounselectify: true,
       autoungrabify: matchMedia("(pointer: coarse)").matches,
     });
+    // Cytoscape cancels the scrolling of any touch that it sees. A tap still reaches it, as a click.
+    const pass = (event) => container.contains(event.target) && !this.cy.userPanningEnabled() && event.stopPropagation();
+    for (const type of ["touchstart", "touchmove", "touchend"]) container.parentNode.addEventListener(type, pass, { capture: true, passive: true });
   }
 
   fit() {
@@ -106,7 +109,7 @@ class FlatGraph {
     cy.zoom({ level, renderedPosition: { x: cy.width() / 2, y: cy.height() / 2 } }).userPanningEnabled(true);
   }
 
-  /** Show the edges of at least `weakest`: all, or those of the concept whose id is `chosen`. */
+  /** Show the edges of at least `weakest`: all, or those of the concept whose id is `chosen`. Count them. */
   show(chosen, weakest) {
     const { cy } = this;
     const node = cy.getElementById(chosen);
@@ -118,6 +121,7 @@ class FlatGraph {
     if (node.length) cy.nodes().difference(edges.connectedNodes().union(node.addClass("chosen"))).addClass("dimmed");
     if (edges.length > MOST_EDGES_IN_FULL) edges.difference(cy.nodes(".leader").outgoers()).addClass("faint");
     if (edges.length <= MOST_EDGES_LABELLED) this.label(edges);
+    return edges.length;
   }
 
   /** Write each weight that would cover no concept and no other weight. */

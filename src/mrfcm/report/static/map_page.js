@@ -1,7 +1,7 @@
 // Connects the controls of a flat map's page.
 
 const graph = new FlatGraph(byId("graph"), data.graph);
-const scenario = new Scenario(data.map);
+const scenario = new Scenario(data.map, share);
 
 function edgeList(title, at, near, far) {
   const { weights } = data.map.edges;
@@ -15,11 +15,14 @@ function edgeList(title, at, near, far) {
 
 function showGraph() {
   const [chosen, weakest] = [byId("chosen").value, byId("weakest").valueAsNumber];
-  graph.show(chosen, weakest);
+  const shown = graph.show(chosen, weakest);
   byId("weakest-shown").value = fixed(weakest);
   const [at, { sources, targets }] = [Number(chosen), data.map.edges];
   const name = data.map.concepts[at];
   const lists = chosen ? [edgeList(`${name} influences`, at, sources, targets), edgeList("It is influenced by", at, targets, sources)] : [];
+  const filters = [...(chosen ? [`of ${name}`] : []), ...(weakest ? [`of at least ${fixed(weakest)}`] : [])];
+  const all = counted(data.map.edges.weights.length, "edge");
+  byId("filtered").textContent = filters.length ? `Showing ${shown} of ${all}: only those ${filters.join(" and ")}.` : "";
   byId("neighbours").replaceChildren(...lists);
 }
 
@@ -40,11 +43,20 @@ whenResized(byId("graph"), () => {
 // A canvas keeps its width on paper, where a picture can shrink to fit.
 addEventListener("beforeprint", () => (byId("graph-print").src = graph.cy.png({ full: true, scale: 2 })));
 
-for (const id of ["preset", "rule", "transfer"]) byId(id).addEventListener("change", () => scenario.run());
-byId("saved")?.addEventListener("change", ({ target }) => scenario.holdOnly(data.saved[target.value]));
+for (const id of SETTINGS) byId(id).addEventListener("change", () => scenario.run());
+byId("saved")?.addEventListener("change", ({ target }) => {
+  scenario.holdOnly((data.saved[target.value] ?? []).map(([at, state]) => [at, toUnits(at, state)]));
+});
 byId("find").addEventListener("input", ({ target }) => scenario.find(target.value));
 byId("release").addEventListener("click", () => {
   if (byId("saved")) byId("saved").value = "";
   scenario.holdOnly([]);
 });
-scenario.run();
+for (const id of ["link", "command"]) byId(`copy-${id}`).addEventListener("click", ({ target }) => copy(byId(id), target));
+byId("download").addEventListener("click", () => download("scenario.csv", csvOf(scenario)));
+
+// A new link brings its own scenario. Moving between sections, or back to one, keeps the present one.
+addEventListener("hashchange", () => (addressHasScenario() && !history.state?.seen ? openAddress(scenario) : share(scenario)));
+const isNewLink = addressHasScenario() && !history.state?.seen;
+openAddress(scenario);
+if (isNewLink) byId("scenario").scrollIntoView();

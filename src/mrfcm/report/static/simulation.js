@@ -25,7 +25,8 @@ const RULES = {
 /** A copy of the map that runs as another tool does, or with one rule or transfer throughout. */
 function withInference(map, { preset, rule, transfer }) {
   const tool = map.presets[preset];
-  const throughout = (name, own) => (name ? own.map(() => name) : own);
+  // The earlier states of a map of higher order only copy, whatever is chosen.
+  const throughout = (name, own) => own.map((each, at) => (name && at < map.measured ? name : each));
   return {
     ...map,
     conventions: tool ? tool.conventions : map.conventions,
@@ -65,7 +66,7 @@ function settle(map, start, held) {
     const [change, distance] = [farthest(state, previous), farthest(state, anchor)];
     if (change <= tolerance) {
       period = 1;
-      if (stop !== "never") steps = step;
+      if (stop !== "never" && stop !== "horizon") steps = step;
     } else if (change > exploded) {
       [period, steps] = [0, step];
     } else if (period <= 1) {
@@ -81,7 +82,7 @@ function settle(map, start, held) {
 
 /** `held` maps positions to values. With nothing held, the result is the baseline. */
 function runScenario(map, held) {
-  const start = map.concepts.map(() => 1);
+  const start = map.conventions.start ?? map.concepts.map(() => 1);
   const baseline = settle(map, start, new Map());
   const beginning = map.conventions.resume ? baseline.final : start;
   return { baseline, result: held.size ? settle(map, beginning, held) : baseline };
