@@ -59,8 +59,8 @@ def _members(cls: type) -> Iterator[str]:
 def _signature(function: Callable[..., Any]) -> str:
     """Without annotations, which are long and are spelled differently by each Python."""
     parameters = list(inspect.signature(function).parameters.values())
-    # Several methods of Map are functions of other modules, whose first parameter is `m`.
-    if parameters and parameters[0].name in ("self", "m"):
+    # Some methods of Map and Study are functions of other modules, and do not say `self`.
+    if parameters and parameters[0].name in ("self", "m", "study"):
         del parameters[0]
     bare = [each.replace(annotation=each.empty) for each in parameters]
     return str(inspect.Signature(bare)).replace("<factory>", "...").replace("'", '"')

@@ -8,13 +8,14 @@ import mrfcm
 
 EXPORTED = """
     Database InputError LeakError Map MapClassifier MapRegressor Model NhlRcga Problem Pso Ratings
-    Rcga Supervised bootstrap evaluate fit label learn_map load
+    Rcga Study Supervised bootstrap evaluate fit label learn_map load
 """
 BY_FULL_NAME = [
     "mrfcm.datasets.flights",
     "mrfcm.datasets.write_flights",
     "mrfcm.datasets.molecules.mutagenesis",
     "mrfcm.datasets.planted.make_planted",
+    "mrfcm.datasets.workshop.write_workshop",
     "mrfcm.learning.problem.Problem",
     "mrfcm.learning.pso.Pso",
     "mrfcm.learning.rcga.Rcga",

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from mrfcm.model.fit import evaluate, fit
     from mrfcm.model.model import Model, load
     from mrfcm.model.stability import bootstrap
+    from mrfcm.study.study import Study
     from mrfcm.tables.database import Database
     from mrfcm.tables.labels import label
 
@@ -35,6 +36,7 @@ _HOMES = {
     "Pso": "learning.pso",
     "Ratings": "maps.ratings",
     "Rcga": "learning.rcga",
+    "Study": "study.study",
     "Supervised": "levels.supervised.learner",
     "bootstrap": "model.stability",
     "evaluate": "model.fit",
@@ -57,6 +59,7 @@ __all__ = [
     "Pso",
     "Ratings",
     "Rcga",
+    "Study",
     "Supervised",
     "bootstrap",
     "evaluate",

@@ -85,6 +85,20 @@ def test_a_column_that_may_tell_maps_apart_is_not_pooled(file):
     assert list(Map.read_all(path, columns={"participant": "Bauer"})) == ["u1", "u2", "u3"]
 
 
+def test_people_with_no_edge_in_common_are_not_combined_as_one(file):
+    path = file("Farmer,From,To,Weight\nA,a,b,1\nA,b,c,-1\nB,c,d,1\n")
+    with pytest.raises(InputError, match="If the column 'Farmer' names the participants"):
+        Map.combine(path)
+
+
+def test_a_list_of_people_or_another_map_is_not_taken_for_the_nodes(tmp_path):
+    edges = {"source concept": [1, 1], "target concept": [2, 3], "weight": [0.5, -1]}
+    people = {"id": [1, 2, 3, 4], "name": ["Ann", "Bo", "Cy", "Di"]}
+    nodes = {"id": [1, 2, 3], "name": ["a", "b", "c"]}
+    write_workbook({"1": edges, "2": edges, "Who": people, "What": nodes}, tmp_path / "all.xlsx")
+    assert Map.read(tmp_path / "all.xlsx", "1").concepts == ["a", "b", "c"]
+
+
 def test_columns_can_be_named_and_weights_scaled(file, cli, tmp_path):
     path = file("Von,Nach,Source,Stärke\nrain,crops,a book,3\npests,crops,a talk,-1\n")
     columns = {"source": "Von", "target": "Nach", "weight": "Stärke"}

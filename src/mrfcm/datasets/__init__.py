@@ -1,4 +1,4 @@
-"""Data to try the library on: real flights, the paper's molecules, and generated tables."""
+"""Data to try the library on: real flights, the paper's molecules, generated tables and maps."""
 
 import os
 from pathlib import Path
@@ -6,10 +6,11 @@ from pathlib import Path
 from mrfcm.atomic import replacing
 from mrfcm.datasets.molecules import mutagenesis
 from mrfcm.datasets.planted import Planted, make_planted
+from mrfcm.datasets.workshop import write_workshop
 from mrfcm.errors import FileError
 from mrfcm.tables.database import Database
 
-__all__ = ["Planted", "flights", "make_planted", "mutagenesis", "write_flights"]
+__all__ = ["Planted", "flights", "make_planted", "mutagenesis", "write_flights", "write_workshop"]
 
 # Its SOURCE.md says where the flights come from.
 FOLDER = Path(__file__).with_name("flight_tables")

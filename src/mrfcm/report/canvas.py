@@ -23,7 +23,7 @@ Stroke = Literal["solid", "dashed", "dotted"]
 DASHES = {"solid": "-", "dashed": (0, (3, 2)), "dotted": (0, (0.8, 1.2))}
 
 
-class _ShownOnce(Figure):
+class ShownOnce(Figure):
     def _repr_html_(self) -> None:
         # A notebook shows a cell's value, and then every figure that is still open.
         plt.close(self)
@@ -56,7 +56,7 @@ class Canvas:
     def __init__(self, width: float, height: float, ax: Axes | None = None) -> None:
         if ax is None:
             inches = width / PIXELS_AN_INCH, height / PIXELS_AN_INCH
-            ax = plt.figure(figsize=inches, dpi=144, FigureClass=_ShownOnce).add_axes((0, 0, 1, 1))
+            ax = plt.figure(figsize=inches, dpi=144, FigureClass=ShownOnce).add_axes((0, 0, 1, 1))
         figure = ax.figure.figure  # Axes may lie in a subfigure.
         self.ax, self.figure, self.width, self.height = ax, figure, width, height
         room = ax.get_window_extent()

@@ -22,7 +22,7 @@ HEADINGS = {
     "confidence": ("confidence",),
     "participant": (
         *("participant", "expert", "respondent", "user", "person", "interviewee", "informant"),
-        *("stakeholder", "subject", "rater", "who", "map"),
+        *("stakeholder", "rater", "who"),
     ),
     "notes": ("notes", "note", "comment", "comments", "remark", "remarks", "description"),
     # These two are never read as such. They say how to judge a column's values.
@@ -41,6 +41,7 @@ NO_SIGN = frozenset(["", "directed", "causal"])
 
 # Scattered rows are taken for several people's only if this share of them repeats an edge.
 MIN_REPEATED = 0.2
+MAX_WORDS_IN_A_SIGN = 2
 
 
 def words_of(heading: str) -> list[str]:
@@ -61,6 +62,10 @@ def role_of(heading: str, options: ReadOptions) -> str | None:
     if found is None and any(_ROLES.get(word) == "lag" for word in words):
         return "lag"
     return None if found in options.columns else found
+
+
+def is_key(heading: str) -> bool:
+    return not _OF_A_KEY.isdisjoint(words_of(heading)[-1:])
 
 
 def _is_ignored(heading: str, options: ReadOptions) -> bool:
@@ -97,6 +102,9 @@ def assign_roles(columns: list[Column], options: ReadOptions, where: str) -> dic
         if len(signs) == 1 < len(named[role]):
             named[role].remove(signs[0])
             named["sign"] += signs
+    for role in ("source", "target"):
+        # Beside "Source", "Source ID" is only its number.
+        named[role] = [each for each in named[role] if not is_key(each.heading)] or named[role]
     types, _ = named.pop("type"), named.pop("lag")
     named["notes"] = named["notes"][:1]
     # Of "stakeholder" and "participant", the one with fewer values is a kind of people.
@@ -111,8 +119,10 @@ def assign_roles(columns: list[Column], options: ReadOptions, where: str) -> dic
     if not {"low", "high"} <= roles.keys():
         roles = {role: each for role, each in roles.items() if role not in ("low", "mode", "high")}
     others = [each for each in columns if each.role is None]
-    signs = [c for c in types + others * _is_unsigned(roles) if holds_signs(c.cells)]
+    fitting = [c for c in others + named["notes"] if holds_signs(c.cells) and _fits(c, roles)]
+    signs = [each for each in types if holds_signs(each.cells)] or fitting
     if "sign" not in roles and len(signs) == 1:
+        roles = {role: each for role, each in roles.items() if each is not signs[0]}
         roles["sign"] = signs[0]
     others = [each for each in others if each not in roles.values()]
     if "participant" not in roles and (people := _participants(others, roles)):
@@ -120,11 +130,18 @@ def assign_roles(columns: list[Column], options: ReadOptions, where: str) -> dic
     return roles
 
 
-def _is_unsigned(roles: dict[str, Column]) -> bool:
-    """Whether there are strengths with no minus among them, whose signs may be elsewhere."""
-    strengths = roles.get("weight") or roles.get("low")
-    cells = set(strengths.cells) - NO_EDGE if strengths else set()
-    return bool(cells) and not any(re.search(r"(?<!\w)[-\u2212\u2013]", cell) for cell in cells)
+def _negative_rows(roles: dict[str, Column]) -> list[int] | None:
+    """The rows whose strength has a minus, or None if the table has no strengths."""
+    if (strengths := roles.get("weight") or roles.get("low")) is None:
+        return None
+    minus = {c for c in set(strengths.cells) - NO_EDGE if re.search(r"(?<!\w)[-\u2212\u2013]", c)}
+    return [at for at, cell in enumerate(strengths.cells) if cell in minus]
+
+
+def _fits(signs: Column, roles: dict[str, Column]) -> bool:
+    """Whether these could be the edges' signs: none is a plus beside a negative weight."""
+    rows = _negative_rows(roles)
+    return rows is not None and all(sign_of(signs.cells[at]) != 1 for at in rows)
 
 
 def _edge_keys(roles: dict[str, Column]) -> list[tuple[str, ...]]:
@@ -190,7 +207,7 @@ def account_for(
     for column in (each for each in unread if any(each.cells)):
         name = f"the column {column.heading!r}" if column.heading else f"column {column.at + 1}"
         if column in of_people and not (column.role == "type" and _may_be_signs(column, roles)):
-            notes.warning("%s: %s describes the participants, and no edge.", place, name)
+            notes.warning("%s: %s is read as an attribute of the participants.", place, name)
             continue
         for at, cell in enumerate(column.cells if column.role == "type" else ()):
             if folded(cell) in ("undirected", "mutual"):
@@ -211,7 +228,7 @@ def _doubt(column: Column, roles: dict[str, Column]) -> str | None:
         return None
     if _may_be_signs(column, roles):
         return (
-            f"may hold the signs ({listed(values, 3)}), as no weight is negative. "
+            f"may hold the signs ({listed(values, 3)}). "
             f"If so, write + and - in it, and give {naming('sign', column.heading)}."
         )
     edges = _edge_keys(roles)
@@ -226,12 +243,33 @@ def _doubt(column: Column, roles: dict[str, Column]) -> str | None:
 def _may_be_signs(column: Column, roles: dict[str, Column]) -> bool:
     """Signs in any language are two values, or three with one for doubt, or a mark on some rows."""
     values = {folded(cell) for cell in set(column.cells)} - NO_SIGN
-    if not _is_unsigned(roles) or not values or ("sign" in roles and any(roles["sign"].cells)):
+    if not values or ("sign" in roles and any(roles["sign"].cells)):
+        return False
+    if column.role == "type" and {1, -1} <= set(map(sign_of, values)):
+        return True
+    if _negative_rows(roles) != [] or is_key(column.heading):
         return False
     if any(sign_of(each) == -1 for each in values - NO_EDGE):
         return True
     if column.role == "type":
         return len(values) > 1 or not all(column.cells) or sign_of(*values) == -1
     filled = sum(map(bool, column.cells))
-    is_mark = len(values) == 1 and filled < len(column.cells) and values <= MARKS
-    return is_mark or (len(values) == 2 and filled > 1) or len(values) == 3 < filled / 2
+    if len(values) == 1:
+        return filled < len(column.cells) and values <= MARKS
+    is_short = all(len(each.split()) <= MAX_WORDS_IN_A_SIGN for each in values)
+    return is_short and (len(values) == 2 or len(values) == 3 < filled / 2)
+
+
+def refuse_pooling(
+    columns: list[Column], roles: dict[str, Column], options: ReadOptions, place: str
+) -> None:
+    """Where several maps are wanted and one was found, a column of repeated names may be why."""
+    for each in columns if "participant" not in roles else ():
+        is_unread = each.role is None and each not in roles.values()
+        repeats = all(each.cells) and 1 < len(set(each.cells)) < len(each.cells)
+        if is_unread and repeats and not _is_ignored(each.heading, options):
+            raise DataError(
+                f"{place} is read as one map. If the column {each.heading!r} names the "
+                f"participants, give {naming('participant', each.heading)}; if not, give "
+                f"{setting('ignore', [each.heading])}."
+            )

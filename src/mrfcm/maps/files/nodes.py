@@ -8,13 +8,14 @@ from mrfcm.cells.sheet import Grid
 from mrfcm.errors import DataError
 from mrfcm.maps.concepts import folded, listed, repeated
 from mrfcm.maps.edges import Edges
-from mrfcm.maps.files.columns import HEADINGS, words_of
+from mrfcm.maps.files.columns import HEADINGS, role_of, words_of
 from mrfcm.maps.files.options import ReadOptions
 from mrfcm.maps.files.weights import MAX_TITLE_ROWS
 from mrfcm.maps.map import Map
 from mrfcm.maps.record import Drawing, Fields
 from mrfcm.progress import notes
 
+IDS = ("id", "key", "no", "number")
 LABELS = ("label", "name", "concept", "node", "component", "variable", "factor", "element")
 FIELDS = {
     "group": ("group", "category", "type", "class"),
@@ -33,7 +34,7 @@ def _word(heading: str) -> str:
 
 def header_row(grid: Grid, options: ReadOptions) -> int | None:
     """The row of headings, if they are those of a list of concepts or of people."""
-    known = {"id", *LABELS, *HEADINGS["participant"], _word(options.columns.get("label", "id"))}
+    known = {*IDS, *LABELS, *HEADINGS["participant"], _word(options.columns.get("label", "id"))}
     for at, row in enumerate(grid.rows[:MAX_TITLE_ROWS]):
         cells = list(filter(None, row))
         is_title = len(cells) < min(2, len(row))
@@ -44,24 +45,34 @@ def header_row(grid: Grid, options: ReadOptions) -> int | None:
 
 @dataclass(frozen=True)
 class Nodes:
-    place: str
+    grid: Grid
     labels: dict[str, str]
     """By the folded name or id that the maps use."""
     fields: dict[str, Fields]
 
     @classmethod
-    def find(cls, grid: Grid, concepts: set[str], options: ReadOptions) -> "Nodes | None":
-        """A list in which one column has most of these folded concepts."""
-        if (top := header_row(grid, options)) is None:
-            return None
-        header, rows = grid.rows[top], [row for row in grid.rows[top + 1 :] if any(row)]
-        shared = [len(concepts & {folded(row[at]) for row in rows}) for at in range(len(header))]
-        if 2 * max(shared) <= len(concepts):
-            return None
+    def among(cls, grids: list[Grid], concepts: set[str], options: ReadOptions) -> "Nodes | None":
+        """The list with the column that is most nearly these folded concepts, if it has most."""
+        found = []
+        for grid in grids:
+            if (top := header_row(grid, options)) is None:
+                continue
+            if any(role_of(heading, options) == "participant" for heading in grid.rows[top]):
+                continue
+            for at, heading in enumerate(grid.rows[top]):
+                names = [folded(row[at]) for row in grid.rows[top + 1 :] if row[at]]
+                shared, is_id = len(concepts.intersection(names)), _word(heading) in IDS
+                # A codebook has the concepts too, but again and again.
+                if 2 * shared > len(concepts) and (is_id or not repeated(names)):
+                    found.append(((shared / len(concepts.union(names)), is_id), grid, top, at))
+        return cls._read(*max(found, key=lambda each: each[0])[1:], options) if found else None
+
+    @classmethod
+    def _read(cls, grid: Grid, top: int, key: int, options: ReadOptions) -> "Nodes":
+        header = grid.rows[top]
         words = [_word(heading) for heading in header]
-        key = max(range(len(header)), key=lambda at: (shared[at], words[at] == "id"))
         asked = [at for at, h in enumerate(header) if h == options.columns.get("label")]
-        usual = [words.index(word) for word in LABELS if word in words]
+        usual = [words.index(word) for word in LABELS if word in words and words[key] not in LABELS]
         label = [*asked, *usual, key][0]
         columns = {
             field: at
@@ -69,7 +80,7 @@ class Nodes:
             for at, word in reversed(list(enumerate(words)))
             if word in known
         }
-        rows = [row for row in rows if row[key]]
+        rows = [row for row in grid.rows[top + 1 :] if row[key]]
         for at in (key, label):
             if twice := repeated(folded(row[at] or row[key]) for row in rows):
                 raise DataError(f"{grid.place}: {twice!r} is there twice, under {header[at]!r}.")
@@ -81,12 +92,12 @@ class Nodes:
             row[label] or row[key]: {field: row[at] for field, at in columns.items() if row[at]}
             for row in rows
         }
-        return cls(grid.place, labels, fields)
+        return cls(grid, labels, fields)
 
     def applied_to(self, m: Map, is_only_map: bool) -> Map:
         """The map under its labels. A workbook's only map also gets the nodes with no edge."""
         if unlisted := [name for name in m.concepts if folded(name) not in self.labels]:
-            notes.warning("%s does not list %s.", self.place, listed(unlisted))
+            notes.warning("%s does not list %s.", self.grid.place, listed(unlisted))
         names = [self.labels.get(folded(name), name) for name in m.concepts]
         extra = [name for name in self.fields if name not in names] if is_only_map else []
         m = relabelled(m, names, extra)

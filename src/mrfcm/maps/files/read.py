@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,9 @@ from mrfcm.cells.read import (
     suffix_of,
 )
 from mrfcm.cells.sheet import Grid
-from mrfcm.errors import DataError, FileError, UnknownNameError, setting
+from mrfcm.errors import DataError, FileError, InputError, UnknownNameError, setting
 from mrfcm.maps.concepts import folded, listed
+from mrfcm.maps.files.columns import refuse_pooling
 from mrfcm.maps.files.documents import read_document
 from mrfcm.maps.files.edge_list import EdgeRows, holds_ratings, read_maps, read_votes
 from mrfcm.maps.files.matrix import MatrixCells
@@ -100,7 +102,11 @@ def read_contents(files: Sequence[Path], options: ReadOptions) -> Contents:
         if suffix_of(_existing_file(path)) in DOCUMENT_SUFFIXES:
             own = Contents({stem: read_document(path, options)})
         else:
-            own = _contents(*_layouts(path, options), options, is_whole=True)
+            layouts, others = _layouts(path, options)
+            only = next(iter(layouts.values()))
+            if len(files) == len(layouts) == 1 and isinstance(only, EdgeRows):
+                refuse_pooling(only.columns, only.roles, options, only.grid.place)
+            own = _contents(layouts, others, options, is_whole=True)
         file = stem if stems.count(stem) == 1 else str(path)
         names = {
             name: name if len(files) == 1 else file if len(own.maps) == 1 else f"{file}/{name}"
@@ -165,7 +171,13 @@ def _layouts(
             layouts[name] = layout
     if not layouts:
         raise FileError(f"No sheet of {path} holds a matrix or an edge list.")
-    return layouts, [grid for name, grid in grids.items() if name not in layouts]
+    others = [grid for name, grid in chosen.items() if name not in layouts]
+    for grid in (grid for name, grid in grids.items() if name not in chosen):
+        # A sheet that was not asked for may list the nodes, and its faults are of no account.
+        with suppress(InputError):
+            if header_row(grid, options) is not None and not _layout(grid, options, grids):
+                others.append(grid)
+    return layouts, others
 
 
 def _layout(
@@ -244,13 +256,12 @@ def _contents(
             _add(maps, read_maps(layout, name), layout)
         for heading, values in layout.attributes().items():
             attributes.setdefault(heading, {}).update(values)
-    concepts = {folded(name) for m in maps.values() for name in m.concepts} if others else set()
-    for grid in others:
-        if nodes := Nodes.find(grid, concepts, options):
-            notes.info("%s is read as the list of concepts.", grid.place)
-            alone = is_whole and len(maps) == 1
-            maps = {name: nodes.applied_to(m, alone) for name, m in maps.items()}
-            return Contents(maps, [each for each in others if each is not grid], attributes)
+    concepts = {folded(name) for m in maps.values() for name in m.concepts if others}
+    if others and (nodes := Nodes.among(others, concepts, options)):
+        notes.info("%s is read as the list of concepts.", nodes.grid.place)
+        alone = is_whole and len(maps) == 1
+        maps = {name: nodes.applied_to(m, alone) for name, m in maps.items()}
+        others = [each for each in others if each is not nodes.grid]
     return Contents(maps, others, attributes)
 
 

@@ -1,0 +1,1 @@
+"""A participatory study: many people's maps, coded, measured, compared and run."""
