@@ -165,9 +165,7 @@ def _participants(others: list[Column], roles: dict[str, Column]) -> Column | No
         left = rows - len(set(zip(column.cells, edges, strict=True)))
         in_runs = len(list(groupby(column.cells))) == len(set(column.cells))
         is_enough = repeated >= MIN_REPEATED * rows or (in_runs and repeated > 0)
-        # An id that repeats is not the edge's own.
-        is_id = words_of(column.heading)[-1:] == ["id"] and in_runs
-        return left <= repeated / 10 and (is_enough or is_id)
+        return is_enough and left <= repeated / 10
 
     found = [each for each in possible if tells_apart(each)]
     # A name and a number may both stand for the same people. Anything else is left to the user.
