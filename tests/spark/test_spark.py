@@ -144,3 +144,15 @@ def test_on_spark_connect_predictions_outlive_the_call(connect, tmp_path, caplog
     assert not connect.catalog.listTables()
     assert_same(found, model.predict(frames))
     assert found.where("p_yes > 0").count() == len(frames["customers"])
+
+
+def test_folders_that_spark_writes_are_read_as_it_meant(spark, tmp_path):
+    rows = spark.sql(
+        "SELECT '007' AS shop, DATE '2024-01-05' AS day, TIMESTAMP '9999-12-31 00:00:00Z' AS until"
+    )
+    rows.write.partitionBy("shop", "day").parquet(str(tmp_path / "stock"))
+    rows.select("shop", "day").write.csv(str(tmp_path / "shops"), header=True)
+    frames = mrfcm.Database.open(tmp_path).frames
+    (stock,) = frames["stock"].to_pylist()
+    assert (stock["until"].year, stock["shop"], stock["day"].month) == (9999, "007", 1)
+    assert frames["shops"].to_pylist() == [{"shop": "007", "day": "2024-01-05"}]
