@@ -182,3 +182,43 @@ def test_a_noise_free_rule_over_the_rows_may_be_learned(caplog):
     assert not caplog.text
     assert len(check(y=np.bincount(OWNERS, AMOUNTS > 3) > 0, tables=tables).examples) == SIZE
     assert "cars.load alone explains 100%" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "column",
+    [np.where(GRADE == 4, LOSS, np.nan), (GRADE == 4) * LOSS, NOISE + 20 * (GRADE == 4)],
+    ids=["filled in", "not zero", "far higher"],
+)
+def test_a_column_that_gives_away_one_class_of_several_stops(column):
+    with pytest.raises(LeakError, match=r"loans\.fee gives loans\.y = 4 away"):
+        check(y=GRADE, columns={"fee": column}, task="multiclass")
+
+
+def test_a_small_table_whose_measurements_set_one_class_apart_runs():
+    from sklearn.datasets import load_iris
+
+    assert mrfcm.fit({"iris": load_iris(as_frame=True).frame}, "iris.target").trained_on == 150
+
+
+@pytest.mark.parametrize(
+    ("y", "second"),
+    [(BAD, LOSS * np.where(BAD, 0.9, 1)), (BAD, LOSS + BAD - 0.5), (LOSS * (GRADE + 1.5), GRADE)],
+    ids=["a ratio", "a difference", "a product"],
+)
+def test_two_columns_that_define_the_target_stop_until_either_is_settled(y, second):
+    columns = {"lent": LOSS * 50, "other": second * 50}
+    columns["other"] = second + 1.5 if second is GRADE else columns["other"]
+    with pytest.raises(LeakError, match=r"loans\.lent and loans\.other give"):
+        check(y=y, columns=columns)
+    check(y=y, columns=columns, accept=["loans.other"])
+    check(y=y, columns=columns, schema={"ignore": ["loans.lent"]})
+
+
+def test_one_accept_serves_all_measurements_but_no_blank_that_tells():
+    columns = {"length": NOISE + 20 * BAD, "width": NOISE[::-1] + 20 * BAD}
+    with pytest.raises(LeakError) as error:
+        check(columns=columns)
+    assert 'accept=["loans.length"]' in str(error.value)
+    check(columns=columns, accept=["loans.width"])
+    columns["fee"] = np.where(BAD, LOSS, np.nan)
+    assert refused(columns=columns, accept=["loans.width"]) == ["loans.fee"]

@@ -16,7 +16,7 @@ def examples(labels, classes=0, weights=None):
 
 def intervals(tested, scores, clusters=None):
     (figures,) = resample([scorer(tested, scores)], tested.weights, clusters, 0)
-    return estimates(figures, len(tested))
+    return estimates(figures, tested)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -91,3 +91,23 @@ def test_calibration_sets_predictions_against_outcomes():
     points = calibration(examples(y, 2), np.log([0.25, 4]).repeat(100)[:, None])
     found = [(each.predicted, each.observed, each.count) for each in points]
     np.testing.assert_allclose(found, [(0.2, 0.3, 100), (0.8, 0.9, 100)])
+
+
+def test_the_interval_of_auc_covers_the_truth_with_six_events():
+    random, y = np.random.default_rng(0), np.arange(300) < 6
+    truth, covered = 0.921, 0  # of two normal curves that are two deviations apart
+    for _ in range(30):
+        found = intervals(examples(y, 2), (random.normal(size=300) + 2 * y)[:, None])["roc_auc"]
+        covered += found.low <= truth <= found.high
+    assert covered >= 28
+
+
+def test_the_interval_of_rmse_allows_for_a_skewed_targets_unseen_tail():
+    random, mean = np.random.default_rng(0), np.exp(1.5**2 / 2)
+    truth, covered = mean * np.sqrt(np.exp(1.5**2) - 1), 0
+    for _ in range(40):
+        found = intervals(examples(random.lognormal(0, 1.5, 500)), np.full((500, 1), mean))["rmse"]
+        covered += found.low <= truth <= found.high
+    assert covered >= 33
+    even = intervals(examples(random.normal(size=2000)), np.zeros((2000, 1)))["rmse"]
+    assert even.high - even.low < 0.08

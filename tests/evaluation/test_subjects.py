@@ -51,3 +51,38 @@ def test_no_public_set_is_taken_to_repeat_subjects(data):
         if db.schema.tables[db.target_table].time_column is None:
             made = Splitting().plan(db, Examples.of(db), 0)
             assert (made.kind, len(made.splits)) == ("random", 10)
+
+
+def plan_of(table):
+    db = mrfcm.Database.open({"scans": table}, target="scans.y")
+    return Splitting().plan(db, Examples.of(db), 0)
+
+
+@pytest.mark.parametrize(
+    "who", [PATIENT + 5000, np.char.add("Person ", PATIENT.astype(str)), np.sin(PATIENT)]
+)
+def test_a_subject_is_found_by_its_values(who):
+    made = plan_of({"wer": who, "v": random.normal(size=240), "y": COINS})
+    assert all(not {*PATIENT[each.train]} & {*PATIENT[each.test]} for each in made.splits)
+
+
+def test_copies_of_rows_stay_together_though_no_one_column_marks_them():
+    rows = random.integers(4, size=(60, 8))[PATIENT]
+    made = plan_of({f"q{at}": rows[:, at] for at in range(8)} | {"y": COINS})
+    assert all(not {*PATIENT[each.train]} & {*PATIENT[each.test]} for each in made.splits)
+
+
+def test_a_measurement_or_a_few_flags_that_decide_the_label_are_no_subject():
+    assert plan_of({"age": PATIENT + 20, "y": PATIENT > 25}).kind == "random"
+    flags = random.integers(2, size=(6, 600))
+    table = {f"f{at}": each for at, each in enumerate(flags)} | {"y": flags.sum(axis=0) > 3}
+    assert plan_of(table).kind == "random"
+
+
+def test_a_horizon_that_leaves_no_later_period_does_not_fall_back_to_random_folds():
+    days = np.datetime64("2024-01-01") + PATIENT
+    table = {"as_of": days, "v": random.normal(size=240), "y": random.integers(2, size=240)}
+    assert mrfcm.evaluate({"t": table}, "t.y", folds=2, horizon="5d").split == "time"
+    with pytest.raises(mrfcm.InputError, match=r'horizon of 90d.*split="random"'):
+        mrfcm.evaluate({"t": table}, "t.y", folds=2, horizon="90d")
+    assert mrfcm.fit({"t": table}, "t.y", horizon="90d", evaluate=None).evaluation is None

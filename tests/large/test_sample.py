@@ -80,7 +80,7 @@ def test_a_rare_class_is_found_favoured_and_weighed_down(shop, tmp_path, monkeyp
 def test_a_leak_stops_the_fit(shop, tmp_path):
     customers = shop["customers"].assign(refund=shop["customers"]["churned"] == "yes")
     with pytest.raises(mrfcm.InputError, match=r"customers\.refund gives"):
-        question(shapes.write(tmp_path, {**shop, "customers": customers}), "30MB")
+        question(shapes.write(tmp_path, {**shop, "customers": customers}), "30MB", time=False)
 
 
 def test_a_giant_entity_is_passed_over(shop, tmp_path, caplog):

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mrfcm.cli.options import Ignore, MemoryLimit, SchemaFile, Source, Target, open_database
+from mrfcm.cli.model_output import print_known
+from mrfcm.cli.options import Ignore, SchemaFile, Source, open_database, with_fit_options
 from mrfcm.cli.output import AsJson, print_json, print_table
+from mrfcm.model.options import FitOptions
 from mrfcm.progress import notes
 
 if TYPE_CHECKING:
@@ -22,37 +24,54 @@ MAX_CUTOFFS_SHOWN = 12
 
 
 @app.command(rich_help_panel="Models from tables")
+@with_fit_options
 def inspect(
     source: Source,
-    target: Target = None,
+    options: FitOptions,
     schema: SchemaFile = None,
-    ignore: Ignore = None,
     write: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the schema as TOML, to edit.")
     ] = None,
     as_json: AsJson = False,
-    memory: MemoryLimit = None,
 ) -> None:
-    """Show the tables, the role of each column, the links and the dimensions."""
+    """Show the tables, each column's role, the links, what the cut-offs hide and the dimensions."""
+    from mrfcm.model.problem import as_fitted, opened
     from mrfcm.tables.overwriting import is_written_schema, refuse_overwriting
+    from mrfcm.tables.time.row_times import OpenQuestionError
 
     if write is not None and not is_written_schema(write):
         refuse_overwriting(write, source, schema=schema)
-    db = open_database(source, target, schema, ignore, memory)
+    db = opened(
+        open_database(source, options.target, schema, options.ignore, options.memory), options
+    )
+    rows, question = None, None
+    if db.checked().schema.target is not None:
+        try:
+            db, rows = as_fitted(db, options)
+        except OpenQuestionError as error:
+            question = error  # The tables are shown all the same: they help to answer it.
     if write is not None:
         db.schema.write(write)
         notes.info("Wrote %s.", write)
     if as_json:
-        print_json(db.checked().schema)
-        return
-    if not db.is_whole:
-        _print_large(db.checked())
-        return
-    _print_tables(db.checked())
+        print_json(db.schema)
+    else:
+        _print_database(db, rows)
+    if question is not None:
+        notes.warning("`fit` would stop here. %s", question)
+
+
+def _print_database(db: "Database", rows: "Database | None") -> None:
+    """`rows` are those that a fit would learn from."""
+    from mrfcm.tables.time.summary import count_hidden
+
+    (_print_tables if db.is_whole else _print_large)(db)
+    if rows is not None:
+        print_known(db.schema, count_hidden(rows), "" if db.is_whole else " of a sample")
     if db.schema.target is None:
         typer.echo("Give --target table.column to see the dimensions.")
-    else:
-        _print_dimensions(db)
+    elif db.is_whole and rows is not None:
+        _print_dimensions(rows)
 
 
 def _print_large(db: "Database") -> None:

@@ -10,6 +10,8 @@ from mrfcm.cli.output import print_table
 if TYPE_CHECKING:
     from mrfcm.evaluation.results import Estimate, Evaluation
     from mrfcm.model.model import Model
+    from mrfcm.tables.schema import Schema
+    from mrfcm.tables.time.summary import Hidden
 
 MAX_DIMENSIONS, MAX_MEASURES, MAX_ASSOCIATIONS, MAX_LEFT_OUT, MAX_CLASSES = 12, 10, 5, 5, 20
 BAR_WIDTH = 16
@@ -34,6 +36,18 @@ def print_model(model: "Model") -> None:
     if model.left_out:
         rows = [(each.route, each.reason) for each in model.left_out]
         print_table(("route", "reason"), _cut(rows, MAX_LEFT_OUT), "Paths left out")
+    print_known(model.schema, model.hidden)
+
+
+def print_known(schema: "Schema", hidden: Sequence["Hidden"], of: str = "") -> None:
+    """Print each table's time, what the cut-offs hide, and the columns that are known later."""
+    from mrfcm.tables.time import summary
+
+    if hidden:
+        title = f"Known when: what the cut-offs hide from at least one entity{of}"
+        print_table(summary.TABLE_HEADER, summary.table_lines(schema, hidden), title)
+    if columns := list(summary.column_lines(schema)):
+        print_table(summary.COLUMN_HEADER, columns)
 
 
 def print_evaluation(evaluation: "Evaluation", brief: bool = False) -> None:

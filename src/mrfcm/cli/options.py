@@ -55,7 +55,6 @@ def with_fit_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-Target = Annotated[str | None, _fit_option("target")]
 Ignore = Annotated[list[str] | None, _fit_option("ignore")]
 MemoryLimit = Annotated[str | None, _fit_option("memory")]
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP, show_default=False)]

@@ -9,7 +9,7 @@ import pyarrow as pa
 from msgspec import structs
 
 from mrfcm.arrays import Ints
-from mrfcm.dimensions.graph import Graph, own_times, time_format
+from mrfcm.dimensions.graph import Graph, own_times
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.errors import NoCutoffsError, SettingError, UnknownNameError, setting
 from mrfcm.memory import MemoryLike
@@ -21,6 +21,7 @@ from mrfcm.tables.entities import parts_of_key, show_key
 from mrfcm.tables.label_table import existing, with_questions
 from mrfcm.tables.schema import ForeignKey, Schema, as_names
 from mrfcm.tables.schema_edits import parent_of
+from mrfcm.tables.time.dates import time_format
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from mrfcm.tables.durations import Span, read_moment
 from mrfcm.tables.encoded import ORPHAN, Categories, Numbers, Table, Times
 from mrfcm.tables.encoding import encode_target
 from mrfcm.tables.schema import Schema
+from mrfcm.tables.time.dates import time_format
 
 MAX_INHERITING_STEPS = 3
 DAYS_BC = 720_000  # from the year 0 to 1970
@@ -86,14 +87,6 @@ def own_times(table: Table) -> Floats | None:
 def _without_overwritten(table: Table) -> Table:
     kept = {name: each for name, each in table.columns.items() if name not in table.overwritten}
     return replace(table, columns=kept) if table.overwritten else table
-
-
-def time_format(schema: Schema) -> str | None:
-    """How a cut-off is written: as the entities' time is, or in plain numbers if all times are."""
-    styles = {
-        name: table.format_of(table.time_column or "") for name, table in schema.tables.items()
-    }
-    return "days" if "days" in styles.values() else styles[schema.target_ref.table]
 
 
 def weekdays(days: Any) -> Any:

@@ -97,7 +97,7 @@ def assess(problem: TrainingProblem, plan: Plan, baselines: bool = True) -> Eval
     ]
     clusters = None if plan.clusters is None else plan.clusters[held_out]
     own, *others = resample(scorers, tested.weights, clusters, seed)
-    metrics = estimates(own, len(tested))
+    metrics = estimates(own, tested)
     headline = next(name for name in default_loss(examples.task).metrics if name in metrics)
     confusion = _confusion(tested, scores)
     counts = {str(label): sum(row) for label, row in zip(examples.classes, confusion, strict=True)}
@@ -113,7 +113,7 @@ def assess(problem: TrainingProblem, plan: Plan, baselines: bool = True) -> Eval
         headline=headline,
         metrics=metrics,
         baselines=tuple(
-            Baseline(name, estimates(each, len(tested)), estimate(own[headline] - each[headline]))
+            Baseline(name, estimates(each, tested), estimate(own[headline] - each[headline]))
             for name, each in zip(rivals, others, strict=True)
         ),
         folds=tuple(_fold(examples, *each) for each in zip(plan.splits, by_fold, strict=True)),
@@ -165,6 +165,6 @@ def _cautions(scored: int, counts: dict[str, int], is_near_perfect: bool) -> lis
     elif is_near_perfect:
         cautions.append(
             "The score is close to perfect. Check that the leading measures were known before the "
-            "outcome: several columns together can leak what none does alone."
+            "outcome: many columns together can leak what no one or two do."
         )
     return cautions

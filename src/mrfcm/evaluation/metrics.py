@@ -1,7 +1,8 @@
 """Metrics of held-out predictions, and their intervals.
 
 Each is a function of weights, with a row for each resample and a column for each example, so one
-formula gives the figure and its bootstrap. An undefined figure is NaN.
+formula gives the figure and its bootstrap. An undefined figure is NaN. Figures whose names
+begin with an underscore only serve the intervals of others.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,6 +22,9 @@ MIN_PROBABILITY = 1e-15
 
 MIN_RESAMPLES, MAX_RESAMPLES = 200, 1_000
 CELLS_IN_ALL, CELLS_AT_ONCE = 2_000_000, 200_000
+AUC_STEPS = 2_000
+MIN_TAIL, MAX_TAIL = 10, 200  # the largest errors, from which those beyond are foreseen
+MAX_SKEW = 2.5  # the spread of their logarithm
 MAX_POINTS, MIN_A_POINT = 10, 20
 
 _Z = NormalDist().inv_cdf((1 + LEVEL) / 2)
@@ -48,19 +52,43 @@ def scorer(
 def metrics_of(examples: Examples, scores: Floats) -> dict[str, float]:
     """The figures that are defined, without intervals."""
     figures = scorer(examples, scores)(examples.weights[None])
-    return {name: float(each[0]) for name, each in figures.items() if np.isfinite(each[0])}
+    return {name: float(each[0]) for name, each in _defined(figures).items()}
+
+
+def _defined(figures: Figures) -> Figures:
+    return {n: each for n, each in figures.items() if np.isfinite(each[0]) and n[0] != "_"}
 
 
 def _number_scorer(actual: Floats, predicted: Floats) -> Scorer:
     errors, centred = actual - predicted, actual - actual[0]
-    parts = np.column_stack([errors**2, np.abs(errors), centred, centred**2])
+    unit, unseen = float(np.abs(errors).max()) or 1.0, _unseen_tail(np.abs(errors))
+    parts = np.column_stack([errors**2, np.abs(errors), centred, centred**2, (errors / unit) ** 4])
 
     def figures(weights: Floats) -> Figures:
-        squared, absolute, mean, square = _ratio(weights @ parts, weights.sum(1)[:, None]).T
+        squared, absolute, mean, square, fourth = _ratio(weights @ parts, weights.sum(1)[:, None]).T
         r2 = 1 - _ratio(squared, square - mean**2)
-        return {"r2": r2, "rmse": np.sqrt(squared), "mae": absolute}
+        return {"r2": r2, "rmse": np.sqrt(squared), "mae": absolute} | {
+            "_rmse": np.sqrt(np.maximum(fourth - (squared / unit**2) ** 2, 0)),
+            "_mae": np.sqrt(np.maximum(squared - absolute**2, 0)),
+            "_tail": np.full(len(weights), unseen),
+        }
 
     return figures
+
+
+def _unseen_tail(errors: Floats) -> float:
+    """By what factor RMSE would grow if the largest errors went on as a log-normal tail does."""
+    size, top = len(errors), np.sort(errors)[::-1][: min(len(errors) // 10, MAX_TAIL)]
+    if len(top) < MIN_TAIL or not top[-1] > 0:
+        return 1.0
+    normal = NormalDist()
+    scores = [-normal.inv_cdf((rank + 0.5) / size) for rank in range(len(top))]
+    slope, intercept = np.polyfit(scores, np.log(top / top[0]), 1)
+    slope = min(slope, MAX_SKEW)
+    beyond = normal.cdf(2 * slope + normal.inv_cdf(len(top) / size))
+    expected = size * np.exp(2 * intercept + 2 * slope**2) * beyond
+    shortfall = max(expected - ((top / top[0]) ** 2).sum(), 0)
+    return float(np.sqrt(1 + shortfall / ((errors / top[0]) ** 2).sum()))
 
 
 def _class_scorer(labels: Ints, probabilities: Floats) -> Scorer:
@@ -153,15 +181,41 @@ def estimate(draws: Floats) -> Estimate:
     return Estimate(float(draws[0]), float(min(low, draws[0])), float(max(high, draws[0])))
 
 
-def estimates(figures: Figures, size: int) -> dict[str, Estimate]:
-    found = {name: estimate(draws) for name, draws in figures.items() if np.isfinite(draws[0])}
-    if accuracy := found.get("accuracy"):
-        # Resampling a few entities that are all right would claim certainty.
-        low, high = _wilson(accuracy.value, size)
-        found["accuracy"] = Estimate(
-            accuracy.value, min(low, accuracy.low), max(high, accuracy.high)
-        )
+def estimates(figures: Figures, examples: Examples) -> dict[str, Estimate]:
+    """Percentile intervals, widened where resampling is known to claim too much."""
+    found = {name: estimate(draws) for name, draws in _defined(figures).items()}
+    wider = {}
+    if "accuracy" in found:  # A few entities may all be right.
+        wider["accuracy"] = _wilson(found["accuracy"].value, len(examples))
+    if "roc_auc" in found:  # A few events may all rank high.
+        events = int(examples.labels.sum())
+        wider["roc_auc"] = _auc_interval(found["roc_auc"].value, events, len(examples) - events)
+    if "rmse" in found:  # A sample of skewed errors mostly lacks the largest.
+        low, high = np.sqrt(_studentised(figures["rmse"] ** 2, figures["_rmse"]))
+        wider["rmse"] = low, high * figures["_tail"][0]
+        wider["mae"] = _studentised(figures["mae"], figures["_mae"])
+    for name, (low, high) in wider.items():
+        each = found[name]
+        found[name] = Estimate(each.value, float(min(low, each.low)), float(max(high, each.high)))
     return found
+
+
+def _studentised(means: Floats, spreads: Floats) -> tuple[float, float]:
+    """The bootstrap-t interval of a mean that cannot be negative (Efron and Tibshirani, 12.5)."""
+    scores = _ratio(means - means[0], spreads)
+    if not np.isfinite(scores[0]):
+        return float(means[0]), float(means[0])
+    high, low = means[0] - spreads[0] * np.nanquantile(scores, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    return max(float(low), 0.0), max(float(high), 0.0)
+
+
+def _auc_interval(auc: float, events: int, others: int) -> tuple[float, float]:
+    """The true values from which `auc` is no surprise (Newcombe 2006, method 5)."""
+    truths, pairs = np.linspace(0, 1, AUC_STEPS + 1), (events + others) / 2 - 1
+    shape = 1 + pairs * ((1 - truths) / (2 - truths) + truths / (1 + truths))
+    variances = truths * (1 - truths) * shape / (events * others)
+    plausible = np.append(truths[(truths - auc) ** 2 <= _Z**2 * variances], auc)
+    return float(plausible.min()), float(plausible.max())
 
 
 def calibration(examples: Examples, scores: Floats) -> tuple[CalibrationPoint, ...]:

@@ -9,9 +9,10 @@ from mrfcm.errors import DataError, SettingError, UnknownNameError, setting
 from mrfcm.evaluation.groups import Subjects, missing_as_singletons, repeated_subjects
 from mrfcm.evaluation.results import SplitKind
 from mrfcm.levels.examples import MIN_LABELLED_ENTITIES, Examples
-from mrfcm.tables.database import Database, column_of, time_style, times_of
+from mrfcm.tables.database import Database, column_of
 from mrfcm.tables.durations import Span, show_moment
 from mrfcm.tables.encoded import Categories, Link, Times
+from mrfcm.tables.time.dates import cutoffs_of, time_format
 
 # The earliest examples are only trained on, so that the first model has something to learn from.
 WARM_UP = 0.4
@@ -179,7 +180,7 @@ class Splitting:
     def plan(self, db: Database, examples: Examples, seed: int) -> Plan:
         if self.group is not None and self.by not in (None, "group"):
             raise SettingError(f"A group column goes with the split 'group', not {self.by!r}.")
-        is_timed = db.tables[db.target_table].time is not None
+        is_timed = db.schema.has_cutoffs
         by = self.by or ("group" if self.group else "time" if is_timed else "random")
         repeated = repeated_subjects(db, examples) if by in ("random", "time") else None
         if repeated and self.by is None and not is_timed:
@@ -190,7 +191,7 @@ class Splitting:
             column = self.group and column_of(db, db.target_table, self.group)
             plan = _group_plan(db, examples, column, self.folds, seed)
         elif by == "time":
-            plan = _time_plan(db, examples, times_of(db, db.target_table), self.folds)
+            plan = _time_plan(db, examples, cutoffs_of(db), self.folds)
         else:
             plan = _column_plan(db, examples, self.column(db) or by, self.folds, seed)
         if self.by is None and by == "time" and not plan.splits:
@@ -274,8 +275,15 @@ def _time_plan(db: Database, examples: Examples, times: Floats | None, folds: in
         )
     times = times[examples.entities]
     gap = Span.of(db.schema.horizon, "horizon") if db.schema.horizon else None
-    every = time_splits(times, folds, gap, time_style(db, name))
+    every = time_splits(times, folds, gap, time_format(db.schema))
     made = [split for split in every if can_learn(examples, split.train)]
+    if gap and not made and any(can_learn(examples, each.train) for each in _gapless(times, folds)):
+        raise TooFewError(
+            f"With a horizon of {gap.text}, too few outcomes are known before the last cut-offs, "
+            "so no later period can be scored. Add earlier entities, or give "
+            f"{setting('split', 'group' if _shared_keys(db) else 'random')}, whose score may be "
+            "higher than that of any forecast."
+        )
     cautions = []
     if gap is None:
         cautions.append(
@@ -290,6 +298,10 @@ def _time_plan(db: Database, examples: Examples, times: Floats | None, folds: in
     method = f"{periods} predicted from earlier entities"
     method += f", with a gap of {gap.text}" if gap else ""
     return Plan("time", method, made, _subjects(db, examples), tuple(cautions))
+
+
+def _gapless(times: Floats, folds: int) -> list[Split]:
+    return time_splits(times, folds, None, None)
 
 
 def _column_plan(db: Database, examples: Examples, column: str, folds: int, seed: int) -> Plan:

@@ -19,6 +19,7 @@ from mrfcm.tables.conditions import TypedColumn, rows_meeting
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories, Times
 from mrfcm.tables.names import find
+from mrfcm.tables.schema import as_names
 from mrfcm.tables.schema_edits import parent_of
 
 LATEST_SECOND = 2.5e11  # in the year 9892
@@ -106,10 +107,14 @@ def apply(
     column = Editable.of(db, table, change.column)
     name = column.ref.column
     keys = {each for link in db.links if link.child == table for each in link.columns}
-    if name not in db.tables[table].columns and name not in keys and not is_outcome:
+    graph, section = Graph.of(db), db.schema.tables[table]
+    if name not in (*graph.tables[table].columns, *keys, *section.known_dates) and not is_outcome:
         return db, f"{column.ref} is not an input of the model, so it changes nothing"
     frame = _with_columns(db.frames[table], {name: column.changed(change, rows)})
     done = f"{_VERBS[change.action]} {spell(change.value) or 'missing'} in {count}"
+    if (known := graph.tables[table].known.get(name)) is not None and graph.cutoffs is not None:
+        late = int((known[rows] > graph.cutoffs[entities].max()).sum())
+        done += f", of which {late:,} not known by the cut-off" if late else ""
     return settle(db.with_frames({table: frame})), f"{change.place.name}.{name} {done}"
 
 
@@ -164,12 +169,16 @@ def _add(db: Database, change: Change, entities: Ints, settle: Settle) -> tuple[
         owners, seen_by = _owners(db, change.place, entities, keyed=row.keys() >= set(step.key))
         rows += ({**owner, **row} for owner in owners)
         cutoffs += seen_by.tolist()
-    time = db.tables[table].time
-    columns = {}
-    for name in {name for row in rows for name in row} | ({time} if time else set()):
+    section, columns = db.schema.tables[table], {}
+    # A value that is given is meant to be seen, so the date that it waits for comes with it.
+    awaited = [{(section.known or {}).get(c) for c in (*row, *step.key)} for row in rows]
+    dates = {name for name in section.known_dates if any(name in each for each in awaited)}
+    dates |= set(as_names(section.time_column))
+    for name in {name for row in rows for name in row} | dates:
         column, cells = Editable.of(db, table, name), [row.get(name) for row in rows]
-        defaults = np.array(cutoffs) - JUST_BEFORE if name == time else None
-        columns[name] = column.extended(cells, defaults)
+        is_due = [name == section.time or name in each for each in awaited]
+        defaults = np.where(is_due, np.array(cutoffs) - JUST_BEFORE, np.nan)
+        columns[name] = column.extended(cells, defaults if name in dates else None)
     empty = pa.table({each.name: pa.nulls(len(rows), each.type) for each in frame.schema})
     longer = pa.concat_tables([frame, empty], promote_options="default")
     changed = settle(db.with_frames({table: _with_columns(longer, columns)}))

@@ -14,7 +14,7 @@ from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions.as_of import AsOf
 from mrfcm.dimensions.graph import Graph, check_outcomes
 from mrfcm.dimensions.steps import Dimension
-from mrfcm.errors import check_count
+from mrfcm.errors import check_count, setting
 from mrfcm.evaluation.drift import Profile, drift_notes
 from mrfcm.explain.attribution import Output
 from mrfcm.explain.contributions import Explanations, beside_keys, summarise
@@ -34,8 +34,9 @@ from mrfcm.tables.encoding import encode_target, read_times
 from mrfcm.tables.entities import ROW
 from mrfcm.tables.label_table import cutoff_cells
 from mrfcm.tables.raw import RawTable
-from mrfcm.tables.schema import Schema, TableSchema
+from mrfcm.tables.schema import Schema, TableSchema, as_names
 from mrfcm.tables.schema_edits import parent_of
+from mrfcm.tables.time.feeds import Feed, check_feeds, hours_of
 
 _SINCE = "known since"
 
@@ -143,8 +144,12 @@ def in_shards(
     unlabelled: bool,
     columns: Columns,
     reasons: int,
+    blanks: bool,
 ) -> Iterator[Any]:
-    """Give a Spark data frame, or Arrow tables in turn, which last as long as the block."""
+    """Give a Spark data frame, or Arrow tables in turn, which last as long as the block.
+
+    With `blanks`, an entity whose cut-off is empty gets no score.
+    """
     assert isinstance(db, LargeDatabase)
     check_count("reasons", reasons, 0)
     asked = ScoringSet.of(schema, db, as_of, unlabelled)
@@ -158,8 +163,13 @@ def in_shards(
         states, remarks = run_jobs(keyed, name, jobs, hooks, asked.first)
         for remark in [*(unseen_notes(keyed, profile) if profile else ()), *remarks]:
             notes.warning("%s", remark)
-        own = keyed.layouts[name].only({*asked.key, *asked.filters})
-        finish = _Finish(levels, jobs, asked, own, _whole_keys(keyed, asked), columns, reasons)
+        time = schema.tables[name].time_column if blanks else None
+        own = keyed.layouts[name].only({*asked.key, *asked.filters, *as_names(time)})
+        if time:
+            empty = f"SELECT count(*) FROM {own.view} WHERE {own.sql(time)} IS NULL"
+            note_undated(schema, keyed.engine.fetch(empty)[0][0].as_py())
+        whole_keys = _whole_keys(keyed, asked)
+        finish = _Finish(levels, jobs, asked, own, whole_keys, columns, reasons, time)
         wanted = [*map(own.sql, own.readable), *keyed.keys(name, asked.key)]
         query = (
             f"SELECT {listing(['s.*', *(f'e.{each}' for each in dict.fromkeys(wanted))])} "
@@ -167,6 +177,45 @@ def in_shards(
         )
         gives = finish(keyed.engine.fetch(f"{query} LIMIT 0")).schema
         yield keyed.engine.deliver(f"{query} ORDER BY s.r", finish, gives)
+
+
+def blanked(columns: Mapping[str, object], rows: Bools) -> dict[str, object]:
+    kept = pa.array(np.arange(len(rows)), mask=rows)
+    return dict(zip(columns, pa.table(dict(columns)).take(kept).columns, strict=True))
+
+
+def note_undated(schema: Schema, count: int) -> None:
+    name = schema.target_ref.table
+    if count:
+        notes.warning(
+            f"Rows of {name} with no {schema.tables[name].time} get no score: {count:,}. Fill it "
+            f"in, or give {setting('at', 'DATE')}."
+        )
+
+
+def check_large_feeds(
+    feeds: Sequence[Feed], schema: Schema, db: Database, as_of: AsOf | None
+) -> None:
+    """Each date column is read through once, and only its distinct hours are brought here."""
+    assert isinstance(db, LargeDatabase)
+    with db.store.engine(db.memory) as engine:
+
+        def read(table: str, column: str) -> Floats:
+            layout = db.layouts[table].only({column})
+            work = partial(_hours, table, column, layout, db.schema.tables[table])
+            rows = f"SELECT r, {layout.sql(column)} FROM {layout.view}"
+            hours = engine.mapped(rows, work, pa.schema({"h": pa.float64()}))
+            return np.sort(engine.fetch(f"SELECT DISTINCT h FROM {hours}")["h"].to_numpy())
+
+        asked = ScoringSet.of(schema, db, as_of, False)
+        check_feeds(
+            feeds, schema, read, asked.layouts[asked.table].size, as_of.moment if as_of else None
+        )
+
+
+def _hours(table: str, column: str, layout: Layout, section: TableSchema, rows: pa.Table) -> Any:
+    times = read_times(table, column, layout.table(rows), section).values
+    return pa.table({"h": hours_of(times)})
 
 
 def _keyed(db: LargeDatabase, asked: ScoringSet, jobs: Sequence[Job]) -> Any:
@@ -231,6 +280,7 @@ class _Finish:
     whole_keys: Mapping[str, str]
     columns: Columns
     reasons: int
+    time: str | None  # the column of cut-offs, where an empty one leaves no score
 
     def __call__(self, rows: pa.Table) -> pa.Table:
         for keep in self.asked.filters.values():
@@ -247,6 +297,10 @@ class _Finish:
         if self.reasons:
             explained = Explanations.of(self.levels, states, summaries, self.reasons, None)
             columns |= explained.reason_columns()
+        if self.time and len(rows):
+            name, raw = self.asked.table, self.layout.table(rows)
+            cutoffs = read_times(name, self.time, raw, self.asked.schema.tables[name]).values
+            columns = blanked(columns, np.isnan(cutoffs))
         return beside_keys(self._keys(rows), columns)
 
     def _keys(self, rows: pa.Table) -> pa.Table:

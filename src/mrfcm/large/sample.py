@@ -24,8 +24,9 @@ from mrfcm.progress import notes
 from mrfcm.tables.database import Database
 from mrfcm.tables.links import check_unique
 from mrfcm.tables.names import fold
+from mrfcm.tables.schema import Schema
 from mrfcm.tables.schema_edits import named_columns
-from mrfcm.tables.time.cutoffs import ignored_dates
+from mrfcm.tables.time.dates import ignored_dates
 
 TOO_LARGE = "too large for the memory"
 MAX_ENTITIES = 250_000
@@ -102,7 +103,7 @@ def draw_sample(
         whole_paths = {path for each in kept for path in needs[each]}
         cut.follow(cut.add(name, draw.entities(level)), tree_of(p for d in kept for p in needs[d]))
         cut.close(keyed.joins)
-        sample, drawn = cut.fetch(pilot.schema), draw.weights(level)
+        sample, drawn = cut.fetch(_undecided(pilot.schema, schema)), draw.weights(level)
     gone = [each for each in needs if each not in kept]
     _note(db, draw, len(drawn), seed, gone)
     if giants:
@@ -119,16 +120,24 @@ def _layouts(db: LargeDatabase, times: Sequence[str]) -> Mapping[str, Layout]:
     """Free text and ignored columns stay behind, but for the entities', which may mark folds."""
     columns = {name: each.columns for name, each in db.layouts.items()}
     joins = list(joins_of(db.schema, columns))
-    # An ignored date may be the one that says when its rows became known, which must be noticed.
-    may_hide_time = any(each.ignore and each.time is None for each in db.schema.tables.values())
+    # An ignored date may say when rows or values became known, which must be noticed.
+    may_hide_time = any(each.ignore for each in db.schema.tables.values())
     layouts, preview = {}, db.preview() if may_hide_time else None
     for name, table in db.schema.tables.items():
         read = {*named_columns(replace(table, text=(), ignore=()))}
-        read.update(ignored_dates(preview, name) if preview and table.time is None else ())
+        read.update(ignored_dates(preview, name) if preview else ())
         read |= {column for join in joins if join.parent == name for column in join.to}
         read |= {c for c in columns[name] if any(fold(each).endswith(fold(c)) for each in times)}
         layouts[name] = db.layouts[name].reading(columns[name] if name == db.target_table else read)
     return layouts
+
+
+def _undecided(settled: Schema, stated: Schema) -> Schema:
+    """A pilot's few rows settle the times. Columns are judged anew, on the sample's whole bags."""
+    for name, table in stated.tables.items():
+        section = replace(settled.tables[name], known=table.known, because=table.because)
+        settled = settled.with_table(name, section)
+    return settled
 
 
 def _paths(graph: Graph, dimension: Dimension) -> list[Steps]:

@@ -23,7 +23,7 @@ from mrfcm.model.problem import opened, prepare
 from mrfcm.model.stability import MIN_ROUNDS, bootstrap
 from mrfcm.progress import notes
 from mrfcm.tables.durations import SpanLike
-from mrfcm.tables.time.cutoffs import TimeChoice
+from mrfcm.tables.time.row_times import TimeChoice
 
 MAX_ROWS_EVALUATED_UNASKED = 200_000
 
@@ -173,8 +173,8 @@ def _plan(problem: TrainingProblem, splitting: Splitting, evaluate: bool | None)
         return None
     try:
         return splitting.plan(problem.db, problem.examples, problem.seed)
-    except TooFewError:
+    except TooFewError as error:
         if is_asked:
             raise
-        notes.warning("There are too few labelled entities to evaluate the model.")
+        notes.warning("There are too few labelled entities to evaluate the model. %s", error)
         return None

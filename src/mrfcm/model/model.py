@@ -31,13 +31,15 @@ from mrfcm.levels.losses import Label
 from mrfcm.levels.training import TrainingProblem
 from mrfcm.maps.map import Map
 from mrfcm.memory import MemoryLike
-from mrfcm.model.predict import predictions
+from mrfcm.model.predict import check_fresh, predictions
 from mrfcm.model.storage import FORMAT, VERSION, ModelFile, read_model, write_model
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Task
 from mrfcm.tables.overwriting import refuse_overwriting
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.sources.sizing import is_spark
+from mrfcm.tables.time.feeds import Feed, feeds_of
+from mrfcm.tables.time.summary import Hidden, count_hidden
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,6 +76,8 @@ class Model:
     evaluation: Evaluation | None = None
     stability: Stability | None = None
     profile: Profile | None = None  # of the training inputs, to tell when new ones differ
+    hidden: tuple[Hidden, ...] = ()  # what the cut-offs hid in training
+    feeds: tuple[Feed, ...] = ()  # how far the training data ran, to tell when new data is stale
 
     @classmethod
     def trained(cls, problem: TrainingProblem) -> "Model":
@@ -90,6 +94,8 @@ class Model:
             levels,
             (*idle, *paths.left_out),
             profile=profile(Graph.of(problem.db), levels.low, entities),
+            hidden=count_hidden(problem.db),
+            feeds=feeds_of(problem.db, {s.table for d in levels.dimensions for s in d.descent}),
         )
 
     @property
@@ -295,11 +301,15 @@ class Model:
             evaluation=self.evaluation,
             stability=self.stability,
             profile=self.profile,
+            hidden=self.hidden,
+            feeds=self.feeds,
         )
         write_model(stored, path)
 
     def _dated(self, source: Any, at: object) -> Dated:
-        return Dated.of(self.schema, self.dimensions, source, at)
+        dated = Dated.of(self.schema, self.dimensions, source, at)
+        check_fresh(self, dated.db, dated.as_of)
+        return dated
 
     def _repr_html_(self) -> str:
         from mrfcm.report.notebook import model_html
@@ -324,4 +334,6 @@ def load(path: str | os.PathLike[str]) -> Model:
         stored.evaluation,
         stored.stability,
         stored.profile,
+        hidden=stored.hidden,
+        feeds=stored.feeds,
     )

@@ -10,16 +10,17 @@ import pyarrow as pa
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.as_of import AsOf, Dated
-from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.graph import UNDATED, Graph
 from mrfcm.errors import SettingError
 from mrfcm.evaluation.drift import drift_notes
 from mrfcm.explain.contributions import beside_keys, explain_all
-from mrfcm.large.predict import in_shards
+from mrfcm.large.predict import blanked, check_large_feeds, in_shards, note_undated
 from mrfcm.levels.losses import Link
 from mrfcm.memory import MemoryLike
 from mrfcm.progress import notes
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories
+from mrfcm.tables.time.feeds import check_feeds, hours_in
 
 if TYPE_CHECKING:
     from mrfcm.model.model import Model
@@ -42,13 +43,29 @@ def predictions(
     db = as_of.open(source, memory) if as_of else Database.open(source, model.schema, memory=memory)
     if db.is_whole:
         dated = Dated.of(model.schema, model.dimensions, db, at)
+        check_fresh(model, dated.db, as_of)
         yield iter([_in_memory(model, dated, unlabelled, threshold, reasons)])
         return
     columns = partial(_columns, link, threshold=threshold)
+    if model.feeds:
+        check_large_feeds(model.feeds, model.schema, db, as_of)
+    blanks = _blanks_undated(model) and at is None
     with in_shards(
-        model.schema, model.levels, model.profile, db, as_of, unlabelled, columns, reasons
+        model.schema, model.levels, model.profile, db, as_of, unlabelled, columns, reasons, blanks
     ) as found:
         yield found
+
+
+def check_fresh(model: "Model", db: Database, as_of: AsOf | None) -> None:
+    """Refuse tables that have stopped before the cut-offs, or have moved on from the model's."""
+    if model.feeds:
+        size, moment = db.tables[db.target_table].size, as_of.moment if as_of else None
+        check_feeds(model.feeds, model.schema, partial(hours_in, db), size, moment)
+
+
+def _blanks_undated(model: "Model") -> bool:
+    """A model that was saved without feeds scores an entity with no cut-off as it always has."""
+    return bool(model.feeds and model.schema.tables[model.schema.target_ref.table].time)
 
 
 def _in_memory(
@@ -62,11 +79,15 @@ def _in_memory(
     if model.profile is not None:
         for note in drift_notes(graph, model.dimensions, model.profile, rows):
             notes.warning("%s", note)
-    if not reasons:
-        scores = model.levels.scores(model.levels.states(graph, rows))
-        return beside_keys(keys, _columns(link, scores, threshold))
-    found = explain_all(model.levels, db, rows, reasons=reasons)
-    return beside_keys(keys, _columns(link, found.scores, threshold) | found.reason_columns())
+    if reasons:
+        found = explain_all(model.levels, db, rows, reasons=reasons)
+        columns = _columns(link, found.scores, threshold) | found.reason_columns()
+    else:
+        columns = _columns(link, model.levels.scores(model.levels.states(graph, rows)), threshold)
+    if _blanks_undated(model) and (undated := np.asarray(graph.cutoffs)[rows] == UNDATED).any():
+        note_undated(model.schema, int(undated.sum()))
+        columns = blanked(columns, undated)
+    return beside_keys(keys, columns)
 
 
 def _check_threshold(link: Link, threshold: float | None) -> None:

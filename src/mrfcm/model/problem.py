@@ -23,7 +23,7 @@ from mrfcm.progress import notes
 from mrfcm.tables.database import Database, column_of, numbers_of
 from mrfcm.tables.durations import Span
 from mrfcm.tables.schema import as_names
-from mrfcm.tables.time.cutoffs import note_uncut, with_cutoffs
+from mrfcm.tables.time.cutoffs import has_no_past, with_cutoffs
 
 
 def opened(source: Any, options: FitOptions) -> Database:
@@ -36,6 +36,20 @@ def settled(options: FitOptions, db: Database) -> Database:
     return with_cutoffs(_amended(db, options), options.time)
 
 
+def as_fitted(db: Database, options: FitOptions) -> tuple[Database, Database]:
+    """The database under the schema that a fit would settle, and the rows it would learn from."""
+    rows = db if db.is_whole else _sample(db, options).db
+    rows = settled(options, _weighted(rows, options.weights)[0])
+    if db.is_whole:
+        return rows, rows
+    # A sample's schema does without the keys that nothing points at.
+    tables = {
+        name: replace(table, primary_key=db.schema.tables[name].primary_key)
+        for name, table in rows.schema.tables.items()
+    }
+    return db.with_schema(replace(rows.schema, tables=tables)), rows
+
+
 def prepare(db: Database, options: FitOptions) -> TrainingProblem:
     """Learn from the stored target: of every labelled entity, or of a sample if need be."""
     sample = None if db.is_whole else _sample(db, options)
@@ -44,6 +58,7 @@ def prepare(db: Database, options: FitOptions) -> TrainingProblem:
         weights = sample.weighted(weights, isinstance(options.weights, str))
     db = settled(options, db)
     examples = Examples.of(db, weights, options.event, sample.weights if sample else None)
+    examples = _with_a_past(db, examples)
     paths = find_dimensions(db)
     return checked(db, examples, sample.covered(db, paths) if sample else paths, options)
 
@@ -57,7 +72,6 @@ def checked(
     learner = _constrained(as_learner(options.learner), db, options)
     if find_leaks:
         refuse_leaks(db, examples, paths.kept)
-    note_uncut(db)
     _note_unused_outcomes(db, examples)
     return TrainingProblem(db, examples, learner, with_unused_tables(db, paths), _seed(options))
 
@@ -73,6 +87,19 @@ def _note_unused_outcomes(db: Database, examples: Examples) -> None:
             f"give {setting('horizon', '30d')} or the like, or name its date in `known` under "
             f"[tables.{name}] in schema.toml."
         )
+
+
+def _with_a_past(db: Database, examples: Examples) -> Examples:
+    """An entity with no cut-off, or that did not exist at it, would pass for one with no rows."""
+    lacking = has_no_past(db)[examples.entities]
+    if not lacking.any():
+        return examples
+    name, cutoff = db.target_table, db.schema.cutoff
+    what = f"were made after {cutoff}" if cutoff else f"have no {db.tables[name].time}"
+    if lacking.all():
+        raise DataError(f"All labelled rows of {name} {what}. Give another cut-off.")
+    notes.warning(f"Rows of {name} that {what} are not learned from: {lacking.sum():,}.")
+    return examples.take(np.flatnonzero(~lacking))
 
 
 def _seed(options: FitOptions) -> int:

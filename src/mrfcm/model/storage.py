@@ -22,6 +22,8 @@ from mrfcm.levels.term_map import TermMap
 from mrfcm.maps.map import Map
 from mrfcm.maps.record import MapRecord
 from mrfcm.tables.schema import Schema
+from mrfcm.tables.time.feeds import Feed
+from mrfcm.tables.time.summary import Hidden
 
 FORMAT = "mrfcm-model"
 VERSION = 1
@@ -92,6 +94,8 @@ class ModelFile(msgspec.Struct, forbid_unknown_fields=True):
     evaluation: Evaluation | None
     stability: Stability | None
     profile: Profile | None
+    hidden: tuple[Hidden, ...] = ()
+    feeds: tuple[Feed, ...] = ()
 
 
 def write_model(stored: ModelFile, path: str | os.PathLike[str]) -> None:
@@ -114,6 +118,10 @@ def read_model(path: str | os.PathLike[str]) -> tuple[ModelFile, Levels]:
             fits = stored.profile is None or stored.profile.is_consistent(levels.low, stored.schema)
             _require(fits, "the profile")
             _require(stored.evaluation is None or _adds_up(stored.evaluation), "the evaluation")
+            tables = stored.schema.tables
+            _require(all(each.table in tables for each in stored.hidden), "what is hidden")
+            dates = {(name, date) for name, t in tables.items() for date in t.dates or ()}
+            _require(all((each.table, each.column) in dates for each in stored.feeds), "a feed")
             return stored, levels
     except (ValueError, KeyError, msgspec.DecodeError) as error:
         raise FileError(f"{path} is damaged, or is not a model: {error}") from error

@@ -33,6 +33,7 @@ from mrfcm.report.overview import (
 from mrfcm.report.rendering import render_page
 from mrfcm.tables.database import Database
 from mrfcm.tables.schema import as_names
+from mrfcm.tables.time import summary
 
 FOLDS, FEWER_FOLDS, MIN_FOLDS = 10, 5, 3
 MIN_ROUNDS = 10
@@ -239,6 +240,16 @@ class ModelView:
     @cached_property
     def tables(self) -> list[TableEntry]:
         return table_entries(self.model, self.db)
+
+    @property
+    def known_when(self) -> list[tuple[str, tuple[str, ...], list[tuple[str, ...]]]]:
+        """The name, the header and the lines of each table on time that has any."""
+        schema, hidden = self.model.schema, self.model.hidden
+        tables = (
+            ("Times of tables", summary.TABLE_HEADER, list(summary.table_lines(schema, hidden))),
+            ("Times of columns", summary.COLUMN_HEADER, list(summary.column_lines(schema))),
+        )
+        return [each for each in tables if each[2]]
 
     @cached_property
     def left_out(self) -> dict[str, list[str]]:

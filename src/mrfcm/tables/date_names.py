@@ -1,9 +1,10 @@
-"""What a date column's name says about it."""
+"""The few plain names of dates. Any other name says nothing, and leaves the values to decide."""
 
 from mrfcm.tables.names import fold, words
 
 _FILLERS = {"date", "time", "datetime", "timestamp", "ts", "dt", "at", "on", "of", "day", "utc"}
 _FILLERS |= {"hour", "minute", "local", "epoch", "unix", "id", "key"}
+_UNITS = {"week", "month", "year", "period"}
 _BIRTHS = {"dob", "born", "bday", "geburtsdatum", "geburtstag", "naissance", "nacimiento"}
 _JOININGS = {
     *("signup", "up", "join", "joined", "joining", "since", "member", "first", "seen"),
@@ -13,19 +14,21 @@ _JOININGS = {
 # The start of something that may last, so that its own rows follow it.
 _BEGINNINGS = _JOININGS | {
     *("sign", "signed", "open", "opened", "opening", "created", "creation", "create"),
-    *("start", "started", "added"),
+    *("start", "started", "added", "valid", "effective", "from"),
 }
 _RECORDINGS = {
     *("placed", "ordered", "issued", "issue", "booked", "submitted", "recorded", "logged"),
     *("occurred", "event", "posted", "inserted", "purchase", "purchased", "transaction"),
 }
-_PLANS = {"due", "required", "planned", "scheduled", "expected", "promised", "maturity", "next"}
-_PLANS |= {"expiry", "expire", "expiration", "until", "deadline", "renewal", "estimated"}
-_AFTERLIVES = {"last", "latest", "updated", "update", "modified", "end", "ended", "closed", "close"}
-_AFTERLIVES |= {"cancelled", "canceled", "cancel", "cancellation", "churn", "churned", "left"}
-_AFTERLIVES |= {"deleted", "withdrawn", "terminated", "termination", "discontinued", "death"}
-_OUTCOMES = {"completed", "completion", "finished", "resolved", "decided", "decision", "paid"}
-_OUTCOMES |= {"shipped", "delivered", "delivery", "returned", "repaid", "settled", "discharged"}
+_PLANS = {"due", "required", "planned", "scheduled", "expected", "promised", "maturity"}
+_PLANS |= {"deadline", "estimated", "limit"}
+_EDITS = {"updated", "update", "modified", "changed", "edited"}
+_ENDINGS = {
+    *("end", "ended", "closed", "close", "to", "until", "left", "deleted", "withdrawn", "death"),
+    *("cancelled", "canceled", "cancel", "cancellation", "churn", "churned", "terminated"),
+    *("completed", "finished", "resolved", "decided", "decision", "paid", "repaid", "settled"),
+    *("shipped", "delivered", "delivery", "returned", "discharged", "discontinued"),
+}
 _LASTING = {
     *("customer", "client", "user", "member", "subscriber", "account", "person", "patient"),
     *("employee", "student", "player", "driver", "donor", "seller", "supplier", "vendor"),
@@ -41,17 +44,12 @@ def is_cutoff(column: str) -> bool:
     return any(word in fold(column) for word in ("asof", "cutoff", "snapshot"))
 
 
-def is_beginning(table: str, column: str) -> bool:
-    """Such as signup_date or created_at."""
-    rest = _telling_words(table, column)
-    return bool(rest) and rest <= _BEGINNINGS
-
-
 def is_joining(table: str, column: str) -> bool:
     """The start of what surely lasts: signup_date, or created_at in customers but not in loans."""
     if _LASTING.intersection(words(table)[-1:]):
         return dates_the_row(table, column) and bool(set(words(column)) - _FILLERS - _RECORDINGS)
-    return is_beginning(table, column) and not _JOININGS.isdisjoint(words(column))
+    rest = _telling_words(table, column)
+    return rest <= _BEGINNINGS and not _JOININGS.isdisjoint(rest)
 
 
 def dates_the_row(table: str, column: str) -> bool:
@@ -66,17 +64,45 @@ def dates_an_event(table: str, column: str) -> bool:
 
 def is_plan(column: str) -> bool:
     """A date that is known before it comes, such as due_date."""
-    return not _PLANS.isdisjoint(words(column))
+    return not _PLANS.isdisjoint(words(column)) and not is_moving(column)
 
 
-def is_outcome(column: str) -> bool:
-    """A date that is filled in later, such as completed_on or last_login."""
-    return not (_OUTCOMES | _AFTERLIVES).isdisjoint(words(column))
+def is_ending(column: str) -> bool:
+    """A date that is set once, when it comes, such as closed_on."""
+    return not _ENDINGS.isdisjoint(words(column)) and not is_moving(column)
+
+
+def is_moving(column: str) -> bool:
+    """A date that is kept up to date, such as updated_at or last_login."""
+    return not (_EDITS | {"last", "latest", "next"}).isdisjoint(words(column))
+
+
+def is_last_activity(column: str) -> bool:
+    """Such as last_login, which moves without the rest of its row."""
+    return is_moving(column) and _EDITS.isdisjoint(words(column))
 
 
 def may_reveal(column: str) -> bool:
-    """Whether a row could have become known at this date: not at a birth, a plan or its end."""
-    return not is_birth(column) and (_PLANS | _AFTERLIVES).isdisjoint(words(column))
+    """Whether a row could have become known at this date: not at a birth, a plan or an edit."""
+    return not (is_birth(column) or is_plan(column) or is_moving(column))
+
+
+def name_one_event(table: str, date: str, column: str) -> bool:
+    """As close_date and close_value do."""
+    stems = ({word[:5] for word in _telling_words(table, each)} for each in (date, column))
+    return any(len(stem) > 2 and stem.isalpha() for stem in set.intersection(*stems) - {"col"})
+
+
+def counted_unit(column: str) -> str | None:
+    """The unit in which a column of numbers would tell the time: day for date_submitted or day."""
+    named = set(words(column))
+    if named & {"per", "since", "to", "of", "late"} and not is_cutoff(column):
+        return None
+    units = [unit for unit in (*sorted(_UNITS), "day") if unit in named]
+    if any(f"{unit}s" in fold(column) and fold(column) != f"{unit}s" for unit in units):
+        return None  # a length of time, such as days_open
+    is_bare = is_cutoff(column) and named - _FILLERS <= {"as", "asof", "cut", "off", "cutoff"}
+    return units[0] if units else "day" if "date" in named or is_bare else None
 
 
 def sounds_like_time(table: str, column: str) -> bool:
@@ -96,6 +122,11 @@ def is_calendar(table: str) -> bool:
         {"day"},
         {"time"},
     )
+
+
+def holds_lines(table: str) -> bool:
+    """Such as order_items or invoice_lines: rows that are made with their parent."""
+    return not {"line", "item", "detail", "lineitem"}.isdisjoint(words(table)[-1:])
 
 
 def _telling_words(table: str, column: str) -> set[str]:

@@ -21,7 +21,7 @@ from mrfcm.tables.label_table import TABLE, check_free, existing, with_questions
 from mrfcm.tables.names import ColumnRef, find, match
 from mrfcm.tables.schema import Schema, TableSchema
 from mrfcm.tables.schema_edits import foreign_key
-from mrfcm.tables.time.cutoffs import with_chosen_times, with_related_times
+from mrfcm.tables.time.row_times import with_chosen_times, with_related_times
 
 MAX_CUTOFFS = 10_000
 MAX_LABELS = 100_000_000
@@ -57,12 +57,20 @@ class Events:
         return np.bincount(self.owners[rows], weights, size).astype(float)
 
 
-def find_events(db: Database, entity: str, table: str, via: str | None = None) -> Events:
-    """Follow keys from `table` up to `entity`. Rows without a time take a parent's on the way."""
+def find_events(
+    db: Database, entity: str, table: str, via: str | None = None, reads: Sequence[str] = ()
+) -> Events:
+    """Follow keys from `table` up to `entity`. Rows without a time take a parent's on the way.
+
+    An event happens once its keys and the columns that the question `reads` are known too.
+    """
     chain = _chain(db, entity, table, via)
     rows: Ints = np.arange(db.tables[table].size)
     found = None
+    known = [db.tables[table].known.get(column) for column in reads]
     for link in chain:
+        keys = (db.tables[link.child].known.get(column) for column in link.columns)
+        known += [np.append(each, [np.nan] * 2)[rows] for each in keys if each is not None]
         if found is None and (times := times_of(db, link.child)) is not None:
             found = np.append(times, [np.nan] * 2)[rows], time_style(db, link.child)
         rows = np.append(link.parent_rows, [-1, -1])[rows]
@@ -72,7 +80,8 @@ def find_events(db: Database, entity: str, table: str, via: str | None = None) -
             f"Table {table!r} has no time, so its rows are not events. Give "
             f"{example}, or set time under [tables.{table}] in schema.toml."
         )
-    return Events(table, rows, *found)
+    times = np.maximum.reduce([found[0], *(each for each in known if each is not None)])
+    return Events(table, np.where(np.isinf(times), -1, rows), times, found[1])
 
 
 def _chain(db: Database, entity: str, table: str, via: str | None) -> list[Link]:
@@ -227,13 +236,17 @@ def label(
     db = _without_target(Database.open(source))
     entity, event = (find("table", each, db.schema.tables) for each in (entity, event))
     db = with_related_times(with_chosen_times(db, event, time), entity)
-    events = activity = find_events(db, entity, event, via)
+    conditions = parse_conditions(where or ())
+    values = rows_meeting(db, event, conditions, must_occur=True).astype(float)
+    reads = [column_of(db, event, each.column) for each in conditions]
+    if of is not None:
+        reads.append(of := column_of(db, event, of))
+        values *= np.nan_to_num(numbers_of(db, event, of))
+    events = activity = find_events(db, entity, event, via, reads)
     if active_in is not None:
         activity = find_events(db, entity, find("table", active_in, db.schema.tables))
-    values = rows_meeting(db, event, parse_conditions(where or ()), must_occur=True).astype(float)
-    if of is not None:
-        of = column_of(db, event, of)
-        values *= np.nan_to_num(numbers_of(db, event, of))
+    elif reads and active_within is not None:
+        activity = find_events(db, entity, event, via)
     step = horizon if every is None else Span.of(every, setting("every"))
     cutoffs = Calendar.covering(events, horizon, start, end).cutoffs(step)
     subjects = _subjects(db, entity, activity, cutoffs, active_within)

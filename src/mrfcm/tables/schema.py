@@ -75,6 +75,7 @@ class TableSchema(_Section, frozen=True):
     # When a column's value became known: with its row, from a date in the row, or (False) only
     # as of today. Unless it is listed, a date is known from itself and anything else with its row.
     known: dict[str, bool | str] | None = None
+    because: dict[str, str] | None = None  # why inference put a column in `known`; for people
     undirected: bool | None = None
     numeric: Names | None = None
     categorical: Names | None = None

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import mrfcm
-from mrfcm.tables.time.cutoffs import note_uncut, with_cutoffs
+from mrfcm.tables.time.cutoffs import with_cutoffs
+from mrfcm.tables.time.summary import count_hidden
 
 IDS = np.arange(40)
 OWNERS = IDS.repeat(4)
@@ -45,14 +46,20 @@ def test_a_date_that_is_called_a_cut_off_is_one():
     assert times(database({"as_of": day(IDS + 100)}))["customers"] == "as_of"
 
 
-@pytest.mark.parametrize(
-    "own", [{"applied": day(IDS), "decided": day(IDS + 3)}, {"birth_date": day(IDS - 9000)}]
-)
-def test_several_dates_or_a_birth_date_stop_and_name_the_choices(own):
+def test_two_likely_dates_stop_and_name_the_choices():
+    own = {"applied": day(IDS), "scored": day(IDS + 3)}
     with pytest.raises(mrfcm.InputError) as error:
         with_cutoffs(database(own))
     assert all(f'time="customers.{choice}"' in str(error.value) for choice in [*own, "none"])
     assert times(database(own), ["customers.none"]) == times(database(own), False) == {}
+
+
+@pytest.mark.parametrize(
+    "other", [{"decided": day(IDS + 3)}, {"birth_date": day(IDS - 9000)}, {"last": day(IDS + 20)}]
+)
+def test_a_birth_an_ending_or_the_last_orders_date_is_no_rival(other):
+    assert times(database({"applied": day(IDS), **other}))["customers"] == "applied"
+    assert "decided" in other or times(database(other)) == {}
 
 
 def test_dates_with_no_dated_row_beside_them_are_plain_inputs():
@@ -67,7 +74,7 @@ def test_a_related_table_is_dated_by_the_column_that_names_its_rows():
 
 def test_each_choice_that_a_message_offers_works_as_typed():
     db = database({"reviewed": day(IDS), "called": day(IDS + 1)})
-    with pytest.raises(mrfcm.InputError, match="Which column says when a row became") as error:
+    with pytest.raises(mrfcm.InputError, match="When would a prediction be made") as error:
         with_cutoffs(db)
     offered = re.findall(r'time="([^"]+)"', str(error.value))
     assert {times(db, each).get("customers") or None for each in offered} == {
@@ -85,13 +92,10 @@ def test_a_related_table_with_two_likely_dates_stops():
     assert times(db, ["calls.rang"])["calls"] == "rang"
 
 
-def test_a_parent_is_not_hidden_until_some_later_date_of_its_own(caplog):
+def test_a_parent_is_not_hidden_until_some_later_date_of_its_own():
     products = {"product_id": range(5), "withdrawn": day([10, 20, 30, np.nan, np.nan])}
     db = database({"reviewed": day(IDS)}, orders={"product_id": OWNERS % 5}, products=products)
     assert "products" not in times(db)
-    with caplog.at_level("INFO", "mrfcm"):
-        note_uncut(with_cutoffs(db))
-    assert "cannot be cut: products." in caplog.text
 
 
 def loans(own=(), ignore=(), **others):
@@ -189,7 +193,7 @@ def test_orders_on_the_day_of_a_sign_up_are_not_before_it():
 
 
 def test_an_event_that_all_its_rows_follow_stops_unless_they_tie():
-    with pytest.raises(mrfcm.InputError, match=r'time="loans\.date" or time="loans\.none"'):
+    with pytest.raises(mrfcm.InputError, match=r'time="loans\.date".*time="loans\.none"'):
         with_cutoffs(loans(payments=payments(AFTER)))
     assert times(loans(payments=payments(0))) == {}
 
@@ -216,7 +220,6 @@ def test_an_own_parent_with_a_later_date_stops(others):
         ("granted", "repaid_on", "granted"),
         ("date", "due_date", None),
         ("signup_date", "last_login", None),
-        ("harvested", "bottled", None),
     ],
 )
 def test_a_lone_table_hides_a_date_from_its_own_future(first, second, cutoff):
@@ -237,3 +240,56 @@ def test_a_column_of_numbers_can_be_chosen_as_the_time():
     db = with_cutoffs(database({"season": 2023 + IDS % 3}), ["season"])
     seconds = db.tables["customers"].columns["season"].values
     assert seconds[1] == pd.Timestamp("2024-01-01").timestamp()
+
+
+def test_a_lone_table_whose_dates_have_unknown_names_asks():
+    with pytest.raises(mrfcm.InputError, match="c2, which can follow c1"):
+        times(loans({"c1": day(IDS), "c2": day(IDS + 50)}))
+
+
+@pytest.mark.parametrize("name", ["application_date", "start_date", "created_at", "fecha", "c7"])
+def test_a_date_that_all_rows_follow_stops_whatever_it_is_called(name):
+    with pytest.raises(mrfcm.InputError, match=f"loans.{name}"):
+        times(loans({name: day(IDS)}, payments=payments(AFTER)))
+
+
+def test_a_named_cut_off_or_a_horizon_needs_no_dated_child():
+    assert times(loans({"snapshot_date": day(IDS), "signed": day(IDS)})) == {
+        "loans": "snapshot_date"
+    }
+    db = loans({"granted": day(IDS)})
+    assert times(db) == {}
+    assert times(db.with_schema({"target": "loans.bad", "horizon": "9d"})) == {"loans": "granted"}
+
+
+def test_undated_rows_under_a_cut_off_stop_unless_they_are_plainly_its_lines():
+    rows, own = {"loan_id": OWNERS, "kind": OWNERS % 3}, {"as_of": day(IDS)}
+    with pytest.raises(mrfcm.InputError, match=r'time="notes\.none".*ignore=\["notes"\]'):
+        times(loans(own, notes=rows))
+    assert times(loans(own, notes=rows), ["notes.none"]) == {"loans": "as_of"}
+    assert times(loans(own, loan_items=rows)) == {"loans": "as_of"}
+
+
+def test_a_deadline_does_not_hide_its_table():
+    def lines(column):
+        return loans({"as_of": day(IDS)}, items={"loan_id": OWNERS, column: day(OWNERS + 3)})
+
+    assert with_cutoffs(lines("due_date")).schema.tables["items"].known == {"due_date": True}
+    assert "items" not in times(lines("due_date"))
+    with pytest.raises(mrfcm.InputError, match=r'deadline.*time="items\.none"'):
+        times(lines("fecha"))
+
+
+def test_counts_of_days_are_cut_at_a_count_of_days():
+    work = {"loan_id": OWNERS, "day": AROUND + 30, "days_late": OWNERS % 5}
+    db = with_cutoffs(loans({"cutoff": np.full(40, 30)}, work=work))
+    assert [(each.table, each.rows) for each in count_hidden(db)] == [("loans", 0), ("work", 80)]
+    assert db.schema.tables["work"].numeric == ("days_late",)
+    weekly = loans({"cutoff_week": np.full(40, 4)}, work=work)
+    with pytest.raises(mrfcm.InputError, match=r'time="work\.day"'):
+        with_cutoffs(weekly)
+
+
+def test_a_common_cut_off_does_not_go_with_a_column_of_them():
+    with pytest.raises(mrfcm.InputError, match=r'time="loans\.none"'):
+        mrfcm.fit(loans(), time=["date"], cutoff="2024-02-01")

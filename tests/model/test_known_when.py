@@ -1,0 +1,146 @@
+"""`known` and `cutoff`, from the schema to fitting, scoring, what-if, labels and what is shown."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mrfcm
+from mrfcm.tables.schema import load_schema
+
+SIZE, CUTOFF = 400, "2024-07-19"  # day 200
+
+
+def day(numbers):
+    return pd.Timestamp("2024-01-01") + pd.to_timedelta(numbers, "D")
+
+
+def book(seed=0, days=300):
+    """`y` follows the value of the deals that had closed by day 200."""
+    random = np.random.default_rng(seed)
+    owner, wealth = random.integers(SIZE, size=15 * SIZE), random.normal(size=SIZE)
+    opened = random.integers(days, size=len(owner))
+    closed = opened + random.integers(5, 40, len(owner))
+    deals = pd.DataFrame({"firm_id": owner, "created_at": day(opened)})
+    deals["closed_on"] = day(np.where(closed < days, closed, np.nan))
+    deals["worth"] = np.where(closed < days, random.normal(50 + 9 * wealth[owner], 5), np.nan)
+    firms = pd.DataFrame({"firm_id": range(SIZE), "staff": random.normal(size=SIZE)})
+    firms["n_deals"] = np.bincount(owner, minlength=SIZE)
+    firms["y"] = (wealth + random.normal(size=SIZE) > 0) * 1
+    return {"firms": firms, "deals": deals}
+
+
+def written(frames, folder):
+    folder.mkdir()
+    for name, frame in frames.items():
+        frame.to_csv(folder / f"{name}.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model():
+    return mrfcm.fit(book(), "firms.y", cutoff=CUTOFF)
+
+
+def test_the_model_keeps_what_was_decided_and_hidden(model, tmp_path):
+    model.save(tmp_path / "model.json")
+    loaded, deals = mrfcm.load(tmp_path / "model.json"), book()["deals"]
+    assert loaded.schema.tables["firms"].known == {"n_deals": False}
+    assert loaded.schema.tables["deals"].known == {"worth": "closed_on"}
+    is_there = deals.created_at < CUTOFF
+    hidden = {each.table: each for each in loaded.hidden}["deals"]
+    assert hidden.rows == (~is_there).sum()
+    assert hidden.cells == 2 * (is_there & (deals.closed_on >= CUTOFF)).sum()
+
+
+def test_what_is_stated_or_accepted_wins():
+    db = mrfcm.Database.open(book(), {"tables": {"deals": {"known": {"worth": True}}}})
+    tables = mrfcm.fit(db, "firms.y", cutoff=CUTOFF, accept=["n_deals"]).schema.tables
+    assert (tables["deals"].known, tables["firms"].known) == ({"worth": True}, None)
+
+
+def test_values_that_came_later_change_no_score_in_memory_or_in_shards(model, tmp_path):
+    frames = book()
+    expected = model.predict(frames).p_1
+    frames["deals"].loc[frames["deals"].closed_on >= CUTOFF, "worth"] = 999
+    frames["firms"]["n_deals"] = 0
+    folder = written(frames, tmp_path / "book")
+    assert not mrfcm.Database.open(folder, memory="100KB").is_whole
+    for memory in None, "100KB":
+        np.testing.assert_allclose(model.predict(folder, memory=memory).p_1, expected, atol=1e-6)
+    frames["deals"]["worth"] += 10
+    assert (model.predict(frames).p_1 - expected).mean() > 0.1
+
+
+@pytest.mark.parametrize("memory", [None, "100KB"])
+def test_newer_data_needs_a_date_and_a_date_needs_data_that_reaches_it(model, tmp_path, memory):
+    folder = written(book(1, days=330), tmp_path / "book")
+    with pytest.raises(mrfcm.InputError, match=r"fitted as of 2024-07-19.*runs to 2024-11-25.*at="):
+        model.predict(folder, memory=memory)
+    assert model.predict(folder, at="2024-11-28", memory=memory).p_1.notna().all()
+    with pytest.raises(mrfcm.InputError, match=r"deals\.created_at ends on 2024-11-25"):
+        model.predict(folder, at="2025-01-20", memory=memory)
+
+
+def test_one_entity_may_have_been_quiet_for_long(model):
+    one = {name: frame[frame.firm_id == 3] for name, frame in book().items()}
+    assert len(model.predict(one, at="2025-06-01")) == 1
+
+
+@pytest.mark.parametrize("memory", [None, "100KB"])
+def test_an_entity_without_a_cut_off_is_neither_learned_from_nor_scored(tmp_path, memory, caplog):
+    frames = book()
+    frames["firms"]["as_of"] = day(np.where(np.arange(SIZE) < 30, np.nan, 200))
+    fitted = mrfcm.fit(frames, "firms.y")
+    found = fitted.predict(written(frames, tmp_path / "book"), reasons=1, memory=memory)
+    assert fitted.trained_on == SIZE - 30 and "get no score: 30" in caplog.text
+    assert found.firm_id.tolist() == list(range(SIZE))
+    assert found.iloc[:30, 1:].isna().all(axis=None) and found.p_1[30:].notna().all()
+
+
+def test_entities_made_after_a_common_cut_off_are_not_learned_from():
+    frames = book()
+    frames["firms"]["signup_date"] = day(np.where(np.arange(SIZE) < 50, 250, -10))
+    assert mrfcm.fit(frames, "firms.y", cutoff=CUTOFF).trained_on == SIZE - 50
+
+
+def test_a_sample_of_a_large_source_is_judged_as_the_whole_is(model, tmp_path):
+    fitted = mrfcm.fit(written(book(), tmp_path / "book"), "firms.y", cutoff=CUTOFF, memory="100KB")
+    assert [t.known for t in fitted.schema.tables.values()] == [
+        t.known for t in model.schema.tables.values()
+    ]
+
+
+def test_a_value_in_an_added_row_is_seen_though_its_date_is_not_given(model):
+    frames, row = book(), {"worth": 99.0}
+    found = model.what_if(frames, 3, {"deals": {"add": [row] * 9}})
+    just_before = day(200) - pd.Timedelta(seconds=1)
+    new = pd.DataFrame([row | {"firm_id": 3, "created_at": just_before, "closed_on": just_before}])
+    by_hand = model.predict(frames | {"deals": pd.concat([frames["deals"], *[new] * 9])}).p_1[3]
+    assert found.after == pytest.approx(by_hand) and found.after > found.before
+
+
+def test_a_label_counts_a_value_when_it_becomes_known():
+    frames, schema = book(), {"tables": {"deals": {"known": {"worth": "closed_on"}}}}
+    db = mrfcm.Database.open(frames, schema)
+    labelled = mrfcm.label(db, "firms", "deals", sum_within="60d", of="worth", start=CUTOFF)
+    closed = frames["deals"][frames["deals"].closed_on.between(day(200), day(259))]
+    total = labelled.frames["labels"]["total_worth"].to_numpy().sum()
+    assert total == pytest.approx(closed.worth.sum())
+
+
+def test_the_decisions_are_shown_everywhere_and_can_be_saved(model, tmp_path, cli):
+    folder, saved = written(book(), tmp_path / "book"), tmp_path / "saved.toml"
+    asked = [str(folder), "--target", "firms.y", "--cutoff", CUTOFF]
+    model.report(tmp_path / "report.html")
+    shown = [
+        cli("inspect", *asked, "--write", saved).out,
+        cli("fit", *asked, "--no-evaluate").out,
+        (tmp_path / "report.html").read_text(),
+    ]
+    hidden = f"{(book()['deals'].created_at >= CUTOFF).sum():,} of 6,000"
+    for text in shown:
+        assert hidden in text and "follows the number of deals" in text
+        assert "[tables.firms] known.n_deals = true" in text
+    schema = load_schema(saved)
+    assert (schema.cutoff, schema.tables["deals"].time) == (CUTOFF, "created_at")
+    assert schema.tables["firms"].known == {"n_deals": False}
