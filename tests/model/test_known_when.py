@@ -64,14 +64,14 @@ def test_values_that_came_later_change_no_score_in_memory_or_in_shards(model, tm
     frames["deals"].loc[frames["deals"].closed_on >= CUTOFF, "worth"] = 999
     frames["firms"]["n_deals"] = 0
     folder = written(frames, tmp_path / "book")
-    assert not mrfcm.Database.open(folder, memory="100KB").is_whole
-    for memory in None, "100KB":
+    assert not mrfcm.Database.open(folder, memory="250KB").is_whole
+    for memory in None, "250KB":
         np.testing.assert_allclose(model.predict(folder, memory=memory).p_1, expected, atol=1e-6)
     frames["deals"]["worth"] += 10
     assert (model.predict(frames).p_1 - expected).mean() > 0.1
 
 
-@pytest.mark.parametrize("memory", [None, "100KB"])
+@pytest.mark.parametrize("memory", [None, "250KB"])
 def test_newer_data_needs_a_date_and_a_date_needs_data_that_reaches_it(model, tmp_path, memory):
     folder = written(book(1, days=330), tmp_path / "book")
     with pytest.raises(mrfcm.InputError, match=r"fitted as of 2024-07-19.*runs to 2024-11-25.*at="):
@@ -86,7 +86,7 @@ def test_one_entity_may_have_been_quiet_for_long(model):
     assert len(model.predict(one, at="2025-06-01")) == 1
 
 
-@pytest.mark.parametrize("memory", [None, "100KB"])
+@pytest.mark.parametrize("memory", [None, "250KB"])
 def test_an_entity_without_a_cut_off_is_neither_learned_from_nor_scored(tmp_path, memory, caplog):
     frames = book()
     frames["firms"]["as_of"] = day(np.where(np.arange(SIZE) < 30, np.nan, 200))
@@ -104,7 +104,7 @@ def test_entities_made_after_a_common_cut_off_are_not_learned_from():
 
 
 def test_a_sample_of_a_large_source_is_judged_as_the_whole_is(model, tmp_path):
-    fitted = mrfcm.fit(written(book(), tmp_path / "book"), "firms.y", cutoff=CUTOFF, memory="100KB")
+    fitted = mrfcm.fit(written(book(), tmp_path / "book"), "firms.y", cutoff=CUTOFF, memory="250KB")
     assert [t.known for t in fitted.schema.tables.values()] == [
         t.known for t in model.schema.tables.values()
     ]

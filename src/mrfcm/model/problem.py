@@ -24,6 +24,7 @@ from mrfcm.tables.database import Database, column_of, numbers_of
 from mrfcm.tables.durations import Span
 from mrfcm.tables.schema import as_names
 from mrfcm.tables.time.cutoffs import has_no_past, with_cutoffs
+from mrfcm.tables.time.summary import note_overwritten
 
 
 def opened(source: Any, options: FitOptions) -> Database:
@@ -67,6 +68,7 @@ def checked(
     db: Database, examples: Examples, paths: Paths, options: FitOptions, find_leaks: bool = True
 ) -> TrainingProblem:
     """Refuse examples that nothing can be learned from, or that an input gives away."""
+    note_overwritten(db.schema)
     examples.check()
     note_wild_labels(db, examples)
     learner = _constrained(as_learner(options.learner), db, options)

@@ -56,6 +56,7 @@ class TableEntry:
 
 def table_entries(model: Model, db: Database | None) -> list[TableEntry]:
     frames = db.frames if db else {}
+    unused = {model.schema.target, *summary.overwritten(model.schema)}
     return [
         TableEntry(
             name,
@@ -66,7 +67,7 @@ def table_entries(model: Model, db: Database | None) -> list[TableEntry]:
                 for key in table.foreign_keys or ()
             ],
             table.time_column,
-            tuple(each for each in table.inputs if f"{name}.{each}" != model.schema.target),
+            tuple(each for each in table.inputs if f"{name}.{each}" not in unused),
         )
         for name, table in model.schema.tables.items()
     ]
@@ -79,6 +80,7 @@ def left_out(model: Model) -> dict[str, list[str]]:
     ignored = (f"{name}.{column}" for name, table in tables for column in table.ignore or ())
     found = {
         "ignored": list(dict.fromkeys([*(schema.ignore or ()), *ignored])),
+        "only today's value is stored": summary.overwritten(schema),
         "free text or identifiers": [f"{name}.{c}" for name, t in tables for c in t.text or ()],
     }
     for path in model.left_out:

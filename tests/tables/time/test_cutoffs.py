@@ -293,3 +293,10 @@ def test_counts_of_days_are_cut_at_a_count_of_days():
 def test_a_common_cut_off_does_not_go_with_a_column_of_them():
     with pytest.raises(mrfcm.InputError, match=r'time="loans\.none"'):
         mrfcm.fit(loans(), time=["date"], cutoff="2024-02-01")
+
+
+def test_a_count_of_days_under_another_name_asks_and_then_cuts():
+    db = loans({"application_day": IDS + 50}, work={"loan_id": OWNERS, "day": OWNERS + AROUND + 50})
+    with pytest.raises(mrfcm.InputError, match=r'time="loans\.application_day"'):
+        times(db)
+    assert times(db, ["application_day"]) == {"loans": "application_day", "work": "day"}

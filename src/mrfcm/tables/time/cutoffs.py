@@ -39,6 +39,7 @@ from mrfcm.tables.time.row_times import (
 )
 
 MAX_COUNTER = 1_500  # A common cut-off below this is a count of days, and no year.
+DAYS_A_MONTH = 31
 
 
 def with_cutoffs(db: Database, chosen: TimeChoice = ()) -> Database:
@@ -152,6 +153,7 @@ def _cutoff(db: Database, name: str) -> tuple[str, str] | None:
     dates = {c: v for c, v in dates.items() if not _is_last_row(db, name, v)}
     if not dates:
         _refuse_cutoff_of_parent(db, name)
+        _refuse_unnamed_counter(db, name)
         return None
     column = _opening(name, dates)
     sides = list(_sides(db, dates[column or next(iter(dates))]))
@@ -173,6 +175,22 @@ def _counters(db: Database, name: str) -> list[str]:
     columns = db.schema.tables[name].numeric or () if tables_below(db, name) else ()
     named = (c for c in columns if date_names.is_cutoff(c) and date_names.counted_unit(c))
     return [column for column in named if not (numbers_of(db, name, column) % 1 > 0).any()]
+
+
+def _refuse_unnamed_counter(db: Database, name: str) -> None:
+    """A count of days, such as application_day, that its own rows' counts of days follow."""
+    for link in (each for each in db.links if each.parent == name != each.child):
+        for column, days in _days(db, name).items():
+            for other, later in _days(db, link.child).items():
+                if share(later > of_parents(link, days)) > SLIPS:
+                    doubt = f"has a count of days that {link.child}.{other} can follow"
+                    raise _ask_cutoff(name, [column], doubt)
+
+
+def _days(db: Database, name: str) -> dict[str, Floats]:
+    columns = (c for c in db.schema.tables[name].numeric or () if not date_names.is_birth(c))
+    found = {c: numbers_of(db, name, c) for c in columns if date_names.counted_unit(c) == "day"}
+    return {c: v for c, v in found.items() if (v > DAYS_A_MONTH).any() and not (v % 1 > 0).any()}
 
 
 def _is_last_row(db: Database, name: str, dates: Floats) -> bool:

@@ -9,7 +9,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.progress import notes
 from mrfcm.tables import date_names
 from mrfcm.tables.database import Database, times_of
 from mrfcm.tables.encoded import Categories, Numbers, Times
@@ -23,7 +22,6 @@ from mrfcm.tables.time.dates import (
     input_dates,
     is_complete,
     lags,
-    listed,
     repeats_last_child,
     share,
     share_before,
@@ -53,19 +51,13 @@ def with_known(db: Database, reached: Mapping[str, Reached]) -> Database:
     end = max(
         (float(np.max(each, where=each < NEVER, initial=-np.inf)) for each in every), default=0
     )
-    schema, left_out = db.schema, []
+    schema = db.schema
     for name, at in reached.items():
         if found := _Table(db, at, end).verdicts():
             table = schema.tables[name]
             known = {**(table.known or {}), **{c: each.known for c, each in found.items()}}
             because = {**(table.because or {}), **{c: each.because for c, each in found.items()}}
             schema = schema.with_table(name, replace(table, known=known, because=because))
-            left_out += [f"{name}.{column}" for column, each in found.items() if not each.known]
-    if left_out:
-        notes.warning(
-            f"Left out, as only today's value seems to be stored: {listed(left_out)}. To use one, "
-            "set known = { COLUMN = true } under its table in schema.toml."
-        )
     return db.with_schema(schema)
 
 

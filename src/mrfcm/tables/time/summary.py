@@ -8,10 +8,11 @@ import numpy as np
 from msgspec import Struct
 
 from mrfcm.arrays import Bools, Floats
+from mrfcm.progress import notes
 from mrfcm.tables.database import Database, times_of
 from mrfcm.tables.encoded import Categories, Table
-from mrfcm.tables.schema import Schema
-from mrfcm.tables.time.dates import Reached, cutoffs_of, reach
+from mrfcm.tables.schema import Schema, TableSchema
+from mrfcm.tables.time.dates import Reached, cutoffs_of, listed, reach
 from mrfcm.tables.time.row_times import row_times
 
 TABLE_HEADER = ("table", "rows known", "rows hidden", "cells hidden")
@@ -70,16 +71,38 @@ def table_lines(schema: Schema, hidden: Sequence[Hidden]) -> Iterator[tuple[str,
 
 def column_lines(schema: Schema) -> Iterator[tuple[str, ...]]:
     """A line of `COLUMN_HEADER` for each column in `known`, those that are left out first."""
-    tables = schema.tables.items() if schema.has_cutoffs else ()
-    listed = [(n, t, c, when) for n, t in tables for c, when in (t.known or {}).items()]
-    for name, table, column, when in sorted(listed, key=lambda each: each[-1] is not False):
+    for name, table, column, when in sorted(
+        _listed(schema), key=lambda each: each[-1] is not False
+    ):
         known = f"from {when}" if isinstance(when, str) else _KNOWN[when]
         other = _quoted(column, always=True) if when is True else "true"
-        if because := (table.because or {}).get(column):
+        is_overruled = when is True and column not in (table.dates or ())
+        if (because := (table.because or {}).get(column)) and not is_overruled:
             line = f"[tables.{_quoted(name)}] known.{_quoted(column)} = {other}"
             yield f"{name}.{column}", known, because, line
         else:
             yield f"{name}.{column}", known, "is stated so", ""
+
+
+def overwritten(schema: Schema) -> list[str]:
+    """Each "table.column" that is no input because only today's value is stored."""
+    return [f"{name}.{column}" for name, _, column, when in _listed(schema) if when is False]
+
+
+def note_overwritten(schema: Schema) -> None:
+    inferred = (f"{n}.{c}" for n, table in schema.tables.items() for c in table.because or ())
+    if names := sorted(set(overwritten(schema)).intersection(inferred)):
+        notes.warning(
+            f"Left out, as only today's value seems to be stored: {listed(names)}. To use one, "
+            "set known = { COLUMN = true } under its table in schema.toml."
+        )
+
+
+def _listed(schema: Schema) -> Iterator[tuple[str, TableSchema, str, bool | str]]:
+    for name, table in schema.tables.items() if schema.has_cutoffs else ():
+        for column, when in (table.known or {}).items():
+            if when or not schema.is_target(name, column):
+                yield name, table, column, when
 
 
 def _quoted(name: str, always: bool = False) -> str:
