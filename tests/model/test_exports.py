@@ -197,7 +197,8 @@ def test_an_open_date_is_not_read_against_the_order_that_the_batch_shows(fitted,
     with pytest.raises(InputError, match=r"customers\.as_of was written as dmy, but orders\.date"):
         model.predict(csv(batch, tmp_path))
     (tmp_path / "schema.toml").write_text('date_format = "mdy"')
-    assert model.predict(tmp_path).prediction.tolist() == pytest.approx(expected.prediction)
+    for source in tmp_path, mrfcm.Database.open(tmp_path):
+        assert model.predict(source).prediction.tolist() == pytest.approx(expected.prediction)
 
 
 def test_a_third_value_lies_between_the_two_that_training_saw(fitted):

@@ -75,6 +75,8 @@ class Database:
     """Whether its rows are in this process's memory."""
     is_on_spark = False
     """Whether its tables are Spark data frames."""
+    # What the data's own schema says of its writing, which holds under any model's schema.
+    _writing = Schema()
     read_from: tuple[Path, ...] = ()
     """The folder or file that it was opened from, and its schema's. No result replaces them."""
 
@@ -122,7 +124,9 @@ class Database:
             db = source if schema is None else source.with_schema(schema)
             db = db if memory is None else db.with_memory(Memory.of(memory))
         elif isinstance(schema, Schema) and schema.is_resolved:
-            db = cls._read(source, reading_as(schema, own_schema(source)), True, Memory.of(memory))
+            own = own_schema(source)
+            db = cls._read(source, reading_as(schema, own), True, Memory.of(memory))
+            db._writing = own
             db._noting(source)
         else:
             user_schema = own_schema(source) if schema is None else load_schema(schema)
@@ -264,15 +268,19 @@ class Database:
         schema = self.schema  # Inferring it makes the joins that can be kept.
         joins = still_valid(self._joins, raw.values())
         db = Database(raw, schema, self._source_schema, is_resolved=True, joins=joins)
-        return db._noting(*self.read_from)
+        db = db._noting(*self.read_from)
+        db._writing = self._writing
+        return db
 
     def with_schema(self, schema: SchemaLike) -> "Database":
         """Read the same cells by another schema. A resolved one admits no other column."""
         if isinstance(schema, Schema) and schema.is_resolved:
-            if schema == self.__dict__.get("schema"):
+            own = self._writing if self.is_resolved else self._user_schema
+            user_schema = reading_as(schema, own)
+            if self.__dict__.get("schema") in (schema, user_schema):
                 return self
-            user_schema = schema if self.is_resolved else reading_as(schema, self._user_schema)
             db = self._with(user_schema, is_resolved=True)
+            db._writing = own
             _ = db.schema  # Report a missing table or column now.
             return db
         return self._with(load_schema(schema), is_resolved=False)
