@@ -27,6 +27,16 @@ def test_a_scenario_on_a_trend_runs_on_from_the_latest_row(share, drift, tmp_pat
     assert not [each for each in caplog.records if each.levelname == "WARNING"]
 
 
+def test_shares_that_trend_get_a_horizon_too():
+    gains = 0.0004 * INFLOW + 0.0001 * SHOCKS[1]
+    m = learn_map(
+        pd.DataFrame({"inflow": INFLOW / 20, "level": 0.1 + np.r_[0, gains[:-1].cumsum()]})
+    )
+    final = m.scenario(m.to_states({"inflow": [0.3, 0.7]})).final
+    low, high = (final if m.scaling is None else m.scaling.to_raw(final))[:, 1]
+    assert high - low == pytest.approx(10 * 0.0004 * 8, rel=0.1)
+
+
 def test_sensitivity_and_goals_use_the_horizon():
     m = learn_map(reservoir(0.1, 0))
     spans = np.subtract(m.scaling.high, m.scaling.low)

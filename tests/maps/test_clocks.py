@@ -44,6 +44,12 @@ def test_a_clock_of_any_name_puts_the_rows_in_order(tmp_path, kind, order):
         assert series.values[:, 0].tolist() == LEVEL.tolist()
 
 
+def test_an_empty_cell_does_not_hide_a_clock():
+    frame = pd.DataFrame({"level": LEVEL, "zx": np.where(COUNT == 7, np.nan, COUNT)})
+    with pytest.raises(InputError, match="'zx', row 53 is empty"):
+        read(frame[::-1])
+
+
 def test_a_clock_may_have_gaps():
     series = read(pd.DataFrame({"level": LEVEL, "zx": COUNT}).drop([20, 41])[::-1])
     assert np.flatnonzero(series.first).tolist() == [0, 20, 40]

@@ -50,7 +50,8 @@ def may_count(values: Floats) -> Bools:
         return np.zeros(values.shape[1], bool)
     with np.errstate(invalid="ignore"):
         moves = np.diff(values, axis=0)
-        repeats = (np.abs(np.diff(moves, axis=0)) < 1e-3 * np.abs(moves[1:])).mean(axis=0) > 0.2
+        same = np.abs(np.diff(moves, axis=0)) < 1e-3 * np.abs(moves[1:])
+    repeats = same.sum(axis=0) > max(1, 0.2 * len(same))
     ordered = np.sort(values, axis=0)
     distinct = (ordered[1:] > ordered[:-1]).all(axis=0)
     return np.asarray(repeats | (distinct & ((values % 1 == 0) | (values >= 1800)).all(axis=0)))
@@ -58,7 +59,9 @@ def may_count(values: Floats) -> Bools:
 
 def count_of(values: Floats, groups: Ints) -> Count | None:
     """How a column counts within each group of rows, if it does."""
-    if len(values) < MIN_ROWS or not np.isfinite(values).all() or not np.ptp(values):
+    known = np.isfinite(values)
+    values, groups = values[known], groups[known]
+    if len(values) < max(MIN_ROWS, SURE * len(known)) or not np.ptp(values):
         return None
     times = unpacked(values)
     is_calendar = times is not values or bool(may_be_years(values).all())
