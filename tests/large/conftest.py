@@ -38,7 +38,7 @@ def ratings(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def orders(tmp_path_factory):
-    return fitted(shapes.orders, tmp_path_factory.mktemp("orders"))
+    return fitted(lambda: shapes.orders(800), tmp_path_factory.mktemp("orders"), max_measures=4)
 
 
 @pytest.fixture(autouse=True)

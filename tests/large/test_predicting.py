@@ -31,6 +31,11 @@ def test_hubs_with_times_predict_as_in_memory(flights):
     assert_same_in_shards(flights.model, flights.folder, "2MB", reasons=2)
 
 
+def test_earlier_outcomes_predict_as_in_memory_after_some_are_known(orders):
+    assert any(field.part == "outcome" for low in orders.model.levels.low for field in low.fields)
+    assert_same_in_shards(orders.model, orders.folder, "1500KB", at="2024-02-10 15:00", reasons=1)
+
+
 def test_many_to_many_and_two_way_links_predict_as_in_memory(ratings):
     assert_same_in_shards(ratings.model, ratings.folder, "1500KB", reasons=2, threshold=0.5)
 

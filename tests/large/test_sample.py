@@ -4,8 +4,12 @@ import pytest
 
 import mrfcm
 from mrfcm.datasets.planted import make_planted
+from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.graph import Graph
-from mrfcm.large import inference
+from mrfcm.dimensions.measures import Family
+from mrfcm.dimensions.pooling import Pooler
+from mrfcm.dimensions.steps import Field
+from mrfcm.large import inference, sample
 from mrfcm.model.options import FitOptions
 from mrfcm.model.problem import prepare
 from tests.large import shapes
@@ -39,6 +43,30 @@ def test_sampled_entities_have_their_whole_bags(shape, memory, request):
         levels.states(Graph.of(whole), drawn(asked)),
         atol=1e-6,
     )
+
+
+def test_relatives_in_a_sample_keep_their_outcomes(tmp_path, monkeypatch):
+    monkeypatch.setattr(sample, "MIN_SAMPLED_ENTITIES", 300)
+    monkeypatch.setattr(sample, "SHARE_FOR_ROWS", 4)  # room for all relatives
+    frames, schema = shapes.orders()
+    asked = question(shapes.write(tmp_path, frames), "2MB", schema=schema, target=None)
+    assert len(asked.examples) < 400
+    groups = [each for each in asked.paths.kept if each.is_peer_group and not each.match]
+    assert {each.climb[-1].key for each in groups} >= {(), ("region",), ("zone",)}
+    late = [Family(("mean",), (0,), field=Field("late", part="outcome", level="yes"))]
+    sides = (asked.db, asked.examples.entities), (mrfcm.Database.open(frames, schema), drawn(asked))
+    for each in groups:
+        pooled = (Pooler(collect_bags(Graph.of(db), each, rows)).pool(late) for db, rows in sides)
+        np.testing.assert_allclose(*pooled, rtol=1e-6)
+
+
+def test_peers_that_no_sample_can_hold_are_left_out_by_name(tmp_path, caplog):
+    frames, schema = shapes.weekly_sales(8000, 4)
+    asked = question(shapes.write(tmp_path, frames), "8MB", schema=schema, target=None)
+    names = [each.name for each in asked.paths.kept]
+    assert "sales of the same shop_id" in names
+    assert "earlier sales" not in names
+    assert "even for a sample: earlier sales" in caplog.text
 
 
 def test_keys_cut_offs_and_paths_are_those_of_the_whole_tables(shop, tmp_path, monkeypatch):

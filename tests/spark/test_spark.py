@@ -156,3 +156,17 @@ def test_folders_that_spark_writes_are_read_as_it_meant(spark, tmp_path):
     (stock,) = frames["stock"].to_pylist()
     assert (stock["until"].year, stock["shop"], stock["day"].month) == (9999, "007", 1)
     assert frames["shops"].to_pylist() == [{"shop": "007", "day": "2024-01-05"}]
+
+
+def test_earlier_outcomes_serve_as_history_for_a_new_date(spark, tmp_path):
+    frames, schema = shapes.weekly_sales(300, 6)
+    towns = frames["shops"]["shop_id"] % 6
+    frames["shops"]["town"] = towns.map("town {}".format).mask(towns == 5)
+    week = frames["sales"]["week"].rank(method="dense").to_numpy()
+    town = towns.to_numpy()[frames["sales"]["shop_id"]]
+    frames["sales"]["sold"] += 15 * week * (town % 3 - 1)
+    model = mrfcm.fit(mrfcm.Database.open(frames, schema), max_measures=4)
+    assert any(step.by_value for each in model.dimensions for step in each.steps)
+    tables = on_spark(spark, shapes.write(tmp_path, frames))
+    found = model.predict(tables, at="2024-02-12", memory="8MB")
+    assert_same(found, model.predict(frames, at="2024-02-12"))

@@ -9,14 +9,15 @@ import pyarrow as pa
 from msgspec import structs
 
 from mrfcm.arrays import Ints
-from mrfcm.dimensions.graph import Graph, own_times
+from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.errors import NoCutoffsError, SettingError, UnknownNameError, setting
 from mrfcm.memory import MemoryLike
 from mrfcm.progress import notes
-from mrfcm.tables.database import Database, times_of
+from mrfcm.tables.database import Database
 from mrfcm.tables.durations import read_moment
 from mrfcm.tables.encoded import Times
+from mrfcm.tables.encoding import cells_of_times
 from mrfcm.tables.entities import parts_of_key, show_key
 from mrfcm.tables.label_table import existing, with_questions
 from mrfcm.tables.schema import ForeignKey, Schema, as_names
@@ -85,16 +86,24 @@ def _asked_anew(schema: Schema, as_of: AsOf, db: Database, at: object) -> tuple[
     asked = with_questions(db, question, subjects, cutoffs)
     if not as_of.keeps_history:
         return asked, asked
-    times, stored = times_of(db, name), db.raw(name).columns
-    assert times is not None
-    earlier = np.flatnonzero(times < moment)
+    time, stored = db.tables[name].time or "", db.raw(name).columns
+    times = db.tables[name].columns[time]
+    assert isinstance(times, Times)
+    earlier = np.flatnonzero(times.values < moment)
     rows = pa.concat_arrays([pa.nulls(len(subjects), pa.int64()), pa.array(earlier, pa.int64())])
     kept = {schema.target_ref.column, *schema.tables[name].known_dates}
     kept = kept.intersection(stored).difference(asked.column_names(name))
     answers = [(column, stored[column].given.take(rows)) for column in sorted(kept)]
     (link,) = (each for each in db.links if each.child == name)
-    subjects, cutoffs = np.r_[subjects, link.parent_rows[earlier]], np.r_[cutoffs, times[earlier]]
-    return with_questions(db, question, subjects, cutoffs, answers), asked
+    cutoffs = np.r_[cutoffs, times.values[earlier]]
+    both = with_questions(
+        db, question, np.r_[subjects, link.parent_rows[earlier]], cutoffs, answers
+    )
+    if times.offsets is not None:
+        local = Times(cutoffs, np.r_[np.zeros(len(subjects)), times.offsets[earlier]])
+        frame = both.frames[name].drop_columns(time).append_column(time, cells_of_times(local))
+        both = both.with_frames({name: frame})
+    return both, asked
 
 
 def with_cutoff(
@@ -106,9 +115,12 @@ def with_cutoff(
     # Entities that are each other's history, as a customer's orders are, must keep their dates.
     steps = (step for dimension in dimensions for step in dimension.steps)
     is_history = any(step.table == graph.target.name for step in steps)
-    if (times := own_times(graph.target)) is not None and (fills_times or not is_history):
-        times = np.where(np.isnan(times) | (not is_history), moment, times)
-        columns = {**graph.target.columns, str(graph.target.time): Times(times)}
+    own = graph.target.columns.get(graph.target.time or "")
+    if isinstance(own, Times) and (fills_times or not is_history):
+        is_kept = ~np.isnan(own.values) & is_history
+        offsets = None if own.offsets is None else np.where(is_kept, own.offsets, 0.0)
+        times = Times(np.where(is_kept, own.values, moment), offsets)
+        columns = {**graph.target.columns, str(graph.target.time): times}
         graph.target = replace(graph.target, columns=columns)
         graph.tables = {**graph.tables, graph.target.name: graph.target}
     return db
