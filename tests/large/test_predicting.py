@@ -152,7 +152,7 @@ def test_a_bad_cell_and_a_repeated_key_are_named_by_their_rows(flights, tmp_path
 
 def test_notes_speak_of_the_rows_of_every_shard(tmp_path, caplog):
     frames = dict(make_planted(1500).frames)
-    model = mrfcm.fit(frames, "customers.churned")
+    model = mrfcm.fit(frames, "customers.churned", max_measures="all")
     frames["orders"].loc[::2000, ["channel", "amount"]] = "pigeon", np.inf
     count, rows = (frames["orders"]["channel"] == "pigeon").sum(), len(frames["orders"])
     model.predict(shapes.write(tmp_path, frames), memory="2MB")

@@ -91,6 +91,8 @@ class Family(Struct, frozen=True, omit_defaults=True, dict=True):
     precise: bool = False  # whether single precision would blur or overflow its values
     window: Window | None = None  # not together with facets or a half-life
     contrast: Contrast | None = None
+    # Its measures are read as one: each category has its points, and a bag earns those of its rows.
+    is_lookup: bool = False
 
     def __post_init__(self) -> None:
         if unknown := set(self.aggregates) - AGGREGATES.keys():

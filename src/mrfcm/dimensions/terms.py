@@ -1,5 +1,7 @@
 """Fuzzy terms of measures, and the fine concepts made of one term or two."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from msgspec import Struct
 
@@ -31,6 +33,22 @@ class Terms(Struct, frozen=True, eq=False):
 
     def __len__(self) -> int:
         return len(self.measures)
+
+    @classmethod
+    def ramps(cls, measure: int, knots: Floats, usual: float, can_be_missing: bool) -> "Terms":
+        """A ramp from each knot to the next, then a term for a missing value if there can be one.
+
+        For the ramps, a missing value lies at the last knot that is not above `usual`.
+        """
+        zeros, ones = (np.append(each, [0.0] * can_be_missing) for each in (knots[:-1], knots[1:]))
+        if_missing = np.append(knots[1:] <= usual, [1.0] * can_be_missing)
+        return cls(np.full(len(zeros), measure), zeros, ones, if_missing.astype(float))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Terms"]) -> "Terms":
+        measures = np.concatenate([np.empty(0, np.int64), *(each.measures for each in parts)])
+        rest = np.hstack([np.empty((3, 0)), *([t.zeros, t.ones, t.if_missing] for t in parts)])
+        return cls(measures, *np.ascontiguousarray(rest))
 
     def take(self, chosen: Ints) -> "Terms":
         return Terms(

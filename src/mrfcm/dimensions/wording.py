@@ -159,6 +159,15 @@ def measure_name(measure: Measure, dimension: Dimension) -> str:
     return f"{own} {'less' if measure.contrast.is_difference else 'over'} the {name}"
 
 
+def lookup_name(measure: Measure, dimension: Dimension) -> str:
+    """Name the look-up table of which a measure is one category."""
+    name = field_name(measure.where[0].field, dimension)
+    if dimension.single:
+        return _placed(name, dimension)
+    pooled = "total" if measure.aggregate.unit == "count" else "average"
+    return f"{pooled} points by {name} in {_rows(dimension, measure.half_life)}"
+
+
 def window_text(window: Window) -> str:
     if window.delay:
         return f"from {number(window.delay + window.days)} to {number(window.delay)} days before"

@@ -53,7 +53,10 @@ def _fold_scores(problem: TrainingProblem, split: Split) -> Floats | DataError:
         levels = replace(trained, db=_without_held_out(problem, split)).train()
     except DataError as error:
         return error
-    return levels.scores(levels.states(Graph.of(problem.db), problem.examples.entities[split.test]))
+    tested = problem.examples.entities[split.test]
+    scores = levels.scores(levels.states(Graph.of(problem.db), tested))
+    # Folds may differ in their link, so a number's score is the number itself.
+    return scores if problem.examples.classes else levels.link.numbers(scores)[:, None]
 
 
 def _without_held_out(problem: TrainingProblem, split: Split) -> Database:

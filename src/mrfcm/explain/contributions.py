@@ -55,13 +55,15 @@ class Explanations:
             else:
                 points = dimension_points(levels, states[some], own).T
                 found[..., some] = np.stack([points, points, states[some].T > 0], axis=1)
+        if levels.products:
+            found[:, : 1 + each] *= levels.scaling(states).T[:, None]
         words, points = _leading(levels, found, count)
         return cls(
             scores=scores,
             labels=pa.array(classes).take(positions) if several else None,
             base=output.sign * base_scores(levels)[positions],
             score=output.sign * scores[np.arange(len(scores)), positions],
-            names=tuple(low.dimension.name for low in levels.low),
+            names=tuple(low.name for low in levels.low),
             dimensions=found[:, 0].T,
             reasons=words,
             points=points,
@@ -117,7 +119,7 @@ def explain_all(
     output = output_for(levels, label)
     found = summaries(output, np.arange(len(entities)))
     totals = np.reshape([each[0] for each in found], (len(found), len(entities)))
-    states = (output.sign * totals / levels.state_points).T
+    states = levels.with_products((output.sign * totals / levels.state_points[: len(found)]).T)
     return Explanations.of(levels, states, lambda *_: found, reasons, label)
 
 

@@ -1,7 +1,7 @@
 """One entity's prediction, split exactly, and its summaries."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -129,7 +129,7 @@ class Explanation:
         """The prediction in a sentence."""
         key = ", ".join(map(str, self.key)) if isinstance(self.key, tuple) else self.key
         if self.probability is None:
-            return f"{key}: predicted {self.target} = {number(self.score, 4)}."
+            return f"{key}: predicted {self.target} = {number(float(self.prediction), 4)}."
         chance = f"The probability of {self.target} = {self.label} is {self.probability:.1%}."
         return f"{key}: predicted {self.target} = {self.prediction}. {chance}"
 
@@ -188,7 +188,7 @@ def explain(
     states = levels.states(graph, row)
     scores = levels.scores(states)
     output = explained_output(levels, scores, label)
-    prediction: Label | float = float(scores[0, 0])
+    prediction: Label | float = float(levels.link.numbers(scores)[0])
     probability = None
     if output.label is not None:
         probabilities = levels.link.probabilities(scores)[0]
@@ -196,7 +196,9 @@ def explain(
         probability = float(probabilities[levels.link.classes.index(output.label)])
     additive = levels.is_additive
     rows = (
-        _concepts(levels, graph, row, output) if additive else _dimensions(levels, states, output)
+        _concepts(levels, graph, row, output, states)
+        if additive
+        else _dimensions(levels, states, output)
     )
     return Explanation(
         key=key,
@@ -216,7 +218,7 @@ def explain(
 
 
 def _evidence(levels: Levels, db: Database, row: Ints, name: str, measure: str | None) -> pa.Table:
-    at, low = next(each for each in enumerate(levels.low) if each[1].dimension.name == name)
+    at, low = next(each for each in enumerate(levels.low) if each[1].name == name)
     bags = collect_bags(Graph.of(db), low.dimension, row)
     if measure is None or not levels.is_additive:
         return rows_of_dimension(db, low, bags)
@@ -224,10 +226,11 @@ def _evidence(levels: Levels, db: Database, row: Ints, name: str, measure: str |
     return rows_of_measure(db, part.low.measures[part.measure_names.index(measure)], bags)
 
 
-def _concepts(levels: Levels, graph: Graph, row: Ints, output: Output) -> list[Row]:
+def _concepts(levels: Levels, graph: Graph, row: Ints, output: Output, states: Floats) -> list[Row]:
     rows: list[Row] = []
-    for part in levels.parts:
-        rows += _halves(part, collect_bags(graph, part.low.dimension, row), output, len(rows))
+    for part, factor in zip(levels.parts, levels.scaling(states)[0], strict=True):
+        scaled = replace(output, sign=output.sign * factor)
+        rows += _halves(part, collect_bags(graph, part.low.dimension, row), scaled, len(rows))
     return rows
 
 

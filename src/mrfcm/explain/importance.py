@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mrfcm.dimensions.wording import source_columns
+from mrfcm.dimensions.wording import lookup_name, source_columns
 from mrfcm.explain.loadings import all_loadings
 from mrfcm.levels.levels import Levels
 
@@ -14,21 +14,26 @@ if TYPE_CHECKING:
 
 
 def dimension_table(levels: Levels) -> "pd.DataFrame":
-    """A dimension's weight is its strongest edge to the target."""
+    """A coarse concept's weight is its strongest edge to the target."""
     into = levels.high.weights[: -levels.outputs, -levels.outputs :]
+    named = [(low.name, low.dimension.route) for low in levels.low]
+    named += ((name, "") for name in levels.high.concepts[len(named) :][: len(levels.products)])
     rows = [
-        (low.dimension.name, low.dimension.route, edges.flat[np.abs(edges).argmax()])
-        for low, edges in zip(levels.low, np.split(into, len(levels.low) or 1), strict=False)
+        (*each, edges.flat[np.abs(edges).argmax()])
+        for each, edges in zip(named, np.split(into, len(named) or 1), strict=False)
     ]
     return _ranked(rows, ["dimension", "route", "weight"])
 
 
 def measure_table(levels: Levels) -> "pd.DataFrame":
-    rows = [
-        (low.dimension.name, low.measure_name(m), source_columns(measure, low.dimension), influence)
-        for low in (part.low for part in levels.parts)
-        for m, (measure, influence) in enumerate(zip(low.measures, low.influences, strict=True))
-    ]
+    rows = []
+    for low in (part.low for part in levels.parts):
+        influences = np.sqrt(np.bincount(low.shown_as, low.influences**2))
+        for m in np.unique(low.shown_as).tolist():
+            columns = source_columns(low.measures[m], low.dimension)
+            is_lookup = np.count_nonzero(low.shown_as == m) > 1
+            name = lookup_name(low.measures[m], low.dimension) if is_lookup else low.measure_name(m)
+            rows.append((low.name, name, columns, influences[m]))
     return _ranked(rows, ["dimension", "measure", "columns", "influence"])
 
 

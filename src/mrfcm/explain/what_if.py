@@ -127,7 +127,8 @@ def _scores(levels: Levels, db: Database, rows: Ints) -> Floats:
 
 def _compared(levels: Levels, before: Floats, after: Floats, label: Label | None) -> dict[str, Any]:
     if levels.link.task == "regression":
-        return _three("", before[:, 0], after[:, 0]) | _three("score_", before[:, 0], after[:, 0])
+        numbers = map(levels.link.numbers, (before, after))
+        return _three("", *numbers) | _three("score_", before[:, 0], after[:, 0])
     classes, entities = pa.array(levels.link.classes), np.arange(len(before))
     old, new = (levels.link.probabilities(each) for each in (before, after))
     at = (

@@ -288,7 +288,9 @@ class _Finish:
         found = [np.array([rows[name].to_numpy() for name in job.columns]) for job in self.jobs]
         counts = [low.state_count for low in self.levels.low]
         pairs = list(zip(found, counts, strict=True))
-        states = np.vstack([np.empty((0, len(rows))), *(each[:n] for each, n in pairs)]).T
+        states = self.levels.with_products(
+            np.vstack([np.empty((0, len(rows))), *(each[:n] for each, n in pairs)]).T
+        )
 
         def summaries(output: Output, some: Ints) -> list[Floats]:
             return [np.split(each[n:], n)[output.position][:, some] for each, n in pairs]

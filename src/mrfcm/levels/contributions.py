@@ -35,7 +35,7 @@ class DimensionContributions:
 
     @property
     def name(self) -> str:
-        return self.low.dimension.name
+        return self.low.name
 
     @cached_property
     def strengths(self) -> Floats:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.errors import DataError, SettingError, UnknownNameError, setting
-from mrfcm.levels.losses import Label
+from mrfcm.levels.losses import Label, limits_of
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories, Task
 from mrfcm.tables.names import match, words
@@ -141,6 +141,10 @@ class Examples:
         if self.task == "multiclass":
             return np.eye(len(self.classes)).take(self.labels.astype(np.intp), axis=0)
         return self.labels[:, None].astype(float)
+
+    @property
+    def limits(self) -> tuple[float | None, float | None]:
+        return (None, None) if self.classes else limits_of(self.labels)
 
     @property
     def output_names(self) -> list[str]:

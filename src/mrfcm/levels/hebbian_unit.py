@@ -152,6 +152,10 @@ class HebbianUnit(Struct, frozen=True, eq=False, dict=True, tag="hebbian"):
             raise ValueError("a unit's tendencies need a row for each fine concept")
 
     @property
+    def name(self) -> str:
+        return self.dimension.name
+
+    @property
     def fields(self) -> list[Field]:
         return [each.field for each in self.inputs]
 

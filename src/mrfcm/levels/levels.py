@@ -30,6 +30,10 @@ class LowLevelMap(Protocol):
     def dimension(self) -> Dimension: ...
 
     @property
+    def name(self) -> str:
+        """That of its coarse concept."""
+
+    @property
     def fields(self) -> list[Field]:
         """What it reads of each row."""
 
@@ -60,7 +64,7 @@ class LowLevelMap(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """The high-level map's concepts are each low-level map's states in turn, then the target's."""
+    """The high-level map's concepts are the low-level maps' states, products, then the target's."""
 
     low: tuple[LowLevelMap, ...]
     high: Map
@@ -68,6 +72,8 @@ class Levels:
     steps: int = 1
     figures: Mapping[str, float] = field(default_factory=dict)  # the learner's, of its fit
     moments: ConceptMoments | None = None
+    # Pairs of low-level maps whose states are multiplied. Only a model of one score has any.
+    products: tuple[tuple[int, int], ...] = ()
 
     @property
     def outputs(self) -> int:
@@ -98,16 +104,32 @@ class Levels:
         lows = [low for low in self.low if isinstance(low, TermMap)]
         if not self.is_additive:
             raise SettingError("Only the supervised learner has measures and terms.")
-        pairs = zip(lows, self.state_points, strict=True)
+        pairs = zip(lows, self.state_points, strict=False)
         return [DimensionContributions(low, low.weights * low.gains * by) for low, by in pairs]
 
     def states(self, graph: Graph, entities: Ints) -> Floats:
-        """A row for each entity and a column for each coarse concept."""
+        """A row for each entity and a column for each coarse concept, products included."""
         found = [
             by_blocks(graph, low.dimension, entities, low.width, partial(_states, low))
             for low in self.low
         ]
-        return np.vstack([np.empty((0, len(entities))), *found]).T
+        return self.with_products(np.vstack([np.empty((0, len(entities))), *found]).T)
+
+    def with_products(self, states: Floats) -> Floats:
+        """Add the products' columns to the low-level maps' states."""
+        return np.column_stack([states, *(states[:, a] * states[:, b] for a, b in self.products)])
+
+    def scaling(self, states: Floats) -> Floats:
+        """For each entity and low-level map, the factor by which other concepts scale its edge.
+
+        A product is split half and half, so the scaled contributions add up to the score.
+        """
+        found = np.ones((len(states), len(self.low)))
+        for at, pair in enumerate(self.products, len(self.low)):
+            for own, other in pair, pair[::-1]:
+                share = self.state_points[at, 0] / self.state_points[own, 0] / 2
+                found[:, own] += share * states[:, other]
+        return found
 
     def scores(self, states: Floats) -> Floats:
         """Run the high-level map from the coarse states, with the target's concepts at zero."""

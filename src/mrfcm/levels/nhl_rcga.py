@@ -56,7 +56,8 @@ def fit_link(states: Floats, examples: Examples) -> Link:
         slopes, offsets = _most_likely(standard, examples.outputs, shares)
     slopes = slopes / spreads
     offsets = offsets - slopes * centres
-    return Link(examples.task, examples.classes, tuple(slopes.tolist()), tuple(offsets.tolist()))
+    line = tuple(slopes.tolist()), tuple(offsets.tolist())
+    return Link(examples.task, examples.classes, *line, None, *examples.limits)
 
 
 def _most_likely(states: Floats, outputs: Floats, shares: Floats) -> tuple[Floats, Floats]:

@@ -39,6 +39,21 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
     shares: Floats
     quantiles: Floats  # a row for each measure: its training values at 0, 10, ..., 100 %
     missing: Floats  # for each measure, the share of training entities without it
+    title: str = ""  # of its coarse concept, where that is not the dimension's name
+
+    @property
+    def name(self) -> str:
+        return self.title or self.dimension.name
+
+    @cached_property
+    def shown_as(self) -> Ints:
+        """For each measure, the one that stands for it: itself, or the first of its look-up."""
+        firsts = np.cumsum([0, *map(len, self.families)])
+        own = [
+            np.arange(len(f)) * (not f.is_lookup) + at
+            for f, at in zip(self.families, firsts, strict=False)
+        ]
+        return np.concatenate(own)
 
     @cached_property
     def measures(self) -> list[Measure]:

@@ -133,7 +133,7 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         *,
         learner: str | Learner = "supervised",
         seed: int = 0,
-        max_measures: int | None = None,
+        max_measures: int | str | None = None,
         ignore: Sequence[str] = (),
         accept: Sequence[str] = (),
         time: Sequence[str] | bool = (),
@@ -337,7 +337,8 @@ class MapRegressor(RegressorMixin, _MapEstimator):  # type: ignore[misc]
     """Predict a number from related tables. The parameters are those of `MapClassifier`."""
 
     def predict(self, X: Any) -> Floats:
-        return self._scores(X)[:, 0]
+        scores = self._scores(X)
+        return self.model_.levels.link.numbers(scores)
 
     def _labels(self, y: np.ndarray) -> tuple[Task, tuple[Label, ...], Floats]:
         try:

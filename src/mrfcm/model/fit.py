@@ -42,7 +42,7 @@ def fit(
     cutoff: object = None,
     horizon: SpanLike | None = None,
     depth: int | None = None,
-    max_measures: int | None = None,
+    max_measures: int | str | None = None,
     rising: Sequence[str] = (),
     falling: Sequence[str] = (),
     event: Label | None = None,
@@ -77,7 +77,8 @@ def fit(
         cutoff: One date as every entity's cut-off, where they have no column for it.
         horizon: How long an outcome takes to show, such as "90d": the gap in splits by time.
         depth: How many steps down a path may take.
-        max_measures: The most measures that the model may use.
+        max_measures: The most measures that the model may use. By default it is the shortest that
+            is within noise of the full model, which "all" keeps.
         rising, falling: Columns whose effect may go only that way.
         event: Of two classes, the one that scores, thresholds, `rising` and `falling` refer to.
             By default it is the one that reads as yes, or else the clearly rarer.
@@ -110,7 +111,7 @@ def evaluate(
     cutoff: object = None,
     horizon: SpanLike | None = None,
     depth: int | None = None,
-    max_measures: int | None = None,
+    max_measures: int | str | None = None,
     rising: Sequence[str] = (),
     falling: Sequence[str] = (),
     event: Label | None = None,

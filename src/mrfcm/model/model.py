@@ -303,6 +303,7 @@ class Model:
             profile=self.profile,
             hidden=self.hidden,
             feeds=self.feeds,
+            products=levels.products,
         )
         write_model(stored, path)
 

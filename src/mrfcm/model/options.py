@@ -70,7 +70,13 @@ class FitOptions:
         None, str, "COLUMN", "The column with each entity's weight.", INPUTS
     )
     depth: int | None = _setting(None, int, "N", "How many steps down a path may take.", INPUTS)
-    max_measures: int | None = _setting(None, int, "N", "Use at most this many measures.", CONTROL)
+    max_measures: int | str | None = _setting(
+        None,
+        str,
+        "N|all",
+        "Use at most this many measures. By default, as few as do the job.",
+        CONTROL,
+    )
     rising: Sequence[str] = _columns("More of this may only raise the score.", CONTROL)
     falling: Sequence[str] = _columns("More of this may only lower the score.", CONTROL)
     event: "Label | None" = _setting(

@@ -112,8 +112,9 @@ def _unlabelled(db: Database) -> Ints:
 
 def _columns(link: Link, scores: Floats, threshold: float | None) -> dict[str, object]:
     if link.task == "regression":
-        decision = {} if threshold is None else {"decision": scores[:, 0] >= threshold}
-        return {"prediction": scores[:, 0], **decision}
+        numbers = link.numbers(scores)
+        decision = {} if threshold is None else {"decision": numbers >= threshold}
+        return {"prediction": numbers, **decision}
     probabilities = link.probabilities(scores)
     chosen, unsure = probabilities.argmax(axis=1), None
     if threshold is not None and link.task == "binary":

@@ -1,7 +1,7 @@
 """Settle what is to be learned, and from what. Every fit and evaluation starts here."""
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -163,11 +163,11 @@ def _constrained(learner: Learner, db: Database, options: FitOptions) -> Learner
         if schema.rising or schema.falling:
             notes.warning("Only the supervised learner obeys the schema's rising and falling.")
         return learner
-    if most is not None:
-        check_count("max_measures", most, 1)
+    if isinstance(most, np.integer) or (isinstance(most, str) and most.isdecimal()):
+        most = int(most)
     return replace(
         learner,
-        max_measures=learner.max_measures if most is None else int(most),
+        max_measures=learner.max_measures if most is None else cast(Any, most),
         rising=(*learner.rising, *as_names(options.rising)),
         falling=(*learner.falling, *as_names(options.falling)),
     )

@@ -26,7 +26,7 @@ from mrfcm.tables.time.feeds import Feed
 from mrfcm.tables.time.summary import Hidden
 
 FORMAT = "mrfcm-model"
-VERSION = 1
+VERSION = 2
 
 
 def check_whole(levels: Levels, schema: Schema) -> None:
@@ -37,7 +37,13 @@ def check_whole(levels: Levels, schema: Schema) -> None:
     _require(one_score and (len(link.classes), len(link.offsets)) == (classes, outputs), "the link")
     states = sum(low.state_count for low in levels.low)
     is_even = not levels.is_additive or states == outputs * len(levels.low)
-    _require(is_even and len(levels.high.concepts) == states + outputs, "the high-level map")
+    _require(
+        is_even and len(levels.high.concepts) == states + len(levels.products) + outputs,
+        "the high-level map",
+    )
+    paired = [at for pair in levels.products for at in pair]
+    is_possible = levels.is_additive and outputs == 1 and set(paired) <= set(range(states))
+    _require(not paired or (is_possible and bool(levels.state_points[paired].all())), "a product")
     for low in levels.low:
         _require(_is_in(low.dimension, schema), f"the path of {low.dimension.name!r}")
         _require(low.is_consistent(schema), f"the low-level map of {low.dimension.name!r}")
@@ -96,6 +102,7 @@ class ModelFile(msgspec.Struct, forbid_unknown_fields=True):
     profile: Profile | None
     hidden: tuple[Hidden, ...] = ()
     feeds: tuple[Feed, ...] = ()
+    products: tuple[tuple[int, int], ...] = ()
 
 
 def write_model(stored: ModelFile, path: str | os.PathLike[str]) -> None:
@@ -110,9 +117,12 @@ def read_model(path: str | os.PathLike[str]) -> tuple[ModelFile, Levels]:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from error
     try:
         header = msgspec.json.decode(text, type=_Header)
-        if (header.format, header.version) == (FORMAT, VERSION):
+        if header.format == FORMAT and 1 <= header.version <= VERSION:
             stored = msgspec.json.decode(text, type=ModelFile, dec_hook=_to_array)
-            high, about = Map.from_record(stored.high_level), (stored.figures, stored.digest)
+            high, about = (
+                Map.from_record(stored.high_level),
+                (stored.figures, stored.digest, stored.products),
+            )
             levels = Levels(stored.low_level, high, stored.link, stored.steps, *about)
             check_whole(levels, stored.schema)
             fits = stored.profile is None or stored.profile.is_consistent(levels.low, stored.schema)

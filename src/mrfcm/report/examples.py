@@ -54,7 +54,8 @@ class Waterfall:
         steps = map(Step, reasons["reason"], reasons["contribution"], values)
         verdict = f"Predicted class: {explanation.prediction}."
         if explanation.probability is None:
-            verdict = f"Predicted: {fixed(explanation.score, decimals_for([explanation.score]))}."
+            number = float(explanation.prediction)
+            verdict = f"Predicted: {fixed(number, decimals_for([number]))}."
         else:
             chance = percent(explanation.probability)
             verdict += f" The probability of class {explanation.label} is {chance}."
@@ -170,7 +171,7 @@ def _average(model: Model, db: Database, group: _Group) -> Waterfall:
     if len(steps) > STEPS:
         steps[STEPS:] = [Step(REST, sum(step.points for step in steps[STEPS:]))]
     if output.label is None:
-        mean = float(group.scores.mean())
+        mean = float(levels.link.numbers(group.scores).mean())
         outcome = f"prediction is {fixed(mean, decimals_for([mean]))}"
     else:
         chances = levels.link.probabilities(group.scores)[:, model.classes.index(output.label)]

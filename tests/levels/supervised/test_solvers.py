@@ -54,7 +54,9 @@ def test_a_measures_gain_is_that_of_its_best_threshold_whether_it_is_sparse_or_n
     bins = Bins.of(values.astype(np.float32))
     assert (bins.exceptions[0] >= 0).tolist() == [True, False]
     family = Family(("mean", "sum"), (0, 0))
-    candidates = Candidates([None], [[family]], values, bins, np.ones(2), np.zeros(2, int))
+    candidates = Candidates(
+        [None], [[family]], values, bins, np.ones(2), np.zeros(2, int), np.zeros(2)
+    )
     examples = Examples("y", "regression", (), np.arange(400), labels, np.ones(400))
     design, rows = Design.of(candidates, examples, None), np.arange(0, 400, 2)
 

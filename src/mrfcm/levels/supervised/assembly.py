@@ -1,20 +1,25 @@
 """From weighted fine concepts to the two levels, with their associations and statistics."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.compiled import kernel, vector_kernel
-from mrfcm.dimensions.terms import NO_TERM, concept_values
+from mrfcm.dimensions.measures import Family, keep_measures
+from mrfcm.dimensions.steps import Dimension
+from mrfcm.dimensions.terms import NO_TERM, Terms, concept_values
 from mrfcm.levels.examples import Examples
 from mrfcm.levels.levels import Levels, concept_names
 from mrfcm.levels.losses import Link
-from mrfcm.levels.supervised.stacking import DimensionFit
+from mrfcm.levels.supervised.design import Design, Fit
 from mrfcm.levels.surrogate import ConceptMoments
 from mrfcm.levels.term_map import TermMap, undecided
 from mrfcm.maps.map import Map
+from mrfcm.parallel import in_threads
 
 # No association weaker than this is drawn, however many entities support it.
 MIN_PENALTY = 0.05
@@ -28,6 +33,56 @@ FAVOUR_OF_PAIRS = 0.25  # two terms are harder to read than one, so they must ga
 
 # A state of 1 is at least this many times the largest in training, to leave room for new entities.
 HEADROOM = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class DimensionFit:
+    """One dimension's fine concepts, and what they do for the training entities."""
+
+    dimension: Dimension
+    families: Sequence[Family]
+    measures: Floats  # measure, entity
+    terms: Terms
+    concepts: Ints
+    points: Floats  # concept, output
+    scores: Floats  # output, entity; with a mean of zero
+    is_constrained: bool  # whether one of its measures must rise or fall
+
+    def times(self, factor: float) -> "DimensionFit":
+        return replace(self, points=self.points * factor, scores=self.scores * factor)
+
+
+class Product(NamedTuple):
+    """It adds `weight` times the scores of two parts."""
+
+    first: int
+    second: int
+    weight: float
+
+
+def split(design: Design, fit: Fit, lookups: Collection[int] = ()) -> list[DimensionFit]:
+    """The last fit by dimension. `lookups` are measures in a look-up."""
+    candidates = design.candidates
+    owners = candidates.owners[fit.terms.measures[fit.concepts[:, 0]]]
+
+    def part(owner: int) -> DimensionFit:
+        terms, concepts, points, wanted = fit.part(owners == owner)
+        own = np.arange(*candidates.bounds[owner : owner + 2])
+        families = keep_measures(candidates.families[owner], np.isin(own, wanted).tolist())
+        firsts = wanted[np.cumsum([0, *map(len, families[:-1])])].tolist()
+        families = tuple(
+            structs.replace(family, is_lookup=True)
+            if first in lookups and len(family) > 1
+            else family
+            for family, first in zip(families, firsts, strict=True)
+        )
+        measures, points = candidates.values[wanted], points[:, -1:]
+        scores = design.scores_of(terms, concepts, points, measures)[0]
+        about = candidates.dimensions[owner], families, measures, terms, concepts
+        return DimensionFit(*about, points[:, 0], scores, bool(candidates.signs[wanted].any()))
+
+    parts = in_threads(part, np.unique(owners).tolist(), len(design) > 1_000)
+    return [each for each in parts if each.scores.any()]
 
 
 def associations(states: Floats, shares: Floats) -> Floats:
@@ -63,18 +118,25 @@ class Description:
     shift: Floats  # the parts' scores where every concept is at its mean
 
 
-def describe(parts: Sequence[DimensionFit], bounds: Floats, weights: Floats) -> Description:
-    """`bounds` are the scores that each part's states stand for at 1."""
+def describe(
+    parts: Sequence[DimensionFit], bounds: Floats, weights: Floats, scaling: Floats
+) -> Description:
+    """`bounds` are the scores that each part's states stand for at 1.
+
+    `scaling` is by how much other parts strengthen each one, for each entity.
+    """
     shares = weights[:ENTITIES_DESCRIBED] / weights[:ENTITIES_DESCRIBED].sum()
     scores = np.zeros((bounds.shape[1], len(shares)))
     for part in parts:
         scores += part.scores[:, : len(shares)]
     shift = scores @ shares
+    for part, own in zip(parts, scaling, strict=True):
+        scores += (part.scores * (own - 1))[:, : len(shares)]
     # Centred and weighted like this, a product of two rows is their covariance.
-    scores = (scores - shift[:, None]) * np.sqrt(shares)
+    scores = (scores - (scores @ shares)[:, None]) * np.sqrt(shares)
     lows, contenders = [], []
     for at, part in enumerate(parts):
-        low, centred = _low_level_map(part, bounds[at], shares, scores)
+        low, centred = _low_level_map(part, bounds[at], shares, scores, scaling[at, : len(shares)])
         strengths = low.spreads * np.linalg.norm(part.points, axis=1)
         for c in np.argsort(-strengths, kind="stable")[:CONTENDERS].tolist():
             contenders.append((-strengths[c], at, c, centred[c].astype(np.float32)))
@@ -103,7 +165,7 @@ def _moments(
 
 
 def _low_level_map(
-    part: DimensionFit, bounds: Floats, shares: Floats, scores: Floats
+    part: DimensionFit, bounds: Floats, shares: Floats, scores: Floats, scaling: Floats
 ) -> tuple[TermMap, Floats]:
     """Also gives the concepts' values, centred and weighted as `scores` are."""
     measures = np.ascontiguousarray(part.measures[:, : len(shares)])
@@ -121,7 +183,7 @@ def _low_level_map(
         _ratio(largest, bounds),
         means,
         np.sqrt(np.einsum("ce,ce->c", centred, centred)),
-        *_effects(part, centred, scores),
+        *_effects(part, centred if (scaling == 1).all() else centred * scaling, scores),
         *_distributions(measures),
     )
     return low, centred
@@ -173,30 +235,64 @@ def _distributions(measures: Floats) -> tuple[Floats, Floats]:
     return np.nan_to_num(deciles).astype(float), 1 - known / ranked.shape[1]
 
 
-def assemble(parts: Sequence[DimensionFit], mean_scores: Floats, examples: Examples) -> Levels:
-    """`mean_scores` are those of the training entities, and each part adds to them."""
-    outputs, shares = len(mean_scores), examples.weights / examples.weights.sum()
+def assemble(
+    design: Design,
+    parts: Sequence[DimensionFit],
+    products: Sequence[Product],
+    scores: Floats,
+    examples: Examples,
+) -> Levels:
+    """`scores` are those of the training entities. Each part and product adds to their mean."""
+    shift, unit = design.loss.restored(design.centre, design.unit)
+    outputs, shares = scores.shape[1], design.weights / len(design)
+    parts = [part.times(unit) for part in parts]
+    products = [each._replace(weight=each.weight / unit) for each in products]
+    # Each of two parts is credited with half of their product.
+    scaling, bias = np.ones((len(parts), len(design))), shares @ scores * unit + shift
+    for first, second, weight in products:
+        scaling[[first, second]] += (
+            weight / 2 * np.vstack([parts[second].scores, parts[first].scores])
+        )
+        bias = bias - weight * shares @ (parts[first].scores * parts[second].scores)[0]
     bounds = _bounds(parts, shares).reshape(-1, outputs)
-    described = describe(parts, bounds, shares)
-    coarse = bounds.size
-    gain = float(bounds.max(initial=0)) or 1.0
-    weights = np.zeros((coarse + outputs, coarse + outputs))
+    described = describe(parts, bounds, shares, scaling)
+    lows = _named(described.lows)
+    joint = [each.weight * bounds[each.first] * bounds[each.second] for each in products]
+    points, coarse = np.vstack([bounds, *joint]), bounds.size
+    gain, size = float(np.abs(points).max(initial=0)) or 1.0, points.size
+    weights = np.zeros((size + outputs, size + outputs))
     for k in range(outputs if parts else 0):
         own = np.arange(k, coarse, outputs)
-        weights[own, coarse + k] = bounds[:, k] / gain
+        weights[k:size:outputs, size + k] = points[:, k] / gain
         weights[np.ix_(own, own)] = associations(np.array([p.scores[k] for p in parts]), shares)
+    for at, product in enumerate(products):
+        weights[[product.first, product.second], coarse + at] = 0.5
     suffixes = [f": {label}" for label in examples.classes] if outputs > 1 else [""]
-    names = (low.dimension.name + suffix for low in described.lows for suffix in suffixes)
+    names = [low.name + suffix for low in lows for suffix in suffixes]
+    names += (f"{lows[a].name} \N{MULTIPLICATION SIGN} {lows[b].name}" for a, b, _ in products)
     high = Map(
         weights,
         concept_names(names, examples.output_names),
         rule="kosko",
         transfer="identity",
-        gain=np.r_[np.ones(coarse), np.full(outputs, gain)],
-        bias=np.r_[np.zeros(coarse), mean_scores + described.shift],
+        gain=np.r_[np.ones(size), np.full(outputs, gain)],
+        bias=np.r_[np.zeros(size), bias + described.shift],
     )
-    link = Link(examples.task, examples.classes, (1.0,) * outputs, (0.0,) * outputs)
-    return Levels(described.lows, high, link, moments=described.moments)
+    line = (1.0,) * outputs, (0.0,) * outputs
+    link = Link(examples.task, examples.classes, *line, design.loss.name, *examples.limits)
+    pairs = tuple((each.first, each.second) for each in products)
+    return Levels(lows, high, link, moments=described.moments, products=pairs)
+
+
+def _named(lows: Sequence[TermMap]) -> tuple[TermMap, ...]:
+    """A dimension's second coarse concept is called after its measure."""
+    named: dict[str, TermMap] = {}
+    for low in lows:
+        title = low.measure_name(0) if low.name in named else ""
+        while title in named:
+            title += "'"
+        named[title or low.name] = structs.replace(low, title=title)
+    return tuple(named.values())
 
 
 def _bounds(parts: Sequence[DimensionFit], shares: Floats) -> Floats:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mrfcm.arrays import Bools, Floats, Ints
-from mrfcm.compiled import kernel
+from mrfcm.compiled import kernel, vector_kernel
 from mrfcm.parallel import in_threads
 
 STEPS = 24
@@ -57,6 +57,16 @@ class Bins:
         entities = np.empty(starts[-1] + 1, np.int32)
         _list_exceptions(self.codes, usual, starts, entities)
         return usual, starts, entities
+
+    def correlations(self, values: Floats) -> Floats:
+        """The share of the variance in `values` that a line in each measure's codes explains.
+
+        `values` has a row for each of the first entities.
+        """
+        centred = (values - values.mean(axis=0)).astype(np.float32)
+        out = np.empty(len(self.codes))
+        _correlate(self.codes, np.ascontiguousarray(centred.T), out)
+        return out / (float((centred**2).sum()) or np.inf)
 
     def informative(self) -> Bools:
         """Whether each measure splits the entities, and does so unlike any earlier measure."""
@@ -136,3 +146,19 @@ def _fingerprint(codes: Ints, prints: Ints) -> None:
             place = np.uint64(i + 1) * np.uint64(0x9E3779B97F4A7C15)
             total += (place ^ (place >> np.uint64(29))) * place * np.uint64(codes[m, i])
         prints[m] = total
+
+
+@vector_kernel
+def _correlate(codes: Ints, centred: Floats, out: Floats) -> None:
+    size = centred.shape[1]
+    for m in range(len(codes)):
+        row, total, squares = codes[m], 0, 0
+        for i in range(size):
+            total += row[i]
+            squares += int(row[i]) ** 2
+        out[m] = 0.0
+        for values in centred:
+            covariance = np.float32(0)
+            for i in range(size):
+                covariance += np.float32(row[i]) * values[i]
+            out[m] += covariance**2 / (squares - total**2 / size + 1e-9)

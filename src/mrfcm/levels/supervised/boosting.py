@@ -31,10 +31,10 @@ class Booster:
 
     def __init__(self, design: Design, rows: Ints, seed: int, rate: float) -> None:
         self.design, self.rows, self.rate = design, rows.astype(np.int32), rate
-        self.scores = np.tile(design.prior_scores, (len(design), 1))
+        self.scores = design.start.copy()
         self.splits: list[Ints] = []
         self.leaves: list[Floats] = []
-        self.priors = design.candidates.priors
+        self.priors = design.candidates.allowances
         self._places = np.full(len(design), -1, np.int32)
         self._places[rows] = np.arange(len(rows))
         self._random = np.random.default_rng(seed)
@@ -59,7 +59,7 @@ class Booster:
         """Try every measure."""
         self._search(
             self._next_rows(),
-            np.flatnonzero(self.design.candidates.priors),
+            np.flatnonzero(self.design.candidates.allowances),
             np.empty((1, 3), np.int64),
         )
         return self.gains
@@ -76,7 +76,7 @@ class Booster:
         self._search(rows, self._draw(odds, 0, len(odds)), splits[:1])
         root = splits[0, 0]
         # Beneath a split that must rise or fall, a second one could turn it round.
-        if root >= 0 and self.design.pairs and not candidates.signs[root]:
+        if root >= 0 and not candidates.signs[root]:
             kernels.mark_sides(candidates.bins.codes, splits, rows, self._sides[1])
             owner = candidates.owners[root]
             self._search(rows, self._draw(odds, *candidates.bounds[owner : owner + 2]), splits[1:])
@@ -120,7 +120,7 @@ def boost(design: Design, seed: int) -> Fit:
         return Booster(design, np.flatnonzero(design.folds != fold), seed * len(folds) + fold, rate)
 
     boosters = in_threads(start, folds, large)
-    first_loss = design.loss_of(boosters[0].scores)
+    first_loss = design.loss_of(design.start)
     best_loss, last_gain, kept_rounds, kept = np.inf, 0, 0, boosters[0].scores
     for rounds in range(ROUNDS_A_CHECK, MAX_ROUNDS + 1, ROUNDS_A_CHECK):
         in_threads(lambda booster: booster.advance(ROUNDS_A_CHECK), boosters, large)
@@ -132,7 +132,7 @@ def boost(design: Design, seed: int) -> Fit:
             kept_rounds, kept = rounds, held_out
         if rounds >= max(fewest, last_gain + PATIENCE * ROUNDS_A_CHECK):
             break
-    return Fit(*_as_concepts(design.candidates.bins, boosters, kept_rounds), kept)
+    return Fit(*_as_concepts(design.candidates.bins, boosters, kept_rounds), kept - design.offset)
 
 
 def _as_concepts(

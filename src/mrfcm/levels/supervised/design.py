@@ -1,9 +1,10 @@
 """What the default learner's fits share: the candidate measures, the labels and the inner folds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.measures import Family, keep_measures, measure_type
 from mrfcm.dimensions.pooling import Pooler
 from mrfcm.dimensions.steps import Dimension, depth_of
-from mrfcm.dimensions.terms import Terms, weighted_sums
+from mrfcm.dimensions.terms import NO_TERM, Terms, weighted_sums
 from mrfcm.levels.examples import Examples
 from mrfcm.levels.losses import Loss, default_loss
 from mrfcm.levels.supervised.bins import Bins
@@ -27,9 +28,11 @@ REMOTE_PRIOR = 0.3
 CROWDING = 0.5
 # What a join's gain is worth beside a plain measure's, which is easier to read.
 JOIN_MERIT = 0.85
+MAX_TREND, TREND_POWER, TREND_COST = 0.3, 1, 1.0
 
 # Up to so many entities, so many inner folds; beyond them, two.
 INNER_FOLDS = ((1_500, 5), (15_000, 3))
+NEWTON_STEPS = 4
 MANY_SCORES = 4_000  # entities times outputs
 
 
@@ -43,6 +46,8 @@ class Candidates:
     bins: Bins
     priors: Floats  # how much each measure is expected to matter
     signs: Ints  # 1 or -1 where the score must rise or fall with a measure, else 0
+    # How closely each measure follows the calendar: the square of its correlation with the cut-off.
+    trends: Floats
 
     def __len__(self) -> int:
         return len(self.values)
@@ -58,8 +63,30 @@ class Candidates:
         return np.repeat(np.arange(len(self.dimensions)), np.diff(self.bounds))
 
     @cached_property
+    def allowances(self) -> Floats:
+        """The priors for free curves. One of a measure that follows the calendar would learn the
+        training period, and hold its last level for all the future."""
+        found: Floats = self.priors * np.clip(1 - self.trends / MAX_TREND, 0, 1) ** TREND_POWER
+        return found
+
+    @cached_property
+    def listed(self) -> list[tuple[Dimension, Family]]:
+        return [(d, f) for d, own in zip(self.dimensions, self.families, strict=True) for f in own]
+
+    @cached_property
+    def cells(self) -> Ints:
+        """The cell of each measure in its family."""
+        return np.array([cell for _, family in self.listed for cell in family.cells])
+
+    def by_family(self, values: Sequence[Any]) -> Any:
+        """From a value for each of `listed` to one for each measure."""
+        return np.repeat(values, [len(family) for _, family in self.listed])
+
+    @cached_property
     def merits(self) -> Floats:
-        return np.where(_joins(list(chain(*self.families))), JOIN_MERIT, 1.0)
+        joins = np.where(_joins(list(chain(*self.families))), JOIN_MERIT, 1.0)
+        merits: Floats = joins * (1 - self.trends * TREND_COST)
+        return merits
 
     @classmethod
     def proposed(
@@ -77,7 +104,12 @@ class Candidates:
         useful = np.split(bins.informative(), np.cumsum(sizes)[:-1])
         priors = np.concatenate(list(map(_priors, families, dimensions, useful)))
         found = [signs_of(*pair, signs) for pair in zip(families, dimensions, strict=True)]
-        return cls(dimensions, families, values, bins, priors, np.concatenate(found).astype(int))
+        trends: Floats = np.zeros(len(priors))
+        if graph.cutoffs is not None and np.ptp(graph.cutoffs[entities]) > 0:
+            times = graph.cutoffs[entities]
+            trends = bins.correlations(np.searchsorted(np.sort(times), times)[:, None] * 1.0)
+        required = np.concatenate(found).astype(int)
+        return cls(dimensions, families, values, bins, priors, required, trends)
 
     def take(self, chosen: Ints) -> "Candidates":
         """Keep the `chosen` measures, which are in rising order."""
@@ -91,6 +123,7 @@ class Candidates:
             self.bins.take(chosen),
             self.priors[chosen],
             self.signs[chosen],
+            self.trends[chosen],
         )
 
     def pooled_for(self, graph: Graph, entities: Ints) -> "Candidates":
@@ -100,8 +133,7 @@ class Candidates:
             if families:
                 rows = values[self.bounds[d] : self.bounds[d + 1]]
                 by_blocks(graph, dimension, entities, len(rows), Pooler.of(families), rows)
-        bins = Bins.of(values)
-        return Candidates(self.dimensions, self.families, values, bins, self.priors, self.signs)
+        return replace(self, values=values, bins=Bins.of(values))
 
 
 def _allowed(pooler: Pooler, signs: Mapping[str, int]) -> Sequence[Family]:
@@ -138,15 +170,31 @@ class Design:
     weights: Floats  # with a mean of 1
     loss: Loss
     folds: Ints  # of each entity
-    pairs: bool = True  # whether a concept may join two terms
+    times: Floats | None  # each entity's cut-off, where the folds are stretches of time
+    offset: Floats | float = 0.0  # entity, output: the part of the scores that is settled, centred
 
     @classmethod
-    def of(cls, candidates: Candidates, examples: Examples, cutoffs: Floats | None) -> "Design":
+    def of(
+        cls,
+        candidates: Candidates,
+        examples: Examples,
+        cutoffs: Floats | None,
+        loss: Loss | None = None,
+    ) -> "Design":
         weights, outputs = examples.weights / examples.weights.mean(), examples.outputs
-        loss = default_loss(examples.task)
+        loss = loss or default_loss(examples.task)
         centre, unit = loss.standardisation(outputs, weights)
-        folds = _inner_folds(examples, cutoffs)
-        return cls(candidates, (outputs - centre) / unit, centre, unit, weights, loss, folds)
+        folds, is_timed = _inner_folds(examples, cutoffs)
+        return cls(
+            candidates,
+            (outputs - centre) / unit,
+            centre,
+            unit,
+            weights,
+            loss,
+            folds,
+            cutoffs if is_timed else None,
+        )
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -157,7 +205,26 @@ class Design:
 
     @cached_property
     def prior_scores(self) -> Floats:
-        return self.loss.prior(self.outputs, self.weights)
+        """The best constant beside the offset."""
+        if not np.ndim(self.offset):
+            return self.loss.prior(self.outputs, self.weights)
+        return self.intercept(np.asarray(self.offset))
+
+    @cached_property
+    def start(self) -> Floats:
+        """Each entity's scores before any fit."""
+        return np.zeros_like(self.outputs) + self.offset + self.prior_scores
+
+    def intercept(self, scores: Floats) -> Floats:
+        """The best constant to add to some scores, by Newton's method."""
+        found = self.loss.prior(self.outputs, self.weights) - self.weights @ scores / len(self)
+        gradients = np.empty((len(self), scores.shape[1] + 1), np.float32)
+        rows = np.arange(len(self), dtype=np.int32)
+        for _ in range(NEWTON_STEPS):
+            self.loss.gradient_hessian(self.outputs, self.weights, scores + found, rows, gradients)
+            totals = gradients.sum(axis=0, dtype=float)
+            found = found + totals[:-1] / (totals[-1] + 1)
+        return found
 
     def scores_of(self, terms: Terms, concepts: Ints, points: Floats, measures: Floats) -> Floats:
         """What some concepts give by each fit, centred: by (fit, output, entity)."""
@@ -169,8 +236,28 @@ class Design:
         """Of such scores, each entity's by the fit that did not see it."""
         return scores[self.folds, :, np.arange(len(self))]
 
+    def first(self, count: int) -> "Design":
+        """The first of the shuffled entities."""
+        if len(self) <= count:
+            return self
+        some, bins = slice(count), self.candidates.bins
+        values, codes = self.candidates.values[:, some], np.ascontiguousarray(bins.codes[:, some])
+        return replace(
+            self,
+            candidates=replace(self.candidates, values=values, bins=replace(bins, codes=codes)),
+            outputs=self.outputs[some],
+            weights=self.weights[some] / self.weights[some].mean(),
+            folds=self.folds[some],
+            times=None if self.times is None else self.times[some],
+            offset=np.asarray(self.offset)[some] if np.ndim(self.offset) else 0.0,
+        )
+
     def residuals(self, scores: Floats) -> Floats:
         return self.loss.residuals(self.outputs, scores)
+
+    def losses(self, scores: Floats) -> Floats:
+        found: Floats = self.weights * self.loss.values(self.outputs, scores)
+        return found
 
     def loss_of(self, scores: Floats) -> float:
         return self.loss.value(self.outputs, scores, self.weights)
@@ -185,8 +272,32 @@ class Fit:
     points: Floats  # concept, fit, output; the last fit is the one to keep
     held_out: Floats  # entity, output: by the fit that did not see the entity
 
+    def part(self, chosen: Bools) -> tuple[Terms, Ints, Floats, Ints]:
+        """Some concepts by themselves: their terms, they and their points, and their measures."""
+        used, places = np.unique(np.append(self.concepts[chosen], NO_TERM), return_inverse=True)
+        terms = self.terms.take(used[1:])
+        measures, own = np.unique(terms.measures, return_inverse=True)
+        terms = Terms(own, terms.zeros, terms.ones, terms.if_missing)
+        return terms, places[:-1].reshape(-1, 2) - 1, self.points[chosen], measures
 
-def _inner_folds(examples: Examples, cutoffs: Floats | None) -> Ints:
+    @classmethod
+    def of_terms(cls, terms: Terms, points: Floats, held_out: Floats) -> "Fit":
+        """Each term is a concept by itself."""
+        return cls(
+            terms, np.c_[np.arange(len(terms)), np.full(len(terms), NO_TERM)], points, held_out
+        )
+
+    @property
+    def last(self) -> "Fit":
+        """Without the inner fits."""
+        return replace(self, points=self.points[:, -1:])
+
+    @property
+    def measures(self) -> Ints:
+        return np.unique(self.terms.measures[self.concepts[self.concepts != NO_TERM]])
+
+
+def _inner_folds(examples: Examples, cutoffs: Floats | None) -> tuple[Ints, bool]:
     """Stretches of time where there is one, since entities close in time resemble each other.
 
     Otherwise, or if a stretch would hold most of a class, the labels are dealt out evenly.
@@ -196,13 +307,13 @@ def _inner_folds(examples: Examples, cutoffs: Floats | None) -> Ints:
     if size * examples.outputs.shape[1] > MANY_SCORES:
         count = min(count, 3)
     folds = np.empty(size, np.int64)
-    if cutoffs is not None:
+    if cutoffs is not None and np.ptp(cutoffs) > 0:
         folds[np.argsort(cutoffs, kind="stable")] = np.arange(size) * count // size
         if not examples.classes:
-            return folds
+            return folds, True
         cells = examples.labels.astype(np.int64) * count + folds
         counts = np.bincount(cells, minlength=len(examples.classes) * count).reshape(-1, count)
         if (counts.max(axis=1) <= 0.75 * counts.sum(axis=1) + 2).all():
-            return folds
+            return folds, True
     folds[np.argsort(examples.labels, kind="stable")] = np.arange(size) % count
-    return folds
+    return folds, False

@@ -1,8 +1,8 @@
 """The default learner's settings and its stages."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 from functools import partial
+from typing import Literal
 
 import numpy as np
 from msgspec import Struct
@@ -14,14 +14,17 @@ from mrfcm.dimensions.steps import Dimension
 from mrfcm.errors import DataError, SettingError, check_count
 from mrfcm.levels.examples import Examples
 from mrfcm.levels.levels import Levels
-from mrfcm.levels.supervised.assembly import assemble
-from mrfcm.levels.supervised.bins import Bins
+from mrfcm.levels.losses import LOSSES, Loss, default_loss
+from mrfcm.levels.supervised.assembly import Product, assemble, split
 from mrfcm.levels.supervised.boosting import boost
 from mrfcm.levels.supervised.design import Candidates, Design
+from mrfcm.levels.supervised.distillation import distil
+from mrfcm.levels.supervised.level import MAX_LINES, Level, best_loss, fit_level
 from mrfcm.levels.supervised.monotonic import required_signs
+from mrfcm.levels.supervised.products import find_products, paired_measures
 from mrfcm.levels.supervised.ridge import ridge
-from mrfcm.levels.supervised.screening import choose, screen
-from mrfcm.levels.supervised.stacking import blend, split
+from mrfcm.levels.supervised.screening import screen
+from mrfcm.levels.supervised.stacking import blend, joined, shrink
 from mrfcm.parallel import in_threads
 from mrfcm.tables.database import Database
 
@@ -29,7 +32,6 @@ from mrfcm.tables.database import Database
 MAX_UNSCREENED = 4_000
 SAMPLE_SHARE = 1 / 16
 SAMPLE_SIZES = (2_000, 8_000)
-STEPS_WHEN_CAPPED = 8
 
 
 class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
@@ -40,15 +42,19 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
     `falling` never raises it.
     """
 
-    max_measures: int | None = None
+    max_measures: int | Literal["all"] | None = None
     rising: tuple[str, ...] = ()
     falling: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.max_measures is not None:
+        if self.max_measures not in (None, "all"):
             check_count("max_measures", self.max_measures, 1)
         if isinstance(self.rising, str) or isinstance(self.falling, str):
             raise SettingError('rising and falling are lists, such as ["loan.amount"].')
+
+    @property
+    def _cap(self) -> int | None:
+        return None if isinstance(self.max_measures, str) else self.max_measures
 
     def learn(
         self, db: Database, dimensions: Sequence[Dimension], examples: Examples, seed: int
@@ -58,20 +64,34 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
         examples = examples.take(
             shuffle_by_content(graph, dimensions, examples.entities, extras, seed)
         )
-        design = self._design(db, dimensions, examples, seed)
+        level = self._level(db, dimensions, examples, seed)
+        design = level.design
         fitters = [partial(boost, design, seed), partial(ridge, design)]
-        fit = blend(design, in_threads(lambda fitter: fitter(), fitters, len(design) > 2_000))
-        mean_scores = design.weights @ fit.held_out / len(design) * design.unit + design.centre
-        return assemble(split(design, fit), mean_scores, examples)
+        fits = in_threads(lambda fitter: fitter(), fitters, len(design) > 2_000)
+        fit, scores = shrink(design, blend(design, fits))
+        lookups: Collection[int] = ()
+        cap = self._cap
+        may_shorten = self.max_measures != "all" and (len(fit.concepts) or cap)
+        if may_shorten and (short := distil(design, fit, scores, level.fit.measures, cap)):
+            fit, lookups = short.fit, short.lookups
+        parts, scores = (
+            split(design, joined([fit.last, level.fit], fit.held_out), lookups),
+            fit.held_out,
+        )
+        products: list[Product] = []
+        if cap is None:
+            parts, products, scores = find_products(design, parts, scores)
+        return assemble(design, parts, products, scores, examples)
 
-    def _design(
+    def _level(
         self, db: Database, dimensions: Sequence[Dimension], examples: Examples, seed: int
-    ) -> Design:
+    ) -> Level:
+        """Pool the measures that are worth trying, choose the loss, and settle the offset."""
         graph = Graph.of(db)
 
-        def design(candidates: Candidates, some: Examples) -> Design:
+        def design(candidates: Candidates, some: Examples, loss: Loss) -> Design:
             cutoffs = None if graph.cutoffs is None else graph.cutoffs[some.entities]
-            return Design.of(candidates, some, cutoffs)
+            return Design.of(candidates, some, cutoffs, loss)
 
         signs = required_signs(db, self.rising, self.falling, examples.task)
         sample = examples if len(examples) <= MAX_UNSCREENED else examples.take(_sample(examples))
@@ -81,18 +101,22 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
                 f"Nothing tells the entities of {graph.target.name!r} apart: every input is the "
                 "same for all of them. `mrfcm inspect` shows the roles and links that were found."
             )
+        candidates = candidates.take(np.flatnonzero(candidates.priors))
+        own = (loss for loss in LOSSES.values() if loss.task == examples.task)
+        losses = [
+            default_loss(examples.task),
+            *(each for each in own if each.suits(examples.labels)),
+        ]
+        level = best_loss(
+            [design(candidates, sample, loss) for loss in losses], seed, self._cap or MAX_LINES
+        )
         if sample is examples:
-            candidates = candidates.take(np.flatnonzero(candidates.priors))
-        else:
-            candidates = candidates.take(screen(design(candidates, sample), len(examples), seed))
-            candidates = candidates.pooled_for(graph, examples.entities)
-        whole = design(candidates, examples)
-        if self.max_measures is None:
-            return whole
-        # A capped model is meant to be read in full, so it gets few steps and no pairs.
-        few = candidates.take(choose(replace(whole, pairs=False), self.max_measures, seed))
-        few = replace(few, bins=Bins.of(few.values, STEPS_WHEN_CAPPED))
-        return replace(whole, candidates=few, pairs=False)
+            return level
+        passed = np.union1d(screen(level.design, len(examples), seed), level.fit.measures)
+        passed = np.union1d(passed, paired_measures(level.design))
+        candidates = candidates.take(passed).pooled_for(graph, examples.entities)
+        lines = np.searchsorted(passed, level.fit.measures).tolist()
+        return fit_level(design(candidates, examples, level.design.loss), lines)
 
 
 def _sample(examples: Examples) -> Ints:

@@ -80,9 +80,9 @@ def ridge(design: Design) -> Fit:
         np.ascontiguousarray(candidates.values[:, :size])
     )
     signs = candidates.signs[terms.measures] * (terms.ones > terms.zeros)
-    points, held_out = _solve(design, values, candidates.priors[terms.measures], signs)
+    points, held_out = _solve(design, values, candidates.allowances[terms.measures], signs)
     concepts = np.c_[np.arange(len(terms)), np.full(len(terms), NO_TERM)]
-    points = _fill_in(terms, fills, points)
+    points = fill_in(terms, fills, points)
     if size < len(design):
         scores = design.scores_of(terms, concepts, points, candidates.values)
         held_out = design.held_out(scores) + held_out.mean(axis=0)
@@ -92,7 +92,11 @@ def ridge(design: Design) -> Fit:
 def _solve(design: Design, values: Floats, expected: Floats, signs: Ints) -> tuple[Floats, Floats]:
     """The points and held-out scores at the best penalty, for the entities that `values` has."""
     size = values.shape[1]
-    outputs, folds, shares = design.outputs[:size], design.folds[:size], design.weights[:size]
+    outputs = design.loss.working(design.outputs, design.start)[:size]
+    folds, shares = design.folds[:size], design.weights[:size]
+    if design.loss.is_log:
+        hessians = design.loss.hessians(design.start[:size])
+        shares = shares * hessians / hessians.mean()
     values -= (values @ (shares / shares.sum()).astype(np.float32))[:, None]
     weights = shares * (folds != np.arange(design.fold_count + 1)[:, None])
     means = weights @ outputs / weights.sum(axis=1, keepdims=True)
@@ -123,7 +127,7 @@ def _priors(values: Floats, covariances: Floats, expected: Floats) -> Floats:
     strengths /= variances
     strengths /= strengths.mean(axis=1, keepdims=True) + 1e-30
     priors = expected / (variances + MIN_VARIANCE) * np.sqrt(strengths + PRIOR_FLOOR)
-    scaled: Floats = priors / (priors @ variances)[:, None]
+    scaled: Floats = priors / (priors @ variances + 1e-30)[:, None]
     return scaled.astype(np.float32)
 
 
@@ -153,7 +157,7 @@ def _ramps(ranked: Floats) -> tuple[Terms, Floats]:
     return terms, fills
 
 
-def _fill_in(terms: Terms, fills: Floats, points: Floats) -> Floats:
+def fill_in(terms: Terms, fills: Floats, points: Floats) -> Floats:
     """Move what the ramps gave a missing value onto the term that says it is missing."""
     by_measure = np.zeros((terms.measures.max(initial=0) + 1, *points.shape[1:]))
     filled = np.flatnonzero(fills * ((terms.if_missing == 0) | (terms.zeros == terms.ones)))

@@ -1,9 +1,8 @@
-"""Choosing among measures: a few for a reader, or a few hundred for many entities."""
+"""Choosing a few hundred measures on a sample, where entities are many."""
 
 import numpy as np
 
 from mrfcm.arrays import Bools, Ints
-from mrfcm.dimensions.candidates import TALLIES
 from mrfcm.levels.supervised.boosting import Booster
 from mrfcm.levels.supervised.design import Candidates, Design
 
@@ -14,18 +13,17 @@ PROMISING = 30
 MAX_UNJUDGED = 2_000
 MAX_CELLS = 100_000_000  # such measures times entities
 MANY_CATEGORIES = 16
-ROUNDS_A_CHOICE = 6
 
 
 def screen(design: Design, entities: int, seed: int) -> Ints:
     """The measures worth pooling for so many `entities`, judged on a sample."""
     candidates = design.candidates
     booster = Booster(design, np.arange(len(design)), seed, SCREENING_RATE)
-    promise = booster.gains * candidates.priors
+    promise = booster.gains * candidates.allowances
     booster.advance(SCREENING_ROUNDS)
     passed = np.isin(np.arange(len(candidates)), np.array(booster.splits)[:, :, 0])
     passed[_kept_unscreened(candidates, passed)[: min(MAX_UNJUDGED, MAX_CELLS // entities)]] = True
-    for merits in promise, booster.survey() * candidates.priors:
+    for merits in promise, booster.survey() * candidates.allowances:
         passed[np.argsort(-merits, kind="stable")[:PROMISING]] = True
     return np.flatnonzero(passed & (candidates.priors > 0))
 
@@ -43,26 +41,9 @@ def _kept_unscreened(candidates: Candidates, used: Bools) -> Ints:
             if dimension.single:
                 found.append(own)
             elif (
-                family.aggregates[:2] == TALLIES
-                and len(family.fields) == 1
-                and used[own].sum() >= MANY_CATEGORIES
+                len(family.fields) == len(family.facets) == 1 and used[own].sum() >= MANY_CATEGORIES
             ):
-                counts, shares = own.reshape(-1, 2).T
                 # Where all bags are of one size, a share says the same as its count and has gone.
-                found.append(np.where(candidates.priors[shares] > 0, shares, counts))
+                found.append(np.array(list(dict(zip(family.cells, own, strict=True)).values())))
     ranks = np.concatenate([np.arange(0), *(np.arange(len(each)) for each in found)])
     return np.concatenate([np.arange(0), *found])[np.argsort(ranks, kind="stable")]
-
-
-def choose(design: Design, most: int, seed: int) -> Ints:
-    """Add the measure that helps most beside those chosen, until there are `most`."""
-    priors = design.candidates.priors
-    booster = Booster(design, np.arange(len(design)), seed, SCREENING_RATE)
-    chosen = np.zeros(len(priors), np.bool_)
-    while (count := int(chosen.sum())) < min(most, len(priors)):
-        # The prior only settles near ties, in favour of the plainer measure.
-        merits = np.where(chosen, -1, booster.survey() * priors**0.1)
-        chosen[np.argsort(-merits, kind="stable")[: min(1 + count // 10, most - count)]] = True
-        booster.priors = priors * chosen
-        booster.advance(ROUNDS_A_CHOICE)
-    return np.flatnonzero(chosen)

@@ -1,13 +1,11 @@
 """Stack several fits on their held-out scores, then shrink each dimension by its evidence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.dimensions.measures import Family, keep_measures
-from mrfcm.dimensions.steps import Dimension
 from mrfcm.dimensions.terms import NO_TERM, Terms
 from mrfcm.levels.supervised.design import Design, Fit
 from mrfcm.parallel import in_threads
@@ -25,11 +23,17 @@ MIN_SHARE = 0.01
 
 
 def blend(design: Design, fits: Sequence[Fit]) -> Fit:
-    scales, offsets = calibrate(design, [fit.held_out for fit in fits])
-    pairs = [(scale, fit) for scale, fit in zip(scales, fits, strict=True)]
-    held_out = offsets + sum(scale * _centred(design, fit.held_out) for scale, fit in pairs)
+    """Its held-out scores are whole: they have the offset and the intercept."""
+    scales, intercept = calibrate(design, [fit.held_out for fit in fits])
+    pairs = list(zip(scales, fits, strict=True))
+    held_out = intercept + design.offset + sum(s * _centred(design, f.held_out) for s, f in pairs)
+    return joined([replace(fit, points=scale * fit.points) for scale, fit in pairs], held_out)
+
+
+def joined(fits: Sequence[Fit], held_out: Floats) -> Fit:
+    """The sum of some fits, with each concept once."""
     terms, concepts = _merged_terms(fits)
-    points = np.concatenate([scale * fit.points for scale, fit in pairs])
+    points = np.concatenate([fit.points for fit in fits])
     _, first, which = np.unique(concepts @ [len(terms) + 1, 1], True, True)
     totals = np.zeros((len(first), *points.shape[1:]))
     np.add.at(totals, which, points)
@@ -45,11 +49,14 @@ def calibrate(design: Design, held_out: Sequence[Floats]) -> tuple[Floats, Float
     scores = np.array([_centred(design, each) for each in held_out])
     spreads = scores.std(axis=(1, 2)) + 1e-9
     scores /= spreads[:, None, None]
-    noise = design.loss.dispersion(min(map(design.loss_of, held_out)) / len(design))
+    least = min(
+        design.loss_of(each + design.offset) for each in (*held_out, design.start - design.offset)
+    )
+    noise = design.loss.dispersion(least / len(design))
     knowing_nothing = np.r_[np.zeros(count), design.prior_scores]
 
     def objective(guess: Floats) -> tuple[float, Floats]:
-        blended = np.tensordot(guess[:count], scores, 1) + guess[count:]
+        blended = np.tensordot(guess[:count], scores, 1) + guess[count:] + design.offset
         gradients = design.residuals(blended) * design.weights[:, None]
         uneven, bold = guess[:count] - guess[:count].mean(), guess - knowing_nothing
         penalty = noise * (EQUAL_SHARE_PENALTY * uneven @ uneven + PRIOR_PENALTY * bold @ bold) / 2
@@ -61,7 +68,7 @@ def calibrate(design: Design, held_out: Sequence[Floats]) -> tuple[Floats, Float
         return (design.loss_of(blended) + penalty) / len(design), gradient / len(design)
 
     bounds = [(0, None)] * count + [(None, None)] * len(design.prior_scores)
-    start = np.r_[np.full(count, 1 / count), design.prior_scores]
+    start = np.r_[np.minimum(spreads, 1) / count, design.prior_scores]
     found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     return found[:count] / spreads, found[count:]
 
@@ -76,13 +83,13 @@ def _merged_terms(fits: Sequence[Fit]) -> tuple[Terms, Ints]:
     rows = np.hstack([[t.if_missing, t.ones, t.zeros, t.measures] for t in (f.terms for f in fits)])
     order = np.lexsort(rows)
     rows = rows[:, order]
-    fresh = np.append(True, (rows[:, 1:] != rows[:, :-1]).any(axis=0))
+    fresh = np.append(True, (rows[:, 1:] != rows[:, :-1]).any(axis=0))[: len(order)]
     places = np.empty(len(order), np.int64)
     places[order] = np.cumsum(fresh) - 1
     firsts = np.cumsum([0, *(len(fit.terms) for fit in fits)])
     concepts = np.concatenate(
         [
-            np.where(fit.concepts == NO_TERM, NO_TERM, places[first + fit.concepts])
+            np.where(fit.concepts == NO_TERM, NO_TERM, places[first + fit.concepts.clip(0)])
             for fit, first in zip(fits, firsts, strict=False)
         ]
     )
@@ -90,61 +97,33 @@ def _merged_terms(fits: Sequence[Fit]) -> tuple[Terms, Ints]:
     return Terms(measures.astype(np.int64), zeros, ones, if_missing), concepts
 
 
-@dataclass(frozen=True, eq=False)
-class DimensionFit:
-    """One dimension's fine concepts, and what they do for the training entities."""
-
-    dimension: Dimension
-    families: Sequence[Family]
-    measures: Floats  # measure, entity
-    terms: Terms
-    concepts: Ints
-    points: Floats  # concept, output
-    scores: Floats  # output, entity; with a mean of zero
-    evidence: float  # that it predicts held-out labels, alone or beside the others
-
-    def times(self, factor: float) -> "DimensionFit":
-        return replace(self, points=self.points * factor, scores=self.scores * factor)
-
-
-def split(design: Design, fit: Fit) -> list[DimensionFit]:
-    """The parts, in the target's own units."""
+def shrink(design: Design, fit: Fit) -> tuple[Fit, Floats]:
+    """Scale each dimension by its held-out evidence. Also gives the scores of every inner fit."""
     owners = design.candidates.owners[fit.terms.measures[fit.concepts[:, 0]]]
-    unexplained = design.residuals(np.broadcast_to(design.prior_scores, design.outputs.shape))
-    parts = in_threads(
-        lambda owner: _part(design, fit, owner, np.flatnonzero(owners == owner), unexplained),
-        np.unique(owners).tolist(),
-        len(design) > 1_000,
-    )
-    evidence = np.array([part.evidence for part in parts])
+    present, places = np.unique(owners, return_inverse=True)
+    unexplained = design.residuals(design.start)
+
+    def judged(owner: int) -> tuple[Floats, float]:
+        terms, concepts, points, measures = fit.part(owners == owner)
+        scores = design.scores_of(terms, concepts, points, design.candidates.values[measures])
+        held_out = design.held_out(scores)
+        beside = design.residuals(fit.held_out - held_out)
+        evidence = max(_evidence(design, held_out, each) for each in (unexplained, beside))
+        return scores.astype(np.float32), evidence
+
+    parts = in_threads(judged, present.tolist(), len(design) > 1_000)
+    evidence = np.array([each for _, each in parts])
     trusted = np.clip(FULL_WEIGHT_SHARE * evidence.max(initial=0), 1e-9, FULL_WEIGHT_Z)
     trust = np.clip((evidence / trusted - ZERO_WEIGHT_SHARE) / (1 - ZERO_WEIGHT_SHARE), 0, 1)
-    spreads = trust * [np.linalg.norm(part.scores) for part in parts]
-    kept = np.flatnonzero(spreads > MIN_SHARE * np.linalg.norm(spreads))
-    return [parts[each].times(trust[each] * design.unit) for each in kept]
-
-
-def _part(design: Design, fit: Fit, owner: int, own: Ints, unexplained: Floats) -> DimensionFit:
-    candidates, points = design.candidates, fit.points[own]
-    used, places = np.unique(np.append(fit.concepts[own], NO_TERM), return_inverse=True)
-    concepts, terms = places[:-1].reshape(-1, 2) - 1, fit.terms.take(used[1:])
-    wanted, places = np.unique(terms.measures, return_inverse=True)
-    terms = Terms(places, terms.zeros, terms.ones, terms.if_missing)
-    marks = np.isin(np.arange(*candidates.bounds[owner : owner + 2]), wanted)
-    measures = candidates.values[wanted]
-    scores = design.scores_of(terms, concepts, points, measures)
-    held_out = design.held_out(scores)
-    beside = design.residuals(fit.held_out - held_out)
-    return DimensionFit(
-        candidates.dimensions[owner],
-        keep_measures(candidates.families[owner], marks.tolist()),
-        measures,
-        terms,
-        concepts,
-        points[:, -1],
-        scores[-1].copy(),
-        max(_evidence(design, held_out, residuals) for residuals in (unexplained, beside)),
-    )
+    spreads = trust * [np.linalg.norm(scores[-1]) for scores, _ in parts]
+    trust *= spreads > MIN_SHARE * np.linalg.norm(spreads)
+    total = np.zeros((design.fold_count + 1, *design.outputs.shape[::-1]))
+    for factor, (scores, _) in zip(trust, parts, strict=True):
+        total += factor * scores
+    held_out = design.held_out(total) + design.offset
+    kept = trust[places] > 0
+    points = (fit.points * trust[places, None, None])[kept]
+    return Fit(fit.terms, fit.concepts[kept], points, held_out + design.intercept(held_out)), total
 
 
 def _evidence(design: Design, part: Floats, residuals: Floats) -> float:
