@@ -1,6 +1,7 @@
-"""Attributes that are worked out on first use."""
+"""Attributes that are worked out, and modules that are imported, on first use."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, Generic, TypeVar
 
 Value = TypeVar("Value")
@@ -18,3 +19,13 @@ class lazy(Generic[Value]):
             return self  # type: ignore[return-value]
         value: Value = instance.__dict__.setdefault(self.compute.__name__, self.compute(instance))
         return value
+
+
+class LazyModule:
+    """A heavy library, which is imported when it is first used."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module(self.__name__), name)

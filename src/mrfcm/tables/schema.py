@@ -18,6 +18,7 @@ from mrfcm.tables.names import ColumnRef
 Names = tuple[str, ...]
 Values = tuple[str | float, ...]
 Decimal = Literal[".", ","]
+ValueType = Literal["number", "date", "text", "truth"]
 DateFormat = Literal[
     "dmy", "mdy", "ymd", "ym", "year", "days", "serial", "julian",
     "seconds", "milliseconds", "microseconds", "nanoseconds",
@@ -91,6 +92,10 @@ class TableSchema(_Section, frozen=True):
     ticks: Names | None = None  # categories in which an empty cell is an answer too
     ordered: dict[str, Names] | None = None  # categories from lowest to highest
     categories: dict[str, Names] | None = None  # the spellings that others are matched to
+    derived: dict[str, str] | None = None  # SQL over the row; each may read those before it
+    where: str | None = None  # SQL for the rows to use
+    labelled_where: str | None = None  # SQL for the rows whose target counts; the rest have none
+    types: dict[str, ValueType] | None = None  # of the columns that expressions read or give
 
     @property
     def key(self) -> Names:
@@ -256,6 +261,8 @@ _HINTS = {
     "known": ' Write { promised = true, close_value = "close_date", updated_at = false }.',
     "missing": ' Write ["refused", -999] or, under a table, { score = [0] }.',
     "ordered": ' Write { size = ["small", "medium", "large"] }, with every value in quotes.',
+    "derived": ' Write { late = "delivered > promised" }.',
+    "where": """ Write one condition in quotes, such as "status <> 'cancelled'".""",
     "decimal": ' Choose "." or ",".',
     "date_format": f" Choose from {', '.join(get_args(DateFormat))}.",
     "foreign_keys": ' Write [{ from = "column", to = "table.column" }].',
