@@ -28,10 +28,14 @@ REMOTE_PRIOR = 0.3
 CROWDING = 0.5
 # What a join's gain is worth beside a plain measure's, which is easier to read.
 JOIN_MERIT = 0.85
-MAX_TREND, TREND_POWER, TREND_COST = 0.3, 1, 1.0
+# No free curve is fitted to a measure of which the calendar explains this much.
+MAX_TREND = 0.2
 
-# Up to so many entities, so many inner folds; beyond them, two.
+# Up to so many entities, so many inner folds; beyond them two, or three over time.
 INNER_FOLDS = ((1_500, 5), (15_000, 3))
+# The latest entity weighs e to this power as much as the earliest, as it is more like the future.
+RECENCY = 1.5
+TIE_STRIDE = 101
 NEWTON_STEPS = 4
 MANY_SCORES = 4_000  # entities times outputs
 
@@ -66,7 +70,7 @@ class Candidates:
     def allowances(self) -> Floats:
         """The priors for free curves. One of a measure that follows the calendar would learn the
         training period, and hold its last level for all the future."""
-        found: Floats = self.priors * np.clip(1 - self.trends / MAX_TREND, 0, 1) ** TREND_POWER
+        found: Floats = self.priors * np.clip(1 - self.trends / MAX_TREND, 0, 1)
         return found
 
     @cached_property
@@ -85,7 +89,7 @@ class Candidates:
     @cached_property
     def merits(self) -> Floats:
         joins = np.where(_joins(list(chain(*self.families))), JOIN_MERIT, 1.0)
-        merits: Floats = joins * (1 - self.trends * TREND_COST)
+        merits: Floats = joins * (1 - self.trends)
         return merits
 
     @classmethod
@@ -185,6 +189,11 @@ class Design:
         loss = loss or default_loss(examples.task)
         centre, unit = loss.standardisation(outputs, weights)
         folds, is_timed = _inner_folds(examples, cutoffs)
+        if cutoffs is not None and is_timed:
+            weights = weights * np.exp(
+                RECENCY * np.searchsorted(np.sort(cutoffs), cutoffs) / len(folds)
+            )
+            weights /= weights.mean()
         return cls(
             candidates,
             (outputs - centre) / unit,
@@ -302,13 +311,14 @@ def _inner_folds(examples: Examples, cutoffs: Floats | None) -> tuple[Ints, bool
 
     Otherwise, or if a stretch would hold most of a class, the labels are dealt out evenly.
     """
-    size = len(examples)
-    count = min(size, next((count for most, count in INNER_FOLDS if size <= most), 2))
+    size, is_timed = len(examples), cutoffs is not None and bool(np.ptp(cutoffs) > 0)
+    count = min(size, next((count for most, count in INNER_FOLDS if size <= most), 2 + is_timed))
     if size * examples.outputs.shape[1] > MANY_SCORES:
         count = min(count, 3)
     folds = np.empty(size, np.int64)
-    if cutoffs is not None and np.ptp(cutoffs) > 0:
-        folds[np.argsort(cutoffs, kind="stable")] = np.arange(size) * count // size
+    if cutoffs is not None and is_timed:
+        # Ties are dealt out, so that the first entities are a fair sample of every fold.
+        folds[np.lexsort((np.arange(size) % TIE_STRIDE, cutoffs))] = np.arange(size) * count // size
         if not examples.classes:
             return folds, True
         cells = examples.labels.astype(np.int64) * count + folds

@@ -1,6 +1,7 @@
 """The default learner's settings and its stages."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -74,6 +75,7 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
         may_shorten = self.max_measures != "all" and (len(fit.concepts) or cap)
         if may_shorten and (short := distil(design, fit, scores, level.fit.measures, cap)):
             fit, lookups = short.fit, short.lookups
+        design = replace(design, weights=examples.weights / examples.weights.mean())
         parts, scores = (
             split(design, joined([fit.last, level.fit], fit.held_out), lookups),
             fit.held_out,

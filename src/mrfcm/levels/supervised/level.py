@@ -18,7 +18,7 @@ from mrfcm.levels.supervised.design import Design, Fit
 from mrfcm.levels.supervised.knots import roundest, tidy
 
 MAX_LINES = 4
-MIN_GAIN = 0.02  # as a share of the held-out loss
+MIN_GAIN = 0.005  # as a share of the held-out loss
 CONTENDERS = 3  # that are refitted and judged at each step
 ENTITIES_FITTED = 8_000
 # A line carries on to this many times the largest value in training.
@@ -26,6 +26,7 @@ REACH = 5
 DECADES = 8
 # The log is of the measure plus this share of its mean, so that zero is not infinitely far.
 LOG_SHIFT = 0.02
+MARGIN = 0.04
 PILOT_ROUNDS, PILOT_RATE = 40, 0.3
 NEWTON_STEPS = 5
 
@@ -38,6 +39,7 @@ class Level:
 
 def best_loss(designs: Sequence[Design], seed: int, most: int) -> Level:
     """Of designs that differ in their loss, the one whose quick fit errs least when held out."""
+    designs = [d for d in designs if d.loss.name == FORCE] or designs
     levels = [find_level(design, most) for design in designs]
     if len(levels) == 1:
         return levels[0]
@@ -48,7 +50,9 @@ def best_loss(designs: Sequence[Design], seed: int, most: int) -> Level:
         booster.advance(PILOT_ROUNDS)
         residuals = (design.outputs - design.loss.expected(booster.scores))[held_out, 0]
         errors.append(design.weights[held_out] @ residuals**2 * design.unit**2)
-    return levels[int(np.argmin(errors))]
+    # A pilot is noisy. Skewed labels call for the second loss, which another must clearly beat.
+    margins = np.where(np.arange(len(levels)) == 1, 1, 1 + MARGIN)
+    return levels[int(np.argmin(np.multiply(errors, margins)))]
 
 
 def find_level(design: Design, most: int) -> Level:
@@ -98,21 +102,23 @@ def fit_level(design: Design, measures: Sequence[int]) -> Level:
 
 
 def _contenders(design: Design) -> Ints:
-    """The date, and earlier outcomes. Under a log link, any total or average of amounts as well."""
+    """The date, and earlier outcomes. Under a log link or over time, any amount as well."""
     candidates, found = design.candidates, []
     for dimension, family in candidates.listed if design.loss.task == "regression" else ():
         part = family.field.part if family.field else ""
         is_date = part == "days" and not dimension.steps and design.times is not None
         is_outcome = part == "outcome" and (design.loss.is_log or not family.contrast)
-        is_amount = design.loss.is_log and not (part or family.facets or family.times)
+        is_amount = (design.loss.is_log or design.times is not None) and not (
+            part or family.facets or family.times
+        )
         found.append(is_date or is_outcome or is_amount)
     if not any(found) or design.loss.transfer != "identity":
         return np.empty(0, np.int64)
     usable = np.flatnonzero(
         candidates.by_family(found) & (candidates.priors > 0) & (candidates.signs == 0)
     )
-    is_negative = (candidates.values[usable] < 0).any(axis=1)
-    return usable[~is_negative] if design.loss.is_log else usable
+    low, high = (end.reduce(candidates.values[usable], axis=1) for end in (np.fmin, np.fmax))
+    return np.asarray(usable[(low < high) & ((low >= 0) | (not design.loss.is_log))])
 
 
 def _is_logged(design: Design, measures: Ints) -> Bools:
@@ -190,3 +196,6 @@ def _line(design: Design, measure: int) -> tuple[Terms, Floats]:
         rises = np.diff(knots) / known.std()
     terms = Terms.ramps(measure, knots, float(np.median(known)), len(known) < len(values))
     return terms, np.c_[np.pad(rises, (0, len(terms) - len(rises))), terms.zeros == terms.ones]
+
+
+FORCE = None

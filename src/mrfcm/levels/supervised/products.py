@@ -74,7 +74,7 @@ def _plain_measures(design: Design) -> Ints:
     candidates = design.candidates
     if design.outputs.shape[1] > 1 or len(design) < MIN_ENTITIES_FOR_PRODUCTS:
         return np.empty(0, np.int64)
-    is_plain = candidates.by_family([not (f.is_join or f.half_life) for _, f in candidates.listed])
+    is_plain = candidates.by_family([not f.is_join for _, f in candidates.listed])
     priors = candidates.allowances * is_plain * (candidates.signs == 0)
     return np.sort(
         np.argsort(-priors, kind="stable")[: min(MEASURES_TESTED, np.count_nonzero(priors))]
