@@ -95,10 +95,10 @@ def _print_explanation(found: "Explanation", top: int | None, by: str | None, ro
 
     top = REASONS if top is None else top
     reasons = found.reasons(top)
-    listed = found.by(by, top) if by else reasons[["column", "reason", "value", "contribution"]]
+    listed = found.by(by, top) if by else reasons[["reason", "code", "contribution"]]
     typer.echo(f"{found.headline}\n")
     _print_points(found.by("dimension", max(top, REASONS)), "By dimension", found)
-    _print_points(listed, f"By {by}" if by else "By column, each with its leading concept", found)
+    _print_points(listed, f"By {by}" if by else "Reasons", found)
     for at, reason in enumerate(reasons.itertuples() if rows else ()):
         if reason.dimension and len(behind := found.rows(at)):
             more = f"first {ROWS_SHOWN} of " if len(behind) > ROWS_SHOWN else ""
@@ -109,20 +109,22 @@ def _print_explanation(found: "Explanation", top: int | None, by: str | None, ro
 
 
 def _print_points(table: "pd.DataFrame", title: str, found: "Explanation | None" = None) -> None:
-    from mrfcm.explain.explanation import as_points
+    from mrfcm.explain.explanation import as_factor, as_points
 
-    scale = table["contribution"].abs().max()
-    names = [name for name in table if name not in ("contribution", "dimension")] or ["dimension"]
+    scale, is_log = table["contribution"].abs().max(), bool(found and found.is_log)
+    names = [n for n in table if n not in ("contribution", "factor", "dimension")] or ["dimension"]
+    is_log, cells = is_log or "factor" in table, table[names].to_numpy().tolist()
     lines = [
-        [as_points(points, scale), *cells]
-        for points, *cells in table[["contribution", *names]].itertuples(index=False)
+        [as_factor(points) if is_log else as_points(points, scale), *own]
+        for points, own in zip(table["contribution"], cells, strict=True)
     ]
     if found is not None:
+        first, *_, last = found.written((points, "") for points in table["contribution"])
         blank = [""] * (len(names) - 1)
-        lines.insert(0, [as_points(found.base, scale), "the average entity", *blank])
-        lines.append([as_points(found.score, scale), f"= {found.meaning}", *blank])
+        lines = [[*first, *blank], *lines, [*last, *blank]]
     width = max((len(line[0]) for line in lines), default=0)
-    print_table(["points", *names], ([line[0].rjust(width), *line[1:]] for line in lines), title)
+    header = ["factor" if is_log else "points", *names]
+    print_table(header, ([line[0].rjust(width), *line[1:]] for line in lines), title)
 
 
 def _records(table: "pd.DataFrame") -> list[dict[str, Any]]:

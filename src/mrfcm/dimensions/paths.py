@@ -56,7 +56,7 @@ def route(graph: Graph, steps: Steps) -> str:
 def name_dimensions(graph: Graph, paths: Sequence[Steps]) -> tuple[Dimension, ...]:
     """Name each path for its table, and for the way there if it is roundabout or not the first."""
     taken: Counter[str] = Counter()
-    dimensions = []
+    dimensions, labels = [], graph.schema.labels
     for steps in paths:
         options = _names(graph, steps)
         name = next((option for option in options if option not in taken), options[-1])
@@ -69,6 +69,7 @@ def name_dimensions(graph: Graph, paths: Sequence[Steps]) -> tuple[Dimension, ..
                 steps,
                 single=all(graph.is_one_to_one(step) for step in steps if step.down),
                 grain=grain_of(graph, steps),
+                labels=labels,
             )
         )
     return tuple(dimensions)

@@ -77,7 +77,8 @@ def _distinct_groups(
 def _peer_group(graph: Graph, climb: Steps, name: str) -> Dimension:
     steps = (*climb, *(replace(step, down=True) for step in reversed(climb)))
     route = " > ".join([graph.target.name, *(step.table for step in steps)])
-    return Dimension(name, route, graph.target.name, steps, single=False, is_peer_group=True)
+    table, labels = graph.target.name, graph.schema.labels
+    return Dimension(name, route, table, steps, single=False, is_peer_group=True, labels=labels)
 
 
 def _matched(graph: Graph, dimension: Dimension) -> Iterator[Dimension]:

@@ -66,6 +66,8 @@ class Field(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     counted: Step | None = None
     level: str | None = None  # of an outcome that is a class: 1 for this one, else 0
     over: str = ""  # a column of the same row, by which this one is divided
+    # Categories from lowest to highest. The value is then a number: the place among them, from 0.
+    order: tuple[str, ...] = ()
 
 
 class Match(Struct, frozen=True, omit_defaults=True, cache_hash=True):
@@ -92,6 +94,7 @@ class Dimension(Struct, frozen=True, omit_defaults=True):
     grain: TimeResolution = ""
     match: Match | None = None
     is_peer_group: bool = False  # its rows are other entities, read for what became of them
+    labels: tuple[tuple[str, str, str], ...] = ()  # a table, its column, and what people call that
 
     @property
     def climb(self) -> Steps:

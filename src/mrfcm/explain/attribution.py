@@ -1,11 +1,15 @@
 """Which score is explained, and its split among the dimensions through a nonlinear map."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mrfcm.arrays import Floats
+from mrfcm.dimensions.aggregates import AGGREGATES
+from mrfcm.dimensions.measures import Measure
 from mrfcm.dimensions.steps import Dimension
+from mrfcm.dimensions.wording import measure_code
 from mrfcm.errors import SettingError
 from mrfcm.levels.examples import position_of
 from mrfcm.levels.levels import Levels
@@ -84,6 +88,29 @@ def dimension_points(levels: Levels, states: Floats, output: Output) -> Floats:
     return by_dimension
 
 
-def state_words(dimension: Dimension) -> list[str]:
-    """What is said of a coarse state that is not above zero, and of one that is."""
-    return [f"the state of {dimension.name} is {side} average" for side in ("below", "above")]
+@dataclass(frozen=True)
+class State:
+    """A coarse state, which stands in for a measure where the score splits no further."""
+
+    dimension: Dimension
+
+    @property
+    def name(self) -> str:
+        return f"state of {self.dimension.name}"
+
+    @property
+    def column(self) -> str:
+        return self.dimension.table
+
+    @property
+    def code(self) -> str:
+        return "STATE_" + measure_code(Measure(AGGREGATES["count"]), self.dimension)
+
+    def rounded(self, values: Floats) -> Floats:
+        return np.sign(values)
+
+    def value_texts(self, values: Sequence[float]) -> list[str]:
+        return [f"{each:.3g}" for each in values]
+
+    def statements(self, values: Sequence[float]) -> list[str]:
+        return [f"the {self.name} is {'above' if v > 0 else 'below'} average" for v in values]

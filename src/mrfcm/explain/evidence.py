@@ -31,8 +31,11 @@ def rows_of_dimension(db: Database, low: LowLevelMap, bags: Bags) -> pa.Table:
     return _shown(db, Pooler(bags), walks, inputs, more)
 
 
-def rows_of_measure(db: Database, measure: Measure, bags: Bags) -> pa.Table:
-    """The rows that a measure counts or averages, or those with its lowest or highest value."""
+def rows_of_measure(db: Database, measure: Measure, bags: Bags, is_table: bool = False) -> pa.Table:
+    """The rows that a measure counts or averages, or those with its lowest or highest value.
+
+    A look-up table, of which `measure` is one category, has the rows of every category.
+    """
     pooler = Pooler(bags)
     timeline = pooler.timeline(measure.fields)
     visible = pooler.visible(measure.fields, measure.window)
@@ -42,7 +45,7 @@ def rows_of_measure(db: Database, measure: Measure, bags: Bags) -> pa.Table:
         measure, bags, None if timeline.slices.times is None else timeline.slices.times[span]
     )
     used = np.broadcast_to(weights > 0, len(walks)).copy()
-    for condition in () if bags.dimension.single else measure.where:
+    for condition in () if bags.dimension.single or is_table else measure.where:
         used &= _meets(pooler, condition, walks)
     if measure.field is not None and not bags.dimension.single:
         values = _values(pooler, measure, walks)
@@ -95,6 +98,8 @@ def _shown(
 
 def _cells(db: Database, pooler: Pooler, field: Field, walks: Ints) -> pa.Array:
     column = pooler.read(field)
+    if field.order:
+        return _cells(db, pooler, Field(field.column, field.via), walks)
     if field.part == "date":
         return _cells(db, pooler, Field(field.column), walks)
     if isinstance(column, Categories):

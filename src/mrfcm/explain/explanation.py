@@ -1,6 +1,6 @@
 """One entity's prediction, split exactly, and its summaries."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -10,21 +10,17 @@ import pandas as pd
 import pyarrow as pa
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.dimensions.bags import Bags, collect_bags
+from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.graph import Graph
-from mrfcm.dimensions.wording import measure_value, number
+from mrfcm.dimensions.wording import number
 from mrfcm.errors import SettingError, UnknownNameError, check_count
-from mrfcm.explain.attribution import (
-    Output,
-    base_scores,
-    dimension_points,
-    explained_output,
-    state_words,
-)
+from mrfcm.explain.attribution import Output, explained_output
+from mrfcm.explain.contributions import Explanations, explain_all, explained_measures
 from mrfcm.explain.evidence import rows_of_dimension, rows_of_measure
-from mrfcm.levels.contributions import EMPTY, DimensionContributions
+from mrfcm.levels.contributions import DimensionContributions
 from mrfcm.levels.levels import Levels
 from mrfcm.levels.losses import Label
+from mrfcm.levels.shown import Shown
 from mrfcm.tables.database import Database
 
 if TYPE_CHECKING:
@@ -51,7 +47,7 @@ SQUASHED = (
     "This learner squashes each dimension into one state, so the score splits into dimensions "
     "and no further. Each gets a share in proportion to its input to the target. " + ADDITIVE
 )
-FIELDS = ["number", "dimension", "column", "measure", "value", "concept", "reason", "degree"]
+REASON = ["dimension", "column", "code", "reason", "measure", "value"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,16 +63,21 @@ class Explanation:
     base: float
     score: float
     note: str  # what this learner's structure allows
-    # A row for each measure of each fine concept, so two for a concept of two terms.
-    halves: pd.DataFrame
+    is_log: bool  # whether points multiply the prediction, so that tables also give a `factor`
+    measures: pd.DataFrame  # a row for each, largest first
+    dimensions: pd.DataFrame
+    concepts: Callable[[], pd.DataFrame]  # a row for each measure of each fine concept
     evidence: Callable[[str, str | None], pa.Table]  # the rows of a dimension, or of its measure
+
+    @cached_property
+    def _concepts(self) -> pd.DataFrame:
+        return self.concepts()
 
     @cached_property
     def contributions(self) -> pd.DataFrame:
         """A row for each fine concept, largest first, worded as it is true of this entity."""
-        groups = self.halves.groupby("number", sort=False)
-        table = groups[["dimension", "concept", "degree"]].first()
-        return _largest_first(table.assign(contribution=groups["contribution"].sum()))
+        table = self._concepts.drop_duplicates("number")
+        return _largest_first(table[["dimension", "concept", "degree", "contribution"]])
 
     def by(self, level: str, top: int | None = None) -> pd.DataFrame:
         """Add the contributions up by "dimension", "column", "measure" or "concept".
@@ -85,22 +86,14 @@ class Explanation:
         """
         if level not in _NAMED_BY:
             raise UnknownNameError.among("level", level, _NAMED_BY)
-        return with_rest(self.halves, _NAMED_BY[level], top, level)
+        rows = self.dimensions if level == "dimension" else self.measures
+        rows = self.contributions if level == "concept" else rows
+        return with_rest(rows, _NAMED_BY[level], top, level, self.is_log)
 
     def reasons(self, top: int | None = REASONS) -> pd.DataFrame:
-        """The contributions by column, worded by the leading measure's leading concept."""
-        halves = self.halves
-        columns = halves.groupby(_NAMED_BY["column"], sort=False)["contribution"]
-        totals = columns.transform("sum")
-        measures = halves.groupby(_NAMED_BY["measure"], sort=False)["contribution"].transform("sum")
-        along = pd.DataFrame(
-            {"measure": measures * totals, "concept": halves["contribution"] * totals}
-        )
-        order = along.sort_values(["measure", "concept"], ascending=False, kind="stable").index
-        leaders = columns.ngroup()[order].drop_duplicates().index.sort_values()
-        table = halves.assign(contribution=totals).loc[leaders]
-        shown = ["dimension", "column", "reason", "measure", "value"]
-        return with_rest(table, shown, top, "reason")
+        """The measures that add most, each with its `code`, its own value and its own points."""
+        given = self.measures[self.measures["contribution"] != 0]
+        return with_rest(given, REASON, top, "reason", self.is_log)
 
     def rows(self, of: str | int = 0) -> pd.DataFrame:
         """The rows behind a concept, a measure or a dimension, named as in this explanation.
@@ -113,9 +106,11 @@ class Explanation:
             if not 0 <= of < len(measures):
                 raise SettingError(f"There are {len(measures)} reasons, counted from 0: not {of}.")
             of = str(measures[of])
-        named = self.halves[["dimension", "measure", "concept", "reason"]]
-        if of in set(named["dimension"]):
+        if of in set(self.dimensions["dimension"]):
             return self.evidence(of, None).to_pandas()
+        named = self.measures[["dimension", "measure", "code", "reason"]]
+        if not (named == of).any(axis=None):
+            named = self._concepts[["dimension", "measure", "concept"]]
         found = named.loc[(named == of).any(axis=1), ["dimension", "measure"]].drop_duplicates()
         if found.empty:
             raise UnknownNameError.among(
@@ -146,13 +141,28 @@ class Explanation:
 
     def __repr__(self) -> str:
         reasons = self.reasons()
-        scale = reasons["contribution"].abs().max()
-        lines = [
-            (self.base, "the average entity"),
-            *zip(reasons["contribution"], reasons["reason"], strict=True),
-            (self.score, f"= {self.meaning}"),
-        ]
-        return "\n".join([self.headline, *(f"{as_points(p, scale):>10}  {t}" for p, t in lines)])
+        listed = zip(reasons["contribution"], reasons["reason"], strict=True)
+        lines = self.written(listed)
+        return "\n".join([self.headline, *(f"{points:>10}  {text}" for points, text in lines)])
+
+    def written(self, steps: Iterable[tuple[float, str]]) -> list[tuple[str, str]]:
+        """The way from the base to the score. Under a log link, it is by factors."""
+        steps = list(steps)
+        if self.is_log:
+            return [
+                (number(np.exp(self.base), 4), "the average entity"),
+                *((as_factor(points), text) for points, text in steps),
+                (number(np.exp(self.score), 4), f"= {self.target}"),
+            ]
+        scale = max((abs(points) for points, _ in steps), default=0)
+        lines = [(self.base, "the average entity"), *steps, (self.score, f"= {self.meaning}")]
+        return [(as_points(points, scale), text) for points, text in lines]
+
+
+def as_factor(points: float) -> str:
+    """What points on a log scale multiply the prediction by."""
+    factor = float(np.exp(points))
+    return "\N{MULTIPLICATION SIGN}" + (f"{factor:.2f}" if 0.1 <= factor < 10 else number(factor))
 
 
 def as_points(points: float, scale: float) -> str:
@@ -161,17 +171,18 @@ def as_points(points: float, scale: float) -> str:
     return f"{points:+,.{decimals}f}"
 
 
-def with_rest(rows: pd.DataFrame, names: list[str], top: int | None, name: str) -> pd.DataFrame:
+def with_rest(
+    rows: pd.DataFrame, names: list[str], top: int | None, name: str, is_log: bool
+) -> pd.DataFrame:
     """Add up by some columns, largest first. Past `top`, one row is `name`d as all the rest."""
     if top is not None:
         check_count("top", top, 0)
     table = _largest_first(rows.groupby(names, sort=False, as_index=False)["contribution"].sum())
-    if top is None or len(table) <= top:
-        return table
-    rest = {name: REST, "contribution": table["contribution"][top:].sum()}
-    return pd.concat(
-        [table[:top], pd.DataFrame([dict.fromkeys(names, "") | rest])], ignore_index=True
-    )
+    if top is not None and len(table) > top:
+        rest = {name: REST, "contribution": table["contribution"][top:].sum()}
+        last = pd.DataFrame([dict.fromkeys(names, "") | rest])
+        table = pd.concat([table[:top], last], ignore_index=True)
+    return table.assign(factor=np.exp(table["contribution"])) if is_log else table
 
 
 def _largest_first(table: pd.DataFrame) -> pd.DataFrame:
@@ -184,22 +195,16 @@ def explain(
     levels: Levels, db: Database, key: object, label: Label | None = None, row: Ints | None = None
 ) -> Explanation:
     """`row` is the entity's place in its table, where that is known already."""
-    graph, row = Graph.of(db), db.find([key]) if row is None else row
-    states = levels.states(graph, row)
-    scores = levels.scores(states)
-    output = explained_output(levels, scores, label)
-    prediction: Label | float = float(levels.link.numbers(scores)[0])
+    row, everything = db.find([key]) if row is None else row, len(explained_measures(levels))
+    found = explain_all(levels, db, row, reasons=everything, label=label)
+    output = explained_output(levels, found.scores, label)
+    prediction: Label | float = float(levels.link.numbers(found.scores)[0])
     probability = None
     if output.label is not None:
-        probabilities = levels.link.probabilities(scores)[0]
+        probabilities = levels.link.probabilities(found.scores)[0]
         prediction = levels.link.classes[probabilities.argmax()]
         probability = float(probabilities[levels.link.classes.index(output.label)])
-    additive = levels.is_additive
-    rows = (
-        _concepts(levels, graph, row, output, states)
-        if additive
-        else _dimensions(levels, states, output)
-    )
+    measures = _measures(found)
     return Explanation(
         key=key,
         target=db.target_ref.column,
@@ -207,14 +212,32 @@ def explain(
         label=output.label,
         probability=probability,
         meaning=output.meaning,
-        base=float(output.of(base_scores(levels))),
-        score=float(output.of(scores[0])),
-        note=ADDITIVE if additive else SQUASHED,
-        halves=pd.DataFrame(rows, columns=[*FIELDS, "contribution"]).astype(
-            {"contribution": float}
+        base=float(found.base[0]),
+        score=float(found.score[0]),
+        note=ADDITIVE if levels.is_additive else SQUASHED,
+        is_log=found.is_log,
+        measures=measures,
+        dimensions=pd.DataFrame({"dimension": found.names, "contribution": found.dimensions[0]}),
+        concepts=(
+            partial(_concepts, levels, db, row, output)
+            if levels.is_additive
+            else partial(_states_as_concepts, found, measures)
         ),
         evidence=partial(_evidence, levels, db, row),
     )
+
+
+def _measures(found: Explanations) -> pd.DataFrame:
+    rows: list[Row] = []
+    for at, value, points in zip(found.chosen[0], found.values.T, found.points[0], strict=True):
+        if at >= 0:
+            each = found.measures[at]
+            dimension = each.low.name if isinstance(each, Shown) else each.dimension.name
+            reason = each.statements(each.rounded(value).tolist())[0]
+            written = each.rounded(value) if isinstance(each, Shown) else value
+            text = each.value_texts(written.tolist())[0]
+            rows.append((dimension, each.column, each.code, reason, each.name, text, points))
+    return pd.DataFrame(rows, columns=[*REASON, "contribution"]).astype({"contribution": float})
 
 
 def _evidence(levels: Levels, db: Database, row: Ints, name: str, measure: str | None) -> pa.Table:
@@ -222,43 +245,32 @@ def _evidence(levels: Levels, db: Database, row: Ints, name: str, measure: str |
     bags = collect_bags(Graph.of(db), low.dimension, row)
     if measure is None or not levels.is_additive:
         return rows_of_dimension(db, low, bags)
-    part = levels.parts[at]
-    return rows_of_measure(db, part.low.measures[part.measure_names.index(measure)], bags)
+    shown = next(each for each in levels.parts[at].shown if each.name == measure)
+    return rows_of_measure(db, shown.measure, bags, shown.kind != "curve")
 
 
-def _concepts(levels: Levels, graph: Graph, row: Ints, output: Output, states: Floats) -> list[Row]:
+def _concepts(levels: Levels, db: Database, row: Ints, output: Output) -> pd.DataFrame:
+    graph = Graph.of(db)
     rows: list[Row] = []
-    for part, factor in zip(levels.parts, levels.scaling(states)[0], strict=True):
-        scaled = replace(output, sign=output.sign * factor)
-        rows += _halves(part, collect_bags(graph, part.low.dimension, row), scaled, len(rows))
-    return rows
+    for part, factor in zip(
+        levels.parts, levels.scaling(levels.states(graph, row))[0], strict=True
+    ):
+        pooled = part.low.pool(collect_bags(graph, part.low.dimension, row))
+        rows += _of_part(part, pooled, replace(output, sign=output.sign * factor), len(rows))
+    columns = ["number", "dimension", "measure", "concept", "degree", "contribution"]
+    return pd.DataFrame(rows, columns=columns).astype({"contribution": float})
 
 
-def _halves(part: DimensionContributions, bags: Bags, output: Output, first: int) -> Iterator[Row]:
-    values = part.low.pool(bags)
-    degrees = part.low.concept_values(values)
-    points = (output.sign * part.contributions(degrees, output.position)[:, 0]).tolist()
-    concepts, empty = np.arange(len(points)), not bags.slices.sizes[0]
-    statements = part.statements(concepts, np.zeros_like(concepts), values).tolist()
-    columns = [part.low.dimension.table if empty else each for each in part.column_names]
-    about = [
-        (columns[column], name, measure_value(value, measure, part.low.dimension))
-        for column, name, value, measure in zip(
-            part.column_of_measure, part.measure_names, values[:, 0], part.low.measures, strict=True
-        )
-    ]
-    for c, measures in enumerate(map(dict.fromkeys, part.measures.tolist())):
-        words = part.words(statements[c])
-        said = words, part.words(EMPTY) if empty else words
-        for m in measures:
-            yield first + c, part.name, *about[m], *said, degrees[c, 0], points[c] / len(measures)
+def _of_part(
+    part: DimensionContributions, pooled: Floats, output: Output, first: int
+) -> Iterator[Row]:
+    degrees = part.low.concept_values(pooled)
+    points = output.sign * part.contributions(degrees, output.position)[:, 0]
+    for c, words in enumerate(part.statements(pooled[:, 0])):
+        for owner in dict.fromkeys(part.owners[c].tolist()):
+            yield first + c, part.name, part.shown[owner].name, words, degrees[c, 0], points[c]
 
 
-def _dimensions(levels: Levels, states: Floats, output: Output) -> list[Row]:
-    points = dimension_points(levels, states, output)[0]
-    rows: list[Row] = []
-    for at, (low, state) in enumerate(zip(levels.low, states[0], strict=True)):
-        name, words = low.dimension.name, state_words(low.dimension)[int(state > 0)]
-        about = low.dimension.table, f"state of {name}", f"{state:.3g}"
-        rows.append((at, name, *about, words, words, (state + 1) / 2, points[at]))
-    return rows
+def _states_as_concepts(found: Explanations, measures: pd.DataFrame) -> pd.DataFrame:
+    degrees = (found.values[0] + 1) / 2
+    return measures.assign(number=measures.index, concept=measures["reason"], degree=degrees)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mrfcm.dimensions.wording import lookup_name, source_columns
+from mrfcm.explain.curves import response_curves
 from mrfcm.explain.loadings import all_loadings
 from mrfcm.levels.levels import Levels
 
@@ -26,15 +26,11 @@ def dimension_table(levels: Levels) -> "pd.DataFrame":
 
 
 def measure_table(levels: Levels) -> "pd.DataFrame":
-    rows = []
-    for low in (part.low for part in levels.parts):
-        influences = np.sqrt(np.bincount(low.shown_as, low.influences**2))
-        for m in np.unique(low.shown_as).tolist():
-            columns = source_columns(low.measures[m], low.dimension)
-            is_lookup = np.count_nonzero(low.shown_as == m) > 1
-            name = lookup_name(low.measures[m], low.dimension) if is_lookup else low.measure_name(m)
-            rows.append((low.name, name, columns, influences[m]))
-    return _ranked(rows, ["dimension", "measure", "columns", "influence"])
+    rows = [
+        (c.dimension, c.measure, c.code, c.unit, c.shape, c.columns, c.influence)
+        for c in (response_curves(levels, None) if levels.parts else ())
+    ]
+    return _ranked(rows, ["dimension", "measure", "code", "unit", "shape", "columns", "influence"])
 
 
 def concept_table(levels: Levels) -> "pd.DataFrame":

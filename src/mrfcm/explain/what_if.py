@@ -79,10 +79,12 @@ class WhatIf:
             explain(self.levels, db, self.key, self.label, self.rows)
             for db in (self.original, self.changed)
         )
-        moves = after.halves["contribution"] - before.halves["contribution"]
-        halves = before.halves.assign(contribution=moves, after=after.halves["value"])
-        halves = halves[moves != 0].rename(columns={"value": "before"})
-        return with_rest(halves, ["dimension", "measure", "before", "after"], top, "measure")
+        both = before.measures.merge(after.measures, on="code", suffixes=("", "_after"))
+        both["contribution"] = both["contribution_after"] - both["contribution"]
+        both = both[both["contribution"] != 0]
+        both = both.rename(columns={"value": "before", "value_after": "after"})
+        names = ["dimension", "measure", "before", "after"]
+        return with_rest(both, names, top, "measure", before.is_log)
 
     def __repr__(self) -> str:
         whom = f"on average over {len(self.results):,}"

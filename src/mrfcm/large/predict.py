@@ -17,7 +17,7 @@ from mrfcm.dimensions.steps import Dimension
 from mrfcm.errors import check_count, setting
 from mrfcm.evaluation.drift import Profile, drift_notes
 from mrfcm.explain.attribution import Output
-from mrfcm.explain.contributions import Explanations, beside_keys, summarise
+from mrfcm.explain.contributions import Explanations, Sides, beside_keys, summarise, summary_height
 from mrfcm.large.database import LargeDatabase
 from mrfcm.large.engine import listing
 from mrfcm.large.extract import Reach
@@ -108,12 +108,15 @@ def _existing(name: str, table: TableSchema, moment: float) -> Callable[[RawTabl
 
 def jobs_of(levels: Levels, reasons: int) -> list[Job]:
     """A job gives its dimension's states and then, for each score, the summary of its reasons."""
-    explained = range(levels.outputs if reasons and levels.is_additive else 0)
+    explained = bool(reasons) and levels.is_additive
+    more = (
+        [summary_height(p, reasons) for p in levels.parts] if explained else [0] * len(levels.low)
+    )
     return [
         Job(
             low.dimension,
             low.fields,
-            [f"s{at}_{i}" for i in range(low.state_count + len(explained) * (1 + 2 * reasons))],
+            [f"s{at}_{i}" for i in range(low.state_count * (1 + more[at]))],
             low.width,
             low.pool,
             low.accumulator,
@@ -130,7 +133,7 @@ def _results(
     found = [low.states(pooled)]
     if part is not None:
         outputs = (Output(at, None, "") for at in range(low.state_count))
-        found += [summarise(part, output, reasons, pooled, sizes) for output in outputs]
+        found += [summarise(part, output, reasons, pooled) for output in outputs]
     return np.vstack(found)
 
 
@@ -145,6 +148,7 @@ def in_shards(
     columns: Columns,
     reasons: int,
     blanks: bool,
+    sides: Sides,
 ) -> Iterator[Any]:
     """Give a Spark data frame, or Arrow tables in turn, which last as long as the block.
 
@@ -169,7 +173,7 @@ def in_shards(
             empty = f"SELECT count(*) FROM {own.view} WHERE {own.sql(time)} IS NULL"
             note_undated(schema, keyed.engine.fetch(empty)[0][0].as_py())
         whole_keys = _whole_keys(keyed, asked)
-        finish = _Finish(levels, jobs, asked, own, whole_keys, columns, reasons, time)
+        finish = _Finish(levels, jobs, asked, own, whole_keys, columns, reasons, sides, time)
         wanted = [*map(own.sql, own.readable), *keyed.keys(name, asked.key)]
         query = (
             f"SELECT {listing(['s.*', *(f'e.{each}' for each in dict.fromkeys(wanted))])} "
@@ -280,6 +284,7 @@ class _Finish:
     whole_keys: Mapping[str, str]
     columns: Columns
     reasons: int
+    sides: Sides
     time: str | None  # the column of cut-offs, where an empty one leaves no score
 
     def __call__(self, rows: pa.Table) -> pa.Table:
@@ -297,7 +302,9 @@ class _Finish:
 
         columns = self.columns(self.levels.scores(states))
         if self.reasons:
-            explained = Explanations.of(self.levels, states, summaries, self.reasons, None)
+            explained = Explanations.of(
+                self.levels, states, summaries, self.reasons, None, self.sides
+            )
             columns |= explained.reason_columns()
         if self.time and len(rows):
             name, raw = self.asked.table, self.layout.table(rows)

@@ -1,4 +1,4 @@
-"""A dimension's part of the score, by fine concept, by measure and by column."""
+"""A low-level map's part of the score, by fine concept and by measure."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,108 +6,103 @@ from functools import cached_property
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.dimensions.terms import NO_TERM
-from mrfcm.dimensions.wording import (
-    ABOVE,
-    BELOW,
-    MISSING,
-    claim,
-    cut_point,
-    main_columns,
-    no_rows,
-    unit_of,
-)
+from mrfcm.compiled import kernel
+from mrfcm.dimensions.wording import ABOVE, BELOW, MISSING, claim
+from mrfcm.levels.shown import OTHER, Shown, shown_measures
 from mrfcm.levels.term_map import TermMap
-
-EMPTY = -1  # the statement that a bag has no rows, which is the one reason for all its points
-SIDES = 3  # of a term's cut point: below, above, or missing
 
 
 @dataclass(frozen=True, eq=False)
 class DimensionContributions:
-    """Arrays over concepts have a column for each of two terms; a single term fills both.
-
-    A concept of two measures counts half for each, so that every summary adds up to the score.
-    """
+    """A concept of two measures counts half for each, so that every summary adds up."""
 
     low: TermMap
     points: Floats  # what each concept adds to each score as it goes from 0 to 1
+    siblings: tuple[TermMap, ...] = ()  # the other low-level maps of its dimension
 
     @property
     def name(self) -> str:
         return self.low.name
 
     @cached_property
-    def strengths(self) -> Floats:
-        """The spread of each concept's contribution over the training entities."""
-        strengths: Floats = self.low.spreads * np.linalg.norm(self.points, axis=1)
-        return strengths
+    def shown(self) -> list[Shown]:
+        return shown_measures(self.low)
 
     @cached_property
-    def terms(self) -> Ints:
-        concepts = self.low.concepts
-        return np.where(concepts == NO_TERM, concepts[:, :1], concepts)
+    def owners(self) -> Ints:
+        """For each of a concept's two terms, the one of `shown` that it reads."""
+        places = np.unique(self.low.shown_as, return_inverse=True)[1]
+        return places[self.low.terms.measures[self.low.pairs]]
 
     @cached_property
-    def measures(self) -> Ints:
-        return self.low.terms.measures[self.terms]
+    def shared(self) -> list[int]:
+        """Those of `shown` that earn points in a sibling too."""
+        codes = {each.code for low in self.siblings for each in shown_measures(low)}
+        return [at for at, each in enumerate(self.shown) if codes and each.code in codes]
 
     @cached_property
-    def measure_names(self) -> list[str]:
-        return [self.low.measure_name(m) for m in range(len(self.low.measures))]
+    def _tables(self) -> dict[int, Floats]:
+        bags = (each for each in enumerate(self.shown) if each[1].kind in ("average", "total"))
+        return {at: each.points_at(self.points, each.rows[:-2]) for at, each in bags}
 
-    @cached_property
-    def _by_column(self) -> tuple[list[str], Ints]:
-        read = (main_columns(each, self.low.dimension) for each in self.low.measures)
-        names, positions = np.unique([" & ".join(each) for each in read], return_inverse=True)
-        return names.tolist(), positions
+    def by_measure(self, pooled: Floats, position: int) -> tuple[Floats, Floats]:
+        """The points that each of `shown` adds to one score, and its value: a row each.
 
-    @property
-    def column_names(self) -> list[str]:
-        """Measures of the same columns are near-copies, and are told as one reason."""
-        return self._by_column[0]
-
-    @property
-    def column_of_measure(self) -> Ints:
-        return self._by_column[1]
-
-    @cached_property
-    def columns(self) -> Ints:
-        return self.column_of_measure[self.measures]
-
-    @cached_property
-    def cuts(self) -> Floats:
-        """Where each term is put into words: near the value at which it starts to add points."""
-        low, terms = self.low, self.terms
-        levels = np.where(terms[:, 0] == terms[:, 1], low.means, 0.5)[:, None]
-        shares = np.array([unit_of(each, low.dimension) == "share" for each in low.measures])[
-            self.measures
-        ]
-        return cut_point(low.terms.zeros[terms], low.terms.ones[terms], levels, shares)
+        The value of a bag's look-up is the category that goes furthest the way of its points.
+        """
+        low, points = self.low, np.zeros((len(self.shown), pooled.shape[1]))
+        weights = np.ascontiguousarray(self.points[:, position])
+        _add_by_measure(
+            low.terms.values(pooled), low.pairs, self.owners, weights, low.means, points
+        )
+        values = pooled[[each.members[0] for each in self.shown]]
+        for at, each in enumerate(self.shown):
+            if each.kind == "category":
+                values[at] = each.values(pooled)
+            elif each.kind != "curve":
+                along = self._tables[at][:, [position]] * pooled[each.members] * points[at]
+                leaders = np.where(along.max(axis=0) > 0, each.cells[along.argmax(axis=0)], OTHER)
+                values[at] = np.where(np.isnan(values[at]), np.nan, leaders)
+        return points, values
 
     def contributions(self, degrees: Floats, position: int) -> Floats:
         """A row for each concept, from its degree in each entity."""
         return self.points[:, position, None] * (degrees - self.low.means[:, None])
 
-    def statements(self, concepts: Ints, entities: Ints, values: Floats) -> Ints:
-        """Number what is true of each concept's measures, whose `values` have a row each."""
-        sides = []
-        for measures, cuts in zip(self.measures.T, self.cuts.T.astype(values.dtype), strict=True):
-            found = values[measures[concepts], entities]
-            sides.append(
-                np.where(found < cuts[concepts], BELOW, np.where(np.isnan(found), MISSING, ABOVE))
-            )
-        numbers: Ints = (concepts * SIDES + sides[0]) * SIDES + sides[1]
-        return numbers
+    def statements(self, pooled: Floats) -> list[str]:
+        """Each concept, worded as it is true of one entity, whose measures are `pooled`."""
+        low, pairs = self.low, self.low.pairs
+        # A term is put into words near the value at which it starts to add points.
+        cuts = low.cuts(pairs, np.where(pairs[:, 0] == pairs[:, 1], low.means, 0.5)[:, None])
+        measures = low.terms.measures[pairs]
+        values = pooled[measures]
+        sides = np.where(values < cuts.astype(values.dtype), BELOW, ABOVE)
+        sides[np.isnan(values)] = MISSING
 
-    def words(self, statement: int) -> str:
-        if statement == EMPTY:
-            return no_rows(self.low.dimension)
-        concept, sides = divmod(statement, SIDES**2)
-        claims = (
-            claim(self.low.measures[measure], self.low.dimension, cut, side)
-            for measure, cut, side in zip(
-                self.measures[concept], self.cuts[concept], divmod(sides, SIDES), strict=True
-            )
-        )
-        return ", and ".join(dict.fromkeys(claims))
+        def said(m: int, owner: int, cut: float, side: int) -> str:
+            text = claim(low.measures[m], low.dimension, cut, side)
+            if side == BELOW and self.shown[owner].kind == "category" and low.missing[m]:
+                return " is on file, and not ".join(text.rsplit(" is not ", 1))
+            return text
+
+        rows = zip(*(each.tolist() for each in (measures, self.owners, cuts, sides)), strict=True)
+        return [", and ".join(dict.fromkeys(map(said, *row))) for row in rows]
+
+
+@kernel
+def _add_by_measure(
+    degrees: Floats, terms: Ints, measures: Ints, points: Floats, means: Floats, out: Floats
+) -> None:
+    """From each term's `degrees`, give each concept's contribution to its measure or its two."""
+    for concept in range(len(terms)):
+        first, second = degrees[terms[concept, 0]], degrees[terms[concept, 1]]
+        weight, mean, total = points[concept], means[concept], out[measures[concept, 0]]
+        if terms[concept, 0] == terms[concept, 1]:
+            for entity in range(len(first)):
+                total[entity] += weight * (first[entity] - mean)
+        else:
+            other = out[measures[concept, 1]]
+            for entity in range(len(first)):
+                half = weight * (np.float64(first[entity]) * second[entity] - mean) / 2
+                total[entity] += half
+                other[entity] += half

@@ -104,8 +104,14 @@ class Levels:
         lows = [low for low in self.low if isinstance(low, TermMap)]
         if not self.is_additive:
             raise SettingError("Only the supervised learner has measures and terms.")
-        pairs = zip(lows, self.state_points, strict=False)
-        return [DimensionContributions(low, low.weights * low.gains * by) for low, by in pairs]
+        return [
+            DimensionContributions(
+                low,
+                low.weights * low.gains * by,
+                tuple(each for each in lows if each is not low and each.dimension == low.dimension),
+            )
+            for low, by in zip(lows, self.state_points, strict=False)
+        ]
 
     def states(self, graph: Graph, entities: Ints) -> Floats:
         """A row for each entity and a column for each coarse concept, products included."""

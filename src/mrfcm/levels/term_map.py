@@ -1,21 +1,29 @@
 """The default learner's low-level map: from one dimension's fine concepts to its coarse states."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from msgspec import Struct, structs
 
-from mrfcm.arrays import Floats, Ints
+from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions.bags import Bags
-from mrfcm.dimensions.measures import Family, Measure, list_measures
+from mrfcm.dimensions.measures import Family, Measure, list_measures, measure_type
 from mrfcm.dimensions.pieces import Accumulator, MeasureAccumulator
 from mrfcm.dimensions.pooling import Pooler
 from mrfcm.dimensions.steps import Dimension, Field
 from mrfcm.dimensions.terms import NO_TERM, Terms, concept_values, weighted_sums
-from mrfcm.dimensions.wording import measure_name, term_name
+from mrfcm.dimensions.wording import ABOVE, BELOW, MISSING, claim, cut_point, measure_name, unit_of
 from mrfcm.tables.schema import Schema
+
+
+class Tally(Struct, frozen=True, array_like=True):
+    """The training entities in one row of a scorecard, and the mean of each of their outputs."""
+
+    entities: int | None  # None where they are so few that they are counted with another row
+    means: tuple[float, ...] = ()
 
 
 class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
@@ -40,6 +48,7 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
     quantiles: Floats  # a row for each measure: its training values at 0, 10, ..., 100 %
     missing: Floats  # for each measure, the share of training entities without it
     title: str = ""  # of its coarse concept, where that is not the dimension's name
+    tallies: tuple[tuple[Tally, ...], ...] = ()  # for each shown measure, by row
 
     @property
     def name(self) -> str:
@@ -48,12 +57,30 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
     @cached_property
     def shown_as(self) -> Ints:
         """For each measure, the one that stands for it: itself, or the first of its look-up."""
-        firsts = np.cumsum([0, *map(len, self.families)])
-        own = [
-            np.arange(len(f)) * (not f.is_lookup) + at
-            for f, at in zip(self.families, firsts, strict=False)
-        ]
-        return np.concatenate(own)
+        found, first = np.arange(self.width), 0
+        for family in self.families:
+            own = np.arange(first, first := first + len(family))
+            if self.dimension.single and family.facets and family.facets[0].levels:
+                found[own] = own[0]
+            elif family.is_lookup:
+                members = self._straight(own)
+                found[members] = members[:1]
+        return found
+
+    def _straight(self, measures: Ints) -> Ints:
+        """The most of these measures that have one and the same straight line from zero."""
+        terms = self.terms
+        sloped = np.flatnonzero(np.isin(terms.measures, measures) & (terms.zeros != terms.ones))
+        alone = np.bincount(terms.measures[sloped])[terms.measures[sloped]] == 1
+        lines = sloped[alone & (terms.zeros[sloped] == 0) & (terms.ones[sloped] >= 1)]
+        kinds = [(self.measures[terms.measures[t]].aggregate.name, terms.ones[t]) for t in lines]
+        commonest = [kind for kind, count in Counter(kinds).most_common(1) if count > 1]
+        return np.sort(terms.measures[lines[np.array([k in commonest for k in kinds], bool)]])
+
+    @cached_property
+    def pairs(self) -> Ints:
+        """Each concept's two terms. A single term fills both columns."""
+        return np.where(self.concepts == NO_TERM, self.concepts[:, :1], self.concepts)
 
     @cached_property
     def measures(self) -> list[Measure]:
@@ -100,13 +127,47 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
     def measure_name(self, measure: int) -> str:
         return measure_name(self.measures[measure], self.dimension)
 
+    @cached_property
+    def average_degrees(self) -> Floats:
+        """Each term's mean over the training entities, as far as the quantiles tell it."""
+        quantiles = np.asarray(self.quantiles, measure_type(self.families))
+        known = np.trapezoid(self.terms.values(quantiles), axis=1) / (quantiles.shape[1] - 1)
+        missing = self.missing[self.terms.measures]
+        averages: Floats = (1 - missing) * known + missing * self.terms.if_missing
+        return averages
+
+    def cuts(self, terms: Ints, degrees: Floats) -> Floats:
+        """Where each term is put into words: a round value within the training values."""
+        measures = self.terms.measures[terms]
+        ends = np.array([self.terms.zeros[terms], self.terms.ones[terms]])
+        inside = ends.clip(self.quantiles[measures, 0], self.quantiles[measures, -1])
+        is_cut = inside[0] != inside[1]
+        with np.errstate(all="ignore"):
+            moved = (ends[0] + degrees * (ends[1] - ends[0]) - inside[0]) / (inside[1] - inside[0])
+        degrees = np.where(is_cut & (moved > 0) & (moved < 1), moved, 0.5)
+        zeros, ones = np.where(is_cut, inside, ends)
+        return cut_point(zeros, ones, degrees, self._are_shares[measures])
+
+    @cached_property
+    def _are_shares(self) -> Bools:
+        return np.array([unit_of(each, self.dimension) == "share" for each in self.measures])
+
+    @cached_property
+    def _halfway(self) -> Floats:
+        return self.cuts(np.arange(len(self.terms)), np.array(0.5))
+
     def concept_name(self, concept: int) -> str:
-        terms = [term for term in self.concepts[concept].tolist() if term != NO_TERM]
-        pairs = zip(terms, self.terms.measures[terms].tolist(), strict=True)
-        return ", and ".join(
-            term_name(self.terms, term, self.measures[m], self.dimension, self.missing[m] > 0)
-            for term, m in pairs
-        )
+        return ", and ".join(map(self._term_name, dict.fromkeys(self.pairs[concept].tolist())))
+
+    def _term_name(self, term: int) -> str:
+        """Such as "lowest balance in trans is under 300", by the point where the term is a half."""
+        m, rise = self.terms.measures[term], self.terms.ones[term] - self.terms.zeros[term]
+        said = partial(claim, self.measures[m], self.dimension, float(self._halfway[term]))
+        holds_if_missing = self.terms.if_missing[term] >= 0.5
+        if not rise:
+            return said(MISSING if holds_if_missing else ABOVE)
+        or_missing = " or missing" if holds_if_missing and self.missing[m] > 0 else ""
+        return said(ABOVE if rise > 0 else BELOW) + or_missing
 
     def is_consistent(self, schema: Schema) -> bool:
         concepts, measures = len(self.concepts), sum(map(len, self.families))

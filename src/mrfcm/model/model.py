@@ -156,7 +156,8 @@ class Model:
             unlabelled: Keep only the entities whose target is empty.
             threshold: Of two classes, predict the event from this probability up. Of more, leave
                 the prediction empty below it. For a number, add `decision`: whether it gets there.
-            reasons: How many of each entity's leading reasons to add, with their contributions.
+            reasons: How many reasons for each entity's decision to add: `code_1`, `reason_1`,
+                `contribution_1` and so on. None that speaks against the decision is given.
             memory: The most that the process may use, such as "4GB".
         """
         with predictions(self, source, at, unlabelled, threshold, reasons, memory) as found:
@@ -244,8 +245,8 @@ class Model:
             write_scorecard(self.levels, card, path)
         return card.to_pandas()
 
-    def curves(self, top: int = 8, *, label: Label | None = None) -> list[Curve]:
-        """How the score responds to each of the leading measures."""
+    def curves(self, top: int | None = 8, *, label: Label | None = None) -> list[Curve]:
+        """The strongest measures, or all with `top=None`: each one's curve, bins and shape."""
         return response_curves(self.levels, top, label)
 
     def influence(self) -> "pd.DataFrame":
@@ -253,7 +254,7 @@ class Model:
         return importance.dimension_table(self.levels)
 
     def measures(self) -> "pd.DataFrame":
-        """The measures in words, strongest first."""
+        """Every measure with its code, unit and shape in words, strongest first."""
         return importance.measure_table(self.levels)
 
     def concepts(self) -> "pd.DataFrame":

@@ -13,7 +13,7 @@ from mrfcm.dimensions.as_of import AsOf, Dated
 from mrfcm.dimensions.graph import UNDATED, Graph
 from mrfcm.errors import SettingError
 from mrfcm.evaluation.drift import drift_notes
-from mrfcm.explain.contributions import beside_keys, explain_all
+from mrfcm.explain.contributions import beside_keys, decided, explain_all
 from mrfcm.large.predict import blanked, check_large_feeds, in_shards, note_undated
 from mrfcm.levels.losses import Link
 from mrfcm.memory import MemoryLike
@@ -49,9 +49,19 @@ def predictions(
     columns = partial(_columns, link, threshold=threshold)
     if model.feeds:
         check_large_feeds(model.feeds, model.schema, db, as_of)
+    sides = partial(decided, link, threshold=threshold)
     blanks = _blanks_undated(model) and at is None
     with in_shards(
-        model.schema, model.levels, model.profile, db, as_of, unlabelled, columns, reasons, blanks
+        model.schema,
+        model.levels,
+        model.profile,
+        db,
+        as_of,
+        unlabelled,
+        columns,
+        reasons,
+        blanks,
+        sides,
     ) as found:
         yield found
 
@@ -80,7 +90,8 @@ def _in_memory(
         for note in drift_notes(graph, model.dimensions, model.profile, rows):
             notes.warning("%s", note)
     if reasons:
-        found = explain_all(model.levels, db, rows, reasons=reasons)
+        sides = partial(decided, link, threshold=threshold)
+        found = explain_all(model.levels, db, rows, reasons=reasons, sides=sides)
         columns = _columns(link, found.scores, threshold) | found.reason_columns()
     else:
         columns = _columns(link, model.levels.scores(model.levels.states(graph, rows)), threshold)
@@ -111,16 +122,14 @@ def _unlabelled(db: Database) -> Ints:
 
 
 def _columns(link: Link, scores: Floats, threshold: float | None) -> dict[str, object]:
+    is_reached = decided(link, scores, threshold) > 0
     if link.task == "regression":
-        numbers = link.numbers(scores)
-        decision = {} if threshold is None else {"decision": numbers >= threshold}
-        return {"prediction": numbers, **decision}
+        decision = {} if threshold is None else {"decision": is_reached}
+        return {"prediction": link.numbers(scores), **decision}
     probabilities = link.probabilities(scores)
-    chosen, unsure = probabilities.argmax(axis=1), None
-    if threshold is not None and link.task == "binary":
-        chosen = (probabilities[:, 1] >= threshold).astype(int)
-    elif threshold is not None:
-        unsure = probabilities.max(axis=1) < threshold
+    chosen, unsure = probabilities.argmax(axis=1), ~is_reached
+    if link.task == "binary":
+        chosen, unsure = is_reached.astype(int), np.zeros_like(unsure)
     columns = sorted(zip(link.classes, np.ascontiguousarray(probabilities.T), strict=True))
     prediction = pa.array(link.classes).take(pa.array(chosen, mask=unsure))
     return {"prediction": prediction, **{f"p_{label}": column for label, column in columns}}

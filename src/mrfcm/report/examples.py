@@ -7,17 +7,13 @@ from math import floor, log10
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.graph import Graph
-from mrfcm.explain.attribution import Output, base_scores, output_for, state_words
-from mrfcm.explain.contributions import explain_all
+from mrfcm.explain.attribution import Output, base_scores, output_for
+from mrfcm.explain.contributions import explain_all, explained_measures
 from mrfcm.explain.explanation import REST, Explanation, explain
-from mrfcm.levels.contributions import DimensionContributions
 from mrfcm.model.model import Model
 from mrfcm.report.style import counted, fixed, percent
 from mrfcm.tables.database import Database
-
-SELF_EVIDENT = ("yes", "no", "missing")
 
 EXAMPLES, STEPS, STEPS_WITH_ROWS, ROWS_SHOWN = 3, 6, 3, 8
 # An average of fewer entities would give too much of one away.
@@ -47,11 +43,7 @@ class Waterfall:
     @classmethod
     def of(cls, explanation: Explanation, top: int) -> "Waterfall":
         reasons = explanation.reasons(top)
-        # A value is shown where the words speak of one measure and do not already give it.
-        single = explanation.halves.groupby("concept")["measure"].nunique() == 1
-        shown = reasons["reason"].isin(single.index[single]) & ~reasons["value"].isin(SELF_EVIDENT)
-        values = reasons["value"].where(shown, "")
-        steps = map(Step, reasons["reason"], reasons["contribution"], values)
+        steps = map(Step, reasons["reason"], reasons["contribution"])
         verdict = f"Predicted class: {explanation.prediction}."
         if explanation.probability is None:
             number = float(explanation.prediction)
@@ -163,10 +155,7 @@ def _evidence(explanation: Explanation, position: int, step: Step) -> Evidence:
 
 def _average(model: Model, db: Database, group: _Group) -> Waterfall:
     levels, output = model.levels, group.output
-    if levels.is_additive:
-        steps = [step for part in levels.parts for step in _columns(part, db, group)]
-    else:
-        steps = list(_dimensions(model, db, group))
+    steps = list(_measures(model, db, group))
     steps.sort(key=lambda step: -abs(step.points))
     if len(steps) > STEPS:
         steps[STEPS:] = [Step(REST, sum(step.points for step in steps[STEPS:]))]
@@ -182,30 +171,11 @@ def _average(model: Model, db: Database, group: _Group) -> Waterfall:
     return Waterfall(group.title, verdict, output.meaning, base, tuple(steps))
 
 
-def _columns(part: DimensionContributions, db: Database, group: _Group) -> Iterator[Step]:
-    """Each column's mean contribution, in words that are true of as many of the group as can be."""
-    values = part.low.pool(collect_bags(Graph.of(db), part.low.dimension, np.sort(group.rows)))
-    degrees = part.low.concept_values(values)
-    points = group.output.sign * part.contributions(degrees, group.output.position).mean(axis=1)
-    members = np.arange(len(group.rows))
-    for column, name in enumerate(part.column_names):
-        own = points * (part.columns == column).mean(axis=1)
-        total = float(own.sum())
-        if total:
-            leader = np.full(len(members), (own * total).argmax())
-            found, counts = np.unique(part.statements(leader, members, values), return_counts=True)
-            if counts.max() < SMALLEST_GROUP:
-                yield Step(name, total)
-            else:
-                words = part.words(int(found[counts.argmax()]))
-                yield Step(words, total, f"true of {counts.max()} of the {len(members)}")
-
-
-def _dimensions(model: Model, db: Database, group: _Group) -> Iterator[Step]:
-    rows = np.sort(group.rows)
-    points = explain_all(
-        model.levels, db, rows, reasons=0, label=group.output.label
-    ).dimensions.mean(0)
-    states = model.states(db, rows).mean(axis=0)
-    for dimension, state, each in zip(model.dimensions, states, points, strict=True):
-        yield Step(state_words(dimension)[int(state > 0)], float(each))
+def _measures(model: Model, db: Database, group: _Group) -> Iterator[Step]:
+    """Each measure's mean contribution."""
+    measures, rows = explained_measures(model.levels), np.sort(group.rows)
+    found = explain_all(model.levels, db, rows, reasons=len(measures), label=group.output.label)
+    sums = np.bincount(found.chosen.ravel() + 1, found.points.ravel(), len(measures) + 1)[1:]
+    return (
+        Step(m.name, total / len(rows)) for m, total in zip(measures, sums, strict=True) if total
+    )

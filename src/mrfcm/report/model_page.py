@@ -224,9 +224,8 @@ class ModelView:
 
     @cached_property
     def curves(self) -> list[charts.CurveChart]:
-        columns = self.outline.columns
-        curves = {(each.dimension, each.column): each for each in self.model.curves(len(columns))}
-        return charts.curve_charts([curves[each.part.name, each.name] for each in columns[:CURVES]])
+        curves = [each for each in self.outline.columns if each.kind == "curve"]
+        return charts.curve_charts(curves[:CURVES])
 
     @cached_property
     def calibration(self) -> charts.CalibrationChart | None:

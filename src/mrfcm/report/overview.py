@@ -5,13 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mrfcm.arrays import Bools, Floats
-from mrfcm.dimensions.wording import field_name, main_columns, source_column
 from mrfcm.evaluation.results import Interval
 from mrfcm.explain.attribution import base_scores, output_for
-from mrfcm.explain.curves import leading_measures
+from mrfcm.explain.curves import Curve
 from mrfcm.explain.loadings import Loading, total_weights, unit_loadings
-from mrfcm.levels.contributions import DimensionContributions
-from mrfcm.levels.levels import Levels
 from mrfcm.levels.losses import Label
 from mrfcm.model.model import Model
 from mrfcm.report.style import counted, fixed, percent, signed
@@ -25,33 +22,6 @@ MAX_IN_MATRIX = 14
 # A weight that would be written as 0.00 is left blank.
 FAINTEST = 0.005
 WEAKEST_PAIR, MAX_PAIRS, MAX_ARROWS = 0.2, 6, 6
-
-
-@dataclass(frozen=True, eq=False)
-class ColumnShare:
-    """A column's share of the variation in a model's score. Unlike spreads, shares add up."""
-
-    part: DimensionContributions
-    measure: int  # the column's strongest
-    share: float
-
-    @property
-    def column(self) -> int:
-        return int(self.part.column_of_measure[self.measure])
-
-    @property
-    def name(self) -> str:
-        return self.part.column_names[self.column]
-
-
-def column_shares(levels: Levels) -> list[ColumnShare]:
-    """Largest first. A column that works against the rest has none."""
-    sums = {p: np.bincount(p.column_of_measure, p.low.shares).clip(0) for p in levels.parts}
-    total = sum(each.sum() for each in sums.values()) or 1.0
-    return [
-        ColumnShare(part, m, float(sums[part][part.column_of_measure[m]] / total))
-        for part, m in leading_measures(levels)
-    ]
 
 
 @dataclass(frozen=True)
@@ -82,12 +52,12 @@ class Outline:
     additive: bool  # whether sizes are shares of the influence
     dimensions: list[Node]  # all of them, strongest first, each with all its parts
     drivers: list[Node]
-    columns: list[ColumnShare]
+    columns: list[Curve]
 
     @classmethod
     def of(cls, model: Model) -> "Outline":
         additive = model.levels.is_additive
-        shares = column_shares(model.levels) if additive else []
+        shares = model.curves(None)
         nodes = _by_terms(model, shares) if additive else _by_units(model)
         nodes.sort(key=lambda node: -node.size)
         if not additive:
@@ -156,80 +126,24 @@ def _rank(position: int) -> int:
     return position + 1 if position < DRIVERS else 0
 
 
-def _by_terms(model: Model, shares: list[ColumnShare]) -> list[Node]:
+def _by_terms(model: Model, curves: list[Curve]) -> list[Node]:
     """A dimension's state is its own part of the score, so its edge has no sign."""
-    followed = _followed(model)
     columns: dict[str, list[Node]] = {}
-    for at, each in enumerate(shares):
-        node = replace(_column(model, each, followed), rank=_rank(at))
-        columns.setdefault(each.part.name, []).append(node)
+    total = sum(max(each.share, 0) for each in curves) or 1.0
+    for at, each in enumerate(curves):
+        share, moves = max(each.share, 0) / total, output_for(model.levels, each.label).position
+        node = Node(each.measure, each.direction, share, _written(share), each.column, each.measure)
+        node = replace(node, moves=model.map.concepts[moves - model.levels.outputs], rank=_rank(at))
+        columns.setdefault(each.dimension, []).append(node)
     nodes, edges = [], edge_intervals(model)
     names, outputs, points = model.map.concepts, model.levels.outputs, model.levels.state_points
     for at, dimension in enumerate(model.dimensions):
-        parts, output = tuple(columns[dimension.name]), int(np.abs(points[at]).argmax())
+        parts, output = tuple(columns.get(dimension.name, ())), int(np.abs(points[at]).argmax())
         share = sum(part.size for part in parts)
         interval = edges.get((names[at * outputs + output], names[output - outputs]))
         name, route = dimension.name, dimension.route
         nodes.append(Node(name, 0, share, _written(share), route, interval=interval, parts=parts))
     return nodes
-
-
-def _followed(model: Model) -> list[tuple[DimensionContributions, int, Interval]]:
-    """Find the concepts that have intervals. Naming is slow, so the strong are tried first."""
-    wanted = {each.source: each for each in model.stability.concepts} if model.stability else {}
-    candidates = [
-        (strength, part, concept)
-        for part in model.levels.parts
-        for concept, strength in enumerate(part.low.spreads * np.linalg.norm(part.points, axis=1))
-    ]
-    found: dict[str, tuple[DimensionContributions, int]] = {}
-    for _, part, concept in sorted(candidates, key=lambda each: -each[0]):
-        if len(found) == len(wanted):
-            break
-        if (name := part.low.concept_name(concept)) in wanted:
-            found.setdefault(name, (part, concept))
-    return [(*found[name], interval) for name, interval in wanted.items() if name in found]
-
-
-def _column(
-    model: Model, column: ColumnShare, followed: list[tuple[DimensionContributions, int, Interval]]
-) -> Node:
-    """A column is told by the strongest concept of its strongest measure.
-
-    The first of the concepts that have intervals is preferred, if the column has any.
-    """
-    part, targets = column.part, model.map.concepts[-model.levels.outputs :]
-    # A concept of two measures counts half for each, as it does in their influence.
-    strengths = part.low.spreads * (part.measures == column.measure).mean(axis=1)
-    moved = np.abs(part.points) * strengths[:, None]
-    concept, output = map(int, np.unravel_index(moved.argmax(), moved.shape))
-    own = (
-        (each, targets.index(interval.target), interval)
-        for owner, each, interval in followed
-        if owner is part and (part.columns[each] == column.column).all()
-    )
-    concept, output, interval = next(own, (concept, output, None))
-    return Node(
-        part.low.concept_name(concept),
-        int(np.sign(interval.weight if interval else part.points[concept, output])),
-        column.share,
-        _written(column.share),
-        about=column.name,
-        title=_title(column),
-        moves=targets[output],
-        interval=interval,
-    )
-
-
-def _title(column: ColumnShare) -> str:
-    """The column in the words that its concepts use, such as "far atom's charge in bond"."""
-    dimension, measure = column.part.low.dimension, column.part.low.measures[column.measure]
-    main = main_columns(measure, dimension)
-    fields = (field for field in measure.fields if source_column(field, dimension) in main)
-    names = dict.fromkeys(field_name(field, dimension) for field in fields)
-    if not names:
-        return f"number of {dimension.name} rows"
-    return f"{' and '.join(names)} in {dimension.name}"
 
 
 def _by_units(model: Model) -> list[Node]:

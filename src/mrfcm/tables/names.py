@@ -49,10 +49,10 @@ def words(name: str) -> tuple[str, ...]:
     >>> words("ParentCategoriesID2")
     ('parent', 'category', 'id', '2')
     """
-    return tuple(_singular(word.casefold()) for word in _WORD.findall(name))
+    return tuple(singular(word.casefold()) for word in _WORD.findall(name))
 
 
-def _singular(word: str) -> str:
+def singular(word: str) -> str:
     if word.endswith("ies") and len(word) > 4:
         return word[:-3] + "y"
     if word.endswith(("sses", "xes", "ches", "shes", "tuses")):

@@ -89,6 +89,7 @@ class TableSchema(_Section, frozen=True):
     first_year: dict[str, int] | None = None  # of the hundred that two-digit years stand for
     local_times: Names | None = None  # dates whose hour and day are those written, not UTC's
     units: dict[str, str] | None = None
+    labels: dict[str, str] | None = None  # what people call a column, for all that they read
     ticks: Names | None = None  # categories in which an empty cell is an answer too
     ordered: dict[str, Names] | None = None  # categories from lowest to highest
     categories: dict[str, Names] | None = None  # the spellings that others are matched to
@@ -176,6 +177,12 @@ class Schema(_Section, frozen=True):
         """Whether entities are predicted as of a time, their own or a common one."""
         own = self.tables.get(self.target_ref.table) if self.target else None
         return bool(self.cutoff or (own and own.time))
+
+    @property
+    def labels(self) -> tuple[tuple[str, str, str], ...]:
+        """Each labelled column's table, its name and its label."""
+        stated = ((name, table.labels or {}) for name, table in self.tables.items())
+        return tuple((name, *each) for name, labels in stated for each in labels.items())
 
     def holds_target(self, table: str) -> bool:
         return bool(self.target) and self.target_ref.table == table

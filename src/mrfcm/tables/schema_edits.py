@@ -171,7 +171,7 @@ def _checked(
                 raise SchemaError(f"{name}.{column} is listed under both {both}. Keep one.")
     table = replace(table, **lists)
     settings: dict[str, Any] = {}
-    for key in ("date_format", "missing", "first_year", "units", "ordered", "categories"):
+    for key in ("date_format", "missing", "first_year", "units", "ordered", "categories", "labels"):
         if isinstance(stated := getattr(table, key), dict):
             settings[key] = {
                 c if (key, c) == ("missing", EVERY_COLUMN) else known([c], listed)[0]: value

@@ -15,6 +15,7 @@ from mrfcm.dimensions.terms import NO_TERM, Terms, concept_values
 from mrfcm.levels.examples import Examples
 from mrfcm.levels.levels import Levels, concept_names
 from mrfcm.levels.losses import Link
+from mrfcm.levels.shown import shown_measures
 from mrfcm.levels.supervised.design import Design, Fit
 from mrfcm.levels.surrogate import ConceptMoments
 from mrfcm.levels.term_map import TermMap, undecided
@@ -256,7 +257,7 @@ def assemble(
         bias = bias - weight * shares @ (parts[first].scores * parts[second].scores)[0]
     bounds = _bounds(parts, shares).reshape(-1, outputs)
     described = describe(parts, bounds, shares, scaling)
-    lows = _named(described.lows)
+    lows = _named([_tallied(*each, examples) for each in zip(described.lows, parts, strict=True)])
     joint = [each.weight * bounds[each.first] * bounds[each.second] for each in products]
     points, coarse = np.vstack([bounds, *joint]), bounds.size
     gain, size = float(np.abs(points).max(initial=0)) or 1.0, points.size
@@ -284,11 +285,17 @@ def assemble(
     return Levels(lows, high, link, moments=described.moments, products=pairs)
 
 
+def _tallied(low: TermMap, part: DimensionFit, examples: Examples) -> TermMap:
+    """Count all the training entities in each row of the scorecard."""
+    about = part.measures, examples.outputs, examples.weights
+    return structs.replace(low, tallies=tuple(s.tallied(*about) for s in shown_measures(low)))
+
+
 def _named(lows: Sequence[TermMap]) -> tuple[TermMap, ...]:
     """A dimension's second coarse concept is called after its measure."""
     named: dict[str, TermMap] = {}
     for low in lows:
-        title = low.measure_name(0) if low.name in named else ""
+        title = shown_measures(low)[0].name if low.name in named else ""
         while title in named:
             title += "'"
         named[title or low.name] = structs.replace(low, title=title)

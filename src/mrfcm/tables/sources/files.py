@@ -27,8 +27,8 @@ from mrfcm.tables.schema_edits import ignored_tables
 from mrfcm.tables.sources.parts import is_one_table, read_parts
 from mrfcm.tables.sources.source import MAX_TABLES, Source, refuse_above
 
-_AFTER_PREDICTION = ("p_", "reason_", "contribution_", "decision")
-_OF_ONE_EXPLANATION = {"dimension", "column", "measure", "value", "concept", "degree"}
+_AFTER_PREDICTION = ("p_", "code_", "reason_", "contribution_", "factor_", "decision")
+_OF_ONE_EXPLANATION = {"dimension", "column", "measure", "value", "concept", "degree", "factor"}
 MAX_KEY_PARTS = 3  # before a prediction that no other column marks as ours
 
 Reader = Callable[[Path], dict[str, pa.Table]]  # of a file that is no workbook
@@ -59,13 +59,11 @@ def kind_of_result(frame: pa.Table) -> str | None:
         after = names[names.index("rest") + 1 :]
         if all(name.startswith("from_") for name in after):
             return "explanations"
-    if names[:1] + names[-1:] == ["dimension", "contribution"] and (
-        set(names[:-1]) <= _OF_ONE_EXPLANATION
-    ):
+    if names[:1] == ["dimension"] and set(names) - _OF_ONE_EXPLANATION == {"contribution"}:
         return "an explanation"
     if names[-3:] == ["score_before", "score_after", "score_change"] and "change" in names:
         return "a what-if"
-    if names[:3] == ["line", "measure", "at"] and "half_life_days" in names:
+    if names[:1] == ["line"] and {"measure", "at", "half_life_days"} <= set(names):
         return "a scorecard"
     is_square = len(names) > 1 and frame.num_rows == len(names) - 1
     return "a map" if is_square and frame.column(0).to_pylist() == names[1:] else None
