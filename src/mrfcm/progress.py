@@ -42,6 +42,22 @@ def counted_notes() -> Iterator[None]:
 
 
 @contextmanager
+def collected_notes() -> Iterator[list[str]]:
+    """Hold notes back: those of a trial, or of an executor, where no one would see them."""
+    held: list[str] = []
+
+    def hold(record: logging.LogRecord) -> bool:
+        held.append(record.getMessage())
+        return False
+
+    notes.addFilter(hold)
+    try:
+        yield held
+    finally:
+        notes.removeFilter(hold)
+
+
+@contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """Give a function that takes the amount done so far.
 

@@ -41,9 +41,7 @@ def inspect(
 
     if write is not None and not is_written_schema(write):
         refuse_overwriting(write, source, schema=schema)
-    db = opened(
-        open_database(source, options.target, schema, options.ignore, options.memory), options
-    )
+    db = opened(source, options, schema)
     rows, question = None, None
     if db.checked().schema.target is not None:
         try:

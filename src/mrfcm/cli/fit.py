@@ -14,7 +14,6 @@ from mrfcm.cli.options import (
     SchemaFile,
     Source,
     SplitBy,
-    open_database,
     with_fit_options,
 )
 from mrfcm.cli.output import AsJson, print_json, print_table
@@ -59,10 +58,11 @@ def fit(
     """Learn a two-level map from related tables, evaluate it and save it."""
     from mrfcm.evaluation.splits import Splitting
     from mrfcm.model.fit import fit_with
+    from mrfcm.model.problem import opened
     from mrfcm.tables.overwriting import refuse_overwriting
 
     refuse_overwriting(out, source, schema=schema)
-    db = open_database(source, options.target, schema, options.ignore, options.memory)
+    db = opened(source, options, schema)
     model = fit_with(db, options, Splitting(split, folds, group), evaluate, bootstrap)
     if out is not None:
         model.save(out)
@@ -86,8 +86,9 @@ def evaluate(
     """Score a learner on held-out entities, beside simple baselines."""
     from mrfcm.evaluation.splits import Splitting
     from mrfcm.model.fit import evaluate_with
+    from mrfcm.model.problem import opened
 
-    db = open_database(source, options.target, schema, options.ignore, options.memory)
+    db = opened(source, options, schema)
     evaluation = evaluate_with(db, options, Splitting(split, folds, group))
     if as_json:
         print_json(evaluation.to_dict())

@@ -18,6 +18,7 @@ from mrfcm.explain.changes import Change, Place
 from mrfcm.tables.conditions import TypedColumn, rows_meeting
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories, Times
+from mrfcm.tables.expressions.columns import behind, following, read_by
 from mrfcm.tables.names import find
 from mrfcm.tables.schema import as_names
 from mrfcm.tables.schema_edits import parent_of
@@ -108,14 +109,21 @@ def apply(
     name = column.ref.column
     keys = {each for link in db.links if link.child == table for each in link.columns}
     graph, section = Graph.of(db), db.schema.tables[table]
-    if name not in (*graph.tables[table].columns, *keys, *section.known_dates) and not is_outcome:
+    read = {*graph.tables[table].columns, *keys, *section.known_dates}
+    is_entity = table == db.target_table
+    if section.where and not is_entity:
+        read.update(read_by(table, section, section.where))
+    if name not in behind(table, section, read) and not is_outcome:
         return db, f"{column.ref} is not an input of the model, so it changes nothing"
     frame = _with_columns(db.frames[table], {name: column.changed(change, rows)})
     done = f"{_VERBS[change.action]} {spell(change.value) or 'missing'} in {count}"
     if (known := graph.tables[table].known.get(name)) is not None and graph.cutoffs is not None:
         late = int((known[rows] > graph.cutoffs[entities].max()).sum())
         done += f", of which {late:,} not known by the cut-off" if late else ""
-    return settle(db.with_frames({table: frame})), f"{change.place.name}.{name} {done}"
+    changed = db.with_frames({table: frame}, filtered=not is_entity)  # An entity keeps its score.
+    if dropped := len(frame) - changed.raw(table).size:
+        done += f", of which {dropped:,} no longer meet the filter"
+    return settle(changed), f"{change.place.name}.{name} {done}"
 
 
 def _known_outcomes(db: Database, change: Change, entities: Ints) -> Bools:
@@ -171,12 +179,18 @@ def _add(db: Database, change: Change, entities: Ints, settle: Settle) -> tuple[
         cutoffs += seen_by.tolist()
     section, columns = db.schema.tables[table], {}
     # A value that is given is meant to be seen, so the date that it waits for comes with it.
-    awaited = [{(section.known or {}).get(c) for c in (*row, *step.key)} for row in rows]
-    dates = {name for name in section.known_dates if any(name in each for each in awaited)}
-    dates |= set(as_names(section.time_column))
+    # A derived date comes when those that it is made of do.
+    known = section.known or {}
+    due = [
+        {section.time, *map(known.get, following(table, section, (*row, *step.key)))}
+        for row in rows
+    ]
+    awaited = [behind(table, section, (c for c in each if isinstance(c, str))) for each in due]
+    dated = {*(section.dates or ()), *section.known_dates, *as_names(section.time_column)}
+    dates = dated.intersection(set[str]().union(*awaited)).difference(section.derived or ())
     for name in {name for row in rows for name in row} | dates:
         column, cells = Editable.of(db, table, name), [row.get(name) for row in rows]
-        is_due = [name == section.time or name in each for each in awaited]
+        is_due = [name in each for each in awaited]
         defaults = np.where(is_due, np.array(cutoffs) - JUST_BEFORE, np.nan)
         columns[name] = column.extended(cells, defaults if name in dates else None)
     empty = pa.table({each.name: pa.nulls(len(rows), each.type) for each in frame.schema})
@@ -184,6 +198,8 @@ def _add(db: Database, change: Change, entities: Ints, settle: Settle) -> tuple[
     changed = settle(db.with_frames({table: _with_columns(longer, columns)}))
     seen = change.place.reached(Graph.of(changed), entities)[len(frame) :]
     unseen = f", of which {(~seen).sum():,} too late or elsewhere" if not seen.all() else ""
+    if dropped := len(rows) - len(seen):
+        unseen += f", of which {dropped:,} do not meet the filter"
     return changed, f"{_counted(len(rows))} added to {change.place.name}{unseen}"
 
 

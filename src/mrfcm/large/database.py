@@ -2,18 +2,23 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import msgspec
 import pyarrow as pa
 
 from mrfcm.errors import SettingError, setting
 from mrfcm.large.engine import Store, Stored
+from mrfcm.large.expressions import applied_copy
 from mrfcm.large.inference import infer, sample_of
 from mrfcm.large.keys import Keyed
 from mrfcm.large.layout import Layout
 from mrfcm.lazy import lazy
 from mrfcm.memory import VARIABLE, Memory
 from mrfcm.tables.database import Database
+from mrfcm.tables.expressions.columns import has_expressions, reading_of
+from mrfcm.tables.expressions.rows import label_of
+from mrfcm.tables.infer.expressions import refuse_empty
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.schema_edits import Tables
@@ -25,6 +30,7 @@ class Origin:
 
     store: Store
     places: Mapping[Cells, tuple[Stored, int]]
+    copies: dict[tuple[object, ...], Layout] = field(default_factory=dict)  # that expressions made
 
 
 class LargeDatabase(Database):
@@ -50,11 +56,33 @@ class LargeDatabase(Database):
 
     @lazy
     def layouts(self) -> Mapping[str, Layout]:
-        return {name: self._layout(raw) for name, raw in self._raw.items()}
+        return {name: self._applied(name, self._layout(raw)) for name, raw in self._raw.items()}
+
+    def _applied(self, name: str, layout: Layout) -> Layout:
+        table = self._typed.tables.get(name)
+        if table is None or not has_expressions(table):
+            return layout
+        table, label = reading_of(table), label_of(self._typed, name)
+        key = layout.view, *layout.columns, label, msgspec.json.encode(table)
+        if key not in self._origin.copies:
+            copy = applied_copy(self.store, self.memory, layout, name, table, label)
+            self._origin.copies[key] = copy
+        return self._origin.copies[key]
+
+    def _some_rows(self) -> Tables:
+        with self.store.engine(self.memory) as engine:
+            return {name: sample_of(engine, self._layout(raw)) for name, raw in self._raw.items()}
+
+    def _head(self, table: str) -> RawTable:
+        return self._named[table]
 
     def _inferred_schema(self) -> Schema:
+        layouts, schema = self.layouts, self._typed
+        stored = {name: self._layout(raw) for name, raw in self._raw.items()}
+        for name, layout in layouts.items():
+            refuse_empty(name, schema, layout.span, layout.size)
         with self.store.engine(self.memory) as engine:
-            return infer(engine, self.layouts, self._user_schema, self._source_schema)
+            return infer(engine, layouts, schema, self._source_schema, stored)
 
     @contextmanager
     def keyed(self, schema: Schema, layouts: Mapping[str, Layout]) -> Iterator[Keyed]:
@@ -70,8 +98,9 @@ class LargeDatabase(Database):
 
     def preview(self) -> Database:
         """Some rows of each table, which need not point at each other."""
+        layouts = {name: self.layouts[name] for name in self.schema.tables}
         with self.store.engine(self.memory) as engine:
-            raw = {name: sample_of(engine, self.layouts[name]) for name in self.schema.tables}
+            raw = {name: sample_of(engine, layout) for name, layout in layouts.items()}
         return Database(raw, self.schema, self._source_schema, is_resolved=True)
 
     def with_memory(self, memory: Memory) -> "LargeDatabase":
@@ -98,7 +127,7 @@ class LargeDatabase(Database):
         return Layout(stored.view, stored.size, columns, raw.separator)
 
     @property
-    def _rows(self) -> Tables:
+    def _stored(self) -> Tables:
         if self.is_on_spark:
             raise SettingError(
                 "Only fit, evaluate and predict run on Spark. For anything else, filter the tables "

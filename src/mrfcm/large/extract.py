@@ -12,8 +12,9 @@ from mrfcm.dimensions.paths import MAX_STEPS_UP
 from mrfcm.dimensions.steps import Dimension, Field, Step, Steps
 from mrfcm.large.engine import listing, values
 from mrfcm.large.hops import Hop, is_to_group
-from mrfcm.large.keys import Join, Keyed
+from mrfcm.large.keys import Join, Keyed, joins_of
 from mrfcm.large.layout import Layout
+from mrfcm.levels.levels import LowLevelMap
 from mrfcm.tables.database import Database
 from mrfcm.tables.schema import ROLES, Names, Schema, TableSchema
 
@@ -133,6 +134,15 @@ class Reach:
             further = list(self._dating(join.parent, (), steps - 1))
             if join.columns != came_by and (further or self.schema.tables[join.parent].time):
                 yield from (join, *further)
+
+
+def own_inputs(db: Database, maps: Iterable[LowLevelMap]) -> set[str]:
+    """The columns of the entities' table that some measure reads, in their own rows or others."""
+    names = {name: db.column_names(name) for name in db.schema.tables}
+    reach = Reach(db.schema, list(joins_of(db.schema, names)), db.target_table)
+    for each in maps:
+        reach.add(each.dimension, each.fields, each.own_fields)
+    return {column for table, column in reach.inputs if table == db.target_table}
 
 
 @dataclass(frozen=True)

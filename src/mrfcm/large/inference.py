@@ -13,8 +13,7 @@ from mrfcm.large.keys import as_numbers
 from mrfcm.large.layout import Layout, restored
 from mrfcm.tables.encoding import MAX_CLASSES
 from mrfcm.tables.infer.candidates import Candidate, candidates_of
-from mrfcm.tables.infer.keys import with_keys
-from mrfcm.tables.infer.schema import resolve
+from mrfcm.tables.infer.schema import resolve, with_all_keys
 from mrfcm.tables.key_names import Hint, hint_for, is_key_name
 from mrfcm.tables.names import split_name
 from mrfcm.tables.raw import SAMPLE_PIECES, SAMPLE_ROWS, Cells, RawTable
@@ -36,9 +35,13 @@ class _Key(Cells):
 
 
 def infer(
-    engine: Engine, layouts: Mapping[str, Layout], user_schema: Schema, source_schema: Schema
+    engine: Engine,
+    layouts: Mapping[str, Layout],
+    user_schema: Schema,
+    source_schema: Schema,
+    stored: Mapping[str, Layout],
 ) -> Schema:
-    """Resolve a schema as `resolve` would on the whole tables."""
+    """Resolve a schema as `resolve` would on the whole tables. `stored` is before any filter."""
     rows = {name: engine.fetch(_sample(layout)) for name, layout in layouts.items()}
     samples = {name: layouts[name].table(each) for name, each in rows.items()}
     schema = bound(user_schema, samples, source_schema)
@@ -46,7 +49,12 @@ def infer(
         name: _with_parents(engine, name, layouts[name], rows[name], schema, samples)
         for name in schema.tables
     }
-    found = with_keys(schema, reached, source_schema).tables
+    unfiltered = dict(reached)
+    for name in (name for name in reached if layouts[name].dropped):
+        every = engine.fetch(_sample(stored[name]))
+        tables = {**samples, name: stored[name].table(every)}
+        unfiltered[name] = _with_parents(engine, name, stored[name], every, schema, tables)
+    found = with_all_keys(schema, reached, unfiltered, source_schema).tables
     for name, table in found.items():
         own = user_schema.tables.get(name, table)
         keys = replace(own, primary_key=table.primary_key, foreign_keys=table.foreign_keys)

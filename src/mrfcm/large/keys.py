@@ -159,7 +159,7 @@ class Keyed:
             f"FROM {self.counts(join)} AS c LEFT JOIN {self.view(join.parent)} AS p "
             f"ON {equal('c', own, 'p', to)} WHERE {' AND '.join(f'c.{k} IS NOT NULL' for k in own)}"
         ).to_pylist()
-        if found["orphans"]:
+        if found["orphans"] and not self.layouts[join.parent].dropped:
             example = self.rows(join.child, [found["head"]]).show(join.columns, 0)
             none_match = strict and found["orphans"] == found["keyed"]
             orphans = Orphans(

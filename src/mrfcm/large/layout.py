@@ -20,6 +20,13 @@ class Layout:
     columns: Mapping[str, tuple[str, pa.DataType]]  # each one's name in SQL, and its own type
     separator: str = ""
     unread: frozenset[str] = frozenset()  # those of `columns` that are left empty
+    done: frozenset[str] = frozenset()  # the expressions that its rows already show
+    dropped: int = 0  # rows that a filter left out. The others keep their `r`.
+
+    @property
+    def span(self) -> int:
+        """The number of rows in the source."""
+        return self.size + self.dropped
 
     def sql(self, column: str) -> str:
         return self.columns[column][0]
@@ -47,7 +54,7 @@ class Layout:
 
     def followed_by(self, other: "Layout") -> "Layout":
         """The rows of both. A column that they hold in two types becomes text."""
-        columns, selects = {}, ["r", f"r + {self.size} AS r"]
+        columns, selects = {}, ["r", f"r + {self.span} AS r"]
         for at, name in enumerate(dict.fromkeys([*self.columns, *other.columns])):
             sides = [each.columns.get(name, ("NULL", pa.null())) for each in (self, other)]
             kinds = {kind for _, kind in sides} - {pa.null()} or {pa.null()}
@@ -60,7 +67,14 @@ class Layout:
             f"(SELECT {selects[0]} FROM {self.view} AS v "
             f"UNION ALL SELECT {selects[1]} FROM {other.view} AS v)"
         )
-        return Layout(view, self.size + other.size, columns, self.separator)
+        return Layout(
+            view,
+            self.size + other.size,
+            columns,
+            self.separator,
+            done=self.done,
+            dropped=self.dropped + other.dropped,
+        )
 
     def table(self, rows: pa.Table) -> RawTable:
         """Put rows back in their table's order, each once. A column that was not read is empty."""
@@ -73,7 +87,7 @@ class Layout:
             name: Cells(restored(rows[sql], kind) if sql in rows.column_names else absent)
             for name, (sql, kind) in self.columns.items()
         }
-        return RawTable(cells, len(places), self.separator, places)
+        return RawTable(cells, len(places), self.separator, places, self.done)
 
 
 def restored(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:

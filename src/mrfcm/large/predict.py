@@ -86,11 +86,14 @@ def _subjects(schema: Schema, db: LargeDatabase, as_of: AsOf) -> ScoringSet:
         columns[_SINCE] = subjects.columns[about.time_column]
         filters[_SINCE] = _existing(parent, about, as_of.moment)
     view = f"(SELECT *, CAST(NULL AS INTEGER) AS c_time FROM {subjects.view})"
-    layout, first = Layout(view, subjects.size, columns, subjects.separator), 0
+    layout, first = (
+        Layout(view, subjects.size, columns, subjects.separator, dropped=subjects.dropped),
+        0,
+    )
     section = structs.replace(table, primary_key=key.columns)
     if as_of.keeps_history:
         read = [*key.columns, table.time_column, *table.known_dates, schema.target_ref.column]
-        layout, first = db.layouts[name].only(read).followed_by(layout), db.layouts[name].size
+        layout, first = db.layouts[name].only(read).followed_by(layout), db.layouts[name].span
     else:
         section = structs.replace(section, known=None)
     layouts = {**db.layouts, name: layout}
@@ -202,6 +205,7 @@ def check_large_feeds(
 ) -> None:
     """Each date column is read through once, and only its distinct hours are brought here."""
     assert isinstance(db, LargeDatabase)
+    asked = ScoringSet.of(schema, db, as_of, False)
     with db.store.engine(db.memory) as engine:
 
         def read(table: str, column: str) -> Floats:
@@ -211,7 +215,6 @@ def check_large_feeds(
             hours = engine.mapped(rows, work, pa.schema({"h": pa.float64()}))
             return np.sort(engine.fetch(f"SELECT DISTINCT h FROM {hours}")["h"].to_numpy())
 
-        asked = ScoringSet.of(schema, db, as_of, False)
         check_feeds(
             feeds, schema, read, asked.layouts[asked.table].size, as_of.moment if as_of else None
         )

@@ -1,16 +1,14 @@
 """Notes that hold for all the rows, although no shard sees them all."""
 
-import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from mrfcm.evaluation.drift import Profile, cut_unseen, unseen_note
 from mrfcm.large.keys import Keyed
-from mrfcm.progress import notes
+from mrfcm.progress import collected_notes
 from mrfcm.tables.encoding import encode_table
 
 MAX_VALUES = 1_000_000  # of a column that are looked at, the commonest first
@@ -43,22 +41,6 @@ def unseen_notes(keyed: Keyed, profile: Profile) -> list[str]:
             cells = encode_table(name, layout.table(counted), section).columns[column]
         found.append(unseen_note(trained, cells, counted["n"].to_numpy()))
     return cut_unseen(found)
-
-
-@contextmanager
-def collected_notes() -> Iterator[list[str]]:
-    """Hold notes back. Those of a task on an executor would otherwise reach no one."""
-    held: list[str] = []
-
-    def hold(record: logging.LogRecord) -> bool:
-        held.append(record.getMessage())
-        return False
-
-    notes.addFilter(hold)
-    try:
-        yield held
-    finally:
-        notes.removeFilter(hold)
 
 
 def merged(remarks: Iterable[str]) -> list[str]:

@@ -125,6 +125,7 @@ def _layouts(db: LargeDatabase, times: Sequence[str]) -> Mapping[str, Layout]:
     layouts, preview = {}, db.preview() if may_hide_time else None
     for name, table in db.schema.tables.items():
         read = {*named_columns(replace(table, text=(), ignore=()))}
+        read.update(table.types or ())
         read.update(ignored_dates(preview, name) if preview else ())
         read |= {column for join in joins if join.parent == name for column in join.to}
         read |= {c for c in columns[name] if any(fold(each).endswith(fold(c)) for each in times)}

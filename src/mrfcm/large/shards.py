@@ -24,8 +24,9 @@ from mrfcm.large.engine import listing, mix, values
 from mrfcm.large.extract import Blank, Cut, Reach, own_columns, tree_of
 from mrfcm.large.hops import Hop, anchor_rows
 from mrfcm.large.keys import Keyed
-from mrfcm.large.review import collected_notes, merged
+from mrfcm.large.review import merged
 from mrfcm.memory import INTERPRETER, in_words
+from mrfcm.progress import collected_notes
 from mrfcm.tables.database import Database
 
 # An anchor that would fill more than this share of a shard is not left to chance.

@@ -56,6 +56,9 @@ class SparkStore:
         self._frames[view] = frame.withColumn("r", first + functions.col("r") % 2**ROW_BITS)
         return Stored(view, schema, size)
 
+    def add_delivered(self, rows: Any) -> Stored:
+        return self.add(rows)
+
     @contextmanager
     def engine(self, memory: Memory) -> Iterator[Engine]:
         engine = _Spark(self.session, self._frames, memory)

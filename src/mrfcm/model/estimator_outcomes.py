@@ -58,7 +58,7 @@ def with_outcomes(db: Database, given: Examples, y_name: str | None) -> Database
         if not is_alike or labels.null_count == stored.null_count:
             return db
     frame = frame.drop_columns([column] if column in frame.column_names else [])
-    return db.with_frames({name: frame.append_column(column, labels)})
+    return db.with_frames({name: frame.append_column(column, labels)}, filtered=False)
 
 
 def _stored(db: Database) -> pa.Array | None:

@@ -15,6 +15,7 @@ from mrfcm.model.estimator_outcomes import has_outcomes
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories, Numbers, Times
 from mrfcm.tables.encoding import cells_of_times, read_numbers, read_times
+from mrfcm.tables.expressions.columns import behind
 from mrfcm.tables.keys import join
 from mrfcm.tables.names import match
 from mrfcm.tables.raw import Cells, RawTable
@@ -36,11 +37,16 @@ class GivenRows:
         self.key = self.section.key or next(iter(referred), ())
         linked = (c for key in self.section.foreign_keys or () for c in key.columns)
         named = (*self.key, *(c for each in referred for c in each), *linked)
-        self.used = tuple(dict.fromkeys((*named, *db.tables[self.table].columns)))
+        inputs, derived = db.tables[self.table].columns, self.section.derived or {}
+        read = sorted(behind(self.table, self.section, inputs) - derived.keys())
+        self.used = tuple(dict.fromkeys((*named, *(c for c in inputs if c not in derived), *read)))
         # These are no inputs, but tell what became of a row. Only a new row takes them from X.
         later = [db.target_ref.column] if has_outcomes(db) else []
         self.are_history = bool(later)
-        later += self.section.known_dates
+        later += (
+            *self.section.known_dates,
+            *(c for c in self.section.types or () if c not in derived),
+        )
         self.carried = [c for c in db.column_names(self.table) if c in later and c not in self.used]
         self.given = self._read(X)
         self.new = {c: self._column(c, given=True) for c in self.used if c in self.given.columns}
@@ -108,7 +114,7 @@ class GivenRows:
                 else frame[name].take(_nullable(stored))
             )
         written = pa.table(columns, metadata=frame.schema.metadata)
-        return self.db.with_frames({self.table: written}), places
+        return self.db.with_frames({self.table: written}, filtered=False), places
 
     def _read(self, X: Any) -> RawTable:
         known = self.db.frames[self.table].column_names
@@ -122,8 +128,13 @@ class GivenRows:
     def _named(self, array: np.ndarray, known: Sequence[str]) -> pd.DataFrame:
         """An array is the keys, or all of the table's columns with or without the target."""
         array = array.reshape(len(array), -1) if array.ndim and array.size else np.empty((0, 0))
-        inputs = [c for c in known if f"{self.table}.{c}" != self.db.schema.target]
-        for names in self.key, inputs, known:
+        inputs = [
+            c
+            for c in known
+            if c not in (self.section.derived or ())
+            and f"{self.table}.{c}" != self.db.schema.target
+        ]
+        for names in self.key, inputs, [c for c in known if c not in (self.section.derived or ())]:
             if len(names) == array.shape[1]:
                 return pd.DataFrame(array, columns=list(names))
         raise DataError(

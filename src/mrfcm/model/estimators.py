@@ -34,32 +34,39 @@ from mrfcm.model.estimator_outcomes import (
 from mrfcm.model.estimator_rows import GivenRows, is_table
 from mrfcm.model.model import Model
 from mrfcm.model.options import FitOptions
-from mrfcm.model.problem import checked, settled
+from mrfcm.model.problem import checked, opened, settled
 from mrfcm.progress import notes
 from mrfcm.tables.database import Database
 from mrfcm.tables.durations import SpanLike
 from mrfcm.tables.encoded import Categories, Task, Times
+from mrfcm.tables.expressions.rows import counted
+from mrfcm.tables.expressions.stating import Expressions
 from mrfcm.tables.names import match
-from mrfcm.tables.schema import Names, as_names
 
 ONLY_TABLE = "data"
 NESTED = "learner__"
 
 
-def single_table(X: Any, name: str | None, task: Task, ignore: Names) -> Database:
+def single_table(X: Any, name: str | None, task: Task, options: FitOptions) -> Database:
     """X as a database of one table. `name` is y's, and a column of that name is no input."""
     frame = to_arrow(X, "X")
     target = name or unused_name(frame.column_names)
-    schema = {"target": f"{ONLY_TABLE}.{target}", "task": task}
-    db = Database.open({ONLY_TABLE: frame}, schema, ignore=ignore)
+    schema: dict[str, Any] = {"target": f"{ONLY_TABLE}.{target}", "task": task}
+    schema["tables"] = {ONLY_TABLE: {"derived": {}}}  # Whatever y is called, it is no expression.
+    db = opened({ONLY_TABLE: frame}, options, schema)
     # A key is found so that it is no input, and then forgotten so that later rows need not have it.
-    keyless = replace(db.schema.tables[ONLY_TABLE], primary_key=())
+    table = db.schema.tables[ONLY_TABLE]
+    # Every row of X gets a prediction, so a filter only says which are learned from.
+    keyless = replace(table, primary_key=(), where=None, labelled_where=table.where)
+    keyless = replace(keyless, derived=table.derived or None)
     return db.with_schema(db.schema.with_table(ONLY_TABLE, keyless))
 
 
-def related_tables(source: Any, X: Any, name: str | None, task: Task, ignore: Names) -> Database:
+def related_tables(
+    source: Any, X: Any, name: str | None, task: Task, options: FitOptions
+) -> Database:
     """Open `source`. If it names no target, the entities' table is the one that X's columns fit."""
-    db = Database.open(source, ignore=ignore)
+    db = opened(source, options)
     given = to_arrow(X, "X").column_names if is_table(X) else []
     table = db.target_table if db.schema.target else _table_of(db, given)
     section, columns = db.schema.tables[table], db.frames[table].column_names
@@ -71,7 +78,7 @@ def related_tables(source: Any, X: Any, name: str | None, task: Task, ignore: Na
     target = db.schema.target
     if column and target != f"{table}.{column}":
         # Resolved first, so that the earlier target does not become an input.
-        db = Database.open(dict(db.frames), db.schema).with_target(f"{table}.{column}")
+        db = db.with_frames({}).with_target(f"{table}.{column}")
         target = db.schema.target
     target = target or f"{table}.{unused_name(columns)}"
     return db.with_schema(replace(db.schema, target=target, task=task))
@@ -135,6 +142,8 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         seed: int = 0,
         max_measures: int | str | None = None,
         ignore: Sequence[str] = (),
+        derived: Expressions = (),
+        where: Expressions = (),
         accept: Sequence[str] = (),
         time: Sequence[str] | bool = (),
         cutoff: object = None,
@@ -149,6 +158,8 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.seed = seed
         self.max_measures = max_measures
         self.ignore = ignore
+        self.derived = derived
+        self.where = where
         self.accept = accept
         self.time = time
         self.cutoff = cutoff
@@ -166,6 +177,8 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         task, classes, labels = self._labels(column_or_1d(np.asarray(y), warn=True))
         db, rows = self._entities(X, _name_of(y), task, labels, options)
         weights = checked_weights(sample_weight, len(rows))
+        name = db.target_table
+        weights = weights * counted(name, db.raw(name), db.schema.tables[name])[rows]
         if not weights.any():
             raise SettingError("Sample weights must not all be zero.")
         every = Examples(db.target_ref.column, task, classes, rows, labels, weights)
@@ -218,13 +231,12 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self, X: Any, name: str | None, task: Task, labels: Floats, options: FitOptions
     ) -> tuple[Database, Ints]:
         """The database to train on, and the place of each row of X in its target table."""
-        ignore = as_names(self.ignore)
         if self.database is None:
-            db = single_table(self._single(X, reset=True), name, task, ignore)
+            db = single_table(self._single(X, reset=True), name, task, options)
             _check_lengths(db.tables[ONLY_TABLE].size, len(labels))
             self._opened = None, None
             return without_foreign_target(settled(options, db)), np.arange(len(labels))
-        db = settled(options, related_tables(self.database, X, name, task, ignore))
+        db = settled(options, related_tables(self.database, X, name, task, options))
         db = without_foreign_target(db)
         given = GivenRows(db, X)
         _check_lengths(len(given), len(labels))

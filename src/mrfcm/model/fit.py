@@ -23,6 +23,7 @@ from mrfcm.model.problem import opened, prepare
 from mrfcm.model.stability import MIN_ROUNDS, bootstrap
 from mrfcm.progress import notes
 from mrfcm.tables.durations import SpanLike
+from mrfcm.tables.expressions.stating import Expressions
 from mrfcm.tables.time.row_times import TimeChoice
 
 MAX_ROWS_EVALUATED_UNASKED = 200_000
@@ -37,6 +38,8 @@ def fit(
     weights: ArrayLike | str | None = None,
     task: str | None = None,
     ignore: Sequence[str] = (),
+    derived: Expressions = (),
+    where: Expressions = (),
     accept: Sequence[str] = (),
     time: TimeChoice = (),
     cutoff: object = None,
@@ -65,13 +68,16 @@ def fit(
 
     Args:
         db: A `Database`, or anything that one can be opened from.
-        target: The "table.column" to predict, in place of the schema's.
+        target: The "table.column" to predict, in place of the schema's. Or a SQL expression over
+            a row, such as "delivered > promised".
         learner: "supervised", "nhl-rcga", or the settings of either, such as `NhlRcga(steps=3)`.
         seed: The same seed gives the same model.
         weights: A number for each row of the target table, or the name of its column that holds
             them, which is then no input.
         task: "binary", "multiclass" or "regression", in place of the schema's or the inferred one.
         ignore: Columns ("table.column") and tables to leave out.
+        derived: More columns, as SQL over a row: "margin = price - cost", or {name: expression}.
+        where: The rows to use, as SQL: "orders.status <> 'test'", or {table: condition}.
         accept: Columns to keep although they give the target away.
         time: The entities' cut-off column, and any other table's time. False means no cut-off.
         cutoff: One date as every entity's cut-off, where they have no column for it.
@@ -106,6 +112,8 @@ def evaluate(
     weights: ArrayLike | str | None = None,
     task: str | None = None,
     ignore: Sequence[str] = (),
+    derived: Expressions = (),
+    where: Expressions = (),
     accept: Sequence[str] = (),
     time: TimeChoice = (),
     cutoff: object = None,

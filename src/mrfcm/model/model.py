@@ -25,6 +25,7 @@ from mrfcm.explain.explanation import Explanation, explain
 from mrfcm.explain.scorecard import scorecard, write_scorecard
 from mrfcm.explain.to_map import ModelMap, to_map
 from mrfcm.explain.what_if import WhatIf, what_if
+from mrfcm.large.extract import own_inputs
 from mrfcm.levels.learners import Learner
 from mrfcm.levels.levels import Levels
 from mrfcm.levels.losses import Label
@@ -38,6 +39,7 @@ from mrfcm.tables.encoded import Task
 from mrfcm.tables.overwriting import refuse_overwriting
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.sources.sizing import is_spark
+from mrfcm.tables.time.derived import without_unread
 from mrfcm.tables.time.feeds import Feed, feeds_of
 from mrfcm.tables.time.summary import Hidden, count_hidden
 
@@ -86,8 +88,11 @@ class Model:
         idle = [
             LeftOut(each.route, NO_GAIN) for each in paths.kept if each not in levels.dimensions
         ]
+        schema = with_categories(Graph.of(problem.db), levels.low, entities)
+        feeds = feeds_of(problem.db, {s.table for d in levels.dimensions for s in d.descent})
+        read = own_inputs(problem.db, levels.low) | {feed.column for feed in feeds}
         return cls(
-            with_categories(Graph.of(problem.db), levels.low, entities),
+            without_unread(schema, read),
             problem.learner,
             problem.seed,
             len(entities),
@@ -95,7 +100,7 @@ class Model:
             (*idle, *paths.left_out),
             profile=profile(Graph.of(problem.db), levels.low, entities),
             hidden=count_hidden(problem.db),
-            feeds=feeds_of(problem.db, {s.table for d in levels.dimensions for s in d.descent}),
+            feeds=feeds,
         )
 
     @property

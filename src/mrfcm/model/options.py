@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mrfcm.levels.losses import Label
     from mrfcm.memory import MemoryLike
     from mrfcm.tables.durations import SpanLike
+    from mrfcm.tables.expressions.stating import Expressions
 
 Value = TypeVar("Value")
 INPUTS, CONTROL = "Inputs", "Control"
@@ -42,7 +43,9 @@ def _columns(text: str, panel: str, metavar: str = "TABLE.COLUMN") -> Sequence[s
 class FitOptions:
     """Settings that add to the schema's and the learner's, or overrule them. See `mrfcm.fit`."""
 
-    target: str | None = _setting(None, str, "TABLE.COLUMN", "The column to predict.")
+    target: str | None = _setting(
+        None, str, "TABLE.COLUMN", "The column to predict, or SQL such as 'delivered > promised'."
+    )
     task: str | None = _setting(
         None, str, "NAME", "binary, multiclass or regression; else inferred."
     )
@@ -57,6 +60,12 @@ class FitOptions:
         "Stay within this, such as 4GB. By default, half of the machine's memory.",
     )
     ignore: Sequence[str] = _columns("Leave this out. May be repeated.", INPUTS, "TABLE[.COLUMN]")
+    derived: "Expressions" = _setting(
+        (), list[str], "NAME=SQL", "Add a column, such as 'margin = price - cost'.", INPUTS
+    )
+    where: "Expressions" = _setting(
+        (), list[str], "SQL", "Use only such rows of a table, such as 'amount > 0'.", INPUTS
+    )
     accept: Sequence[str] = _columns("Keep this although it gives the target away.", INPUTS)
     time: Sequence[str] | bool = _columns(
         "When a table's rows became known; for the target table, the cut-off. Or TABLE.none.",

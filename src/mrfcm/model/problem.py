@@ -19,36 +19,48 @@ from mrfcm.levels.learners import Learner, as_learner
 from mrfcm.levels.supervised.learner import Supervised
 from mrfcm.levels.training import TrainingProblem
 from mrfcm.model.options import FitOptions
-from mrfcm.progress import notes
+from mrfcm.progress import collected_notes, notes
 from mrfcm.tables.database import Database, column_of, numbers_of
 from mrfcm.tables.durations import Span
-from mrfcm.tables.schema import as_names
+from mrfcm.tables.expressions.columns import conditions_of
+from mrfcm.tables.schema import SchemaLike, as_names
 from mrfcm.tables.time.cutoffs import has_no_past, with_cutoffs
+from mrfcm.tables.time.derived import with_expressions_timed, without_filters
 from mrfcm.tables.time.summary import note_overwritten
 
 
-def opened(source: Any, options: FitOptions) -> Database:
-    db = Database.open(source, target=options.target, ignore=options.ignore, memory=options.memory)
+def opened(source: Any, options: FitOptions, schema: SchemaLike | None = None) -> Database:
+    db = Database.open(
+        source,
+        schema,
+        target=options.target,
+        ignore=options.ignore,
+        derived=options.derived,
+        where=options.where,
+        memory=options.memory,
+    )
     return db.with_task(options.task)
 
 
 def settled(options: FitOptions, db: Database) -> Database:
     """Write the options into the schema, and settle the cut-offs."""
-    return with_cutoffs(_amended(db, options), options.time)
+    return with_expressions_timed(_amended(db, options), partial(with_cutoffs, chosen=options.time))
 
 
 def as_fitted(db: Database, options: FitOptions) -> tuple[Database, Database]:
     """The database under the schema that a fit would settle, and the rows it would learn from."""
     rows = db if db.is_whole else _sample(db, options).db
     rows = settled(options, _weighted(rows, options.weights)[0])
-    if db.is_whole:
-        return rows, rows
-    # A sample's schema does without the keys that nothing points at.
+    return (rows if db.is_whole else _like_sample(db, rows)), rows
+
+
+def _like_sample(db: Database, rows: Database) -> Database:
+    """A sample's schema does without the keys that nothing points at."""
     tables = {
         name: replace(table, primary_key=db.schema.tables[name].primary_key)
         for name, table in rows.schema.tables.items()
     }
-    return db.with_schema(replace(rows.schema, tables=tables)), rows
+    return db.with_schema(replace(rows.schema, tables=tables))
 
 
 def prepare(db: Database, options: FitOptions) -> TrainingProblem:
@@ -57,7 +69,8 @@ def prepare(db: Database, options: FitOptions) -> TrainingProblem:
     db, weights = _weighted(sample.db if sample else db, options.weights)
     if sample:
         weights = sample.weighted(weights, isinstance(options.weights, str))
-    db = settled(options, db)
+    given, db = db, settled(options, db)
+    weights = _of_kept_rows(weights, given, db)
     examples = Examples.of(db, weights, options.event, sample.weights if sample else None)
     examples = _with_a_past(db, examples)
     paths = find_dimensions(db)
@@ -116,9 +129,32 @@ def _sample(db: Database, options: FitOptions) -> Sample:
 
     assert isinstance(db, LargeDatabase)
     if options.weights is not None and not isinstance(options.weights, str):
-        checked_weights(options.weights, db.layouts[db.target_table].size)
+        checked_weights(options.weights, db.layouts[db.target_table].span)
     times = () if isinstance(options.time, bool) else as_names(options.time)
-    return draw_sample(db, _seed(options), partial(settled, options), times)
+    draw = partial(draw_sample, seed=_seed(options), settle=partial(settled, options), times=times)
+    if any(map(conditions_of, db.schema.tables.values())):
+        # Whether a filter tells the future shows only in the rows that it drops.
+        with collected_notes():
+            trial = draw(cast(LargeDatabase, db.with_schema(without_filters(db.schema)))).db
+        filters = {
+            name: replace(trial.schema.tables[name], where=t.where, labelled_where=t.labelled_where)
+            for name, t in db.schema.tables.items()
+        }
+        trial = settled(options, trial.with_schema(replace(trial.schema, tables=filters)))
+        db = cast(LargeDatabase, _like_sample(db, trial))
+    return draw(db)
+
+
+def _of_kept_rows(weights: ArrayLike | None, given: Database, db: Database) -> ArrayLike | None:
+    """Weights may be given for all the stored rows, or for those that a filter keeps."""
+    name = db.target_table
+    stored, before, after = db.stored(name), given.origin(name), db.origin(name)
+    if weights is None or len(before) == len(after) == stored.size:
+        return weights
+    places = stored.places if np.size(weights) == stored.size else before
+    every = np.zeros(stored.places.max() + 1)
+    every[places] = checked_weights(weights, len(places))
+    return every[after]
 
 
 def _weighted(db: Database, weights: ArrayLike | None) -> tuple[Database, ArrayLike | None]:

@@ -21,6 +21,7 @@ from mrfcm.levels.surrogate import ConceptMoments
 from mrfcm.levels.term_map import TermMap
 from mrfcm.maps.map import Map
 from mrfcm.maps.record import MapRecord
+from mrfcm.tables.expressions.columns import check_expressions
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.time.feeds import Feed
 from mrfcm.tables.time.summary import Hidden
@@ -125,6 +126,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[ModelFile, Levels]:
             )
             levels = Levels(stored.low_level, high, stored.link, stored.steps, *about)
             check_whole(levels, stored.schema)
+            check_expressions(stored.schema)
             fits = stored.profile is None or stored.profile.is_consistent(levels.low, stored.schema)
             _require(fits, "the profile")
             _require(stored.evaluation is None or _adds_up(stored.evaluation), "the evaluation")

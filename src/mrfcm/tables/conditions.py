@@ -114,6 +114,9 @@ class TypedColumn:
         column = db.tables[table].columns.get(name)
         if db.schema.is_target(table, name) and db.schema.task == "regression":
             column = db.target.values
+        if column is None and (kind := (section.types or {}).get(name)) in ("number", "date"):
+            read = read_numbers if kind == "number" else read_times
+            column = read(table, name, db.raw(table), section)
         if column is None:
             column = db.raw(table).columns[name].without(section.missing_in(name)).classes
         return cls(ColumnRef(table, name), column, section.format_of(name))

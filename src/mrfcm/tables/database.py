@@ -5,7 +5,6 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
@@ -23,16 +22,35 @@ from mrfcm.tables.encoding import (
     task_of,
 )
 from mrfcm.tables.entities import find_rows, keys_of
+from mrfcm.tables.expressions.columns import any_expressions
+from mrfcm.tables.expressions.rows import (
+    all_applied,
+    edited,
+    refuse_lacking,
+    unfiltered,
+    with_names,
+)
+from mrfcm.tables.expressions.stating import (
+    Expressions,
+    is_column,
+    with_derived_target,
+    with_expressions,
+)
+from mrfcm.tables.expressions.syntax import looks_like_expression
+from mrfcm.tables.infer.expressions import check_results, with_types
 from mrfcm.tables.infer.schema import resolve
 from mrfcm.tables.links import Joins, follow_links, report_orphans, still_valid
 from mrfcm.tables.names import ColumnRef, find, match, split_name
 from mrfcm.tables.raw import RawTable
-from mrfcm.tables.schema import Schema, SchemaLike, as_names, load_schema, no_target
+from mrfcm.tables.schema import Schema, SchemaLike, TableSchema, as_names, load_schema, no_target
 from mrfcm.tables.schema_edits import (
     Tables,
     aligned,
+    bound,
     columns_of,
+    ends_of,
     ignoring,
+    named_columns,
     narrowed,
     reading_as,
     retargeted,
@@ -90,6 +108,8 @@ class Database:
     ) -> None:
         """Use `Database.open`. If `is_resolved`, nothing is inferred."""
         self._raw = aligned(raw, user_schema)
+        if not is_resolved:
+            user_schema = with_derived_target(user_schema, columns_of(self._raw))
         self._user_schema = user_schema
         self._source_schema = source_schema
         self.is_resolved = is_resolved
@@ -103,6 +123,8 @@ class Database:
         *,
         target: str | None = None,
         ignore: Sequence[str] = (),
+        derived: Expressions = (),
+        where: Expressions = (),
         memory: MemoryLike = None,
     ) -> "Database":
         """Open a folder, a file, a server's URL, {name: frame} or a Spark session.
@@ -112,8 +134,10 @@ class Database:
                 or MySQL URL, one frame, {name: frame}, a Spark session, or another database.
             schema: A path, a dict or a `Schema`. Without it, a folder's schema.toml is read. What
                 it leaves out is inferred on first use.
-            target: The column to predict, as "table.column". It overrules the schema's.
+            target: The column to predict, as "table.column", or a SQL expression over a row. It
+                overrules the schema's.
             ignore: Tables, and columns as "table.column", to leave out.
+            derived, where: More columns, and the rows to use, as in `with_expressions`.
             memory: A limit such as "4GB"; by default, half of the machine's. Files too large for
                 it stay on disk. `fit`, `evaluate` and `predict` work on them as they are.
 
@@ -134,7 +158,16 @@ class Database:
             user_schema = replace(
                 user_schema, ignore=(*(user_schema.ignore or ()), *as_names(ignore)) or None
             )
-            return cls._read(source, user_schema, False, Memory.of(memory))._noting(source, schema)
+            if not (derived or where):
+                db = cls._read(source, user_schema, False, Memory.of(memory))
+                return db._noting(source, schema)
+            # The expressions may read what is ignored, and the target may read what they derive.
+            tables = tuple(name for name in user_schema.ignore or () if "." not in name)
+            plain = replace(user_schema, ignore=tables, target=_if_a_name(user_schema.target))
+            db = cls._read(source, plain, False, Memory.of(memory))._noting(source, schema)
+            stated = with_expressions(user_schema, columns_of(db._raw), derived, where)
+            return db._with(stated, is_resolved=False)
+        db = db.with_expressions(derived, where)
         return (db if target is None else db.with_target(target)).ignoring(ignore)
 
     @classmethod
@@ -154,20 +187,49 @@ class Database:
         return self
 
     @property
-    def _rows(self) -> Tables:
+    def _stored(self) -> Tables:
         """The only way to the cells. Elsewhere, `_raw` is asked for nothing but names."""
         return self._raw
+
+    @lazy
+    def _rows(self) -> Tables:
+        """The cells, with the derived columns, of the rows that are used."""
+        stored = self._stored
+        return all_applied(stored, self._typed) if any_expressions(self._user_schema) else stored
+
+    @lazy
+    def _named(self) -> Tables:
+        """The tables for their names alone, which include those of derived columns."""
+        sections = self._user_schema.tables
+        return {
+            name: with_names(name, raw, sections.get(name, TableSchema()), self.is_resolved)
+            for name, raw in self._raw.items()
+        }
+
+    @lazy
+    def _typed(self) -> Schema:
+        """The schema as it was given, and how its expressions read their columns."""
+        if self.is_resolved or not any_expressions(self._user_schema):
+            return self._user_schema
+        checked = bound(self._user_schema, self._named, self._source_schema)
+        schema = with_types(self._user_schema, checked, self._some_rows())
+        ignored = schema.tables.keys() - checked.tables.keys()
+        return replace(schema, tables={n: t for n, t in schema.tables.items() if n not in ignored})
+
+    def _some_rows(self) -> Tables:
+        return self._stored
 
     @lazy
     def schema(self) -> Schema:
         """The schema with every key, role and format filled in."""
         if self.is_resolved:
-            return narrowed(self._user_schema, self._raw)
+            return narrowed(self._user_schema, self._named)
         return self._inferred_schema()
 
     def _inferred_schema(self) -> Schema:
         rows = self._rows
-        schema = resolve(self._user_schema, rows, self._source_schema)
+        check_results(self._typed, self._stored)
+        schema = resolve(self._typed, rows, self._source_schema, self._stored)
         report_orphans(follow_links(schema, rows, self._joins), schema, rows, strict=True)
         return schema
 
@@ -206,7 +268,8 @@ class Database:
     def target_column(self) -> str:
         """The column that holds the labels. It is an error if the data lacks it."""
         name, column = self.target_ref
-        if column not in (columns := self._raw[name].columns):
+        if column not in (columns := self._named[name].columns):
+            refuse_lacking(name, self._named[name], self.schema.tables[name], [column])
             raise UnknownNameError.among("column", column, columns, f"table {name!r}")
         return column
 
@@ -215,7 +278,7 @@ class Database:
         """The target's table and column. New data need not hold the column."""
         if not self._user_schema.target:
             raise no_target()
-        return split_name(self._user_schema.target, columns_of(self._raw), must_exist=False)
+        return split_name(self._user_schema.target, columns_of(self._named), must_exist=False)
 
     @lazy
     def frames(self) -> Mapping[str, pa.Table]:
@@ -231,18 +294,21 @@ class Database:
         """A table's cells, with each reading of them that has been worked out."""
         return self._rows[table]
 
+    def stored(self, table: str) -> RawTable:
+        """A table's cells in the source, before any column is derived or any row left out."""
+        return self._stored[table]
+
     def origin(self, table: str) -> Ints:
         """Each row's place in the table that it was cut from, or else in its own."""
-        raw = self._rows[table]
-        return np.arange(raw.size) if raw.origin is None else raw.origin
+        return self._rows[table].places
 
     def column_names(self, table: str) -> list[str]:
         """All of a table's columns, whatever their roles."""
-        return list(self._raw[table].columns)
+        return list(self._named[table].columns)
 
     def split_name(self, text: str) -> ColumnRef:
         """Resolve "table.column", where either name may hold dots."""
-        return split_name(text, columns_of(self._raw))
+        return split_name(text, columns_of(self._named))
 
     def categories(self, table: str, column: str) -> Categories:
         """Read any column, even a key or an ignored one, as categories."""
@@ -259,14 +325,20 @@ class Database:
         name = self.target_table
         return find_rows(name, self._rows[name], self.schema.tables[name].key, keys)
 
-    def with_frames(self, frames: Mapping[str, Any]) -> "Database":
-        """Replace some tables, and read them by this database's schema."""
-        raw = dict(self._rows)
+    def with_frames(self, frames: Mapping[str, Any], *, filtered: bool = True) -> "Database":
+        """Replace some tables, and read them by this database's schema.
+
+        A derived column follows a change in its inputs. Unless `filtered`, `where` drops no row.
+        """
+        raw, schema = dict(self._stored), self.schema  # Inferring it makes the joins to be kept.
         for name, frame in frames.items():
             name = find("table", name, raw)
-            raw[name] = RawTable.of(to_arrow(frame, f"Table {name!r}"), like=raw[name])
-        schema = self.schema  # Inferring it makes the joins that can be kept.
-        joins = still_valid(self._joins, raw.values())
+            old, table = self._rows[name], schema.tables.get(name, TableSchema())
+            new = RawTable.of(to_arrow(frame, f"Table {name!r}"), like=old)
+            new.origin = old.origin if table.where and new.size == old.size else None
+            new = edited(name, new, old, table)
+            raw[name] = new if filtered else unfiltered(new, table)
+        joins = still_valid(self._joins, all_applied(raw, schema).values())
         db = Database(raw, schema, self._source_schema, is_resolved=True, joins=joins)
         db = db._noting(*self.read_from)
         db._writing = self._writing
@@ -286,13 +358,53 @@ class Database:
         return self._with(load_schema(schema), is_resolved=False)
 
     def with_target(self, target: str) -> "Database":
-        """Predict another column, named as "table.column"."""
+        """Predict another column, named as "table.column", or a SQL expression over a row."""
+        if looks_like_expression(target) and not is_column(target, columns_of(self._named)):
+            schema = with_derived_target(
+                with_target(self._amendable, target), columns_of(self._raw)
+            )
+            if schema.target == self._user_schema.target:
+                return self
+            self._with(schema, is_resolved=False).split_name(schema.target or "")
+            return self._with(schema, is_resolved=False)
         ref = self.split_name(target)
         if self._user_schema.target and self.target_ref == ref:
             return self
         if self.is_resolved:
-            return self._with(retargeted(self.schema, ref, self._raw[ref.table]), is_resolved=True)
+            return self._with(retargeted(self.schema, ref, self._head(ref.table)), is_resolved=True)
         return self._with(with_target(self._user_schema, str(ref)), is_resolved=False)
+
+    def _head(self, table: str) -> RawTable:
+        return self._rows[table]
+
+    def with_expressions(self, derived: Expressions = (), where: Expressions = ()) -> "Database":
+        """Add columns, and leave out rows, by SQL expressions over a row.
+
+        An expression is about the table that has its columns. If several do, it is the target's,
+        or the one that it names, as in "orders.status <> 'cancelled'".
+
+        Args:
+            derived: "late = delivered > promised", a list of such, or {name: expression}.
+            where: A condition, a list of them, or {table: condition}.
+        """
+        if not (derived or where):
+            return self
+        schema = with_expressions(self._amendable, columns_of(self._raw), derived, where)
+        return self if schema == self._amendable else self._with(schema, is_resolved=False)
+
+    @lazy
+    def _amendable(self) -> Schema:
+        """A schema under which inference adds only what is new."""
+        if not self.is_resolved:
+            return self._user_schema
+        schema = self.schema
+        for name, table in schema.tables.items():
+            ends = {end.column for end in ends_of(schema) if end.table == name}
+            rest = set(self.column_names(name)).difference(named_columns(table), ends)
+            ignore = [c for c in self.column_names(name) if c in rest or c in (table.ignore or ())]
+            text = tuple(c for c in table.text or () if c in self.column_names(name))
+            schema = schema.with_table(name, replace(table, ignore=tuple(ignore), text=text))
+        return replace(schema, ignore=tuple(self._raw.keys() - schema.tables.keys()) or None)
 
     def with_task(self, task: str | None) -> "Database":
         """Read the target as "binary", "multiclass" or "regression". None changes nothing."""
@@ -310,7 +422,7 @@ class Database:
         if not names:
             return self
         if self.is_resolved:
-            return self._with(ignoring(self.schema, names, self._raw), is_resolved=True)
+            return self._with(ignoring(self.schema, names, self._named), is_resolved=True)
         ignore = (*(self._user_schema.ignore or ()), *names)
         return self._with(replace(self._user_schema, ignore=ignore), is_resolved=False)
 
@@ -322,12 +434,16 @@ class Database:
         return self
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Database, (self._rows, self._user_schema, self._source_schema, self.is_resolved)
+        return Database, (self._stored, self._user_schema, self._source_schema, self.is_resolved)
 
     def __repr__(self) -> str:
         tables = ", ".join(f"{name} ({raw.size:,} rows)" for name, raw in self._raw.items())
         target = f"; target {self._user_schema.target}" if self._user_schema.target else ""
         return f"<Database: {tables}{target}>"
+
+
+def _if_a_name(target: str | None) -> str | None:
+    return None if looks_like_expression(target or "") else target
 
 
 def column_of(db: Database, table: str, name: str) -> str:

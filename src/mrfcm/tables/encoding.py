@@ -59,6 +59,8 @@ def _known_times(name: str, date: str, raw: RawTable, schema: TableSchema) -> Fl
     """A date without a time of day could be any moment of its day, so it counts from the last."""
     if date == schema.time_column:
         return None
+    if date not in raw.columns:  # that of an outcome, which new rows need not have
+        return np.full(raw.size, np.inf)
     times = read_times(name, date, raw, schema).values
     return np.where(np.isnan(times), np.inf, times + (times % DAY == 0) * (DAY - INSTANT))
 

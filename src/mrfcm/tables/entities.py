@@ -19,7 +19,7 @@ ROW = "row"
 
 def keys_of(name: str, raw: RawTable, key: Names) -> pa.Table:
     if not key:
-        return pa.table({ROW: np.arange(raw.size)})
+        return pa.table({ROW: raw.places})
     check_unique(name, key, raw)
     cells = [_as_written(raw.columns[column]) for column in key]
     fields = (raw.columns[c].field(c).with_type(v.type) for c, v in zip(key, cells, strict=True))
@@ -39,7 +39,7 @@ def find_rows(name: str, raw: RawTable, key: Names, wanted: Iterable[object]) ->
     if isinstance(wanted, pa.Array | pa.ChunkedArray):
         wanted = wanted.to_pylist()
     label = ", ".join(key) or ROW
-    known = raw.keys(key) if key else [Key(np.arange(raw.size))]
+    known = raw.keys(key) if key else [Key(raw.places)]
     if len(known) == 1 and getattr(wanted, "dtype", None) in (np.int64, np.int32):
         listed: Any = np.asarray(wanted).ravel()
         given = [Key(listed)]

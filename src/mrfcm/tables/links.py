@@ -128,7 +128,7 @@ def report_orphans(links: Iterable[Link], schema: Schema, tables: Tables, strict
     for link in links:
         child, parent, count = tables[link.child], tables[link.parent], count_orphans(link)
         # Rows that were cut from a larger table lack the parents that were not needed.
-        if not count or child.origin is not None:
+        if not count or child.origin is not None or schema.tables[link.parent].where:
             continue
         example = child.show(link.columns, int(np.argmax(link.parent_rows == ORPHAN)))
         keys = schema.tables[link.child].foreign_keys or ()

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mrfcm.arrays import Ints
+from mrfcm.arrays import Bools, Ints
 from mrfcm.cells.clocks import LIKE_DURATION, parse_durations
 from mrfcm.cells.dates import ORDERS, parse_numbered_times, parse_times, seconds_of, typed_times
 from mrfcm.cells.numbers import Parsed, parse_numbers
@@ -47,6 +47,10 @@ class Cells:
 
     def field(self, name: str) -> pa.Field:
         return pa.field(name, self.given.type, metadata=EXACT if self.is_exact else None)
+
+    def taken(self, rows: pa.Array) -> "Cells":
+        is_view = self.given.type in (pa.string_view(), pa.binary_view())
+        return Cells((self.plain if is_view else self.given).take(rows), self.is_exact)
 
     @lazy
     def kind(self) -> Kind:
@@ -235,11 +239,14 @@ class RawTable:
         size: int,
         separator: str = "",
         origin: Ints | None = None,
+        done: frozenset[str] = frozenset(),
     ) -> None:
         self.columns = columns
         self.size = size
         self.separator = separator  # of the text file that it came from
         self.origin = origin  # if it was cut from a larger table, each row's place in that
+        self.done = done  # the expressions that its cells already show
+        self.versions: dict[bytes, RawTable] = {}  # as expressions make it
 
     @classmethod
     def of(cls, frame: pa.Table, like: "RawTable | None" = None) -> "RawTable":
@@ -261,7 +268,18 @@ class RawTable:
 
     def renamed(self, names: Mapping[str, str]) -> "RawTable":
         columns = {names.get(name, name): cells for name, cells in self.columns.items()}
-        return RawTable(columns, self.size, self.separator, self.origin)
+        return RawTable(columns, self.size, self.separator, self.origin, self.done)
+
+    def filtered(self, kept: Bools) -> "RawTable":
+        rows = np.flatnonzero(kept)
+        columns = {name: cells.taken(pa.array(rows)) for name, cells in self.columns.items()}
+        origin = rows if self.origin is None else self.origin[rows]
+        return RawTable(columns, len(rows), self.separator, origin, self.done)
+
+    @property
+    def places(self) -> Ints:
+        """Each row's place in the table that it was cut from, or else in its own."""
+        return np.arange(self.size) if self.origin is None else self.origin
 
     def data_row(self, row: int) -> int:
         """Count a row as the user would, from 1 and in the whole table."""

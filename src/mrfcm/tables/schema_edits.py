@@ -10,6 +10,7 @@ from mrfcm.cells.read import stem_of
 from mrfcm.errors import NoCutoffsError, SchemaError, UnknownNameError, setting
 from mrfcm.tables.encoded import Task
 from mrfcm.tables.encoding import task_of
+from mrfcm.tables.expressions.rows import refuse_lacking
 from mrfcm.tables.key_names import Likeness, likeness
 from mrfcm.tables.names import ColumnRef, find, fold, match, split_name
 from mrfcm.tables.raw import RawTable
@@ -47,21 +48,22 @@ def aligned(tables: Tables, schema: Schema) -> dict[str, RawTable]:
     if len(tables) == len(schema.tables) == 1:
         new_names = dict(zip(tables, schema.tables, strict=True))
     result = {new_names.get(name, name): raw for name, raw in tables.items()}
-    references = [ColumnRef.parse(schema.target or "", result), *_ends(schema, result)]
+    references = [ColumnRef.parse(schema.target or "", result), *ends_of(schema, result)]
     for name, raw in result.items():
-        wanted = named_columns(schema.tables.get(name, TableSchema()))
+        section = schema.tables.get(name, TableSchema())
+        wanted = [*named_columns(section), *(section.types or ())]
         wanted += [column for table, column in references if table == name]
-        absent = [column for column in wanted if column not in raw.columns]
+        absent = [c for c in wanted if c not in raw.columns and c not in (section.derived or ())]
         if absent:
             free = [column for column in raw.columns if column not in wanted]
             result[name] = raw.renamed({match(each, free) or "": each for each in absent})
     return dict(sorted(result.items(), key=lambda item: item[0].casefold()))
 
 
-def _ends(schema: Schema, tables: Collection[str]) -> list[ColumnRef]:
+def ends_of(schema: Schema, tables: Collection[str] = ()) -> list[ColumnRef]:
     """Every column that a foreign key points at."""
     keys = (key for table in schema.tables.values() for key in table.foreign_keys or ())
-    return [end for key in keys for end in key.ends(tables)]
+    return [end for key in keys for end in key.ends(tables or schema.tables)]
 
 
 def columns_of(tables: Tables) -> Columns:
@@ -171,7 +173,8 @@ def _checked(
                 raise SchemaError(f"{name}.{column} is listed under both {both}. Keep one.")
     table = replace(table, **lists)
     settings: dict[str, Any] = {}
-    for key in ("date_format", "missing", "first_year", "units", "ordered", "categories", "labels"):
+    by_name = ("date_format", "missing", "first_year", "units", "ordered", "categories")
+    for key in (*by_name, "labels", "types"):
         if isinstance(stated := getattr(table, key), dict):
             settings[key] = {
                 c if (key, c) == ("missing", EVERY_COLUMN) else known([c], listed)[0]: value
@@ -329,12 +332,26 @@ def narrowed(schema: Schema, tables: Tables) -> Schema:
         columns = tables[name].columns
         if not columns.keys() >= set(table.key) and not _uses_key(schema, name):
             schema = schema.with_table(name, replace(table, primary_key=()))
-        for column in named_columns(replace(schema.tables[name], text=(), ignore=())):
+        needs = named_columns(replace(schema.tables[name], text=(), ignore=()))
+        if awaited := outcome_dates(schema, name, columns):
+            needs = [column for column in needs if column not in awaited]
+        refuse_lacking(name, tables[name], table, needs)
+        for column in needs:
             if column not in columns:
                 spare = [each for each in columns if each not in named_columns(table)]
                 where = f"table {name!r}, which the schema needs"
                 raise UnknownNameError.among("column", column, spare, where)
     return schema
+
+
+def outcome_dates(schema: Schema, name: str, columns: Collection[str]) -> set[str]:
+    """The date that only a derived target waits for, if new rows lack both."""
+    table, target = schema.tables[name], schema.holds_target(name) and schema.target_ref.column
+    if not target or target in columns or target not in (table.derived or ()):
+        return set()
+    others = {c: when for c, when in (table.known or {}).items() if c != target}
+    needed = named_columns(replace(table, known=others, text=(), ignore=()))
+    return set(table.known_dates).difference(needed, columns)
 
 
 def _refuse_lacking_cutoffs(schema: Schema, name: str) -> None:
@@ -356,7 +373,7 @@ def connected(start: Iterable[str], pairs: Collection[tuple[str, str]]) -> set[s
 def _uses_key(schema: Schema, name: str) -> bool:
     """Whether a table's primary key names the entities, or is pointed at."""
     own = {ColumnRef(name, column) for column in schema.tables[name].key}
-    return not own.isdisjoint(_ends(schema, schema.tables)) or schema.holds_target(name)
+    return not own.isdisjoint(ends_of(schema)) or schema.holds_target(name)
 
 
 def _related(schema: Schema) -> set[str]:

@@ -23,7 +23,7 @@ else:
     exp = LazyModule("sqlglot.expressions")
 
 ON_THE_CLOCK = "on_the_clock"  # in a column's `meta`: its hour and day are wanted, as written
-MAX_NODES = 50_000
+MAX_NODES = 10_000
 
 _SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": DAY, "WEEK": 7 * DAY}
 _MONTHS = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}

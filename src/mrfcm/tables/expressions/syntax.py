@@ -1,10 +1,13 @@
 """Parse an expression, and refuse anything but what is on a list. It is data, and not code."""
 
 import re
+from collections.abc import Collection, Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from mrfcm.errors import SchemaError
+from mrfcm.tables.names import match
 
 if TYPE_CHECKING:
     from sqlglot.expressions import Expr
@@ -93,8 +96,34 @@ def all_of(*conditions: str | None) -> str | None:
     given = list(dict.fromkeys(filter(None, conditions)))
     if len(given) < 2:
         return next(iter(given), None)
-    trees = (parse(each) for each in given)
-    return " AND ".join(f"({t.sql(DIALECT)})" if t.key == "or" else t.sql(DIALECT) for t in trees)
+    trees = [parse(part) for each in given for part in conjuncts(each)]
+    parts = [f"({t.sql(DIALECT)})" if t.key == "or" else t.sql(DIALECT) for t in trees]
+    is_new = len(set(parts)) > len(conjuncts(given[0]))
+    return " AND ".join(dict.fromkeys(parts)) if is_new else given[0]
+
+
+def compared_texts(text: str) -> Iterator[tuple[str, str]]:
+    """Each column, in quotes, with a text that it is said to equal, or not to."""
+    for node in parse(text).walk():
+        if node.key in ("eq", "neq", "in") and node.this.key == "column":
+            values = (each.name for each in node.iter_expressions() if each.is_string)
+            yield from ((quoted(node.this.name), value) for value in values)
+
+
+def without_tables(text: str, tables: Collection[str]) -> tuple[set[str], str]:
+    """The tables that stand before a dot in an expression, and the expression without them."""
+    from sqlglot import errors, tokenize
+
+    try:
+        tokens = tokenize(text, DIALECT)
+    except errors.SqlglotError:
+        return set(), text
+    named = set()
+    for token, dot in reversed(list(pairwise(tokens))):
+        if dot.token_type.name == "DOT" and (table := match(token.text, tables)):
+            named.add(table)
+            text = text[: token.start] + text[dot.end + 1 :]
+    return named, text
 
 
 def quoted(name: str) -> str:

@@ -42,6 +42,7 @@ Formats = dict[str, DateFormat]
 
 # In a table this short that others point at, the column that names each row is a category.
 MAX_LOOKUP_ROWS = 100
+_ROLE_OF = {"number": "numeric", "date": "dates", "truth": "categorical"}  # of a derived column
 
 
 def with_formats(sections: Mapping[str, TableSchema], tables: Tables) -> dict[str, TableSchema]:
@@ -92,7 +93,7 @@ def _date_formats(raw: RawTable, table: TableSchema) -> Formats:
     # One table is written in one way: a column that shows its order settles the others.
     shown = {parsed.style for parsed in read.values()} & {"dmy", "mdy"}
     usual = shown.pop() if len(shown) == 1 else None
-    formats = {}
+    formats = {c: own for c in table.types or () if c not in read and (own := table.format_of(c))}
     for column, parsed in read.items():
         style = parsed.style or table.format_of(column) or (parsed.doubt is not None and usual)
         if style:
@@ -122,9 +123,37 @@ def _share_one_clock(
         formats[name][column] = "days"
 
 
-def resolve(user_schema: Schema, tables: Tables, source_schema: Schema) -> Schema:
-    """Infer keys, roles, formats and the task. The source itself declares `source_schema`."""
-    schema = with_keys(bound(user_schema, tables, source_schema), tables, source_schema)
+def with_all_keys(schema: Schema, tables: Tables, stored: Tables, source_schema: Schema) -> Schema:
+    """A filter can make a key unique. But it also hides the parents that other rows point at."""
+    found = with_keys(schema, tables, source_schema)
+    is_open = {name: table.foreign_keys is None for name, table in schema.tables.items()}
+    if not (any(is_open.values()) and any(table.where for table in schema.tables.values())):
+        return found
+    own = {n: TableSchema(ignore=t.ignore) for n, t in schema.tables.items()}
+    unfiltered = with_keys(replace(schema, tables=own, target=None), stored, source_schema)
+    for name, table in found.tables.items():
+        taken = {c for key in table.foreign_keys or () for c in key.columns}
+        taken |= {*table.inputs, *(c for c in stored[name].columns if schema.is_target(name, c))}
+        more = [
+            key
+            for key in unfiltered.tables[name].foreign_keys or ()
+            if is_open[name] and taken.isdisjoint(key.columns)
+            if schema.tables[parent_of(key, columns_of(stored))[0]].where
+        ]
+        keys = (*(table.foreign_keys or ()), *more)
+        found = found.with_table(name, replace(table, foreign_keys=keys))
+    return found
+
+
+def resolve(
+    user_schema: Schema, tables: Tables, source_schema: Schema, stored: Tables | None = None
+) -> Schema:
+    """Infer keys, roles, formats and the task. The source itself declares `source_schema`.
+
+    `stored` holds the tables as they were before their expressions were applied.
+    """
+    schema = bound(user_schema, tables, source_schema)
+    schema = with_all_keys(schema, tables, stored or tables, source_schema)
     columns = columns_of(tables)
     entities, target = split_name(schema.target, columns, False) if schema.target else (None, "")
     linked, parents = _linked_columns(schema, columns)
@@ -185,6 +214,10 @@ def _roles(
     if isinstance(table.date_format, dict):
         roles = dict.fromkeys(table.date_format, "dates") | roles
     roles = dict.fromkeys((*(table.ordered or ()), *(table.ticks or ())), "categorical") | roles
+    kinds = {c: _ROLE_OF.get((table.types or {}).get(c, "")) for c in table.derived or ()}
+    roles = {
+        c: kind for c, kind in kinds.items() if kind and c not in (*linked, *table.key)
+    } | roles
     roles |= dict.fromkeys((*as_names(table.time_column), *table.known_dates), "dates")
     unused = {*(table.ignore or ()), label}
     unused |= {column for column in (*linked, *table.key) if roles.get(column) == "numeric"}
@@ -212,6 +245,7 @@ def _without_serial_numbers(
     name: str, raw: RawTable, table: TableSchema, stated: TableSchema
 ) -> TableSchema:
     inferred = [c for c in table.numeric or () if c not in (stated.numeric or ())]
+    inferred = [c for c in inferred if c not in (table.derived or ())]
     serial = [c for c in inferred if is_serial_number(c, raw.columns[c], raw.origin)]
     for column in serial:
         notes.warning(

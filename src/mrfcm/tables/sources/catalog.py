@@ -11,6 +11,8 @@ import pyarrow as pa
 from mrfcm.errors import MAX_NAMES_LISTED, FileError
 from mrfcm.progress import notes
 from mrfcm.tables.date_names import sounds_like_time
+from mrfcm.tables.expressions.columns import named_in
+from mrfcm.tables.expressions.syntax import looks_like_expression
 from mrfcm.tables.key_names import Hint, hint_for
 from mrfcm.tables.keys import repeated_rows
 from mrfcm.tables.names import fold, match
@@ -204,6 +206,9 @@ def _needed_columns(name: str, catalog: Catalog, schema: Schema, only_named: boo
     spare = {*(section.ignore or ()), *(section.text or ())}
     spare |= {text[len(name) + 1 :] for text in schema.ignore or () if _is_in(text, name)}
     needed = {fold(c) for c in [*keys, *mentioned, *(set(named_columns(section)) - spare)]}
+    needed |= set(map(fold, named_in(name, section)))
+    if looks_like_expression(target := schema.target or ""):
+        needed |= {fold(c) for c in entry.columns if fold(c) in fold(target)}
     needed |= {
         fold(column)
         for other in catalog.values()

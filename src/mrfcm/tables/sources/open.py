@@ -8,6 +8,7 @@ from typing import Any
 
 from mrfcm.cells.read import is_frame, to_arrow
 from mrfcm.errors import FileError, SettingError
+from mrfcm.tables.expressions.syntax import looks_like_expression
 from mrfcm.tables.schema import Schema, load_schema
 from mrfcm.tables.sources.embedded import read_database_file
 from mrfcm.tables.sources.files import SCHEMA_FILE, Reader, read_file, read_folder, read_whole
@@ -54,7 +55,8 @@ def local_path(source: object) -> Path | None:
 def _name_of_only(columns: Collection[str], target: str) -> str:
     """A frame that comes alone is called what the target calls its table."""
     table = target.partition(".")[0] if "." in target else ""
-    return table if table and target not in columns else "data"
+    is_name = table and not looks_like_expression(table) and "'" not in table
+    return table if is_name and target not in columns else "data"
 
 
 def read_path(path: Path, schema: Schema, only_named: bool, read: Reader) -> Source:

@@ -1,6 +1,6 @@
 """When each value became known, where the schema is silent: with its row, later, or only today."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -47,11 +47,7 @@ class Verdict(NamedTuple):
 
 def with_known(db: Database, reached: Mapping[str, Reached]) -> Database:
     """Write into the schema each column that is not simply known with its row, and why."""
-    every = (times for name in reached if (times := event_times(db, name)) is not None)
-    end = max(
-        (float(np.max(each, where=each < NEVER, initial=-np.inf)) for each in every), default=0
-    )
-    schema = db.schema
+    schema, end = db.schema, _end(db, reached)
     for name, at in reached.items():
         if found := _Table(db, at, end).verdicts():
             table = schema.tables[name]
@@ -59,6 +55,22 @@ def with_known(db: Database, reached: Mapping[str, Reached]) -> Database:
             because = {**(table.because or {}), **{c: each.because for c, each in found.items()}}
             schema = schema.with_table(name, replace(table, known=known, because=because))
     return db.with_schema(schema)
+
+
+def past_dates(db: Database, reached: Mapping[str, Reached]) -> dict[str, tuple[str, ...]]:
+    """Of the dates that expressions read, those that have come by the time that a row is seen."""
+    end = _end(db, reached)
+    tables = {name: _Table(db, at, end) for name, at in reached.items()}
+    return {
+        name: tuple(filter(tables[name].is_past, db.schema.tables[name].types or ()))
+        for name in reached
+    }
+
+
+def _end(db: Database, tables: Iterable[str]) -> float:
+    every = (times for name in tables if (times := event_times(db, name)) is not None)
+    lasts = (float(np.max(each, where=each < NEVER, initial=-np.inf)) for each in every)
+    return max(lasts, default=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +140,11 @@ class _Table:
                     found[column] = self._stricter(verdict, found.get(column, verdict))
         totals = following_children(self.db, self.at, list(self.columns))
         return found | {column: Verdict(False, because) for column, because in totals.items()}
+
+    def is_past(self, date: str) -> bool:
+        if date not in self.dates or np.isnan(self.dates[date]).all() or date in self.stated:
+            return False
+        return self._kind(date) == "past" or not self._may_be_later(date)
 
     def _stricter(self, later: Verdict, earlier: Verdict) -> Verdict:
         """Leaving out beats waiting, and evidence beats a guess."""
