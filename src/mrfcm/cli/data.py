@@ -132,9 +132,13 @@ def _option(metavar: str, panel: str, text: str) -> Any:
 @app.command(rich_help_panel="Models from tables")
 def label(
     source: Source,
-    entity: Annotated[str, typer.Option(metavar="TABLE", help="Whom to ask about: customers.")],
-    event: Annotated[str, typer.Option(metavar="TABLE", help="What they do: orders.")],
+    entity: Annotated[
+        str, typer.Option(metavar="TABLE|KEY", help="Whom to ask about: customers, or customer_id.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, for `fit` to read.")],
+    event: Annotated[
+        str | None, typer.Option(metavar="TABLE", help="What they do, of several tables: orders.")
+    ] = None,
     none_within: Annotated[
         str | None,
         _option("SPAN", QUESTION, "1 if no event follows within this time, such as 90d."),
@@ -142,7 +146,10 @@ def label(
     any_within: Annotated[str | None, _option("SPAN", QUESTION, "1 if an event does.")] = None,
     count_within: Annotated[str | None, _option("SPAN", QUESTION, "The number of events.")] = None,
     sum_within: Annotated[str | None, _option("SPAN", QUESTION, "Their total of --of.")] = None,
-    of: Annotated[str | None, _option("COLUMN", QUESTION, "The column to add up.")] = None,
+    mean_within: Annotated[str | None, _option("SPAN", QUESTION, "Their mean of --of.")] = None,
+    lowest_within: Annotated[str | None, _option("SPAN", QUESTION, "Their lowest.")] = None,
+    highest_within: Annotated[str | None, _option("SPAN", QUESTION, "Their highest.")] = None,
+    of: Annotated[str | None, _option("COLUMN", QUESTION, "The column to sum up.")] = None,
     where: Annotated[
         list[str] | None,
         _option("CONDITION", QUESTION, "Count only such events: status=paid or 'amount>100'."),
@@ -185,6 +192,9 @@ def label(
         any_within=any_within,
         count_within=count_within,
         sum_within=sum_within,
+        mean_within=mean_within,
+        lowest_within=lowest_within,
+        highest_within=highest_within,
         of=of,
         where=where or (),
         every=every,

@@ -160,7 +160,9 @@ def _remove(db: Database, table: str, rows: Bools) -> Database:
                 if (hit & ~before).any():
                     gone[link.child] = hit | before
                     queue.append(link.child)
-    return db.with_frames({name: db.frames[name].filter(~some) for name, some in gone.items()})
+    # An entity that only a log names outlives its last row there.
+    kept = {name: db.frames[name] for name, each in db.schema.tables.items() if each.keys_from}
+    return db.with_frames(kept | {name: db.frames[name].filter(~r) for name, r in gone.items()})
 
 
 def _add(db: Database, change: Change, entities: Ints, settle: Settle) -> tuple[Database, str]:

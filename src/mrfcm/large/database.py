@@ -11,6 +11,7 @@ from mrfcm.errors import SettingError, setting
 from mrfcm.large.engine import Store, Stored
 from mrfcm.large.expressions import applied_copy
 from mrfcm.large.inference import infer, sample_of
+from mrfcm.large.key_table import set_apart, with_all_keys_of
 from mrfcm.large.keys import Keyed
 from mrfcm.large.layout import Layout
 from mrfcm.lazy import lazy
@@ -19,6 +20,7 @@ from mrfcm.tables.database import Database
 from mrfcm.tables.expressions.columns import has_expressions, reading_of
 from mrfcm.tables.expressions.rows import label_of
 from mrfcm.tables.infer.expressions import refuse_empty
+from mrfcm.tables.key_table import key_tables
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.schema_edits import Tables
@@ -30,7 +32,7 @@ class Origin:
 
     store: Store
     places: Mapping[Cells, tuple[Stored, int]]
-    copies: dict[tuple[object, ...], Layout] = field(default_factory=dict)  # that expressions made
+    copies: dict[tuple[object, ...], Layout] = field(default_factory=dict)  # made of those
 
 
 class LargeDatabase(Database):
@@ -56,7 +58,16 @@ class LargeDatabase(Database):
 
     @lazy
     def layouts(self) -> Mapping[str, Layout]:
-        return {name: self._applied(name, self._layout(raw)) for name, raw in self._raw.items()}
+        found, schema = {name: self._layout(raw) for name, raw in self._raw.items()}, self._typed
+        for name, key, ref in key_tables(schema, self._raw):
+            log, section = self._applied(ref.table, found[ref.table]), schema.tables[ref.table]
+            stored = found.get(name)
+            asked = log.view, ref, section.time_column, stored and stored.view, key
+            if asked not in self._origin.copies:
+                longer = with_all_keys_of(self.store, self.memory, log, ref, section, stored, key)
+                self._origin.copies[asked] = longer
+            found[name] = self._origin.copies[asked]
+        return {name: set_apart(self._applied(name, each)) for name, each in found.items()}
 
     def _applied(self, name: str, layout: Layout) -> Layout:
         table = self._typed.tables.get(name)

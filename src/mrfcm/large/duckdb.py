@@ -121,6 +121,9 @@ class FileStore:
             _write(path, first.schema, [first], pieces)
         return self.add_parquet([path], parquet.read_schema(path))
 
+    def add_rows(self, rows: pa.Table) -> Stored:
+        return self.add_pieces(iter([rows]))
+
     def add_delivered(self, rows: Any) -> Stored:
         return self.add_pieces(rows)
 

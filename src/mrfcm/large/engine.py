@@ -61,6 +61,9 @@ class Store(Protocol):
     def engine(self, memory: Memory) -> AbstractContextManager[Engine]:
         """An engine whose temporary files and views are gone when the block ends."""
 
+    def add_rows(self, rows: pa.Table) -> Stored:
+        """Store another table."""
+
     def add_delivered(self, rows: Any) -> Stored:
         """Store as another table what an engine's `deliver` gives."""
 

@@ -22,6 +22,7 @@ class Layout:
     unread: frozenset[str] = frozenset()  # those of `columns` that are left empty
     done: frozenset[str] = frozenset()  # the expressions that its rows already show
     dropped: int = 0  # rows that a filter left out. The others keep their `r`.
+    first_seen: str | None = None  # in SQL: when a log first named a key that no stored row has
 
     @property
     def span(self) -> int:

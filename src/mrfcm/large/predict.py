@@ -21,6 +21,7 @@ from mrfcm.explain.contributions import Explanations, Sides, beside_keys, summar
 from mrfcm.large.database import LargeDatabase
 from mrfcm.large.engine import listing
 from mrfcm.large.extract import Reach
+from mrfcm.large.key_table import FIRST_SEEN
 from mrfcm.large.keys import HASHES_UNDER, Keyed, joins_of
 from mrfcm.large.layout import Layout
 from mrfcm.large.review import unseen_notes
@@ -85,6 +86,9 @@ def _subjects(schema: Schema, db: LargeDatabase, as_of: AsOf) -> ScoringSet:
     if about.time_column is not None:
         columns[_SINCE] = subjects.columns[about.time_column]
         filters[_SINCE] = _existing(parent, about, as_of.moment)
+    if subjects.first_seen is not None:
+        columns[FIRST_SEEN] = subjects.first_seen, pa.float64()
+        filters[FIRST_SEEN] = partial(_seen_before, as_of.moment)
     view = f"(SELECT *, CAST(NULL AS INTEGER) AS c_time FROM {subjects.view})"
     layout, first = (
         Layout(view, subjects.size, columns, subjects.separator, dropped=subjects.dropped),
@@ -102,6 +106,10 @@ def _subjects(schema: Schema, db: LargeDatabase, as_of: AsOf) -> ScoringSet:
     schema = structs.replace(schema, tables=tables)
     more_keys = {table.time_column: cutoff}
     return ScoringSet(schema, layouts, name, key.columns, filters, more_keys, first)
+
+
+def _seen_before(moment: float, raw: RawTable) -> Bools:
+    return ~(raw.columns[FIRST_SEEN].numbers().values >= moment)
 
 
 def _existing(name: str, table: TableSchema, moment: float) -> Callable[[RawTable], Bools]:

@@ -56,6 +56,9 @@ class SparkStore:
         self._frames[view] = frame.withColumn("r", first + functions.col("r") % 2**ROW_BITS)
         return Stored(view, schema, size)
 
+    def add_rows(self, rows: pa.Table) -> Stored:
+        return self.add(self.session.createDataFrame(rows))
+
     def add_delivered(self, rows: Any) -> Stored:
         return self.add(rows)
 

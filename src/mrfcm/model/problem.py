@@ -148,7 +148,7 @@ def _sample(db: Database, options: FitOptions) -> Sample:
 def _of_kept_rows(weights: ArrayLike | None, given: Database, db: Database) -> ArrayLike | None:
     """Weights may be given for all the stored rows, or for those that a filter keeps."""
     name = db.target_table
-    stored, before, after = db.stored(name), given.origin(name), db.origin(name)
+    stored, before, after = db.stored.get(name, db.raw(name)), given.origin(name), db.origin(name)
     if weights is None or len(before) == len(after) == stored.size:
         return weights
     places = stored.places if np.size(weights) == stored.size else before

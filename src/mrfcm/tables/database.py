@@ -39,6 +39,7 @@ from mrfcm.tables.expressions.stating import (
 from mrfcm.tables.expressions.syntax import looks_like_expression
 from mrfcm.tables.infer.expressions import check_results, with_types
 from mrfcm.tables.infer.schema import resolve
+from mrfcm.tables.key_table import key_tables
 from mrfcm.tables.links import Joins, follow_links, report_orphans, still_valid
 from mrfcm.tables.names import ColumnRef, find, match, split_name
 from mrfcm.tables.raw import RawTable
@@ -194,16 +195,18 @@ class Database:
     @lazy
     def _rows(self) -> Tables:
         """The cells, with the derived columns, of the rows that are used."""
-        stored = self._stored
-        return all_applied(stored, self._typed) if any_expressions(self._user_schema) else stored
+        return all_applied(self._stored, self._typed)
 
     @lazy
     def _named(self) -> Tables:
         """The tables for their names alone, which include those of derived columns."""
-        sections = self._user_schema.tables
+        sections, tables = self._user_schema.tables, dict(self._raw)
+        for name, key, _ in key_tables(self._user_schema, self._raw):
+            if sections[name].is_only_keys:
+                tables.setdefault(name, RawTable.of(pa.table({key: pa.nulls(0)})))
         return {
             name: with_names(name, raw, sections.get(name, TableSchema()), self.is_resolved)
-            for name, raw in self._raw.items()
+            for name, raw in tables.items()
         }
 
     @lazy
@@ -294,9 +297,10 @@ class Database:
         """A table's cells, with each reading of them that has been worked out."""
         return self._rows[table]
 
-    def stored(self, table: str) -> RawTable:
-        """A table's cells in the source, before any column is derived or any row left out."""
-        return self._stored[table]
+    @property
+    def stored(self) -> Mapping[str, RawTable]:
+        """The source's cells, before any column is derived, or any row added or left out."""
+        return MappingProxyType(self._stored)
 
     def origin(self, table: str) -> Ints:
         """Each row's place in the table that it was cut from, or else in its own."""
@@ -312,7 +316,7 @@ class Database:
 
     def categories(self, table: str, column: str) -> Categories:
         """Read any column, even a key or an ignored one, as categories."""
-        raw = self._rows[find("table", table, self._raw)]
+        raw = self._rows[find("table", table, self._named)]
         return raw.columns[find("column", column, raw.columns, f"table {table!r}")].classes
 
     def keys(self) -> pa.Table:
@@ -332,7 +336,7 @@ class Database:
         """
         raw, schema = dict(self._stored), self.schema  # Inferring it makes the joins to be kept.
         for name, frame in frames.items():
-            name = find("table", name, raw)
+            name = find("table", name, self._rows)
             old, table = self._rows[name], schema.tables.get(name, TableSchema())
             new = RawTable.of(to_arrow(frame, f"Table {name!r}"), like=old)
             new.origin = old.origin if table.where and new.size == old.size else None

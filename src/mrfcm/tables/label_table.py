@@ -10,12 +10,13 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from mrfcm.arrays import Bools, Floats, Ints
-from mrfcm.cells.dates import DAY
+from mrfcm.cells.dates import DAY, INSTANT
 from mrfcm.cells.text import is_text
 from mrfcm.cells.write import write_table
 from mrfcm.errors import FileError
 from mrfcm.tables.database import Database, times_of
 from mrfcm.tables.entities import keys_of
+from mrfcm.tables.key_table import key_tables
 from mrfcm.tables.keys import EXACT
 from mrfcm.tables.overwriting import refuse_overwriting
 from mrfcm.tables.raw import RawTable
@@ -30,8 +31,21 @@ MAX_ROWS_AS_TEXT = 500_000
 
 def existing(db: Database, table: str, moment: float) -> Bools:
     """The rows that are not known to be later than `moment`."""
-    times = times_of(db, table)
-    return np.ones(db.tables[table].size, bool) if times is None else ~(times > moment)
+    return ~(first_times(db, table) > moment)
+
+
+def first_times(db: Database, table: str) -> Floats:
+    """From when each row exists. One that only a log names does so once it is seen there."""
+    size, own = db.tables[table].size, times_of(db, table)
+    times = np.full(size, -np.inf) if own is None else own
+    for name, _, (log, column) in key_tables(db.schema, db.stored):
+        if name == table and (seen := times_of(db, log)) is not None:
+            links = (k for k in db.links if (k.child, k.columns) == (log, (column,)))
+            first = np.full(size + 2, np.inf)
+            np.fmin.at(first, next(links).parent_rows, seen)
+            listed = db.stored[table].size if table in db.stored else 0
+            times = np.where(db.origin(table) < listed, times, first[:size] + INSTANT)
+    return times
 
 
 def with_questions(
@@ -57,10 +71,11 @@ def with_questions(
     absent = set(table.known_dates).difference(cells.column_names)
     known = {column: when for column, when in (table.known or {}).items() if when not in absent}
     table = replace(table, primary_key=(*key.columns, time), known=known or None)
-    frames = {each: db.frames[each] for each in db.schema.tables} | {name: cells}
     sections = {**db.schema.tables, name: table}
-    tables = {each: sections[each] for each in sorted(frames, key=str.casefold)}
-    asked = Database.open(frames, replace(question, tables=tables))
+    stored = {each: raw for each, raw in db.stored.items() if each in sections}
+    tables = {each: sections[each] for each in sorted(sections, key=str.casefold)}
+    schema = replace(question, tables=tables)
+    asked = Database(stored | {name: RawTable.of(cells)}, schema, Schema(), is_resolved=True)
     asked.read_from = db.read_from
     return asked
 
@@ -88,12 +103,14 @@ def write_folder(db: Database, out: str | os.PathLike[str]) -> None:
     earlier, schema = _earlier_files(folder), replace(db.schema, ignore=None)
     written: set[str] = set()
     for name, table in db.schema.tables.items():
-        frame = db.frames[name]
+        if name not in db.stored:
+            continue
+        frame = db.stored[name].frame
         file = _file_name(name, _suffix(frame, name == db.target_table), written)
         write_table(frame, folder / file)
         written.add(file)
-        ignore = tuple(each for each in table.ignore or () if each in frame.column_names)
-        text = tuple(each for each in table.text or () if each in frame.column_names)
+        ignore = tuple(each for each in table.ignore or () if each in db.column_names(name))
+        text = tuple(each for each in table.text or () if each in db.column_names(name))
         schema = schema.with_table(name, replace(table, file=file, ignore=ignore, text=text))
     schema.write(folder / SCHEMA_FILE)
     for path in folder.iterdir():

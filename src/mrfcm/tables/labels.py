@@ -1,7 +1,7 @@
 """Make a target from events: did something happen to each entity, within a horizon?"""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,8 @@ from mrfcm.tables.conditions import Where, parse_conditions, rows_meeting
 from mrfcm.tables.database import Database, column_of, numbers_of, time_style, times_of
 from mrfcm.tables.durations import Span, SpanLike, read_moment, show_moment
 from mrfcm.tables.encoded import Link
-from mrfcm.tables.label_table import TABLE, check_free, existing, with_questions, write_folder
+from mrfcm.tables.label_entities import unused, with_entities, with_unlisted
+from mrfcm.tables.label_table import TABLE, check_free, first_times, with_questions, write_folder
 from mrfcm.tables.names import ColumnRef, find, match
 from mrfcm.tables.schema import Schema, TableSchema
 from mrfcm.tables.schema_edits import foreign_key
@@ -29,6 +30,8 @@ STRAY_SHARE = 0.01
 CUTOFF = "cutoff"
 
 _NAMES = {"none": "no_{}", "any": "any_{}", "count": "{}_count", "sum": "total_{}"}
+_NAMES |= {kind: f"{kind}_{{}}" for kind in ("mean", "lowest", "highest")}
+_OF_A_COLUMN = ("sum", "mean", "lowest", "highest")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +53,24 @@ class Events:
     def sorted_times(self) -> Floats:
         return self.times[self.order]
 
-    def totals(self, start: float, end: float, size: int, values: Floats | None = None) -> Floats:
-        """Count each entity's events from `start` until just before `end`, or add their values."""
-        rows = self.order[slice(*np.searchsorted(self.sorted_times, [start, end]))]
-        weights = None if values is None else values[rows]
-        return np.bincount(self.owners[rows], weights, size).astype(float)
+    def counts(self, start: float, end: float, size: int) -> Ints:
+        """Count each entity's events from `start` until just before `end`."""
+        return np.bincount(self.owners[self._between(start, end)], minlength=size)
+
+    def summary(self, kind: str, start: float, end: float, size: int, values: Floats) -> Floats:
+        """Each entity's answer, from the events that have a value. NaN where there is no answer."""
+        rows = self._between(start, end)
+        rows = rows[~np.isnan(values[rows])]
+        owners, found = self.owners[rows], np.full(size, np.nan)
+        if kind in ("lowest", "highest"):
+            (np.fmin if kind == "lowest" else np.fmax).at(found, owners, values[rows])
+            return found
+        totals = np.bincount(owners, values[rows], size).astype(float)
+        counts = np.bincount(owners, minlength=size)
+        return np.divide(totals, counts, found, where=counts > 0) if kind == "mean" else totals
+
+    def _between(self, start: float, end: float) -> Ints:
+        return self.order[slice(*np.searchsorted(self.sorted_times, [start, end]))]
 
 
 def find_events(
@@ -199,12 +215,15 @@ def by_cutoff(db: Database) -> list[tuple[str, int, float]]:
 def label(
     source: Any,
     entity: str,
-    event: str,
+    event: str | None = None,
     *,
     none_within: SpanLike | None = None,
     any_within: SpanLike | None = None,
     count_within: SpanLike | None = None,
     sum_within: SpanLike | None = None,
+    mean_within: SpanLike | None = None,
+    lowest_within: SpanLike | None = None,
+    highest_within: SpanLike | None = None,
     of: str | None = None,
     where: Where = (),
     every: SpanLike | None = None,
@@ -219,13 +238,16 @@ def label(
 ) -> Database:
     """Give the database with a table `labels`, of (entity, cut-off, label), as its target.
 
-    One of the `_within` settings gives the question and its horizon; a sum is `of` a column. It is
+    `entity` is a table, or a key of `event` such as "customer_id", which needs no table of its own.
+    One of the `_within` settings gives the question and its horizon. A sum, mean, lowest or highest
+    is `of` a column, and the last three give no label where there is no value. The question is
     asked of the rows of `event` that meet `where`, from each cut-off until just before the horizon
     ends. Cut-offs come `every` so often (by default, each horizon) between `start` and `end`, and
     only where the data covers the whole horizon. `active_within` keeps the entities with a row of
     `event`, or of `active_in`, in that time before the cut-off. `out` is a folder to save it in.
     """
     asked = {"none": none_within, "any": any_within, "count": count_within, "sum": sum_within}
+    asked |= {"mean": mean_within, "lowest": lowest_within, "highest": highest_within}
     kind, horizon = _question(asked, of)
     if active_in is not None and active_within is None:
         raise SettingError(
@@ -234,14 +256,16 @@ def label(
     if out is not None:
         check_free(out, source)
     db = _without_target(Database.open(source))
-    entity, event = (find("table", each, db.schema.tables) for each in (entity, event))
-    db = with_related_times(with_chosen_times(db, event, time), entity)
+    event = _event_table(db, entity, event)
+    db, entity, key = with_entities(db, entity, event)
+    db, via = with_related_times(with_chosen_times(db, event, time), entity), via or key
+    db = with_unlisted(db, _chain(db, entity, event, via)[-1])
     conditions = parse_conditions(where or ())
-    values = rows_meeting(db, event, conditions, must_occur=True).astype(float)
+    values = np.where(rows_meeting(db, event, conditions, must_occur=True), 1.0, np.nan)
     reads = [column_of(db, event, each.column) for each in conditions]
     if of is not None:
         reads.append(of := column_of(db, event, of))
-        values *= np.nan_to_num(numbers_of(db, event, of))
+        values *= numbers_of(db, event, of)
     events = activity = find_events(db, entity, event, via, reads)
     if active_in is not None:
         activity = find_events(db, entity, find("table", active_in, db.schema.tables))
@@ -251,21 +275,30 @@ def label(
     cutoffs = Calendar.covering(events, horizon, start, end).cutoffs(step)
     subjects = _subjects(db, entity, activity, cutoffs, active_within)
     size = db.tables[entity].size
-    totals = [
-        events.totals(cutoff, until, size, values)[rows]
-        for cutoff, until, rows in zip(cutoffs, horizon.added(cutoffs), subjects, strict=True)
-    ]
+    windows = zip(cutoffs, horizon.added(cutoffs), subjects, strict=True)
+    found = np.concatenate([events.summary(kind, a, b, size, values)[r] for a, b, r in windows])
+    if not (answered := ~np.isnan(found)).any():
+        raise DataError(f"No entity has a value of {event}.{of} after any cut-off.")
     name = name or _NAMES[kind].format(of or event)
     labelled = with_questions(
         db,
         _schema(db, entity, name, kind, horizon, events.style),
-        np.concatenate(subjects),
-        np.repeat(cutoffs, [len(rows) for rows in subjects]),
-        [(name, _answers(kind, np.concatenate(totals)))],
+        np.concatenate(subjects)[answered],
+        np.repeat(cutoffs, [len(rows) for rows in subjects])[answered],
+        [(name, _answers(kind, found[answered]))],
     )
     if out is not None:
         write_folder(labelled, out)
     return labelled
+
+
+def _event_table(db: Database, entity: str, event: str | None) -> str:
+    """Unless it is named, it is the only table, or the one that the entities' key is named in."""
+    tables = db.schema.tables
+    event = event or match(ColumnRef.parse(entity, tables).table, tables)
+    if event is None and len(tables) > 1:
+        raise SettingError(f"Which table holds the events? Give {setting('event', 'TABLE')}.")
+    return next(iter(tables)) if event is None else find("table", event, tables)
 
 
 def _question(asked: dict[str, SpanLike | None], of: str | None) -> tuple[str, Span]:
@@ -277,8 +310,9 @@ def _question(asked: dict[str, SpanLike | None], of: str | None) -> tuple[str, S
             f"with a horizon, as in {setting('none_within', '90d')}."
         )
     kind, span = given[0]
-    if (kind == "sum") != (of is not None):
-        raise SettingError(f"{setting('sum_within')} and {setting('of', 'COLUMN')} go together.")
+    if (kind in _OF_A_COLUMN) != (of is not None):
+        own = setting(f"{kind if of is None else 'sum'}_within")
+        raise SettingError(f"{own} and {setting('of', 'COLUMN')} go together.")
     name = setting(f"{kind}_within")
     horizon = Span.of(span, name)
     if not horizon.length:
@@ -303,7 +337,8 @@ def _subjects(
     """The rows of the entities' table that are asked about at each cut-off."""
     size = db.tables[entity].size
     lately = None if active_within is None else Span.of(active_within, setting("active_within"))
-    if lately is None and times_of(db, entity) is None:
+    since = first_times(db, entity)
+    if lately is None and np.isneginf(since).any():
         notes.warning(
             f"{entity} has no time, so each row is labelled even at cut-offs before it existed. "
             f"{setting('active_within')} keeps to those seen lately."
@@ -315,9 +350,9 @@ def _subjects(
         )
     found: list[Ints] = []
     for cutoff in cutoffs:
-        asked = existing(db, entity, cutoff)
+        asked = ~(since > cutoff)
         if lately is not None:
-            asked &= activity.totals(float(lately.added(cutoff, -1)), cutoff, size) > 0
+            asked &= activity.counts(float(lately.added(cutoff, -1)), cutoff, size) > 0
         found.append(np.flatnonzero(asked))
     if not any(map(len, found)):
         raise DataError(
@@ -328,7 +363,7 @@ def _subjects(
 
 
 def _answers(kind: str, totals: Floats) -> pa.Array:
-    if kind == "sum":
+    if kind in _OF_A_COLUMN:
         return pa.array(totals)
     counts = totals.astype(np.int64)
     if kind == "count":
@@ -345,7 +380,7 @@ def _schema(
             f"Table {entity!r} has no primary key, so labels cannot point at its rows. "
             f"Set primary_key under [tables.{entity}] in schema.toml."
         )
-    table, time = _unused(TABLE, db.frames), _unused(CUTOFF, key)
+    table, time = unused(TABLE, db.frames), unused(CUTOFF, key)
     if match(name, [*key, time]):
         raise SettingError(f"The label cannot be called {name!r}, as another column is.")
     section = TableSchema(
@@ -361,8 +396,3 @@ def _schema(
     )
     task: Any = "binary" if kind in ("none", "any") else "regression"
     return Schema(str(ColumnRef(table, name)), task, horizon.text, tables={table: section})
-
-
-def _unused(name: str, taken: Collection[str]) -> str:
-    options = (f"{name}_{n}" if n > 1 else name for n in range(1, len(taken) + 2))
-    return next(option for option in options if not match(option, taken))

@@ -1,7 +1,7 @@
 """Cells as they came, and each reading of them, worked out once and only when asked for."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -246,7 +246,7 @@ class RawTable:
         self.separator = separator  # of the text file that it came from
         self.origin = origin  # if it was cut from a larger table, each row's place in that
         self.done = done  # the expressions that its cells already show
-        self.versions: dict[bytes, RawTable] = {}  # as expressions make it
+        self.versions: dict[Hashable, RawTable] = {}  # the tables that were made of it
 
     @classmethod
     def of(cls, frame: pa.Table, like: "RawTable | None" = None) -> "RawTable":

@@ -96,6 +96,7 @@ class TableSchema(_Section, frozen=True):
     derived: dict[str, str] | None = None  # SQL over the row; each may read those before it
     where: str | None = None  # SQL for the rows to use
     labelled_where: str | None = None  # SQL for the rows whose target counts; the rest have none
+    keys_from: str | None = None  # "log.column": each of its values has a row, stored or not
     types: dict[str, ValueType] | None = None  # of the columns that expressions read or give
 
     @property
@@ -120,6 +121,11 @@ class TableSchema(_Section, frozen=True):
     def known_dates(self) -> Names:
         """The dates from which other columns are known."""
         return tuple(dict.fromkeys(v for v in (self.known or {}).values() if isinstance(v, str)))
+
+    @property
+    def is_only_keys(self) -> bool:
+        """Whether a log gives all that the table holds, so that the source need not have it."""
+        return self.keys_from is not None and not (self.inputs or self.foreign_keys or self.types)
 
     @property
     def subject_key(self) -> ForeignKey | None:

@@ -45,8 +45,9 @@ def aligned(tables: Tables, schema: Schema) -> dict[str, RawTable]:
         found = match(name, free) or (table.file and match(stem_of(Path(table.file)), free))
         if found:
             new_names[found] = name
-    if len(tables) == len(schema.tables) == 1:
-        new_names = dict(zip(tables, schema.tables, strict=True))
+    stored = [name for name, table in schema.tables.items() if not table.is_only_keys]
+    if len(tables) == len(stored) == 1:
+        new_names = dict(zip(tables, stored, strict=True))
     result = {new_names.get(name, name): raw for name, raw in tables.items()}
     references = [ColumnRef.parse(schema.target or "", result), *ends_of(schema, result)]
     for name, raw in result.items():

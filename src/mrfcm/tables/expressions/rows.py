@@ -23,6 +23,7 @@ from mrfcm.tables.expressions.columns import (
 )
 from mrfcm.tables.expressions.rewriting import ON_THE_CLOCK, Typed, typed, typed_condition
 from mrfcm.tables.expressions.syntax import DIALECT, ExpressionError, shown
+from mrfcm.tables.key_table import key_tables, with_all_keys_of
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.schema import Schema, TableSchema, ValueType
 from mrfcm.tables.spellings import respelled, truth_of
@@ -51,12 +52,17 @@ def sealed_engine() -> Any:
 
 
 def all_applied(tables: Mapping[str, RawTable], schema: Schema) -> dict[str, RawTable]:
-    return {
-        name: applied(name, raw, schema.tables[name], label_of(schema, name))
-        if name in schema.tables
-        else raw
-        for name, raw in tables.items()
+    """The tables as the schema makes them: with all of a log's keys, and their expressions."""
+
+    def made(name: str, raw: RawTable) -> RawTable:
+        table = schema.tables.get(name)
+        return raw if table is None else applied(name, raw, table, label_of(schema, name))
+
+    longer = {
+        name: with_all_keys_of(made(log, tables[log]), column, tables.get(name), key)
+        for name, key, (log, column) in key_tables(schema, tables)
     }
+    return {name: made(name, raw) for name, raw in {**tables, **longer}.items()}
 
 
 def label_of(schema: Schema, name: str) -> str | None:

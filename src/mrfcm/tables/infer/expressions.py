@@ -118,7 +118,7 @@ def check_results(schema: Schema, stored: Tables) -> None:
                 if (table.types or {})[column] == "text" and column in stored[name].columns:
                     _note_absent(name, column, value, stored[name].columns[column])
     for name, raw in all_applied(stored, schema).items():
-        refuse_empty(name, schema, stored[name].size, raw.size)
+        refuse_empty(name, schema, stored.get(name, raw).size, raw.size)
 
 
 def refuse_empty(name: str, schema: Schema, stored: int, kept: int) -> None:

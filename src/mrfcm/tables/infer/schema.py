@@ -153,7 +153,7 @@ def resolve(
     `stored` holds the tables as they were before their expressions were applied.
     """
     schema = bound(user_schema, tables, source_schema)
-    schema = with_all_keys(schema, tables, stored or tables, source_schema)
+    schema = with_all_keys(schema, tables, {**tables, **(stored or {})}, source_schema)
     columns = columns_of(tables)
     entities, target = split_name(schema.target, columns, False) if schema.target else (None, "")
     linked, parents = _linked_columns(schema, columns)
