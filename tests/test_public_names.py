@@ -8,7 +8,7 @@ import mrfcm
 
 EXPORTED = """
     Database InputError LeakError Map MapClassifier MapRegressor Model NhlRcga Problem Pso Ratings
-    Rcga Study Supervised bootstrap evaluate fit label learn_map load
+    Rcga Study Supervised backtest bootstrap evaluate fit label learn_map load
 """
 BY_FULL_NAME = [
     "mrfcm.datasets.flights",

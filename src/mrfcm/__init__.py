@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mrfcm.levels.supervised.learner import Supervised
     from mrfcm.maps.map import Map
     from mrfcm.maps.ratings import Ratings
+    from mrfcm.model.backtest import backtest
     from mrfcm.model.estimators import MapClassifier, MapRegressor
     from mrfcm.model.fit import evaluate, fit
     from mrfcm.model.model import Model, load
@@ -38,6 +39,7 @@ _HOMES = {
     "Rcga": "learning.rcga",
     "Study": "study.study",
     "Supervised": "levels.supervised.learner",
+    "backtest": "model.backtest",
     "bootstrap": "model.stability",
     "evaluate": "model.fit",
     "fit": "model.fit",
@@ -61,6 +63,7 @@ __all__ = [
     "Rcga",
     "Study",
     "Supervised",
+    "backtest",
     "bootstrap",
     "evaluate",
     "fit",

@@ -40,7 +40,8 @@ def test_class_metrics_match_scikit_learn_with_weights_and_ties(classes):
     else:
         expected["macro_f1"] = reference.f1_score(y, p.argmax(1), average="macro", sample_weight=w)
         expected["brier"] = np.average(((p - np.eye(classes)[y]) ** 2).sum(1), weights=w)
-    assert metrics_of(examples(y, classes, w), scores) == pytest.approx(expected)
+    found = metrics_of(examples(y, classes, w), scores)
+    assert {name: each for name, each in found.items() if name != "ks"} == pytest.approx(expected)
 
 
 def test_number_metrics_match_scikit_learn_far_from_zero():

@@ -19,7 +19,17 @@ from mrfcm.progress import notes
 if TYPE_CHECKING:
     import typer
 
-COMMAND_MODULES = ("demo", "data", "fit", "explain", "simulate", "maps", "study", "learn")
+COMMAND_MODULES = (
+    "demo",
+    "data",
+    "fit",
+    "backtest",
+    "explain",
+    "simulate",
+    "maps",
+    "study",
+    "learn",
+)
 INTERRUPTED = 128 + signal.SIGINT
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 SECONDS_TO_LEAVE_A_CALLBACK = 0.01

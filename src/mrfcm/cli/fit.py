@@ -8,6 +8,7 @@ import typer
 from mrfcm.cli.model_output import print_evaluation, print_model
 from mrfcm.cli.options import (
     SPLITS,
+    By,
     Folds,
     Group,
     MemoryLimit,
@@ -45,6 +46,7 @@ def fit(
     folds: Folds = 5,
     split: SplitBy = None,
     group: Group = None,
+    by: By = None,
     bootstrap: Annotated[
         int,
         typer.Option(
@@ -63,7 +65,7 @@ def fit(
 
     refuse_overwriting(out, source, schema=schema)
     db = opened(source, options, schema)
-    model = fit_with(db, options, Splitting(split, folds, group), evaluate, bootstrap)
+    model = fit_with(db, options, Splitting(split, folds, group, by), evaluate, bootstrap)
     if out is not None:
         model.save(out)
     print_model(model)
@@ -81,6 +83,7 @@ def evaluate(
     folds: Folds = 10,
     split: SplitBy = None,
     group: Group = None,
+    by: By = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a learner on held-out entities, beside simple baselines."""
@@ -89,7 +92,7 @@ def evaluate(
     from mrfcm.model.problem import opened
 
     db = opened(source, options, schema)
-    evaluation = evaluate_with(db, options, Splitting(split, folds, group))
+    evaluation = evaluate_with(db, options, Splitting(split, folds, group, by))
     if as_json:
         print_json(evaluation.to_dict())
     else:

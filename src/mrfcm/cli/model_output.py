@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from mrfcm.cli.output import print_table
+from mrfcm.cli.output import print_figures, print_table
 
 if TYPE_CHECKING:
     from mrfcm.evaluation.results import Estimate, Evaluation
@@ -53,6 +53,7 @@ def print_known(schema: "Schema", hidden: Sequence["Hidden"], of: str = "") -> N
 def print_evaluation(evaluation: "Evaluation", brief: bool = False) -> None:
     """Print the metrics beside the baselines' and, unless `brief`, the folds and calibration."""
     from mrfcm.evaluation.results import METRIC_TITLES
+    from mrfcm.evaluation.tables import segment_table, threshold_table
 
     typer.echo(f"Evaluation of {evaluation.target}, {evaluation.learner} learner")
     typer.echo(f"Split: {evaluation.method}")
@@ -73,6 +74,8 @@ def print_evaluation(evaluation: "Evaluation", brief: bool = False) -> None:
         _print_folds(evaluation, METRIC_TITLES[evaluation.headline])
         _print_classes(evaluation)
         _print_calibration(evaluation)
+        print_figures(threshold_table(evaluation.thresholds, evaluation.task, brief=True))
+    print_figures(segment_table(str(evaluation.by), {"": evaluation.segments}, evaluation.task))
     for caution in evaluation.cautions:
         typer.echo(f"Caution: {caution}")
 
@@ -195,9 +198,9 @@ def _print_calibration(evaluation: "Evaluation") -> None:
 
 
 def _figure(value: float) -> str:
-    if abs(value) >= 1_000:
-        return f"{value:,.0f}"
-    return f"{value:.2e}" if 1e-9 < value < 0.001 else f"{value:.3f}"
+    from mrfcm.evaluation.tables import figure
+
+    return figure(value)
 
 
 def _interval(estimate: "Estimate") -> str:

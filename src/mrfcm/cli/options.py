@@ -145,6 +145,9 @@ SplitBy = Annotated[
 Group = Annotated[
     str | None, _option("--group", "COLUMN", SPLITS, "Keep rows that share this in one fold.")
 ]
+By = Annotated[
+    str | None, _option("--by", "COLUMN", SPLITS, "Also give the results by this column's values.")
+]
 
 
 def number(text: str) -> float:

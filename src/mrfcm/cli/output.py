@@ -2,9 +2,12 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from mrfcm.evaluation.tables import Figures
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
@@ -16,6 +19,13 @@ def print_json(value: object) -> None:
 
     plain = msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
     typer.echo(json.dumps(json.loads(plain), indent=2))
+
+
+def print_figures(*tables: "Figures") -> None:
+    """Print those that have rows."""
+    for each in tables:
+        if each.rows:
+            print_table(each.header, each.rows, each.title)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:

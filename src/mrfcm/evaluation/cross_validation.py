@@ -12,8 +12,17 @@ from mrfcm.arrays import Floats
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import Paths
 from mrfcm.errors import DataError
+from mrfcm.evaluation.decisions import thresholds
 from mrfcm.evaluation.metrics import calibration, estimate, estimates, metrics_of, resample, scorer
-from mrfcm.evaluation.results import LOWER_IS_BETTER, OWN_TABLE_BASELINE, Baseline, Evaluation, Fold
+from mrfcm.evaluation.results import (
+    LOWER_IS_BETTER,
+    OWN_TABLE_BASELINE,
+    Baseline,
+    Evaluation,
+    Fold,
+    Segment,
+)
+from mrfcm.evaluation.segments import SegmentColumn, pooled, segments, subjects_of
 from mrfcm.evaluation.splits import Plan, Split
 from mrfcm.levels.examples import Examples
 from mrfcm.levels.learners import name_of
@@ -21,6 +30,7 @@ from mrfcm.levels.losses import default_loss
 from mrfcm.levels.training import TrainingProblem
 from mrfcm.parallel import configured_jobs, in_jobs
 from mrfcm.tables.database import Database
+from mrfcm.tables.encoded import Categories
 
 # Past this, one fit keeps the cores busy by itself, and two at once would double the memory.
 MAX_ROWS_SIDE_BY_SIDE = 1_000_000
@@ -85,9 +95,13 @@ def constant_scores(examples: Examples, split: Split) -> Floats:
     return np.tile(prior, (len(split.test), 1))
 
 
-def assess(problem: TrainingProblem, plan: Plan, baselines: bool = True) -> Evaluation:
-    """Run the folds of a plan, and pool what they predict."""
+def assess(
+    problem: TrainingProblem, plan: Plan, baselines: bool = True, by: str | None = None
+) -> Evaluation:
+    """Run the folds of a plan, and pool what they predict: in all, and by the column `by`."""
     examples, seed = problem.examples, problem.seed
+    column = None if by is None else SegmentColumn.find(problem.db, by)
+    parts = column and column.of_entities(problem.db)
     by_fold = held_out_scores(problem, plan.splits)
     held_out = np.concatenate([split.test for split in plan.splits])
     tested, scores = examples.take(held_out), np.vstack(by_fold)
@@ -105,6 +119,11 @@ def assess(problem: TrainingProblem, plan: Plan, baselines: bool = True) -> Eval
     confusion = _confusion(tested, scores)
     counts = {str(label): sum(row) for label, row in zip(examples.classes, confusion, strict=True)}
     is_near_perfect = headline not in LOWER_IS_BETTER and metrics[headline].value >= NEAR_PERFECT
+    by_segment: tuple[Segment, ...] = ()
+    if parts:
+        parts = Categories(parts.codes[tested.entities], parts.labels)
+        parts = pooled(parts, subjects_of(problem.db, tested.entities))
+        by_segment = segments(parts, tested, scores, clusters, seed, plan.ranked_within)
     return Evaluation(
         target=f"{problem.db.target_table}.{examples.name}",
         task=examples.task,
@@ -125,6 +144,9 @@ def assess(problem: TrainingProblem, plan: Plan, baselines: bool = True) -> Eval
         confusion=confusion,
         calibration=calibration(tested, scores),
         cautions=(*plan.cautions, *_cautions(len(tested), counts, is_near_perfect)),
+        thresholds=thresholds(tested, scores),
+        by=str(column.ref) if column else None,
+        segments=by_segment,
     )
 
 
@@ -157,15 +179,19 @@ def _confusion(tested: Examples, scores: Floats) -> tuple[tuple[int, ...], ...]:
     return tuple(map(tuple, cells.reshape(size, size).tolist()))
 
 
-def _cautions(scored: int, counts: dict[str, int], is_near_perfect: bool) -> list[str]:
+def small_sample_cautions(scored: int, counts: dict[str, int]) -> list[str]:
     if scored < FEW_ENTITIES:
         return [f"Only {scored} entities were scored, so every figure is rough."]
-    cautions = []
     if len(counts) == 2 and counts[rarer := min(counts, key=counts.__getitem__)] < FEW_OF_A_CLASS:
-        cautions.append(
+        return [
             f"Class {rarer!r} has {counts[rarer]} of the scored entities, so every figure is rough."
-        )
-    elif is_near_perfect:
+        ]
+    return []
+
+
+def _cautions(scored: int, counts: dict[str, int], is_near_perfect: bool) -> list[str]:
+    cautions = small_sample_cautions(scored, counts)
+    if is_near_perfect and not cautions:
         cautions.append(
             "The score is close to perfect. Check that the leading measures were known before the "
             "outcome: many columns together can leak what no one or two do."

@@ -133,7 +133,14 @@ def _precision_scorer(labels: Ints, places: Ints) -> Scorer:
     def figures(weights: Floats) -> Figures:
         events, all_ = by_place(weights * labels), by_place(weights)
         precisions = np.nan_to_num(_ratio(events.cumsum(axis=1), all_.cumsum(axis=1)))
-        return {"average_precision": _ratio((precisions * events).sum(axis=1), events.sum(axis=1))}
+        caught, mistaken = (
+            _ratio(each.cumsum(axis=1), each.sum(axis=1)[:, None])
+            for each in (events, by_place(weights * (1 - labels)))
+        )
+        return {
+            "average_precision": _ratio((precisions * events).sum(axis=1), events.sum(axis=1)),
+            "ks": np.abs(caught - mistaken).max(axis=1),
+        }
 
     return figures
 

@@ -15,6 +15,7 @@ OWN_TABLE_BASELINE = "target table only"
 METRIC_TITLES = {
     "roc_auc": "ROC AUC",
     "average_precision": "average precision",
+    "ks": "KS",
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
     "macro_f1": "macro F1",
@@ -68,6 +69,31 @@ class CalibrationPoint(Struct, frozen=True):
     count: int
 
 
+class Threshold(Struct, frozen=True):
+    """Entities predicted at `threshold` or above are flagged, and the rest are approved.
+
+    A rate is the share of events, or the mean number.
+    """
+
+    threshold: float
+    flagged: float  # their share of the entities
+    flagged_rate: float
+    gain: float  # their share of all events, or of the total
+    lift: float  # their rate over everyone's
+    approved: float
+    approved_rate: float
+
+
+class Segment(Struct, frozen=True):
+    """The held-out entities that share a column's value, or a period."""
+
+    name: str
+    scored: int
+    metrics: dict[str, Estimate] = {}
+    observed: float | None = None  # the share of events, or the mean number
+    predicted: float | None = None
+
+
 class Evaluation(Struct, frozen=True):
     """How a learner did on entities that it was not trained on.
 
@@ -91,6 +117,9 @@ class Evaluation(Struct, frozen=True):
     confusion: tuple[tuple[int, ...], ...]  # row = actual, column = predicted, as in `counts`
     calibration: tuple[CalibrationPoint, ...]
     cautions: tuple[str, ...] = ()
+    thresholds: tuple[Threshold, ...] = ()
+    by: str | None = None  # the column that marks the segments
+    segments: tuple[Segment, ...] = ()
 
     @property
     def score(self) -> float:

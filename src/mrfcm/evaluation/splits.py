@@ -160,6 +160,7 @@ class Splitting:
     by: str | None = None
     folds: int = 10
     group: str | None = None
+    segments: str | None = None  # a column by whose values the results are also given
 
     def column(self, db: Database) -> str | None:
         """The column that `by` names, if it does."""

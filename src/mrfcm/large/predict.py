@@ -19,7 +19,7 @@ from mrfcm.evaluation.drift import Profile, drift_notes
 from mrfcm.explain.attribution import Output
 from mrfcm.explain.contributions import Explanations, Sides, beside_keys, summarise, summary_height
 from mrfcm.large.database import LargeDatabase
-from mrfcm.large.engine import listing
+from mrfcm.large.engine import Engine, listing
 from mrfcm.large.extract import Reach
 from mrfcm.large.key_table import FIRST_SEEN
 from mrfcm.large.keys import HASHES_UNDER, Keyed, joins_of
@@ -173,7 +173,7 @@ def in_shards(
         None if as_of is None else partial(as_of.applied, levels.dimensions),
         None if profile is None else partial(_drift, levels.dimensions, profile),
     )
-    with _keyed(db, asked, jobs) as keyed:
+    with keyed_for(db, asked, jobs) as keyed:
         keyed.check(strict=False)
         states, remarks = run_jobs(keyed, name, jobs, hooks, asked.first)
         for remark in [*(unseen_notes(keyed, profile) if profile else ()), *remarks]:
@@ -211,21 +211,22 @@ def note_undated(schema: Schema, count: int) -> None:
 def check_large_feeds(
     feeds: Sequence[Feed], schema: Schema, db: Database, as_of: AsOf | None
 ) -> None:
-    """Each date column is read through once, and only its distinct hours are brought here."""
     assert isinstance(db, LargeDatabase)
     asked = ScoringSet.of(schema, db, as_of, False)
     with db.store.engine(db.memory) as engine:
-
-        def read(table: str, column: str) -> Floats:
-            layout = db.layouts[table].only({column})
-            work = partial(_hours, table, column, layout, db.schema.tables[table])
-            rows = f"SELECT r, {layout.sql(column)} FROM {layout.view}"
-            hours = engine.mapped(rows, work, pa.schema({"h": pa.float64()}))
-            return np.sort(engine.fetch(f"SELECT DISTINCT h FROM {hours}")["h"].to_numpy())
-
+        read = partial(read_hours, engine, db)
         check_feeds(
             feeds, schema, read, asked.layouts[asked.table].size, as_of.moment if as_of else None
         )
+
+
+def read_hours(engine: Engine, db: LargeDatabase, table: str, column: str) -> Floats:
+    """A date column is read through once, and only its distinct hours are brought here."""
+    layout = db.layouts[table].only({column})
+    work = partial(_hours, table, column, layout, db.schema.tables[table])
+    rows = f"SELECT r, {layout.sql(column)} FROM {layout.view}"
+    hours = engine.mapped(rows, work, pa.schema({"h": pa.float64()}))
+    return np.sort(engine.fetch(f"SELECT DISTINCT h FROM {hours}")["h"].to_numpy())
 
 
 def _hours(table: str, column: str, layout: Layout, section: TableSchema, rows: pa.Table) -> Any:
@@ -233,7 +234,7 @@ def _hours(table: str, column: str, layout: Layout, section: TableSchema, rows: 
     return pa.table({"h": hours_of(times)})
 
 
-def _keyed(db: LargeDatabase, asked: ScoringSet, jobs: Sequence[Job]) -> Any:
+def keyed_for(db: LargeDatabase, asked: ScoringSet, jobs: Sequence[Job]) -> Any:
     """Read no table, link or column that the model does not use."""
     names = {name: layout.columns for name, layout in asked.layouts.items()}
     reach = Reach(asked.schema, list(joins_of(asked.schema, names)), asked.table)

@@ -1,6 +1,7 @@
 """From examples to the two levels. Folds, bootstraps and `fit` all come through here."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from mrfcm.dimensions.paths import Paths
 from mrfcm.errors import DataError
@@ -9,6 +10,9 @@ from mrfcm.levels.learners import Learner
 from mrfcm.levels.levels import Levels
 from mrfcm.parallel import serial_blas
 from mrfcm.tables.database import Database
+
+# How the examples were drawn from a larger table: not at all, all alike, or favouring a rare class.
+Sampling = Literal["none", "even", "by class"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +24,7 @@ class TrainingProblem:
     learner: Learner
     paths: Paths
     seed: int
+    sampling: Sampling = "none"
 
     def on(self, examples: Examples) -> "TrainingProblem":
         """The same problem with other examples. The paths do not depend on them."""

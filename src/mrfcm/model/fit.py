@@ -11,6 +11,7 @@ from mrfcm.dimensions.graph import Graph
 from mrfcm.errors import check_count, setting
 from mrfcm.evaluation.cross_validation import assess, count_rows
 from mrfcm.evaluation.results import Evaluation
+from mrfcm.evaluation.segments import SegmentColumn
 from mrfcm.evaluation.splits import Plan, Splitting, TooFewError
 from mrfcm.levels.examples import in_row_order
 from mrfcm.levels.learners import Learner
@@ -53,6 +54,7 @@ def fit(
     folds: int = 5,
     split: str | None = None,
     group: str | None = None,
+    by: str | None = None,
     bootstrap: int = 0,
     memory: MemoryLike = None,
 ) -> Model:
@@ -91,12 +93,13 @@ def fit(
         evaluate: Also cross-validate, by `folds`, `split` and `group` as in `mrfcm.evaluate`, and
             keep the result in `model.evaluation`. None does so where the data is small. The model
             itself is trained on every labelled entity.
+        by: A column by whose values the evaluation is also given.
         bootstrap: How many refits to make for `model.stability`.
         memory: The most that the process may use, such as "4GB". Files that do not fit it, and
             tables on Spark, are learned from by a seeded sample of the entities.
     """
     options = FitOptions.among(locals())
-    return fit_with(db, options, Splitting(split, folds, group), evaluate, bootstrap)
+    return fit_with(db, options, Splitting(split, folds, group, by), evaluate, bootstrap)
 
 
 def evaluate(
@@ -108,6 +111,7 @@ def evaluate(
     folds: int = 10,
     split: str | None = None,
     group: str | None = None,
+    by: str | None = None,
     baselines: bool = True,
     weights: ArrayLike | str | None = None,
     task: str | None = None,
@@ -129,7 +133,8 @@ def evaluate(
 
     `split` is "time", "random", "group" (by the column `group`) or a column of the target table.
     By default it is "time" where entities have a time, "group" where they repeat subjects and
-    share their labels, and "random" otherwise. The settings from `weights` on are those of
+    share their labels, and "random" otherwise. `by` names a column, of the target table or of a
+    parent, by whose values the results are also given. The settings from `weights` on are those of
     `mrfcm.fit`.
 
     >>> from mrfcm.datasets import make_planted
@@ -138,7 +143,7 @@ def evaluate(
     ('3 random folds, stratified', True)
     """
     options = FitOptions.among(locals())
-    return evaluate_with(db, options, Splitting(split, folds, group), baselines)
+    return evaluate_with(db, options, Splitting(split, folds, group, by), baselines)
 
 
 def fit_with(
@@ -148,7 +153,7 @@ def fit_with(
     plan = _plan(problem, splitting, evaluate)
     model, examples = Model.trained(problem), problem.examples
     if plan is not None:
-        model = replace(model, evaluation=assess(problem, plan))
+        model = replace(model, evaluation=assess(problem, plan, by=splitting.segments))
     if refits:
         check_count("bootstrap", refits, MIN_ROUNDS)
         each_row = np.bincount(
@@ -162,18 +167,21 @@ def evaluate_with(
     source: Any, options: FitOptions, splitting: Splitting, baselines: bool = True
 ) -> Evaluation:
     problem = _problem(source, options, splitting)
-    return assess(problem, splitting.plan(problem.db, problem.examples, problem.seed), baselines)
+    plan = splitting.plan(problem.db, problem.examples, problem.seed)
+    return assess(problem, plan, baselines, splitting.segments)
 
 
 def _problem(source: Any, options: FitOptions, splitting: Splitting) -> TrainingProblem:
     db = opened(source, options)
+    if splitting.segments is not None:
+        SegmentColumn.find(db, splitting.segments)  # A wrong name should cost no fit.
     options = replace(options, weights=in_row_order(options.weights, db, source))
     return prepare(db.ignoring(splitting.non_inputs(db)), options)
 
 
 def _plan(problem: TrainingProblem, splitting: Splitting, evaluate: bool | None) -> Plan | None:
     """Made before the fit, so that a mistake in it costs no time."""
-    is_asked = evaluate or splitting.by is not None or splitting.group is not None
+    is_asked = evaluate or {splitting.by, splitting.group, splitting.segments} != {None}
     if not is_asked and evaluate is not None:
         return None
     if not is_asked and count_rows(problem.db) > MAX_ROWS_EVALUATED_UNASKED:

@@ -33,6 +33,7 @@ from mrfcm.levels.training import TrainingProblem
 from mrfcm.maps.map import Map
 from mrfcm.memory import MemoryLike
 from mrfcm.model.predict import check_fresh, predictions
+from mrfcm.model.provenance import Provenance, provenance
 from mrfcm.model.storage import FORMAT, VERSION, ModelFile, read_model, write_model
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Task
@@ -80,6 +81,7 @@ class Model:
     profile: Profile | None = None  # of the training inputs, to tell when new ones differ
     hidden: tuple[Hidden, ...] = ()  # what the cut-offs hid in training
     feeds: tuple[Feed, ...] = ()  # how far the training data ran, to tell when new data is stale
+    provenance: Provenance | None = None  # the version, period and fingerprint of its training
 
     @classmethod
     def trained(cls, problem: TrainingProblem) -> "Model":
@@ -101,6 +103,7 @@ class Model:
             profile=profile(Graph.of(problem.db), levels.low, entities),
             hidden=count_hidden(problem.db),
             feeds=feeds,
+            provenance=provenance(problem.db, problem.examples, levels, problem.sampling),
         )
 
     @property
@@ -310,6 +313,7 @@ class Model:
             hidden=self.hidden,
             feeds=self.feeds,
             products=levels.products,
+            provenance=self.provenance,
         )
         write_model(stored, path)
 
@@ -341,6 +345,7 @@ def load(path: str | os.PathLike[str]) -> Model:
         stored.evaluation,
         stored.stability,
         stored.profile,
+        provenance=stored.provenance,
         hidden=stored.hidden,
         feeds=stored.feeds,
     )

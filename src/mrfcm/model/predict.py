@@ -38,7 +38,7 @@ def predictions(
 ) -> Iterator[Any]:
     """Give a Spark data frame, or Arrow tables in turn, which need not fit the memory together."""
     link = model.levels.link
-    _check_threshold(link, threshold)
+    check_threshold(link, threshold)
     as_of = None if at is None else AsOf.of(model.schema, model.dimensions, at)
     db = as_of.open(source, memory) if as_of else Database.open(source, model.schema, memory=memory)
     if db.is_whole:
@@ -101,7 +101,7 @@ def _in_memory(
     return beside_keys(keys, columns)
 
 
-def _check_threshold(link: Link, threshold: float | None) -> None:
+def check_threshold(link: Link, threshold: float | None) -> None:
     if threshold is None:
         return
     if link.classes and not 0 <= threshold <= 1:

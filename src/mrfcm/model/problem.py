@@ -1,5 +1,6 @@
 """Settle what is to be learned, and from what. Every fit and evaluation starts here."""
 
+import dataclasses
 from functools import partial
 from typing import Any, cast
 
@@ -74,7 +75,11 @@ def prepare(db: Database, options: FitOptions) -> TrainingProblem:
     examples = Examples.of(db, weights, options.event, sample.weights if sample else None)
     examples = _with_a_past(db, examples)
     paths = find_dimensions(db)
-    return checked(db, examples, sample.covered(db, paths) if sample else paths, options)
+    problem = checked(db, examples, sample.covered(db, paths) if sample else paths, options)
+    if sample is None or sample.whole_paths is None:
+        return problem
+    is_even = np.ptp(sample.weights[examples.entities]) == 0
+    return dataclasses.replace(problem, sampling="even" if is_even else "by class")
 
 
 def checked(

@@ -21,6 +21,7 @@ from mrfcm.levels.surrogate import ConceptMoments
 from mrfcm.levels.term_map import TermMap
 from mrfcm.maps.map import Map
 from mrfcm.maps.record import MapRecord
+from mrfcm.model.provenance import Provenance
 from mrfcm.tables.expressions.columns import check_expressions
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.time.feeds import Feed
@@ -101,6 +102,7 @@ class ModelFile(msgspec.Struct, forbid_unknown_fields=True):
     evaluation: Evaluation | None
     stability: Stability | None
     profile: Profile | None
+    provenance: Provenance | None = None
     hidden: tuple[Hidden, ...] = ()
     feeds: tuple[Feed, ...] = ()
     products: tuple[tuple[int, int], ...] = ()
@@ -130,6 +132,8 @@ def read_model(path: str | os.PathLike[str]) -> tuple[ModelFile, Levels]:
             fits = stored.profile is None or stored.profile.is_consistent(levels.low, stored.schema)
             _require(fits, "the profile")
             _require(stored.evaluation is None or _adds_up(stored.evaluation), "the evaluation")
+            made = stored.provenance
+            _require(made is None or made.is_consistent(levels, stored.schema), "the provenance")
             tables = stored.schema.tables
             _require(all(each.table in tables for each in stored.hidden), "what is hidden")
             dates = {(name, date) for name, t in tables.items() for date in t.dates or ()}

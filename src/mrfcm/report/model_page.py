@@ -21,6 +21,7 @@ from mrfcm.model.model import Model
 from mrfcm.model.stability import ROUNDS, bootstrap
 from mrfcm.progress import notes
 from mrfcm.report import charts
+from mrfcm.report.decisions import Decisions
 from mrfcm.report.examples import Example, decimals_for, worked_examples
 from mrfcm.report.overview import (
     MAX_DIMENSIONS,
@@ -189,6 +190,10 @@ class ModelView:
     def meaning(self) -> str:
         """What a point is a unit of."""
         return "a class's score" if self.several else output_for(self.model.levels).meaning
+
+    @cached_property
+    def decisions(self) -> Decisions | None:
+        return Decisions.of(self.model.evaluation)
 
     @cached_property
     def outline(self) -> Outline:

@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 SUFFIXES = (".html", ".htm")
 
 
+def check_page_name(path: str | os.PathLike[str]) -> None:
+    if Path(path).suffix.lower() not in SUFFIXES:
+        raise SettingError(f"A report is a web page, so its name must end in .html, unlike {path}.")
+
+
 def write_report(
     subject: "Model | Map",
     path: str | os.PathLike[str],
@@ -32,8 +37,7 @@ def write_report(
     as their size makes that quick or, with `refit`, in full. `refit=False` does without them.
     `opened` says how a flat map was opened, for the command that its page offers.
     """
-    if Path(path).suffix.lower() not in SUFFIXES:
-        raise SettingError(f"A report is a web page, so its name must end in .html, unlike {path}.")
+    check_page_name(path)
     # Opened first, so that a path that cannot be written is refused before any refit.
     with replacing(path) as draft:
         if isinstance(subject, Map):

@@ -23,9 +23,12 @@ def render(template: str, view: object) -> str:
 
 
 def render_page(
-    template: str, view: object, data: object, library: str, scripts: Sequence[str]
+    template: str, view: object, data: object, library: str | None, scripts: Sequence[str]
 ) -> str:
     """A whole page, with a bundled `library`, our `scripts`, and the `data` that they read."""
+    if library is None:
+        about = {"policy": POLICY, "library": None, "version": version("mrfcm")}
+        return _environment().get_template(template).render(view=view, **about)
     ours = "\n".join(_read(f"static/{name}.js") for name in ("dom", *scripts))
     codes = [_read(f"vendor/{library}/{library}.min.js"), f'"use strict";\n{ours}']
     # The page may run these scripts and nothing else, and may fetch nothing.

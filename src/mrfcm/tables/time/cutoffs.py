@@ -77,12 +77,12 @@ def has_no_past(db: Database) -> Bools:
     name, cutoffs = db.target_table, cutoffs_of(db)
     if cutoffs is None:
         return np.zeros(db.tables[name].size, bool)
-    if db.schema.cutoff and (made := input_dates(db, name).get(_made_on(db, name))) is not None:
+    if db.schema.cutoff and (made := input_dates(db, name).get(made_on(db, name))) is not None:
         return lags(made, cutoffs) > 0
     return np.isnan(cutoffs)
 
 
-def _made_on(db: Database, name: str) -> str:
+def made_on(db: Database, name: str) -> str:
     column = opening_date(db, name) or ""
     return "" if column in (db.schema.tables[name].known or {}) else column
 

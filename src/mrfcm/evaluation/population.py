@@ -1,0 +1,226 @@
+"""How the score and each measure were spread in training, and the stability index of new data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import pairwise
+from statistics import NormalDist
+
+import numpy as np
+from msgspec import Struct
+
+from mrfcm.arrays import Floats, Ints
+from mrfcm.dimensions.bags import Bags, by_blocks
+from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.wording import DIGITS, is_whole, number, writer
+from mrfcm.levels.contributions import DimensionContributions
+from mrfcm.levels.levels import Levels, LowLevelMap
+from mrfcm.levels.shown import Shown
+from mrfcm.levels.term_map import TermMap
+
+BINS, MIN_A_BIN = 10, 10
+EMPTY_BIN = 0.5  # entities, so that the logarithm is finite
+# Credit scoring's rule of thumb (Siddiqi 2006).
+MOVED, SHIFTED = 0.1, 0.25
+CHANCE = 0.001
+POINT_DECIMALS = 9
+SCORE = "score"
+
+
+class Histogram(Struct, frozen=True):
+    """Entities up to each edge in turn, then above the last, then without a value."""
+
+    edges: tuple[float, ...]
+    counts: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        is_whole = len(self.counts) == len(self.edges) + 2 and min(self.counts) >= 0
+        if not (is_whole and any(self.counts)) or any(a > b for a, b in pairwise(self.edges)):
+            raise ValueError("a histogram needs rising edges and a count for each bin")
+
+    @classmethod
+    def of(cls, values: Floats, categories: int) -> "Histogram":
+        """By decile or, if the values number some `categories`, one bin for each."""
+        edges = np.arange(categories - 1) + 0.5 if categories else _deciles(values)
+        counts = np.bincount(_bins(edges, values), minlength=len(edges) + 2)
+        return cls(tuple(edges.tolist()), tuple(counts.tolist()))
+
+    def count(self, values: Floats, groups: Ints, size: int) -> Ints:
+        """Count other values in these bins: a row for each of `size` groups."""
+        width, bins = len(self.counts), _bins(np.array(self.edges), values)
+        return np.bincount(groups * width + bins, minlength=size * width).reshape(size, width)
+
+
+Histograms = dict[str, Histogram]  # by the code of each of `watched`
+
+
+def _bins(edges: Floats, values: Floats) -> Ints:
+    return np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
+
+
+def _deciles(values: Floats) -> Floats:
+    """Each lies halfway between two values, so it is no one's own and rounding moves no tie."""
+    filled = np.sort(values[np.isfinite(values)])
+    steps = np.flatnonzero(np.diff(filled) > 1e-12 * np.abs(filled[1:]))
+    bins = min(BINS, max(len(filled) // MIN_A_BIN, 2))
+    if not len(steps):
+        return np.empty(0)
+    ranks = (len(filled) - 1) * np.arange(1, bins) // bins
+    cuts = np.unique(steps[np.minimum(np.searchsorted(steps, ranks), len(steps) - 1)])
+    return np.asarray(filled[cuts] / 2 + filled[cuts + 1] / 2)
+
+
+def stability_index(then: Sequence[int] | Ints, now: Sequence[int] | Ints) -> float:
+    """The sum over bins of (new share - old share) * ln(new share / old share)."""
+    counts = np.array([then, now], float)
+    counts = counts[:, counts.any(axis=0)]
+    old, new = np.maximum(counts, EMPTY_BIN) / counts.sum(axis=1, keepdims=True)
+    return float((new - old) @ np.log(new / old))
+
+
+def by_chance(then: Sequence[int] | Ints, now: Sequence[int] | Ints) -> float:
+    """The index that two samples of one population pass once in 1,000 (Yurdakul 2018).
+
+    It is a scaled chi-squared, whose quantile is Wilson and Hilferty's.
+    """
+    counts = np.array([then, now], float)
+    freedom = max(int(counts.any(axis=0).sum()) - 1, 1)
+    spread = 2 / (9 * freedom)
+    quantile = freedom * (1 - spread + NormalDist().inv_cdf(1 - CHANCE) * spread**0.5) ** 3
+    return float(quantile * (1 / counts.sum(axis=1)).sum())
+
+
+def verdict(then: Sequence[int] | Ints, now: Sequence[int] | Ints) -> str:
+    index = stability_index(then, now)
+    if index < max(MOVED, by_chance(then, now)):
+        return "stable"
+    return "moved" if index < SHIFTED else "shifted"
+
+
+@dataclass(frozen=True)
+class Watched:
+    """The score, or a measure as `model.measures()` lists it."""
+
+    code: str
+    name: str
+    categories: Sequence[str] = ()  # that its values number
+    shown: Shown | None = None
+
+    @property
+    def influence(self) -> float | None:
+        shown = self.shown
+        return float(np.linalg.norm(shown.low.influences[shown.members])) if shown else None
+
+    def bin_names(self, edges: Sequence[float]) -> list[str]:
+        if self.categories or not edges:
+            return [*(self.categories or ["on file"]), "missing"]
+        unit = self.shown.unit if self.shown else "number"
+        if is_whole(unit):
+            write, lasts = self._writer(DIGITS), np.floor(edges).tolist()
+            spans = (dict.fromkeys((write(low + 1), write(high))) for low, high in pairwise(lasts))
+            between = [" to ".join(each) for each in spans]
+            return [f"up to {write(lasts[0])}", *between, f"from {write(lasts[-1] + 1)}", "missing"]
+        for digits in range(3, 16):
+            words = [*map(self._writer(digits), edges)]
+            if len(set(words)) == len(words):
+                break
+        between = [f"{low} to {high}" for low, high in pairwise(words)]
+        return [f"up to {words[0]}", *between, f"over {words[-1]}", "missing"]
+
+    def _writer(self, digits: int) -> Callable[[float], str]:
+        if self.shown and self.shown.kind == "curve":
+            return writer(self.shown.measure, self.shown.dimension, digits)
+        return lambda value: number(value, digits) + (" points" if self.shown else "")
+
+
+def watched(levels: Levels) -> list[Watched]:
+    """The score, and then what `readings` gives for each low-level map in turn."""
+    classes = levels.link.classes
+    score = Watched(SCORE, SCORE, [*map(str, classes)] if len(classes) > 2 else ())
+    pairs = zip(levels.low, parts_of(levels), strict=True)
+    return [score, *(each for pair in pairs for each in watched_in(*pair))]
+
+
+def watched_in(low: LowLevelMap, part: DimensionContributions | None) -> list[Watched]:
+    """The paper's learner has no measures, so its coarse states stand in."""
+    if part is not None:
+        return [Watched(each.code, each.name, _categories(each), each) for each in part.shown]
+    numbers = [f" {at + 1}" for at in range(low.state_count)] if low.state_count > 1 else [""]
+    return [Watched(name, name) for name in (f"state{each} of {low.name}" for each in numbers)]
+
+
+def _categories(shown: Shown) -> Sequence[str]:
+    if shown.kind == "category":
+        return shown.row_names[:-1]
+    return ("no", "yes") if shown.unit == "yes/no" else ()
+
+
+def readings(low: LowLevelMap, part: DimensionContributions | None, pooled: Floats) -> Floats:
+    """The coarse states, and then a row for each of `watched_in`.
+
+    A look-up is read as the entity's category or, where a bag has many, as the points it earns.
+    """
+    states = low.states(pooled)
+    if part is None:
+        return np.vstack([states, states])
+    found, by_measure = [states], cache(lambda position: part.by_measure(pooled, position)[0])
+    for at, shown in enumerate(part.shown):
+        if shown.kind in ("average", "total"):
+            leading = int(np.abs(part.points[shown.concepts]).sum(axis=0).argmax())
+            found.append(by_measure(leading)[at].round(POINT_DECIMALS))
+        elif shown.kind == "category":
+            values = shown.values(pooled)
+            places = np.c_[values[:, None] == shown.cells, values == values].argmax(axis=1)
+            found.append(np.where(np.isnan(values), np.nan, places))
+        else:
+            found.append(shown.values(pooled))
+    return np.vstack(found)
+
+
+def parts_of(levels: Levels) -> Sequence[DimensionContributions | None]:
+    return levels.parts if levels.is_additive else [None] * len(levels.low)
+
+
+def scored(levels: Levels, found: Sequence[Floats], size: int) -> tuple[Floats, Floats]:
+    """From each low-level map's `readings`: the scores, and a row for each of `watched`.
+
+    A number's score is the number itself, as in an evaluation.
+    """
+    pairs = [(each, low.state_count) for each, low in zip(found, levels.low, strict=True)]
+    states = np.vstack([np.empty((0, size)), *(each[:count] for each, count in pairs)]).T
+    scores, link = levels.scores(levels.with_products(states)), levels.link
+    if link.task == "regression":
+        scores = link.numbers(scores)[:, None]
+    own = link.probabilities(scores)[:, 1] if link.task == "binary" else scores[:, 0]
+    own = scores.argmax(axis=1) if link.task == "multiclass" else own
+    return scores, np.vstack([own, *(each[count:] for each, count in pairs)])
+
+
+def read_entities(levels: Levels, graph: Graph, entities: Ints) -> tuple[Floats, Floats]:
+    """As `scored`, from tables in memory."""
+    found = [
+        by_blocks(graph, low.dimension, entities, width_of(low), partial(_of_bags, low, part))
+        for low, part in zip(levels.low, parts_of(levels), strict=True)
+    ]
+    return scored(levels, found, len(entities))
+
+
+def width_of(low: LowLevelMap) -> int:
+    """How many numbers `readings` holds at once for one entity."""
+    return low.concept_width if isinstance(low, TermMap) else low.width
+
+
+def _of_bags(low: LowLevelMap, part: DimensionContributions | None, bags: Bags) -> Floats:
+    return readings(low, part, low.pool(bags))
+
+
+def histograms(levels: Levels, graph: Graph, entities: Ints) -> Histograms:
+    rows = zip(watched(levels), read_entities(levels, graph, entities)[1], strict=True)
+    return {each.code: Histogram.of(values, len(each.categories)) for each, values in rows}
+
+
+def fits(levels: Levels, stored: Histograms) -> bool:
+    listed = {each.code: len(each.categories) for each in watched(levels)}
+    return SCORE in stored and all(
+        listed.get(code, 0) in (0, len(each.edges) + 1) for code, each in stored.items()
+    )
