@@ -9,7 +9,7 @@ from sklearn import metrics
 
 import mrfcm
 from mrfcm.evaluation.decisions import thresholds
-from mrfcm.evaluation.metrics import metrics_of
+from mrfcm.evaluation.metrics import estimates, metrics_of, resample, scorer
 from mrfcm.evaluation.segments import periods
 from mrfcm.levels.examples import Examples
 
@@ -32,6 +32,15 @@ def test_ks_and_gains_lie_on_the_roc_curve_with_ties_and_weights(seed):
         assert each.approved_rate == pytest.approx(
             np.average(y[approved], weights=weights[approved])
         )
+
+
+def test_the_interval_of_ks_on_noise_reaches_zero():
+    random, y, lows = np.random.default_rng(0), np.arange(200) < 12, []
+    examples = Examples("y", "binary", (0, 1), np.arange(200), 1.0 * y, np.ones(200))
+    for _ in range(10):
+        (draws,) = resample([scorer(examples, random.normal(size=(200, 1)))], np.ones(200), None, 0)
+        lows.append(estimates(draws, examples)["ks"].low)
+    assert lows.count(0) >= 9
 
 
 @pytest.mark.parametrize(

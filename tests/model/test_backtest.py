@@ -190,6 +190,8 @@ def test_two_models_are_compared_entity_by_entity(churn):
     swap = next(each for each in result.comparison.changes[0].swaps if each.second == "flagged")
     newly = differs & (theirs >= 0.4)
     assert (swap.count, swap.observed) == pytest.approx((newly.sum(), y[newly].mean()))
+    for each in result.comparison.changes[1:]:  # The short model's predictions are full of ties.
+        assert each.swaps[0].count == each.swaps[1].count
     dropped = {each.measure for each in result.comparison.measures if each.second is None}
     assert dropped == set(model.measures().measure) - set(short.measures().measure) != set()
     assert "second model is worse" in result.comparison.verdict("roc_auc")
@@ -235,8 +237,9 @@ def test_an_outcome_matures_on_its_known_date():
             {"deals": deals[:200]}, {"target": "deals.won", "tables": {"deals": section}}
         )
     )
-    result = mrfcm.backtest(model, {"deals": deals}, end="2024-12-31")
-    assert result.scored == (deals.closed[200:] <= "2024-12-31").sum() < 200
+    for end in deals.closed[300] - pd.to_timedelta([0, 1], "D"):
+        result = mrfcm.backtest(model, {"deals": deals}, end=end)
+        assert result.scored == (deals.closed[200:] <= end).sum() < 200
 
 
 def test_entities_without_weight_are_held_out_under_cut_offs_too(dated):

@@ -14,6 +14,7 @@ from mrfcm.levels.examples import Examples
 from mrfcm.tables.encoded import MIN_SHARING
 
 HIGHEST_SHARES = (0.1, 0.2, 0.5)
+MIN_FLAGGED = 0.01
 DECISIONS = ("approved", "flagged")
 
 
@@ -72,11 +73,16 @@ def decisions(
         yield "the predicted class", [*map(str, examples.classes)], chosen
         return
     values = [predicted_values(examples, each) for each in scores]
-    if threshold is not None or examples.task == "binary":
-        cut = 0.5 if threshold is None else threshold
-        yield f"flag from {number(cut, 6)} up", DECISIONS, [1 * (each >= cut) for each in values]
+    cut = 0.5 if threshold is None else threshold
+    flags = [1 * (each >= cut) for each in values]
+    # Of a rare event, 0.5 flags next to no one, and so would compare nothing.
+    is_usable = examples.task == "binary" and np.max(np.mean(flags, axis=1)) >= MIN_FLAGGED
+    if threshold is not None or is_usable:
+        yield f"flag from {number(cut, 6)} up", DECISIONS, flags
+    lots = np.random.default_rng(0).random(len(examples))  # the same for both, to break ties
+    ranks = [np.lexsort((lots, -each)).argsort() for each in values]
     for share in HIGHEST_SHARES:
-        flags = [1 * (each > np.quantile(each, 1 - share)) for each in values]
+        flags = [1 * (each < round(share * len(each))) for each in ranks]
         yield f"flag the highest {share:.0%}", DECISIONS, flags
 
 

@@ -22,6 +22,7 @@ MIN_PROBABILITY = 1e-15
 
 MIN_RESAMPLES, MAX_RESAMPLES = 200, 1_000
 CELLS_IN_ALL, CELLS_AT_ONCE = 2_000_000, 200_000
+KOLMOGOROV = 1.358  # his distribution's 95% point
 AUC_STEPS = 2_000
 MIN_TAIL, MAX_TAIL = 10, 200  # the largest errors, from which those beyond are foreseen
 MAX_SKEW = 2.5  # the spread of their logarithm
@@ -197,6 +198,10 @@ def estimates(figures: Figures, examples: Examples) -> dict[str, Estimate]:
     if "roc_auc" in found:  # A few events may all rank high.
         events = int(examples.labels.sum())
         wider["roc_auc"] = _auc_interval(found["roc_auc"].value, events, len(examples) - events)
+    if "ks" in found:  # The widest of many gaps is wide by chance, and resamples keep that luck.
+        events, ks = int(examples.labels.sum()), found["ks"].value
+        spread = np.sqrt(1 / events + 1 / (len(examples) - events))
+        wider["ks"] = max(ks - KOLMOGOROV * spread, 0), min(ks + _Z / 2 * spread, 1)
     if "rmse" in found:  # A sample of skewed errors mostly lacks the largest.
         low, high = np.sqrt(_studentised(figures["rmse"] ** 2, figures["_rmse"]))
         wider["rmse"] = low, high * figures["_tail"][0]

@@ -144,14 +144,25 @@ def _named(models: ModelLike | Sequence[ModelLike]) -> list[tuple[str, Model]]:
 def _same_question(data: Sequence[NewData]) -> Examples:
     """The entities and their labels, with every class that either model knows."""
     first, other = data[0], data[-1]
-    lengths = {each.horizon.length for each in data if each.horizon}
-    cutoffs = [np.zeros(each.raw.size) if each.cutoffs is None else each.cutoffs for each in data]
-    if len(lengths) > 1 or not np.array_equal(cutoffs[0], cutoffs[-1], equal_nan=True):
+    examples, theirs = first.examples(other.model.classes), other.examples(())
+    places = [class_place(str(each), list(examples.classes)) for each in theirs.classes]
+    labels = theirs.labels
+    if places:
+        labels = np.array([*places, np.nan])[np.nan_to_num(labels, nan=-1).astype(int)]
+    cutoffs = [np.zeros(0) if each.cutoffs is None else each.cutoffs for each in (first, other)]
+    pairs = {
+        "entities": (first.raw.places, other.raw.places),
+        "cut-offs": cutoffs,
+        "outcomes": (examples.labels, labels),
+    }
+    differing = [what for what, (a, b) in pairs.items() if not np.array_equal(a, b, equal_nan=True)]
+    differing += ["horizons"] * (len({each.horizon.length for each in data if each.horizon}) > 1)
+    if differing:
         raise SettingError(
-            "The models differ in their entities, cut-offs or horizon, so their predictions cannot "
-            "be paired. Test each by itself."
+            f"The models have different {differing[0]}, so their predictions cannot be paired. "
+            "Test each by itself."
         )
-    return first.examples(other.model.classes)
+    return examples
 
 
 def _sorted_out(
@@ -361,7 +372,7 @@ def _compared(
         if examples.task != "multiclass":
             columns[f"{side}_prediction"] = predicted_values(examples, own[moved])
     key = data.section.key
-    keys = keys_of(data.db.target_table, data.raw, key) if key else pa.table({ROW: data.places})
+    keys = keys_of(data.db.target_table, data.raw, key) if key else pa.table({ROW: data.raw.places})
     changed = beside_keys(keys.take(examples.entities[moved]), columns)
     return comparison.Comparison(differences, changes, uses), changed
 

@@ -125,14 +125,24 @@ class BacktestTables:
         ]
 
     def shifts(self, most: int) -> list[Figures]:
+        header = ["", "PSI", "", "largest move", "highest in"][: 4 + (len(self.result.periods) > 1)]
         return [
             Figures(
                 of_model("Stability since training", name),
-                ("", "PSI", "", "largest move"),
-                [(s.name, psi(s.psi), s.verdict, move(s)) for s in leading_shifts(model, most)],
+                header,
+                [
+                    (s.name, psi(s.psi), s.verdict, move(s), self._peak(s))[: len(header)]
+                    for s in leading_shifts(model, most)
+                ],
             )
             for name, model in self.models.items()
         ]
+
+    def _peak(self, shift: Shift) -> str:
+        """The period in which it was furthest from training, if it had moved in any."""
+        each = zip(shift.by_period, shift.period_verdicts, self.result.periods, strict=True)
+        moved = [(index, p.name) for index, verdict, p in each if index and verdict != "stable"]
+        return f"{max(moved)[1]} ({psi(max(moved)[0])})" if moved else ""
 
     def changes(self, compared: Comparison) -> Figures:
         task, (first, second) = self.result.task, self.models
@@ -182,6 +192,9 @@ def stability_in_words(model: ModelBacktest) -> str:
     text = f"The score {'is' if score.verdict == 'stable' else 'has'} {score.verdict}"
     text += f" (PSI {psi(score.psi)})."
     if not moved:
+        some = [m.name for m in model.measure_shifts if {"moved", "shifted"} & {*m.period_verdicts}]
+        if some:
+            return f"{text} No measure has moved overall, but in some periods {some[0]} has."
         return f"{text} No measure has moved." if model.measure_shifts else text
     count = f"{len(moved):,} of {len(model.measure_shifts):,}"
     return (

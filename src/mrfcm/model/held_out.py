@@ -122,9 +122,8 @@ class NewData:
 
     @property
     def places(self) -> Ints:
-        """Each entity's row in the whole table."""
-        is_cut = isinstance(self.entities, LargeEntities) and self.raw.origin is not None
-        return np.asarray(self.raw.origin) if is_cut else np.arange(self.raw.size)
+        """Each entity's row, as `entities` counts them."""
+        return np.arange(self.raw.size) if self.db.is_whole else self.raw.places
 
     @property
     def horizon(self) -> Span | None:
@@ -200,8 +199,8 @@ class NewData:
         known = self._known()
         if self.horizon is not None:
             found = self.horizon.added(np.nan_to_num(self.cutoffs)) <= end
-            return found if known is None else found & ~((known > end) & (known < NEVER))
-        return found if known is None else known <= end
+            return found if known is None else found & ~((known >= end) & (known < NEVER))
+        return found if known is None else known < end
 
     @property
     def dates_outcomes(self) -> bool:
