@@ -130,7 +130,11 @@ _WORDS = {True: ("event rate", "share of the events"), False: ("mean", "share of
 def calibration_chart(
     points: Mapping[str, Sequence[CalibrationPoint]], is_share: bool
 ) -> LineChart:
-    values = [v for own in points.values() for p in own for v in (p.predicted, p.low, p.high)]
+    """A small group's wide interval is cut off at the frame, lest it squeeze the others."""
+    every = [each for own in points.values() for each in own]
+    usual = sum(each.count for each in every) / len(every)
+    values = [value for each in every for value in (each.predicted, each.observed)]
+    values += [end for each in every if 2 * each.count >= usual for end in (each.low, each.high)]
     low, high, write = (
         0 if is_share else min(values),
         max(values),
@@ -141,7 +145,7 @@ def calibration_chart(
         Series(
             name,
             [(x(p.predicted), y(p.observed)) for p in own],
-            [(x(p.predicted), y(p.low), y(p.high)) for p in own],
+            [(x(p.predicted), y(max(p.low, low)), y(min(p.high, high))) for p in own],
         )
         for name, own in points.items()
     ]
