@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mrfcm.cli.model_output import print_known
-from mrfcm.cli.options import Ignore, SchemaFile, Source, open_database, with_fit_options
+from mrfcm.cli.options import (
+    Ignore,
+    MemoryLimit,
+    SchemaFile,
+    Source,
+    open_database,
+    with_fit_options,
+)
 from mrfcm.cli.output import AsJson, print_json, print_table
 from mrfcm.model.options import FitOptions
 from mrfcm.progress import notes
@@ -178,6 +185,7 @@ def label(
     ] = None,
     schema: SchemaFile = None,
     ignore: Ignore = None,
+    memory: MemoryLimit = None,
 ) -> None:
     """Make a target from events, such as "no order in the next 90 days"."""
     from mrfcm.tables import labels
@@ -185,7 +193,7 @@ def label(
 
     check_free(out, source, schema)
     db = labels.label(
-        open_database(source, None, schema, ignore),
+        open_database(source, None, schema, ignore, memory),
         entity,
         event,
         none_within=none_within,
@@ -206,6 +214,7 @@ def label(
         time=time or (),
         name=name,
         out=out,
+        memory=memory,
     )
     _print_cutoffs(db)
     notes.info("Wrote %s. Next: mrfcm fit %s --out model.json", out, shlex.quote(str(out)))

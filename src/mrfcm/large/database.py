@@ -1,6 +1,6 @@
 """A database that is never read whole."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -14,6 +14,7 @@ from mrfcm.large.inference import infer, sample_of
 from mrfcm.large.key_table import set_apart, with_all_keys_of
 from mrfcm.large.keys import Keyed
 from mrfcm.large.layout import Layout
+from mrfcm.large.parts import parts_of
 from mrfcm.lazy import lazy
 from mrfcm.memory import VARIABLE, Memory
 from mrfcm.tables.database import Database
@@ -113,6 +114,15 @@ class LargeDatabase(Database):
         with self.store.engine(self.memory) as engine:
             raw = {name: sample_of(engine, layout) for name, layout in layouts.items()}
         return Database(raw, self.schema, self._source_schema, is_resolved=True)
+
+    def parts(
+        self, read: Mapping[str, Collection[str]], by: str | None = None
+    ) -> Iterator[Database]:
+        if self.is_on_spark:
+            _ = self._stored
+        layouts = self.layouts
+        with self.store.engine(self.memory) as engine:
+            yield from parts_of(engine, self.schema, layouts, read, by)
 
     def with_memory(self, memory: Memory) -> "LargeDatabase":
         db = LargeDatabase(

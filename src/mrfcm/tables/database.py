@@ -1,6 +1,6 @@
 """Related tables, from any source, with their schema."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
@@ -48,10 +48,9 @@ from mrfcm.tables.schema_edits import (
     Tables,
     aligned,
     bound,
+    closed,
     columns_of,
-    ends_of,
     ignoring,
-    named_columns,
     narrowed,
     reading_as,
     retargeted,
@@ -293,6 +292,19 @@ class Database:
         _ = self.tables, self.links, self.schema.target and self.target
         return self
 
+    def preview(self) -> "Database":
+        """Rows that are in memory: all, or some of each table where they are too many."""
+        return self
+
+    def parts(
+        self, read: Mapping[str, Collection[str]], by: str | None = None
+    ) -> Iterator["Database"]:
+        """Databases in memory that share out the rows of table `by`.
+
+        Each has at least the tables in `read`, with their keys, their times and those columns.
+        """
+        yield self
+
     def raw(self, table: str) -> RawTable:
         """A table's cells, with each reading of them that has been worked out."""
         return self._rows[table]
@@ -369,8 +381,9 @@ class Database:
             )
             if schema.target == self._user_schema.target:
                 return self
-            self._with(schema, is_resolved=False).split_name(schema.target or "")
-            return self._with(schema, is_resolved=False)
+            db = self._with(schema, is_resolved=False)
+            db.split_name(schema.target or "")  # Report a misspelt name now.
+            return db
         ref = self.split_name(target)
         if self._user_schema.target and self.target_ref == ref:
             return self
@@ -401,14 +414,7 @@ class Database:
         """A schema under which inference adds only what is new."""
         if not self.is_resolved:
             return self._user_schema
-        schema = self.schema
-        for name, table in schema.tables.items():
-            ends = {end.column for end in ends_of(schema) if end.table == name}
-            rest = set(self.column_names(name)).difference(named_columns(table), ends)
-            ignore = [c for c in self.column_names(name) if c in rest or c in (table.ignore or ())]
-            text = tuple(c for c in table.text or () if c in self.column_names(name))
-            schema = schema.with_table(name, replace(table, ignore=tuple(ignore), text=text))
-        return replace(schema, ignore=tuple(self._raw.keys() - schema.tables.keys()) or None)
+        return closed(self.schema, columns_of(self._named))
 
     def with_task(self, task: str | None) -> "Database":
         """Read the target as "binary", "multiclass" or "regression". None changes nothing."""

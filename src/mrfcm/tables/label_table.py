@@ -20,7 +20,7 @@ from mrfcm.tables.key_table import key_tables
 from mrfcm.tables.keys import EXACT
 from mrfcm.tables.overwriting import refuse_overwriting
 from mrfcm.tables.raw import RawTable
-from mrfcm.tables.schema import Schema
+from mrfcm.tables.schema import Schema, TableSchema
 from mrfcm.tables.schema_edits import parent_of
 from mrfcm.tables.sources.files import SCHEMA_FILE
 from mrfcm.tables.sources.open import own_schema
@@ -98,12 +98,14 @@ def check_free(out: str | os.PathLike[str], *inputs: object) -> None:
     refuse_overwriting(out, *inputs, is_folder=True)
 
 
-def write_folder(db: Database, out: str | os.PathLike[str]) -> None:
+def write_folder(db: Database, out: str | os.PathLike[str], large: Database | None = None) -> None:
+    """Copy the tables. Those of a `large` database stay where they are, and are pointed at."""
     folder = Path(out)
     earlier, schema = _earlier_files(folder), replace(db.schema, ignore=None)
     written: set[str] = set()
+    schema = replace(schema, tables={**schema.tables, **(_pointing(large) if large else {})})
     for name, table in db.schema.tables.items():
-        if name not in db.stored:
+        if name not in db.stored or (large and name != db.target_table):
             continue
         frame = db.stored[name].frame
         file = _file_name(name, _suffix(frame, name == db.target_table), written)
@@ -116,6 +118,16 @@ def write_folder(db: Database, out: str | os.PathLike[str]) -> None:
     for path in folder.iterdir():
         if path.name in earlier - written:
             path.unlink()
+
+
+def _pointing(db: Database) -> dict[str, TableSchema]:
+    source = db.read_from[0]
+    return {
+        name: replace(table, file=str(source / table.file if table.file else source))
+        if table.file or not table.is_only_keys
+        else table
+        for name, table in db.schema.tables.items()
+    }
 
 
 def _earlier_files(folder: Path) -> set[str]:

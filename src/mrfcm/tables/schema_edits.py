@@ -292,6 +292,19 @@ def without_columns(name: str, table: TableSchema, columns: Collection[str]) -> 
     return replace(table, foreign_keys=keys, **lists)
 
 
+def closed(schema: Schema, columns: Columns) -> Schema:
+    """Ignore all that a resolved schema does not name, so that inference cannot let it in."""
+    for name, table in schema.tables.items():
+        named = {
+            *named_columns(table),
+            *(end.column for end in ends_of(schema) if end.table == name),
+        }
+        ignore = tuple(c for c in columns[name] if c not in named or c in (table.ignore or ()))
+        text = tuple(c for c in table.text or () if c in columns[name])
+        schema = schema.with_table(name, replace(table, ignore=ignore, text=text))
+    return replace(schema, ignore=tuple(sorted(columns.keys() - schema.tables.keys())) or None)
+
+
 def reading_as(saved: Schema, own: Schema) -> Schema:
     """Let new data's own schema say how its numbers and dates are written."""
     if own == Schema():

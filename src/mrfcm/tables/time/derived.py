@@ -14,7 +14,6 @@ from mrfcm.tables.encoding import read_times
 from mrfcm.tables.expressions.columns import (
     any_expressions,
     behind,
-    conditions_of,
     following,
     has_expressions,
     place_of,
@@ -129,7 +128,7 @@ class _Timing:
         for column in self.derived if self.at else ():
             if not self._is_stated(column) and column != self.target:
                 self._time_derived(column)
-        parts = [part for text in conditions_of(self.stated) for part in conjuncts(text)]
+        parts = conjuncts(self.stated.where) if self.stated.where else []
         limiting = conjuncts(self.stated.labelled_where) if self.stated.labelled_where else []
         if self.target is None:
             for part in parts if self.at else ():

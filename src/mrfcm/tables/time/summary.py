@@ -79,7 +79,7 @@ def column_lines(schema: Schema) -> Iterator[tuple[str, ...]]:
         is_overruled = when is True and column not in (table.dates or ())
         if (because := (table.because or {}).get(column)) and not is_overruled:
             line = f"[tables.{_quoted(name)}] known.{_quoted(column)} = {other}"
-            yield f"{name}.{column}", known, because, line
+            yield f"{name}.{column}", known, because, "" if schema.is_target(name, column) else line
         else:
             yield f"{name}.{column}", known, "is stated so", ""
 
