@@ -39,17 +39,29 @@ def cut_weather() -> pd.DataFrame:
     return weather[["weather_id", "origin", "reported", *READINGS.values()]]
 
 
-def cut_flights(weather: pd.DataFrame, airports: pd.Series, planes: pd.Series) -> pd.DataFrame:
+def arrival_times(flights: pd.DataFrame, zones: pd.Series) -> pd.Series:
+    """On New York's clock. The source has the scheduled arrival on the destination's."""
+    offsets = {zone: FIRST.tz_localize(zone).utcoffset() for zone in zones.dropna().unique()}
+    ahead = flights.dest.map(zones).map(offsets) - offsets["America/New_York"]
+    hours, minutes = divmod(flights.sched_arr_time, 100)
+    clock = pd.to_timedelta(60 * (hours - flights.hour) + minutes - flights.minute, "min")
+    planned = (clock - ahead) % pd.Timedelta(days=1)
+    return flights.departs + planned + pd.to_timedelta(flights.arr_delay, "min")
+
+
+def cut_flights(weather: pd.DataFrame, airports: pd.DataFrame, planes: pd.Series) -> pd.DataFrame:
     flights = read("flights.csv.zip").dropna(subset="arr_delay")
     flights["departs"] = pd.to_datetime(flights[["year", "month", "day", "hour", "minute"]])
-    flights = flights[flights.departs.between(FIRST, END) & flights.dest.isin(airports)]
+    flights = flights[flights.departs.between(FIRST, END) & flights.dest.isin(airports.faa)]
     flights = flights.sort_values(["departs", "carrier", "flight"])[::ONE_IN]
     flights = pd.merge_asof(flights, weather, left_on="departs", right_on="reported", by="origin")
     flights["flight_id"] = range(1, len(flights) + 1)
     flights["tailnum"] = flights.tailnum.where(flights.tailnum.isin(planes))
     flights["late"] = (flights.arr_delay > LATE_MINUTES).map({True: "yes", False: "no"})
+    flights["arrived"] = arrival_times(flights, airports.set_index("faa").tzone)
+    flights["minutes_late"] = flights.arr_delay
     keys = ["carrier", "tailnum", "origin", "dest", "weather_id"]
-    return flights[["flight_id", "departs", *keys, "distance", "late"]]
+    return flights[["flight_id", "departs", *keys, "distance", "arrived", "minutes_late", "late"]]
 
 
 def main() -> None:
@@ -57,7 +69,7 @@ def main() -> None:
     airports = airports.rename(columns={"lat": "latitude", "lon": "longitude", "alt": "altitude"})
     planes = planes.rename(columns={"year": "built"})
     weather = cut_weather()
-    flights = cut_flights(weather, airports.faa, planes.tailnum)
+    flights = cut_flights(weather, airports, planes.tailnum)
     places = airports[["faa", "name", "latitude", "longitude", "altitude"]].round(2)
     planes = planes[["tailnum", "built", "manufacturer", "seats", "engine"]]
     tables = {
