@@ -391,39 +391,38 @@ def finish(statistics: Floats, finishing: Finishing) -> None:
         )
 
 
-@inlined
-def _add_walk(sums: Floats, cells: Ints, values: Floats, i: int) -> None:
-    if (len(cells) == 0 or cells[i] >= 0) and (len(values) == 0 or values[i] == values[i]):
-        if len(values):
-            _add_value(sums, 0, values[i], 1.0)
-        sums[COUNT, 0] += 1
-
-
 @kernel
 def accumulate_windows(
     order: Ints, firsts: Ints, ends: Ints, cells: Ints, values: Floats, statistics: Floats
 ) -> None:
     """As `accumulate`, in one slot, for bags whose first walk moves on too.
 
-    A bag is split at `middle`. The statistics of every run that ends there are kept, and those of
-    the walks after it carry on. So each walk is read twice at most, and nothing is subtracted.
+    A bag is split at `middle`. Going back from there gives the statistics of each coming bag's
+    earlier part, and going on gives those of the later. So each walk is read twice at most, and
+    nothing is subtracted.
     """
-    rows, valued = statistics.shape[1], statistics.shape[1] > 1
-    earlier, later = np.empty(((ends - firsts).max() + 1, rows, 1)), np.zeros((rows, 1))
-    middle = position = -1
-    for entity in order:
-        if firsts[entity] >= middle:
-            middle = position = ends[entity]
-            _clear(later, valued)
-            for back in range(middle - firsts[entity] + 1):
-                if back:
-                    _add_walk(later, cells, values, middle - back)
-                for row in range(rows):
-                    earlier[back, row, 0] = later[row, 0]
-            _clear(later, valued)
-        for i in range(position, ends[entity]):
-            _add_walk(later, cells, values, i)
-        position = ends[entity]
-        for row in range(rows):
-            statistics[entity, row, 0] = earlier[middle - firsts[entity], row, 0]
-        _merge_bag(statistics[entity], later)
+    rows, valued, split = statistics.shape[1], len(values) > 0, len(cells) > 0
+    if not (valued or split):
+        for entity in order:
+            statistics[entity, COUNT, 0] = ends[entity] - firsts[entity]
+        return
+    sums, at = np.zeros((rows, 1)), 0
+    while at < len(order):
+        middle, stop = ends[order[at]], at + 1
+        while stop < len(order) and firsts[order[stop]] < middle:
+            stop += 1
+        for forward in False, True:
+            _clear(sums, valued)
+            position = middle
+            for turn in range(stop - at):
+                entity = order[at + turn if forward else stop - 1 - turn]
+                bound = ends[entity] if forward else firsts[entity]
+                for i in range(min(position, bound), max(position, bound)):
+                    if (split and cells[i] < 0) or (valued and values[i] != values[i]):
+                        continue
+                    if valued:
+                        _add_value(sums, 0, values[i], 1.0)
+                    sums[COUNT, 0] += 1
+                position = bound
+                _merge_bag(statistics[entity], sums)
+        at = stop

@@ -14,8 +14,8 @@ from mrfcm.levels.supervised.knots import find_knots
 STRONGEST, MOST_ALIKE = 60, 30  # measures tried: by their part in the full model, and by likeness
 MAX_LOOKUPS, MAX_DIRECT_LEVELS, MAX_LOOKUP_OUTPUTS = 12, 12, 30
 COUNT_REACH = 100  # a look-up's points add up to so many times the largest count in training
-L2_PENALTY = 1.0  # on a ramp's rise, in entities
-SHARED_RISE = 1.0  # the prior variance of what a measure's ramps share, over each one's own
+L2_PENALTY = 3.0  # on a ramp's rise, in entities
+SHARED_RISE = 5.0  # the prior variance of what a measure's ramps share, over each one's own
 WIDTH_COST = 0.02  # of the gain, for each row that a look-up adds to the scorecard
 # What a measure's gain is worth, for each thing that makes it harder to read than a column.
 PLAINNESS = {"step": 0.97, "join": 0.85, "condition": 0.93, "decay": 0.93, "spread": 0.9}

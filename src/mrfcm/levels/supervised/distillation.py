@@ -20,11 +20,11 @@ from mrfcm.levels.supervised.curves import merged_ramps, straightened
 from mrfcm.levels.supervised.design import Design, Fit
 from mrfcm.levels.supervised.stacking import calibrate
 
-MAX_SHORT = 40  # measures; past this, the full model is kept
+MAX_SHORT = 30  # measures; past this, the full model is kept
 ENTITIES_DISTILLED = 8_000
 # A short model is within noise if it loses less than so many standard errors, or this share of
-# what the full model gains over knowing nothing.
-NOISE, SMALL_LOSS = 0.25, 0.005
+# what the full model gains over knowing nothing. The second share holds if none meets the first.
+NOISE, SMALL_LOSSES = 0.25, (0.005, 0.02)
 # However many the entities, a bend must account for about this share of the scores' variance.
 MIN_NOISE = 5e-4
 ROUNDING = 1e-5  # added to the diagonal, as the products are made in single precision
@@ -79,10 +79,13 @@ def _enough(design: Design, path: Floats, rival: Floats, is_capped: bool) -> int
     best, theirs = losses[losses.sum(axis=1).argmin()], design.losses(rival)
     best = best if is_capped or best.sum() < theirs.sum() else theirs
     constant = np.tile(design.loss.prior(design.outputs, design.weights), (len(design), 1))
-    small = SMALL_LOSS * max(design.loss_of(constant) - best.sum(), 0)
+    gain = max(design.loss_of(constant) - best.sum(), 0)
     errors = (losses - best).std(axis=1) * np.sqrt(len(design))
-    within = np.flatnonzero((losses - best).sum(axis=1) <= np.maximum(NOISE * errors, small))
-    return int(within[0]) if len(within) else None
+    for share in SMALL_LOSSES:
+        is_within = (losses - best).sum(axis=1) <= np.maximum(NOISE * errors, share * gain)
+        if is_within.any():
+            return int(is_within.argmax())
+    return None
 
 
 class _LeastSquares:

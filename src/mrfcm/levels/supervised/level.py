@@ -39,7 +39,6 @@ class Level:
 
 def best_loss(designs: Sequence[Design], seed: int, most: int) -> Level:
     """Of designs that differ in their loss, the one whose quick fit errs least when held out."""
-    designs = [d for d in designs if d.loss.name == FORCE] or designs
     levels = [find_level(design, most) for design in designs]
     if len(levels) == 1:
         return levels[0]
@@ -196,6 +195,3 @@ def _line(design: Design, measure: int) -> tuple[Terms, Floats]:
         rises = np.diff(knots) / known.std()
     terms = Terms.ramps(measure, knots, float(np.median(known)), len(known) < len(values))
     return terms, np.c_[np.pad(rises, (0, len(terms) - len(rises))), terms.zeros == terms.ones]
-
-
-FORCE = None
