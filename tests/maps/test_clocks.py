@@ -39,25 +39,27 @@ def test_a_clock_of_any_name_puts_the_rows_in_order(tmp_path, kind, order):
     frame.to_csv(tmp_path / "plain.csv", index=False)
     frame.to_csv(tmp_path / "numbered.csv")
     for given in frame, tmp_path / "plain.csv", tmp_path / "numbered.csv":
-        series = read(given)
+        is_ambiguous = order < 0 and kind in ("ones", "fives", "halves")
+        series = read(given, time="zx" if is_ambiguous else None)
         assert (series.concepts, series.first.sum()) == (("level",), 1)
         assert series.values[:, 0].tolist() == LEVEL.tolist()
 
 
 def test_an_empty_cell_does_not_hide_a_clock():
     frame = pd.DataFrame({"level": LEVEL, "zx": np.where(COUNT == 7, np.nan, COUNT)})
-    with pytest.raises(InputError, match="'zx', row 53 is empty"):
-        read(frame[::-1])
+    with pytest.raises(InputError, match="'zx', row 8 is empty"):
+        read(frame)
 
 
 def test_a_clock_may_have_gaps():
-    series = read(pd.DataFrame({"level": LEVEL, "zx": COUNT}).drop([20, 41])[::-1])
+    series = read(pd.DataFrame({"level": LEVEL, "zx": COUNT}).drop([20, 41]).reset_index(drop=True))
     assert np.flatnonzero(series.first).tolist() == [0, 20, 40]
 
 
 @pytest.mark.parametrize("by", [["site", "ronde"], ["ronde", "site"]])
 def test_each_series_of_a_panel_is_put_in_order(by):
     frame = pd.DataFrame({"site": np.repeat(list("abcdefghijklmno"), 4), "ronde": COUNT % 4})
+    frame["ronde"] += 202401
     frame = frame.assign(level=LEVEL).sort_values(by, ascending=[name == "site" for name in by])
     series = read(frame.reset_index(drop=True))
     assert (series.values[:, 0].tolist(), series.first.sum()) == (LEVEL.tolist(), 15)
@@ -95,3 +97,14 @@ def test_doubt_about_the_order_stops_with_the_choices(columns):
     with pytest.raises(InputError, match='time="zx"'):
         read(frame)
     assert read(frame, time=False).values[:, 0].tolist() == LEVEL.tolist()
+
+
+@pytest.mark.parametrize("name", ["stock", "days_left", "time remaining"])
+@pytest.mark.parametrize("first", [ROWS - 1, ROWS, 500, 45_000])
+def test_a_column_that_runs_down_by_ones_does_not_turn_the_rows_round_unasked(name, first):
+    frame = pd.DataFrame({"level": LEVEL, name: first - COUNT})
+    with pytest.raises(InputError, match=f'time="{name}".*time=False'):
+        read(frame)
+    assert read(frame, time=False).values.tolist() == frame.to_numpy().tolist()
+    assert read(frame, time=name).values[:, 0].tolist() == LEVEL[::-1].tolist()
+    assert read(frame.assign(week=COUNT)).concepts == ("level", name)

@@ -27,7 +27,14 @@ class Opinions(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
     """The participant who gave each weight. Without it, each participant has one in turn."""
 
 
-class Group(msgspec.Struct, frozen=True, dict=True, tag="group", forbid_unknown_fields=True):
+class Group(
+    msgspec.Struct,
+    frozen=True,
+    dict=True,
+    omit_defaults=True,
+    tag="group",
+    forbid_unknown_fields=True,
+):
     """The participants of a combined map, and what each said."""
 
     participants: list[str]

@@ -12,6 +12,7 @@ from mrfcm.errors import DataError, FileError, InputError
 from mrfcm.maps.files import mental_modeler
 from mrfcm.maps.files.options import ReadOptions
 from mrfcm.maps.map import Map
+from mrfcm.maps.opinions import Group
 from mrfcm.maps.record import MapRecord
 
 FORMAT, VERSION = "mrfcm-map", 2
@@ -25,9 +26,17 @@ class _MapFile(msgspec.Struct, forbid_unknown_fields=True):
 
 def to_json(m: Map) -> str:
     """In the oldest version that can hold the map, so that the most releases can open it."""
-    is_new = m.order > 1 or m.conventions.has_horizon or m.conventions.start is not None
-    stored = _MapFile(FORMAT, VERSION if is_new else 1, m.to_record())
+    stored = _MapFile(FORMAT, 1 if _fits_version_1(m) else VERSION, m.to_record())
     return msgspec.json.format(msgspec.json.encode(stored)).decode()
+
+
+def _fits_version_1(m: Map) -> bool:
+    if m.order > 1 or m.conventions.has_horizon or m.conventions.start is not None:
+        return False
+    if isinstance(group := m.spread, Group):
+        is_listed = any(edge.by is not None for edge in group.edges)
+        return not (is_listed or group.known_to) and group.missing == "skip"
+    return m.spread is None or all(edge.mode is None for edge in m.spread.edges)
 
 
 def read_document(path: Path, options: ReadOptions) -> Map:

@@ -20,6 +20,7 @@ DAYS_A_STEP = (1, 7, 14, *range(28, 32), *range(89, 93), 365, 366)
 class Count:
     direction: int  # 1 if the oldest row is first, -1 if the newest is, and 0 if they are shuffled
     sure: bool  # or else it may as well be a concept that moves steadily
+    is_dated: bool = False  # It counts as only a calendar does.
 
 
 def may_be_years(values: Floats) -> Bools:
@@ -64,7 +65,8 @@ def count_of(values: Floats, groups: Ints) -> Count | None:
     if len(values) < max(MIN_ROWS, SURE * len(known)) or not np.ptp(values):
         return None
     times = unpacked(values)
-    is_calendar = times is not values or bool(may_be_years(values).all())
+    is_packed = times is not values
+    is_calendar = is_packed or bool(may_be_years(values).all())
     order = np.argsort(groups, kind="stable")
     within = np.diff(groups[order]) == 0
     moves = np.diff(times[order])[within]
@@ -78,16 +80,25 @@ def count_of(values: Floats, groups: Ints) -> Count | None:
         # A clock turns back to values that it has had, at the start of each series.
         strays = back.any() and (len(np.unique(times)) > 0.75 * len(times) or back[-1])
         # A count by ones from anywhere is taken for a clock only where that changes the steps.
-        reorders = abs(step) == 1 and (step < 0 or not even.all())
+        reorders = abs(step) == 1 and not even.all()
         usual = is_calendar or reorders or _is_usual(values, step)
-        return Count(int(np.sign(step)), usual and not strays)
+        return Count(
+            int(np.sign(step)), usual and not strays, is_packed or _is_dated(values, moves[even])
+        )
     if even.mean() >= LIKELY and (moves * step > 0).all():
-        return Count(int(np.sign(step)), sure=is_calendar)
+        return Count(int(np.sign(step)), is_calendar, is_packed)
     moves = np.diff(times[np.lexsort((times, groups))])[within]
     if len(values) >= MIN_ROWS_FOR_ANY_STEP and moves.min() > 0:
         is_even = _is_step(moves, float(np.median(moves)), values).mean() >= SURE
         return Count(0, sure=is_calendar) if is_even else None
     return None
+
+
+def _is_dated(values: Floats, steps: Floats) -> bool:
+    """Months of unequal length, parts of years, or seconds since 1970."""
+    low = values.min()
+    are_parts = 1800 <= low <= 2200 and np.abs(steps).max() < 1
+    return bool(are_parts or low > 10_000 * DAYS[1] or (low > 10_000 and np.ptp(steps) >= 1))
 
 
 def _is_usual(values: Floats, step: float) -> bool:

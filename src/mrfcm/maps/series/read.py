@@ -273,11 +273,11 @@ def _block(table: pa.Table, place: str, layout: SeriesLayout, index: Sequence[st
     rest = [name for name in table.column_names if name not in (*time, *by, *layout.ignore)]
     key = matching_key(rest, layout.concepts)
     known = set(map(key, layout.concepts))
+    unknown = [name for name in rest if key(name) not in known]
     if layout.time is None or layout.time is True:
-        unknown = [name for name in rest if key(name) not in known]
         labels = by or _series_labels(table, unknown)
         time = time_columns(table, unknown, index, _groups(table, labels), place)
-        rest = [name for name in rest if not (name in unknown and numbers_rows(table, name))]
+    rest = [name for name in rest if not (name in unknown and numbers_rows(table, name))]
     rest = [name for name in rest if name not in time]
     by += [name for name in rest if name in index and len(index) > 1 and layout.time is not False]
     rest = [name for name in rest if name not in index]

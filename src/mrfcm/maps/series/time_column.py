@@ -83,7 +83,7 @@ def _by_values(table: pa.Table, names: list[str], groups: Ints, place: str) -> l
     for name in sure[1:]:
         if counts[name].direction != counts[sure[0]].direction:
             raise _either(sure[0], name, place)
-    if sure:
+    if sure and not _may_run_down(table, sure[0], counts[sure[0]]):
         order = ("in no order", "oldest first", "newest first")[counts[sure[0]].direction]
         message = (
             "%s: %r counts in even steps, so it is the time (%s). If it is a concept, give %s."
@@ -97,6 +97,12 @@ def _by_values(table: pa.Table, names: list[str], groups: Ints, place: str) -> l
             f"{setting('time', False)}."
         )
     return []
+
+
+def _may_run_down(table: pa.Table, name: str, count: Count) -> bool:
+    """A stock or a countdown falls as evenly as a clock whose newest row is first."""
+    is_plain = not np.isnan(_numbers_in(table[name])).all()
+    return count.direction < 0 and is_plain and not count.is_dated
 
 
 def _count_in(table: pa.Table, name: str, groups: Ints) -> Count | None:
@@ -154,7 +160,9 @@ def _is_counter(table: pa.Table, name: str) -> bool:
     if _COUNTER.fullmatch(name):
         return _counts(values)
     are_years = may_be_years(values).all() and _usual_move(values) == 1
-    return bool((may_be_time(name) or are_years) and _counts(values, 0.75))
+    # Such a name is not enough to turn the rows round: "days left" falls.
+    is_named = may_be_time(name) and (np.median(np.diff(values)) > 0 or may_be_years(values).all())
+    return bool((is_named or are_years) and _counts(values, 0.75))
 
 
 def _numbers_in(column: pa.ChunkedArray) -> Floats:
