@@ -144,3 +144,67 @@ def test_the_decisions_are_shown_everywhere_and_can_be_saved(model, tmp_path, cl
     schema = load_schema(saved)
     assert (schema.cutoff, schema.tables["deals"].time) == (CUTOFF, "created_at")
     assert schema.tables["firms"].known == {"n_deals": False}
+
+
+@pytest.fixture(scope="module")
+def partly_dated():
+    """A model, and tables whose first 30 firms have no cut-off."""
+    frames = book()
+    frames["firms"]["as_of"] = day(np.where(np.arange(SIZE) < 30, np.nan, 200))
+    X = frames["firms"].drop(columns="y")
+    return mrfcm.MapClassifier(frames).fit(X, frames["firms"].y), frames, X
+
+
+def test_nothing_scores_an_entity_without_a_cut_off(partly_dated):
+    estimator, frames, X = partly_dated
+    fitted, change = estimator.model_, {"deals.worth": {"times": 2}}
+    moved = fitted.what_if(frames, None, change)
+    for found in (
+        *(table.set_index("firm_id") for table in (fitted.explain_all(frames), moved.table)),
+        *(method(frames) for method in (fitted.scores, fitted.states)),
+        *(method(X) for method in (estimator.predict_proba, estimator.transform)),
+    ):
+        assert pd.DataFrame(found).isna().all(axis=1).tolist() == [True] * 30 + [False] * 370
+    assert f"over 370: {moved.before[30:].mean():.4g}" in repr(moved)
+    for ask in (
+        lambda: fitted.explain(frames, 3),
+        lambda: fitted.what_if(frames, 3, change),
+        lambda: fitted.scorecard(None, frames, 3),
+        lambda: estimator.predict(X),
+    ):
+        with pytest.raises(mrfcm.InputError, match="no as_of"):
+            ask()
+    assert fitted.explain(frames, 3, at=CUTOFF).score == pytest.approx(
+        fitted.scores(frames, at=CUTOFF)[3, 0]
+    )
+
+
+def test_nothing_scores_on_a_stopped_feed_unless_it_is_said_to_be_complete(partly_dated):
+    estimator, frames, X = partly_dated
+    fitted, late = estimator.model_, {**frames, "firms": X.assign(as_of=day(400))}
+    for method, *more in (
+        (fitted.predict,),
+        (fitted.scores,),
+        (fitted.explain_all,),
+        (fitted.explain, 3),
+        (fitted.what_if, 3, {"deals.worth": 1}),
+    ):
+        with pytest.raises(mrfcm.InputError, match=r"ends on 2024-10-26.*complete=True"):
+            method(late, *more)
+        method(late, *more, complete=True)
+    with pytest.raises(mrfcm.InputError, match=r"ends on 2024-10-26.*model_\.predict"):
+        estimator.predict(late["firms"])
+
+
+@pytest.mark.parametrize("memory", [None, "250KB"])
+def test_firms_that_left_one_by_one_are_told_from_an_old_export(model, tmp_path, memory, cli):
+    frames, at = book(), "2024-10-27"
+    deals, leaving = frames["deals"], day(np.linspace(20, 230, SIZE))
+    gone = {**frames, "deals": deals[deals.created_at < leaving[deals.firm_id]]}
+    found = model.predict(written(gone, tmp_path / "gone"), at=at, memory=memory)
+    np.testing.assert_allclose(found.p_1, model.predict(gone, at=at, complete=True).p_1, atol=1e-6)
+    old = written({**frames, "deals": deals[deals.created_at < day(230)]}, tmp_path / "old")
+    model.save(tmp_path / "model.json")
+    command = "predict", tmp_path / "model.json", old, "--at", at, "--memory", memory or "1GB"
+    assert "give --complete" in " ".join(cli(*command).err.split())
+    assert cli(*command, "--complete").status == 0

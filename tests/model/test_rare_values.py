@@ -1,4 +1,4 @@
-"""No category that few entities share reaches a model's file or its report."""
+"""No value that few entities share reaches a model's file or its report."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,7 @@ import pytest
 import mrfcm
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.sharing import shared_labels
+from mrfcm.levels.supervised.deciles import safe_deciles
 
 
 def clinic():
@@ -49,3 +50,32 @@ def test_the_entities_that_share_a_value_are_counted_as_a_join_counts_them(seed)
     kinds = np.array(db.tables["products"].columns["kind"].labels, int)
     shared = kinds[shared_labels(Graph.of(db), "products", "kind")]
     assert set(shared) == set(counts.index[counts >= 5]) != set(kinds)
+
+
+@pytest.mark.parametrize("cutoffs", [1, 6])
+def test_no_ones_own_number_is_among_the_stored_deciles(cutoffs):
+    random = np.random.default_rng(0)
+    pay = random.lognormal(10, 0.5, 200).round(2)
+    who = np.tile(np.arange(200), cutoffs)
+    asked = pd.DataFrame(
+        {"person_id": who, "y": np.log(pay)[who] + random.normal(0, 0.5, len(who))}
+    )
+    asked["as_of"] = pd.date_range("2024-01-01", periods=cutoffs, freq="MS").repeat(200)
+    tables = {"asked": asked, "persons": {"person_id": range(200), "pay": pay}}
+    keys = [{"from": "person_id", "to": "persons.person_id"}]
+    schema = {"tables": {"asked": {"foreign_keys": keys, "known": {"y": False}}}}
+    model = mrfcm.fit(mrfcm.Database.open(tables, schema), "asked.y")
+    stored = [each.deciles for each in model.profile.spreads if each.field]
+    stored += [curve.quantiles for curve in model.curves() if "pay" in curve.column]
+    assert len(stored) >= 2
+    for deciles in stored:
+        assert np.abs(np.subtract.outer(deciles, pay)).min() > 0.01
+        assert min((pay <= deciles[0]).sum(), (pay >= deciles[-1]).sum()) >= 5
+        np.testing.assert_allclose(deciles[1:-1], np.quantile(pay, np.arange(1, 10) / 10), 0.07)
+
+
+def test_common_values_stay_exact_and_a_rare_flag_keeps_its_range():
+    code, flag, few = np.arange(100.0), np.zeros(100), np.full(100, np.nan)
+    code[-5:], flag[:2], few[:4] = 999_999_997, 1, 123.45
+    found = safe_deciles(np.array([code, flag, few, flag * 123.45]), 1)
+    assert found[:, -1].tolist() == [999_999_997, 1, 0, 100]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mrfcm.cli import options
-from mrfcm.cli.options import SOURCE_HELP, Source
+from mrfcm.cli.options import SOURCE_HELP, Complete, Source
 from mrfcm.cli.output import AsJson, print_json, print_table
 from mrfcm.errors import SettingError
 from mrfcm.progress import notes
@@ -45,6 +45,7 @@ def explain(
     source: Source,
     key: Key = None,
     at: At = None,
+    complete: Complete = False,
     label: Class = None,
     top: Annotated[
         int | None, typer.Option(min=0, help="Reasons to give: 8 for one entity, 3 each for all.")
@@ -68,9 +69,9 @@ def explain(
     refuse_overwriting(out, source, model_file, schema=model.schema)
     if key is None:
         count = REASONS_EACH if top is None else top
-        table = model.explain_all(source, reasons=count, label=label, at=at)
+        table = model.explain_all(source, reasons=count, label=label, at=at, complete=complete)
     else:
-        found = model.explain(source, key, label=label, at=at)
+        found = model.explain(source, key, label=label, at=at, complete=complete)
         table = found.by(by, top) if by else found.contributions
         (_print_json if as_json else _print_explanation)(found, top, by, rows)
     if out is not None:
@@ -144,6 +145,7 @@ def what_if(
     source: Source,
     key: Key = None,
     at: At = None,
+    complete: Complete = False,
     sets: Annotated[list[str] | None, _repeated("--set", "COLUMN=VALUE", "Set a column.")] = None,
     times: Annotated[list[str] | None, _repeated("--times", "COLUMN=N", "Multiply it.")] = None,
     plus: Annotated[
@@ -172,7 +174,7 @@ def what_if(
     changes = from_options(options, where or [])
     model = load(model_file)
     refuse_overwriting(out, source, model_file, schema=model.schema)
-    found = model.what_if(source, key, changes, label=label, at=at)
+    found = model.what_if(source, key, changes, label=label, at=at, complete=complete)
     if as_json:
         moved = {} if key is None else {"moved": _records(found.moved(None))}
         facts = {"done": found.done, "meaning": found.meaning}

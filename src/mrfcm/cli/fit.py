@@ -9,6 +9,7 @@ from mrfcm.cli.model_output import print_evaluation, print_model
 from mrfcm.cli.options import (
     SPLITS,
     By,
+    Complete,
     Folds,
     Group,
     MemoryLimit,
@@ -122,6 +123,7 @@ def predict(
         int, typer.Option(min=0, max=100, metavar="N", help="Add each entity's leading reasons.")
     ] = 0,
     memory: MemoryLimit = None,
+    complete: Complete = False,
 ) -> None:
     """Score entities with a saved model. Without --out, show the first few."""
     from mrfcm.cells.write import write_parts
@@ -131,7 +133,7 @@ def predict(
 
     fitted = load(model)
     refuse_overwriting(out, source, model, schema=fitted.schema)
-    options = at, unlabelled, threshold, reasons, memory
+    options = at, unlabelled, threshold, reasons, memory, complete
     with predictions(fitted, source, *options) as parts:
         if out is not None:
             notes.info(f"Wrote {write_parts(parts, out):,} predictions to {out}.")

@@ -57,6 +57,10 @@ def with_fit_options(command: Callable[..., None]) -> Callable[..., None]:
 
 Ignore = Annotated[list[str] | None, _fit_option("ignore")]
 MemoryLimit = Annotated[str | None, _fit_option("memory")]
+Complete = Annotated[
+    bool,
+    typer.Option("--complete", help="No row is missing, though a table ends long ago."),
+]
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP, show_default=False)]
 SchemaFile = Annotated[
     Path | None,

@@ -31,6 +31,12 @@ def shared_labels(graph: Graph, table: str, column: str) -> Bools:
     return known[table][column]
 
 
+def most_repeats(graph: Graph, entities: Ints) -> int:
+    """The most of some entities that are one subject at several cut-offs."""
+    subjects = _own(graph)[0][entities]
+    return int(np.unique(subjects[subjects >= 0], return_counts=True)[1].max(initial=1))
+
+
 def _sharers(graph: Graph, table: str) -> Sharers:
     steps, frontier = {graph.target.name: 0}, {graph.target.name}
     while frontier and table not in steps:

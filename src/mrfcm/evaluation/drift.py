@@ -12,10 +12,11 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import Bags, Slices, collect_bags
 from mrfcm.dimensions.fields import Rows
 from mrfcm.dimensions.graph import Graph
-from mrfcm.dimensions.sharing import shared_labels
+from mrfcm.dimensions.sharing import most_repeats, shared_labels
 from mrfcm.dimensions.steps import Dimension, Field
 from mrfcm.dimensions.wording import number, source_column
 from mrfcm.levels.levels import LowLevelMap
+from mrfcm.levels.supervised.deciles import safe_deciles
 from mrfcm.tables.encoded import MIN_SHARING, Categories, Column, Numbers
 from mrfcm.tables.schema import Schema
 
@@ -144,12 +145,14 @@ class Profile(Struct, frozen=True):
 def profile(graph: Graph, lows: Sequence[LowLevelMap], entities: Ints) -> Profile:
     sample = entities[spread_sample(len(entities), SAMPLED)]
     spreads: list[Distribution] = []
+    repeats = most_repeats(graph, sample)
     for at, low in enumerate(lows):
         dimension, fields = low.dimension, _used_fields(low)
         if is_near(graph, dimension):
             last = LastRows(graph, dimension, sample)
-            spreads += [_of_numbers(at, None, last.sizes.astype(float))] if dimension.steps else []
-            spreads += [_spread(graph, at, dimension, each) for each in last.read(fields)]
+            sizes = last.sizes.astype(float)
+            spreads += [_of_numbers(at, None, sizes, repeats)] if dimension.steps else []
+            spreads += [_spread(graph, at, dimension, each, repeats) for each in last.read(fields)]
     vocabularies = (
         CategoryChecksums(*ref, tuple(sorted(map(_checksum, labels))), rare)
         for ref, labels, rare in _vocabularies(graph, lows, entities)
@@ -230,9 +233,11 @@ def _used_fields(low: LowLevelMap) -> list[Field]:
     return [field for field in low.fields if field.column and not field.part]
 
 
-def _spread(graph: Graph, at: int, dimension: Dimension, latest: LatestValues) -> Distribution:
+def _spread(
+    graph: Graph, at: int, dimension: Dimension, latest: LatestValues, repeats: int
+) -> Distribution:
     if latest.labels is None:
-        return _of_numbers(at, latest.field, latest.values)
+        return _of_numbers(at, latest.field, latest.values, repeats)
     filled = _filled(latest.values)
     codes, counts = np.unique(filled.astype(int), return_counts=True)
     common = np.argsort(-counts, kind="stable")[:COMMON_LABELS]
@@ -243,9 +248,10 @@ def _spread(graph: Graph, at: int, dimension: Dimension, latest: LatestValues) -
     return Distribution(at, latest.field, _empty(latest.values), shares, labels=labels)
 
 
-def _of_numbers(at: int, field: Field | None, values: Floats) -> Distribution:
+def _of_numbers(at: int, field: Field | None, values: Floats, repeats: int) -> Distribution:
     filled = np.sort(_filled(values))
-    deciles = filled[(_PLACES * (len(filled) - 1)).astype(int)] if len(filled) else filled
+    is_rare = field is not None and len(filled) < MIN_SHARING
+    deciles = filled[:0] if is_rare else safe_deciles(values[None], repeats)[0]
     shares = tuple(_at_or_under(filled, deciles).round(4).tolist())
     return Distribution(at, field, _empty(values), shares, tuple(deciles.tolist()))
 

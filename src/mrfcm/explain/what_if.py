@@ -87,10 +87,12 @@ class WhatIf:
         return with_rest(both, names, top, "measure", before.is_log)
 
     def __repr__(self) -> str:
-        whom = f"on average over {len(self.results):,}"
+        scored = self.results.filter(self.results["before"].is_valid())
+        whom = f"on average over {len(scored):,}"
         whom = whom if self.key is None else f"for {show_key(self.key)}"
         before, after = (
-            np.mean(each) if np.size(each) else np.nan for each in (self.before, self.after)
+            scored[name].to_numpy().mean() if len(scored) else np.nan
+            for name in ("before", "after")
         )
         result = f"{self.meaning} {whom}: {before:.4g} -> {after:.4g} ({after - before:+.4g})"
         lines = [*self.done, result]

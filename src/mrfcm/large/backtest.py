@@ -19,6 +19,7 @@ from mrfcm.levels.levels import Levels, LowLevelMap
 from mrfcm.progress import notes
 from mrfcm.tables.encoded import Categories
 from mrfcm.tables.raw import RawTable
+from mrfcm.tables.time.feeds import Hours
 
 ENTITY_BYTES = 600  # for its key, outcome and scores, and for ranking them
 MIN_ENTITIES = 100_000  # that are held, whatever the memory
@@ -46,7 +47,7 @@ class LargeEntities:
             query = f"SELECT {wanted} FROM {layout.view} AS e WHERE {self._is_kept}"
             return layout.table(engine.fetch(query))
 
-    def hours(self, table: str, column: str) -> Floats:
+    def hours(self, table: str, column: str) -> Hours:
         with self.db.store.engine(self.db.memory) as engine:
             return read_hours(engine, self.db, table, column)
 

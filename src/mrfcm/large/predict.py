@@ -37,7 +37,7 @@ from mrfcm.tables.label_table import cutoff_cells
 from mrfcm.tables.raw import RawTable
 from mrfcm.tables.schema import Schema, TableSchema, as_names
 from mrfcm.tables.schema_edits import parent_of
-from mrfcm.tables.time.feeds import Feed, check_feeds, hours_of
+from mrfcm.tables.time.feeds import Feed, Hours, check_feeds, hours_of
 
 _SINCE = "known since"
 
@@ -209,29 +209,28 @@ def note_undated(schema: Schema, count: int) -> None:
 
 
 def check_large_feeds(
-    feeds: Sequence[Feed], schema: Schema, db: Database, as_of: AsOf | None
+    feeds: Sequence[Feed], schema: Schema, db: Database, as_of: AsOf | None, complete: bool
 ) -> None:
     assert isinstance(db, LargeDatabase)
     asked = ScoringSet.of(schema, db, as_of, False)
     with db.store.engine(db.memory) as engine:
-        read = partial(read_hours, engine, db)
-        check_feeds(
-            feeds, schema, read, asked.layouts[asked.table].size, as_of.moment if as_of else None
-        )
+        size, moment = asked.layouts[asked.table].size, as_of.moment if as_of else None
+        check_feeds(feeds, schema, partial(read_hours, engine, db), size, moment, complete)
 
 
-def read_hours(engine: Engine, db: LargeDatabase, table: str, column: str) -> Floats:
+def read_hours(engine: Engine, db: LargeDatabase, table: str, column: str) -> Hours:
     """A date column is read through once, and only its distinct hours are brought here."""
     layout = db.layouts[table].only({column})
     work = partial(_hours, table, column, layout, db.schema.tables[table])
     rows = f"SELECT r, {layout.sql(column)} FROM {layout.view}"
-    hours = engine.mapped(rows, work, pa.schema({"h": pa.float64()}))
-    return np.sort(engine.fetch(f"SELECT DISTINCT h FROM {hours}")["h"].to_numpy())
+    hours = engine.mapped(rows, work, pa.schema({"h": pa.float64(), "n": pa.int64()}))
+    query = f"SELECT h, CAST(sum(n) AS BIGINT) AS n FROM {hours} GROUP BY h ORDER BY h"
+    return Hours(*(each.to_numpy() for each in engine.fetch(query).columns))
 
 
 def _hours(table: str, column: str, layout: Layout, section: TableSchema, rows: pa.Table) -> Any:
     times = read_times(table, column, layout.table(rows), section).values
-    return pa.table({"h": hours_of(times)})
+    return pa.table(list(hours_of(times)), names=["h", "n"])
 
 
 def keyed_for(db: LargeDatabase, asked: ScoringSet, jobs: Sequence[Job]) -> Any:

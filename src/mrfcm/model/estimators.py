@@ -1,6 +1,6 @@
 """The two-level model as scikit-learn estimators."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -42,6 +42,7 @@ from mrfcm.tables.encoded import Categories, Task, Times
 from mrfcm.tables.expressions.rows import counted
 from mrfcm.tables.expressions.stating import Expressions
 from mrfcm.tables.names import match
+from mrfcm.tables.time.feeds import FeedError
 
 ONLY_TABLE = "data"
 NESTED = "learner__"
@@ -217,7 +218,7 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, X: Any) -> Floats:
         """The coarse states: a row for each row of X, and a column for each coarse concept."""
-        return self._states(X)
+        return self._scored(X, Model.states)
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         """The names of the coarse concepts."""
@@ -268,23 +269,26 @@ class _MapEstimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             self._columns = [f"x{at}" for at in range(X.shape[1])]
         return pd.DataFrame(X, columns=self._columns)
 
-    def _states(self, X: Any) -> Floats:
+    def _scored(self, X: Any, method: Callable[..., Floats]) -> Floats:
+        """What a method of the model gives for each row of X."""
         check_is_fitted(self, "model_")
         if self.database is None:
             X = self._single(X, reset=False)
         elif self._opened[0] is not self.database:
             self._opened = self.database, self.model_.open(self.database)
         if self._opened[1] is None:
-            return self.model_.states({ONLY_TABLE: X})
-        given = GivenRows(self._opened[1], X)
-        states = np.empty((len(given), len(self.get_feature_names_out())))
-        for db, positions, rows in given.layers():
-            states[positions] = self.model_.states(db, rows)
-        return states
+            # One fold of a lone table may hold later dates than another.
+            return method(self.model_, {ONLY_TABLE: X}, at=self.model_.schema.cutoff)
+        layers = GivenRows(self._opened[1], X).layers()
+        try:
+            parts = [(positions, method(self.model_, db, rows)) for db, positions, rows in layers]
+        except FeedError as error:
+            raise FeedError(f"{error} Such settings go to model_.predict(tables, ...).") from None
+        positions, found = map(np.concatenate, zip(*parts, strict=True))
+        return np.asarray(found[np.argsort(positions)])
 
     def _scores(self, X: Any) -> Floats:
-        states = self._states(X)
-        return self.model_.levels.scores(states)
+        return self._scored(X, Model.scores)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -311,8 +315,15 @@ class MapClassifier(ClassifierMixin, _MapEstimator):  # type: ignore[misc]
     """
 
     def predict(self, X: Any) -> np.ndarray:
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        predicted: np.ndarray = self.classes_[likeliest]
+        probabilities = self.predict_proba(X)
+        if len(unscored := np.flatnonzero(np.isnan(probabilities[:, 0]))):
+            schema = self.model_.schema
+            raise DataError(
+                f"Rows of X with no {schema.tables[schema.target_ref.table].time} have no class: "
+                f"{len(unscored):,}, the first at position {unscored[0]}. Fill it in, or leave "
+                "them out. predict_proba gives them NaN."
+            )
+        predicted: np.ndarray = self.classes_[probabilities.argmax(axis=1)]
         return predicted
 
     def predict_proba(self, X: Any) -> Floats:

@@ -39,7 +39,7 @@ from mrfcm.tables.schema import Schema, TableSchema, as_names
 from mrfcm.tables.sources.open import own_schema
 from mrfcm.tables.time.cutoffs import made_on
 from mrfcm.tables.time.dates import NEVER, lags, time_format
-from mrfcm.tables.time.feeds import HOUR, ReadHours, check_feeds, hours_in, hours_of
+from mrfcm.tables.time.feeds import HOUR, Hours, ReadHours, check_feeds, hours_in, hours_of
 
 CELLS_AT_ONCE = 20_000_000
 # Of a table's hours, at most this share are strays: those far later than the rest.
@@ -58,7 +58,7 @@ class WholeEntities:
     def cells(self, columns: Collection[str]) -> RawTable:
         return self.db.raw(self.db.target_table)
 
-    def hours(self, table: str, column: str) -> Floats:
+    def hours(self, table: str, column: str) -> Hours:
         return hours_in(self.db, table, column)
 
     def segments(self, by: SegmentColumn) -> Categories:
@@ -181,14 +181,14 @@ class NewData:
         # A calendar runs into the future, and so may a table of bare cut-offs.
         asks = self.section.subject_key is not None
         dated = [
-            self.hours(each, table.time_column)
+            self.hours(each, table.time_column).starts
             for each, table in schema.tables.items()
             if table.time_column
             and not date_names.is_calendar(each)
             and not (asks and each == name)
         ]
-        dated += [] if (known := self._known()) is None else [hours_of(known)]
-        dated = [each for each in dated if len(each)] or [hours_of(self.cutoffs)]
+        dated += [] if (known := self._known()) is None else [hours_of(known).starts]
+        dated = [each for each in dated if len(each)] or [hours_of(self.cutoffs).starts]
         return max((_closing(_without_strays(each)) for each in dated if len(each)), default=None)
 
     def matured(self, end: float | None) -> Bools:

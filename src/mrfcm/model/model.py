@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.cells.write import write_parts
-from mrfcm.dimensions.as_of import Dated
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import LeftOut
 from mrfcm.dimensions.steps import Dimension
@@ -32,8 +31,9 @@ from mrfcm.levels.losses import Label
 from mrfcm.levels.training import TrainingProblem
 from mrfcm.maps.map import Map
 from mrfcm.memory import MemoryLike
-from mrfcm.model.predict import check_fresh, predictions
+from mrfcm.model.predict import predictions
 from mrfcm.model.provenance import Provenance, provenance
+from mrfcm.model.scoring import emptied, fresh, refuse_undated, undated
 from mrfcm.model.storage import FORMAT, VERSION, ModelFile, read_model, write_model
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Task
@@ -135,14 +135,23 @@ class Model:
         """Read tables as the training tables were read. The target column may be absent."""
         return Database.open(source, self.schema)
 
-    def states(self, source: Any, rows: Ints | None = None) -> Floats:
-        """The coarse states of all entities, or of some rows of their table."""
-        graph = Graph.of(self.open(source))
-        return self.levels.states(graph, np.arange(graph.target.size) if rows is None else rows)
+    def states(
+        self, source: Any, rows: Ints | None = None, *, at: object = None, complete: bool = False
+    ) -> Floats:
+        """The coarse states of all entities, or of some rows of their table. No cut-off is NaN."""
+        dated = fresh(self, source, at, complete)
+        rows = dated.rows if rows is None else rows
+        states = self.levels.states(Graph.of(dated.db), rows)
+        return np.where(undated(self, dated.db, rows)[:, None], np.nan, states)
 
-    def scores(self, source: Any, rows: Ints | None = None) -> Floats:
+    def scores(
+        self, source: Any, rows: Ints | None = None, *, at: object = None, complete: bool = False
+    ) -> Floats:
         """Predictions before the link: a column for each of the target's concepts."""
-        return self.levels.scores(self.states(source, rows))
+        dated = fresh(self, source, at, complete)
+        rows = dated.rows if rows is None else rows
+        scores = self.levels.scores(self.levels.states(Graph.of(dated.db), rows))
+        return np.where(undated(self, dated.db, rows)[:, None], np.nan, scores)
 
     def predict(
         self,
@@ -153,6 +162,7 @@ class Model:
         threshold: float | None = None,
         reasons: int = 0,
         memory: MemoryLike = None,
+        complete: bool = False,
     ) -> "pd.DataFrame":
         """A row for each entity in table order: its key, `prediction`, and `p_<class>` columns.
 
@@ -167,8 +177,10 @@ class Model:
             reasons: How many reasons for each entity's decision to add: `code_1`, `reason_1`,
                 `contribution_1` and so on. None that speaks against the decision is given.
             memory: The most that the process may use, such as "4GB".
+            complete: No row is missing before the cut-offs, even if a table ends long before them.
         """
-        with predictions(self, source, at, unlabelled, threshold, reasons, memory) as found:
+        options = at, unlabelled, threshold, reasons, memory, complete
+        with predictions(self, source, *options) as found:
             return pa.concat_tables(found).to_pandas() if isinstance(found, Iterator) else found
 
     def write_predictions(
@@ -181,25 +193,34 @@ class Model:
         threshold: float | None = None,
         reasons: int = 0,
         memory: MemoryLike = None,
+        complete: bool = False,
     ) -> int:
         """Stream what `predict` gives to a file, which appears whole or not at all."""
         if is_spark(source) or (isinstance(source, Database) and source.is_on_spark):
             raise SettingError("On Spark, use model.predict(...).write to save the predictions.")
         refuse_overwriting(path, source, schema=self.schema)
-        with predictions(self, source, at, unlabelled, threshold, reasons, memory) as parts:
+        options = at, unlabelled, threshold, reasons, memory, complete
+        with predictions(self, source, *options) as parts:
             return write_parts(parts, path)
 
     def explain(
-        self, source: Any, key: object, *, label: Label | None = None, at: object = None
+        self,
+        source: Any,
+        key: object,
+        *,
+        label: Label | None = None,
+        at: object = None,
+        complete: bool = False,
     ) -> Explanation:
         """Split one entity's score exactly into its dimensions and fine concepts.
 
         With two classes the score is the log-odds of the event, and with more it is the
         predicted class's. `label` names another class, and `at` a cut-off date as in `predict`.
         """
-        dated = self._dated(source, at)
+        dated = fresh(self, source, at, complete)
         key = dated.key(key)
-        return explain(self.levels, dated.db, key, label, dated.asked.find([key]))
+        refuse_undated(self, dated.db, rows := dated.asked.find([key]), key)
+        return explain(self.levels, dated.db, key, label, rows)
 
     def explain_all(
         self,
@@ -209,15 +230,17 @@ class Model:
         reasons: int = 3,
         label: Label | None = None,
         at: object = None,
+        complete: bool = False,
     ) -> "pd.DataFrame":
         """A row for each entity: its score, its leading reasons, and each dimension's part."""
-        dated = self._dated(source, at)
+        dated = fresh(self, source, at, complete)
         is_one = isinstance(keys, str) or not isinstance(keys, Iterable)
         if keys is not None and at is not None:
             keys = [dated.key(each) for each in ([keys] if is_one else keys)]
         rows = dated.rows if keys is None else dated.asked.find(keys)
         found = explain_all(self.levels, dated.db, rows, reasons=reasons, label=label)
-        return found.table(dated.asked.keys().take(rows)).to_pandas()
+        table = found.table(dated.asked.keys().take(rows))
+        return emptied(self, table, dated, undated(self, dated.db, rows)).to_pandas()
 
     def what_if(
         self,
@@ -227,6 +250,7 @@ class Model:
         *,
         label: Label | None = None,
         at: object = None,
+        complete: bool = False,
     ) -> WhatIf:
         """Predict again after some changes to one entity's rows, or with `key=None` to all.
 
@@ -234,7 +258,13 @@ class Model:
         shifts it, and "where" narrows it). `{"trans": {"add": rows}}` and
         `{"trans": {"remove": "amount > 100"}}` change which rows there are. `source` is untouched.
         """
-        return what_if(self.levels, self._dated(source, at), key, changes, label)
+        dated = fresh(self, source, at, complete)
+        found = what_if(self.levels, dated, key, changes, label)
+        versions = found.original, found.changed
+        for db in versions if key is not None else ():
+            refuse_undated(self, db, found.rows, key)
+        is_undated = np.any([undated(self, db, found.rows) for db in versions], axis=0)
+        return replace(found, results=emptied(self, found.results, dated, is_undated))
 
     def to_map(self, concepts: int = 12) -> ModelMap:
         """A flat map of the leading fine concepts and the target. `kept` says how close it is."""
@@ -248,7 +278,10 @@ class Model:
         With a `source` and a `key`, that entity's values are filled in.
         """
         refuse_overwriting(path, source, schema=self.schema)
-        card = scorecard(self.levels, None if source is None else self.open(source), key)
+        db = None if source is None else self.open(source)
+        if db is not None and key is not None:
+            refuse_undated(self, db, db.find([key]), key)
+        card = scorecard(self.levels, db, key)
         if path is not None:
             write_scorecard(self.levels, card, path)
         return card.to_pandas()
@@ -316,11 +349,6 @@ class Model:
             provenance=self.provenance,
         )
         write_model(stored, path)
-
-    def _dated(self, source: Any, at: object) -> Dated:
-        dated = Dated.of(self.schema, self.dimensions, source, at)
-        check_fresh(self, dated.db, dated.as_of)
-        return dated
 
     def _repr_html_(self) -> str:
         from mrfcm.report.notebook import model_html

@@ -10,17 +10,17 @@ import pyarrow as pa
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.as_of import AsOf, Dated
-from mrfcm.dimensions.graph import UNDATED, Graph
+from mrfcm.dimensions.graph import Graph
 from mrfcm.errors import SettingError
 from mrfcm.evaluation.drift import drift_notes
 from mrfcm.explain.contributions import beside_keys, decided, explain_all
-from mrfcm.large.predict import blanked, check_large_feeds, in_shards, note_undated
+from mrfcm.large.predict import check_large_feeds, in_shards
 from mrfcm.levels.losses import Link
 from mrfcm.memory import MemoryLike
+from mrfcm.model.scoring import blanks_undated, emptied, fresh, undated
 from mrfcm.progress import notes
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Categories
-from mrfcm.tables.time.feeds import check_feeds, hours_in
 
 if TYPE_CHECKING:
     from mrfcm.model.model import Model
@@ -35,6 +35,7 @@ def predictions(
     threshold: float | None,
     reasons: int,
     memory: MemoryLike,
+    complete: bool = False,
 ) -> Iterator[Any]:
     """Give a Spark data frame, or Arrow tables in turn, which need not fit the memory together."""
     link = model.levels.link
@@ -42,15 +43,14 @@ def predictions(
     as_of = None if at is None else AsOf.of(model.schema, model.dimensions, at)
     db = as_of.open(source, memory) if as_of else Database.open(source, model.schema, memory=memory)
     if db.is_whole:
-        dated = Dated.of(model.schema, model.dimensions, db, at)
-        check_fresh(model, dated.db, as_of)
+        dated = fresh(model, db, at, complete)
         yield iter([_in_memory(model, dated, unlabelled, threshold, reasons)])
         return
     columns = partial(_columns, link, threshold=threshold)
     if model.feeds:
-        check_large_feeds(model.feeds, model.schema, db, as_of)
+        check_large_feeds(model.feeds, model.schema, db, as_of, complete)
     sides = partial(decided, link, threshold=threshold)
-    blanks = _blanks_undated(model) and at is None
+    blanks = blanks_undated(model) and at is None
     with in_shards(
         model.schema,
         model.levels,
@@ -64,18 +64,6 @@ def predictions(
         sides,
     ) as found:
         yield found
-
-
-def check_fresh(model: "Model", db: Database, as_of: AsOf | None) -> None:
-    """Refuse tables that have stopped before the cut-offs, or have moved on from the model's."""
-    if model.feeds:
-        size, moment = db.tables[db.target_table].size, as_of.moment if as_of else None
-        check_feeds(model.feeds, model.schema, partial(hours_in, db), size, moment)
-
-
-def _blanks_undated(model: "Model") -> bool:
-    """A model that was saved without feeds scores an entity with no cut-off as it always has."""
-    return bool(model.feeds and model.schema.tables[model.schema.target_ref.table].time)
 
 
 def _in_memory(
@@ -95,10 +83,7 @@ def _in_memory(
         columns = _columns(link, found.scores, threshold) | found.reason_columns()
     else:
         columns = _columns(link, model.levels.scores(model.levels.states(graph, rows)), threshold)
-    if _blanks_undated(model) and (undated := np.asarray(graph.cutoffs)[rows] == UNDATED).any():
-        note_undated(model.schema, int(undated.sum()))
-        columns = blanked(columns, undated)
-    return beside_keys(keys, columns)
+    return emptied(model, beside_keys(keys, columns), dated, undated(model, db, rows))
 
 
 def check_threshold(link: Link, threshold: float | None) -> None:

@@ -12,6 +12,7 @@ from mrfcm.explain.attribution import Output, base_scores, output_for
 from mrfcm.explain.contributions import explain_all, explained_measures
 from mrfcm.explain.explanation import REST, Explanation, explain
 from mrfcm.model.model import Model
+from mrfcm.model.scoring import undated
 from mrfcm.report.style import counted, fixed, percent
 from mrfcm.tables.database import Database
 
@@ -113,7 +114,8 @@ def _groups(model: Model, db: Database, smallest: int) -> list[_Group]:
     """The highest, middle and lowest scores, or the surest of the commonest predicted classes."""
     count = Graph.of(db).target.size
     rows = np.sort(np.random.default_rng(model.seed).permutation(count)[:MAX_SCORED])
-    scores = model.scores(db, rows)
+    rows = rows[~undated(model, db, rows)]
+    scores = model.levels.scores(model.levels.states(Graph.of(db), rows))
     size = int(np.clip(len(rows) // 10, smallest, LARGEST_GROUP))
     chosen = []
     if model.task == "multiclass":

@@ -9,13 +9,16 @@ from msgspec import structs
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.compiled import kernel, vector_kernel
+from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.measures import Family, keep_measures
+from mrfcm.dimensions.sharing import most_repeats
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.dimensions.terms import NO_TERM, Terms, concept_values
 from mrfcm.levels.examples import Examples
 from mrfcm.levels.levels import Levels, concept_names
 from mrfcm.levels.losses import Link
 from mrfcm.levels.shown import shown_measures
+from mrfcm.levels.supervised.deciles import safe_deciles
 from mrfcm.levels.supervised.design import Design, Fit
 from mrfcm.levels.surrogate import ConceptMoments
 from mrfcm.levels.term_map import TermMap, undecided
@@ -120,7 +123,7 @@ class Description:
 
 
 def describe(
-    parts: Sequence[DimensionFit], bounds: Floats, weights: Floats, scaling: Floats
+    parts: Sequence[DimensionFit], bounds: Floats, weights: Floats, scaling: Floats, repeats: int
 ) -> Description:
     """`bounds` are the scores that each part's states stand for at 1.
 
@@ -137,7 +140,9 @@ def describe(
     scores = (scores - (scores @ shares)[:, None]) * np.sqrt(shares)
     lows, contenders = [], []
     for at, part in enumerate(parts):
-        low, centred = _low_level_map(part, bounds[at], shares, scores, scaling[at, : len(shares)])
+        low, centred = _low_level_map(
+            part, bounds[at], shares, scores, scaling[at, : len(shares)], repeats
+        )
         strengths = low.spreads * np.linalg.norm(part.points, axis=1)
         for c in np.argsort(-strengths, kind="stable")[:CONTENDERS].tolist():
             contenders.append((-strengths[c], at, c, centred[c].astype(np.float32)))
@@ -166,7 +171,12 @@ def _moments(
 
 
 def _low_level_map(
-    part: DimensionFit, bounds: Floats, shares: Floats, scores: Floats, scaling: Floats
+    part: DimensionFit,
+    bounds: Floats,
+    shares: Floats,
+    scores: Floats,
+    scaling: Floats,
+    repeats: int,
 ) -> tuple[TermMap, Floats]:
     """Also gives the concepts' values, centred and weighted as `scores` are."""
     measures = np.ascontiguousarray(part.measures[:, : len(shares)])
@@ -185,7 +195,8 @@ def _low_level_map(
         means,
         np.sqrt(np.einsum("ce,ce->c", centred, centred)),
         *_effects(part, centred if (scaling == 1).all() else centred * scaling, scores),
-        *_distributions(measures),
+        safe_deciles(measures, repeats),
+        np.isnan(measures).mean(axis=1),
     )
     return low, centred
 
@@ -229,19 +240,13 @@ def _add_variances(
             out[measure] += variance
 
 
-def _distributions(measures: Floats) -> tuple[Floats, Floats]:
-    ranked = np.sort(measures, axis=1)
-    known = np.count_nonzero(ranked == ranked, axis=1)
-    deciles = np.take_along_axis(ranked, np.outer(known - 1, np.arange(11)) // 10, axis=1)
-    return np.nan_to_num(deciles).astype(float), 1 - known / ranked.shape[1]
-
-
 def assemble(
     design: Design,
     parts: Sequence[DimensionFit],
     products: Sequence[Product],
     scores: Floats,
     examples: Examples,
+    graph: Graph,
 ) -> Levels:
     """`scores` are those of the training entities. Each part and product adds to their mean."""
     shift, unit = design.loss.restored(design.centre, design.unit)
@@ -256,7 +261,8 @@ def assemble(
         )
         bias = bias - weight * shares @ (parts[first].scores * parts[second].scores)[0]
     bounds = _bounds(parts, shares).reshape(-1, outputs)
-    described = describe(parts, bounds, shares, scaling)
+    repeats = most_repeats(graph, examples.entities[:ENTITIES_DESCRIBED])
+    described = describe(parts, bounds, shares, scaling, repeats)
     lows = _named([_tallied(*each, examples) for each in zip(described.lows, parts, strict=True)])
     joint = [each.weight * bounds[each.first] * bounds[each.second] for each in products]
     points, coarse = np.vstack([bounds, *joint]), bounds.size

@@ -83,7 +83,7 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
         products: list[Product] = []
         if cap is None:
             parts, products, scores = find_products(design, parts, scores)
-        return assemble(design, parts, products, scores, examples)
+        return assemble(design, parts, products, scores, examples, graph)
 
     def _level(
         self, db: Database, dimensions: Sequence[Dimension], examples: Examples, seed: int

@@ -1,11 +1,12 @@
 """Whether new data reaches as far as the cut-offs at which it is scored, and no further."""
 
 from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from mrfcm.arrays import Floats
+from mrfcm.arrays import Floats, Ints
 from mrfcm.cells.dates import DAY
 from mrfcm.errors import DataError, setting
 from mrfcm.tables.database import Database
@@ -18,8 +19,36 @@ HOUR = DAY / 24
 MIN_ENTITIES, MIN_HOURS = 20, 10
 USUAL_PAUSES = 2
 GRACE, GRACE_SHARE = 10 * DAY, 0.05  # The lesser holds; the share is of the time covered.
+# Rows die away if those between the second two quantiles come this many times as slowly as those
+# between the first two. The very last may be strays.
+MIDDLE, END, SLOWING = (0.25, 0.75), (0.95, 0.99), 2
+MIN_ROWS_TO_FADE = 100
 
-ReadHours = Callable[[str, str], Floats]  # from a table and a column, as `hours_of` gives them
+
+class FeedError(DataError):
+    """The tables stop before the cut-offs, or run past the model's."""
+
+
+class Hours(NamedTuple):
+    """The hours in which anything happened, in order, and the number of rows in each."""
+
+    starts: Floats
+    rows: Ints
+
+    @property
+    def last(self) -> float:
+        return float(self.starts.max(initial=-np.inf))
+
+    @property
+    def fades(self) -> bool:
+        """Whether the rows die away, as when entities leave one by one. A feed stops at once."""
+        total = self.rows.sum()
+        times = self.starts[np.searchsorted(self.rows.cumsum(), total * np.array([MIDDLE, END]))]
+        usual, late = (np.diff(times) / np.diff([MIDDLE, END])).ravel()
+        return bool(total >= MIN_ROWS_TO_FADE and late > SLOWING * usual > 0)
+
+
+ReadHours = Callable[[str, str], Hours]  # from a table and a column
 
 
 class Feed(Struct, frozen=True):
@@ -31,9 +60,9 @@ class Feed(Struct, frozen=True):
     pause: float  # the longest time without a row, between rows or before the last cut-off
 
 
-def hours_of(times: Floats) -> Floats:
-    """The hours in which anything happened, in order."""
-    return np.asarray(np.unique(np.floor(times[times < NEVER] / HOUR)) * HOUR)
+def hours_of(times: Floats) -> Hours:
+    hours, rows = np.unique(np.floor(times[times < NEVER] / HOUR), return_counts=True)
+    return Hours(hours * HOUR, rows)
 
 
 def _longest_pause(hours: Floats) -> float:
@@ -52,44 +81,62 @@ def feeds_of(db: Database, events: Collection[str]) -> tuple[Feed, ...]:
     columns += [(name, time)] if (time := schema.tables[name].time_column) else []
     found = []
     for table, column in sorted(columns):
-        if len(hours := hours_in(db, table, column)):
+        if len(hours := hours_in(db, table, column).starts):
             pause = max(_longest_pause(hours), np.nanmax(cutoffs) - hours[-1])
             found.append(Feed(table, column, float(hours[-1]), float(pause)))
     return tuple(found)
 
 
-def hours_in(db: Database, table: str, column: str) -> Floats:
+def hours_in(db: Database, table: str, column: str) -> Hours:
     return hours_of(input_dates(db, table).get(column, np.empty(0)))
 
 
 def check_feeds(
-    feeds: Sequence[Feed], schema: Schema, read: ReadHours, entities: int, at: float | None
+    feeds: Sequence[Feed],
+    schema: Schema,
+    read: ReadHours,
+    entities: int,
+    at: float | None,
+    complete: bool | None = None,
 ) -> None:
-    """Refuse rows that end long before the cut-offs, and new rows under an old common cut-off."""
+    """Refuse rows that end long before the cut-offs, and new rows under an old common cut-off.
+
+    With `complete`, the user vouches that no row is missing before the cut-offs. It is None
+    where they have no such setting.
+    """
     name, style = schema.target_ref.table, time_format(schema)
     if at is None and schema.cutoff:
         for feed in feeds:
-            last = read(feed.table, feed.column).max(initial=-np.inf)
+            last = read(feed.table, feed.column).last
             if last > feed.last + min(USUAL_PAUSES * feed.pause, GRACE):
-                raise DataError(
+                raise FeedError(
                     f"The model was fitted as of {schema.cutoff}, and {feed.table}.{feed.column} "
                     f"now runs to {show_moment(last, style)}. As of when should it predict? Give "
                     f"{setting('at', 'DATE')}."
                 )
         return
     events = [feed for feed in feeds if feed.table != name]
-    if not events or entities < MIN_ENTITIES:
+    if complete or not events or entities < MIN_ENTITIES:
         return
     if at is None:
-        at = float(read(name, str(schema.tables[name].time)).max(initial=-np.inf))
+        at = read(name, str(schema.tables[name].time)).last
+    way_through = f" If they have, and no row is missing, give {setting('complete', True)}."
+    way_through = "" if complete is None else way_through
     for feed in events:
-        if len(hours := read(feed.table, feed.column)) < MIN_HOURS:
-            continue
-        grace = min(GRACE, GRACE_SHARE * np.ptp(hours))
-        if at - hours[-1] > max(USUAL_PAUSES * max(feed.pause, _longest_pause(hours)), grace):
-            last = show_moment(hours[-1], style)
-            raise DataError(
+        if _may_have_stopped(feed, hours := read(feed.table, feed.column), at):
+            last = show_moment(hours.last, style)
+            raise FeedError(
                 f"{feed.table}.{feed.column} ends on {last}, long before the cut-off of "
                 f"{show_moment(at, style)}, so every entity would seem to have gone quiet. Bring "
-                f"{feed.table} up to date, with all entities' rows, or give {setting('at', last)}."
+                f"{feed.table} up to date, or give {setting('at', last)}.{way_through}"
             )
+
+
+def _may_have_stopped(feed: Feed, hours: Hours, at: float) -> bool:
+    if len(hours.starts) < MIN_HOURS:
+        return False
+    grace = min(GRACE, GRACE_SHARE * np.ptp(hours.starts))
+    if at - hours.last <= max(USUAL_PAUSES * max(feed.pause, _longest_pause(hours.starts)), grace):
+        return False
+    # A slow season fades too, so the feed must also be known to have gone on.
+    return not (hours.fades and feed.last - hours.last > grace)
