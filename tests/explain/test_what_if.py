@@ -94,7 +94,7 @@ def test_rows_are_added_for_everyone_though_one_entity_is_undated(fitted):
     found = model.what_if(frames, None, {"tickets": {"add": {"topic": "billing"}}})
     expected = predicted(model, planted, customers=customers, tickets=tickets)
     np.testing.assert_allclose(np.delete(found.after, 3), np.delete(expected, 3), atol=1e-9)
-    assert found.change[3] == 0 < found.change.mean()
+    assert np.isnan(found.change[3]) and np.nanmean(found.change) > 0
 
 
 def test_a_row_added_after_the_cut_off_changes_nothing_and_says_so(fitted):

@@ -33,10 +33,10 @@ def to_json(m: Map) -> str:
 def _fits_version_1(m: Map) -> bool:
     if m.order > 1 or m.conventions.has_horizon or m.conventions.start is not None:
         return False
-    if isinstance(group := m.spread, Group):
-        is_listed = any(edge.by is not None for edge in group.edges)
-        return not (is_listed or group.known_to) and group.missing == "skip"
-    return m.spread is None or all(edge.mode is None for edge in m.spread.edges)
+    if isinstance(spread := m.spread, Group):
+        is_listed = any(edge.by is not None for edge in spread.edges)
+        return not (is_listed or spread.known_to) and spread.missing == "skip"
+    return spread is None or all(edge.mode is None for edge in spread.edges)
 
 
 def read_document(path: Path, options: ReadOptions) -> Map:

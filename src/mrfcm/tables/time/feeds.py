@@ -124,18 +124,18 @@ def check_feeds(
     way_through = "" if complete is None else way_through
     for feed in events:
         if _may_have_stopped(feed, hours := read(feed.table, feed.column), at):
-            last = show_moment(hours.last, style)
+            end = show_moment(hours.last, style)
             raise FeedError(
-                f"{feed.table}.{feed.column} ends on {last}, long before the cut-off of "
+                f"{feed.table}.{feed.column} ends on {end}, long before the cut-off of "
                 f"{show_moment(at, style)}, so every entity would seem to have gone quiet. Bring "
-                f"{feed.table} up to date, or give {setting('at', last)}.{way_through}"
+                f"{feed.table} up to date, or give {setting('at', end)}.{way_through}"
             )
 
 
 def _may_have_stopped(feed: Feed, hours: Hours, at: float) -> bool:
     if len(hours.starts) < MIN_HOURS:
         return False
-    grace = min(GRACE, GRACE_SHARE * np.ptp(hours.starts))
+    grace = min(GRACE, GRACE_SHARE * float(np.ptp(hours.starts)))
     if at - hours.last <= max(USUAL_PAUSES * max(feed.pause, _longest_pause(hours.starts)), grace):
         return False
     # A slow season fades too, so the feed must also be known to have gone on.
