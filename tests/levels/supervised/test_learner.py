@@ -132,7 +132,7 @@ def test_weights_decide_between_entities_that_disagree():
 def test_two_columns_that_only_matter_together_are_found():
     rows, fresh = one_table(), one_table(seed=1)
     rows["y"] = (rows["a"] > 0) != (rows["b"] > 0)
-    predicted = mrfcm.fit({"t": rows}, "t.y").predict({"t": fresh})["prediction"]
+    predicted = mrfcm.fit({"t": rows}, "t.y", accept=["t.a"]).predict({"t": fresh})["prediction"]
     assert predicted.dtype == bool
     assert (predicted == ((fresh["a"] > 0) != (fresh["b"] > 0))).mean() > 0.93
 
@@ -158,7 +158,7 @@ def test_the_size_of_a_columns_values_does_not_matter(offset, unit, stray):
     rows = one_table(300)
     rows["y"] = rows["a"] + rows["b"]
     rows["a"] = offset + unit * rows["a"] + stray * (rows.index == 0)
-    model = mrfcm.fit({"t": rows}, "t.y")
+    model = mrfcm.fit({"t": rows}, "t.y", accept=["t.a"])
     assert r2_score(rows["y"], model.predict({"t": rows})["prediction"]) > 0.95
 
 

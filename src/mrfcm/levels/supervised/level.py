@@ -18,7 +18,7 @@ from mrfcm.levels.supervised.design import Design, Fit
 from mrfcm.levels.supervised.knots import roundest, tidy
 
 MAX_LINES = 4
-MIN_GAIN = 0.005  # as a share of the held-out loss
+MIN_GAIN = 0.02  # as a share of the held-out loss: a weak line is not worth carrying on
 CONTENDERS = 3  # that are refitted and judged at each step
 ENTITIES_FITTED = 8_000
 # A line carries on to this many times the largest value in training.
@@ -26,7 +26,7 @@ REACH = 5
 DECADES = 8
 # The log is of the measure plus this share of its mean, so that zero is not infinitely far.
 LOG_SHIFT = 0.02
-MARGIN = 0.04
+MARGIN, STANDARD_ERRORS = 0.04, 1.5
 PILOT_ROUNDS, PILOT_RATE = 40, 0.3
 NEWTON_STEPS = 5
 
@@ -48,10 +48,11 @@ def best_loss(designs: Sequence[Design], seed: int, most: int) -> Level:
         booster = Booster(design, np.flatnonzero(~held_out), seed, PILOT_RATE)
         booster.advance(PILOT_ROUNDS)
         residuals = (design.outputs - design.loss.expected(booster.scores))[held_out, 0]
-        errors.append(design.weights[held_out] @ residuals**2 * design.unit**2)
+        errors.append(design.weights[held_out] * residuals**2 * design.unit**2)
     # A pilot is noisy. Skewed labels call for the second loss, which another must clearly beat.
-    margins = np.where(np.arange(len(levels)) == 1, 1, 1 + MARGIN)
-    return levels[int(np.argmin(np.multiply(errors, margins)))]
+    totals, noise = np.sum(errors, axis=1), np.std(errors - errors[1], axis=1)
+    margins = np.maximum(MARGIN * totals, STANDARD_ERRORS * noise * np.sqrt(len(errors[1])))
+    return levels[int(np.argmin(totals + margins * (np.arange(len(levels)) != 1)))]
 
 
 def find_level(design: Design, most: int) -> Level:
