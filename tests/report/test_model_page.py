@@ -14,19 +14,20 @@ def numbers(texts):
     return [float(text or 0) for text in plain]
 
 
-def test_a_dimension_expands_into_concepts_of_the_model(show, model, db):
+def test_a_dimension_expands_into_measures_that_lead_to_their_curves(show, model, db):
     page = show(model, db)
     page.get_by_role("button", name="Collapse all").click()
     assert page.locator(".concept:visible").count() == 0
 
     page.locator(".dimension", has_text="customers").press("Enter")
-    concepts = model.concepts().query("dimension == 'customers'").set_index("concept")["points"]
+    measures = model.measures()
+    (own,) = measures.query("dimension == 'customers'").itertuples()
     (node,) = page.locator(".concept:visible").all()
-    name = node.locator(".name").evaluate("(name) => name.firstChild.textContent")
-    assert int(node.get_attribute("data-sign")) in np.sign(concepts[[name]]).tolist()
-    explained = model.explain_all(db)
-    share = explained["from_customers"].cov(explained["score"]) / explained["score"].var()
+    assert node.get_attribute("data-sign") == "-1"
+    share = own.influence / measures["influence"].sum()
     assert node.locator(".size").inner_text() == f"{share:.0%}"
+    node.click()
+    assert page.locator(".measure:target .code").inner_text() == own.code
     edges = page.locator("#two-level path:not(.association)")
     assert edges.count() == len(model.dimensions) + 1
 
@@ -37,8 +38,9 @@ def test_a_dimension_expands_into_concepts_of_the_model(show, model, db):
 def test_the_planted_drivers_come_first_and_show_as_text(show, model, db, hostile):
     page = show(model, db, rows=True)
     drivers = page.locator("#drivers h3").all_inner_texts()
-    assert set(drivers[:2]) == {f"age {hostile} in customers", "kind in orders"}
-    for section in ("#map", "#curves", "#stability", "#examples", "#data-used"):
+    assert f"age {hostile}" in drivers[:2]
+    assert any("kind" in each for each in drivers[:2])
+    for section in ("#map", "#measures", "#stability", "#examples", "#data-used"):
         assert hostile in page.inner_text(section)
     assert page.locator("img").count() == 0
 

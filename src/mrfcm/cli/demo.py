@@ -71,7 +71,7 @@ def _print_next_steps(folder: "Demo") -> None:
         f"  mrfcm explain {model} {tables} --id 3000\n"
         f"  mrfcm what-if {model} {tables} --id 3000 --set weather.humidity=100\n"
         f"  mrfcm predict {model} {tables} --out {predictions}\n"
-        f"  mrfcm report {model} {tables} --out {report}  # adds intervals\n\n"
+        f"  mrfcm report {model} {tables} --out {report} --refit  # adds intervals\n\n"
         f"Open the report in a browser: {folder.report}"
     )
 

@@ -235,7 +235,9 @@ def report(
         raise SettingError(
             f"{path} is a model. --sheet and the inference options are for flat maps."
         )
-    write_report(subject, out, source, rows=rows, refit=refit, title=title, opened=opened)
+    write_report(
+        subject, out, source, rows=rows, refit=refit, title=title, opened=opened, model_file=path
+    )
     typer.echo(f"Wrote {out}." + " It shows individual rows." * rows)
 
 

@@ -44,7 +44,7 @@ def fit(
             rich_help_panel=SPLITS,
         ),
     ] = None,
-    folds: Folds = 5,
+    folds: Folds = 10,
     split: SplitBy = None,
     group: Group = None,
     by: By = None,
@@ -66,7 +66,7 @@ def fit(
 
     refuse_overwriting(out, source, schema=schema)
     db = opened(source, options, schema)
-    model = fit_with(db, options, Splitting(split, folds, group, by), evaluate, bootstrap)
+    model = fit_with(db, options, Splitting(split, folds, group, by), evaluate, bootstrap, schema)
     if out is not None:
         model.save(out)
     print_model(model)

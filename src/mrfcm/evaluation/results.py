@@ -171,20 +171,30 @@ class Interval(Struct, frozen=True):
         """Whether the whole interval lies on the weight's side of zero."""
         return self.low > 0 if self.weight > 0 else self.high < 0
 
+    @property
+    def holding_weight(self) -> "Interval":
+        """Widened to hold the model's own weight, which the refits may all fall short of."""
+        low, high = min(self.low, self.weight), max(self.high, self.weight)
+        return structs.replace(self, low=low, high=high)
+
 
 class Stability(Struct, frozen=True):
     rounds: int
     level: float  # the share of refits that an interval holds
     edges: tuple[Interval, ...]  # of the high-level map, by its concepts' names
     concepts: tuple[Interval, ...]  # from the leading fine concepts to the target, in points
+    # From the leading measures, by their codes: how much of its effect a refit shows, where the
+    # model itself has 1.
+    measures: tuple[Interval, ...] = ()
 
     def table(self) -> "pd.DataFrame":
-        """A row for each edge and then each concept."""
+        """A row for each edge, each concept and each measure."""
         import pandas as pd
 
+        kinds = {"edge": self.edges, "concept": self.concepts, "measure": self.measures}
         rows = [
             (kind, *structs.astuple(each), each.stable)
-            for kind, intervals in (("edge", self.edges), ("concept", self.concepts))
+            for kind, intervals in kinds.items()
             for each in intervals
         ]
         return pd.DataFrame(rows, columns=["kind", *Interval.__struct_fields__, "stable"])

@@ -221,7 +221,7 @@ class Shown:
         if self.kind in ("average", "total"):
             sums = np.array([each @ weighted for each in self._holders(pooled)])
         else:
-            places = self._places(self.values(pooled))
+            places = self.places(self.values(pooled))
             sums = np.transpose([np.bincount(places, each, len(self.rows)) for each in weighted.T])
         are_few = (sums[:, 0] > 0) & (sums[:, 0] < MIN_SHARING)
         if self.kind in ("curve", "category"):
@@ -242,7 +242,8 @@ class Shown:
         others = np.asarray(sum(pooled[m] for m in self.members) < 1 - 1e-4)
         return [*(pooled[m] > 0 for m in self.members), others & (self.kind != "total"), last]
 
-    def _places(self, values: Floats) -> Ints:
+    def places(self, values: Floats) -> Ints:
+        """The one of `rows` that each value falls in."""
         if self.kind == "curve":
             places = np.searchsorted(self.knots[1:].astype(values.dtype), values, side="right")
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from mrfcm.memory import MemoryLike
 from mrfcm.model.model import Model
 from mrfcm.model.options import FitOptions
 from mrfcm.model.problem import opened, prepare
+from mrfcm.model.settings import given_settings
 from mrfcm.model.stability import MIN_ROUNDS, bootstrap
 from mrfcm.progress import notes
 from mrfcm.tables.durations import SpanLike
@@ -51,7 +53,7 @@ def fit(
     falling: Sequence[str] = (),
     event: Label | None = None,
     evaluate: bool | None = False,
-    folds: int = 5,
+    folds: int = 10,
     split: str | None = None,
     group: str | None = None,
     by: str | None = None,
@@ -147,20 +149,31 @@ def evaluate(
 
 
 def fit_with(
-    source: Any, options: FitOptions, splitting: Splitting, evaluate: bool | None, refits: int
+    source: Any,
+    options: FitOptions,
+    splitting: Splitting,
+    evaluate: bool | None,
+    refits: int,
+    schema_file: Path | None = None,
 ) -> Model:
+    """`schema_file` is the one that `source` was opened with, which the model only notes."""
     problem = _problem(source, options, splitting)
     plan = _plan(problem, splitting, evaluate)
-    model, examples = Model.trained(problem), problem.examples
+    settings = given_settings(options, splitting, schema_file)
+    model = replace(Model.trained(problem), settings=settings)
     if plan is not None:
         model = replace(model, evaluation=assess(problem, plan, by=splitting.segments))
     if refits:
         check_count("bootstrap", refits, MIN_ROUNDS)
-        each_row = np.bincount(
-            examples.entities, examples.weights, Graph.of(problem.db).target.size
-        )
-        model = bootstrap(model, problem.db, refits, group=splitting.group, weights=each_row)
+        model = with_intervals(model, problem, refits, splitting.group)
     return model
+
+
+def with_intervals(model: Model, problem: TrainingProblem, refits: int, group: str | None) -> Model:
+    """Bootstrap the examples that the model was trained on, with their weights."""
+    examples = problem.examples
+    each_row = np.bincount(examples.entities, examples.weights, Graph.of(problem.db).target.size)
+    return bootstrap(model, problem.db, refits, group=group, weights=each_row)
 
 
 def evaluate_with(

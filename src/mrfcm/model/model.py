@@ -34,6 +34,7 @@ from mrfcm.memory import MemoryLike
 from mrfcm.model.predict import predictions
 from mrfcm.model.provenance import Provenance, provenance
 from mrfcm.model.scoring import emptied, fresh, refuse_undated, undated
+from mrfcm.model.settings import Settings
 from mrfcm.model.storage import FORMAT, VERSION, ModelFile, read_model, write_model
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Task
@@ -82,6 +83,7 @@ class Model:
     hidden: tuple[Hidden, ...] = ()  # what the cut-offs hid in training
     feeds: tuple[Feed, ...] = ()  # how far the training data ran, to tell when new data is stale
     provenance: Provenance | None = None  # the version, period and fingerprint of its training
+    settings: Settings | None = None  # those given to the fit, for a command that repeats it
 
     @classmethod
     def trained(cls, problem: TrainingProblem) -> "Model":
@@ -345,6 +347,7 @@ class Model:
             profile=self.profile,
             hidden=self.hidden,
             feeds=self.feeds,
+            settings=self.settings,
             products=levels.products,
             provenance=self.provenance,
         )
@@ -376,4 +379,5 @@ def load(path: str | os.PathLike[str]) -> Model:
         provenance=stored.provenance,
         hidden=stored.hidden,
         feeds=stored.feeds,
+        settings=stored.settings,
     )

@@ -2,21 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.dimensions.bags import by_blocks
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import Paths, find_dimensions
 from mrfcm.errors import DataError, check_between, check_count
 from mrfcm.evaluation.groups import missing_as_singletons, repeated_subjects
 from mrfcm.evaluation.results import Interval, Stability
+from mrfcm.explain.attribution import output_for
 from mrfcm.explain.to_map import Leading
 from mrfcm.levels.examples import Examples
 from mrfcm.levels.levels import Levels
-from mrfcm.levels.losses import Loss
+from mrfcm.levels.losses import Link, Loss
 from mrfcm.levels.training import TrainingProblem
 from mrfcm.model.model import Model
 from mrfcm.parallel import in_jobs
@@ -26,7 +28,7 @@ ROUNDS = 40
 MIN_ROUNDS = 2
 Weights = dict[tuple[str, str], float]
 
-LEADING_CONCEPTS = 12
+LEADING_CONCEPTS, LEADING_MEASURES = 12, 30
 MIN_GROUPS = 10
 MAX_ENTITIES_READ = 5_000
 
@@ -61,9 +63,12 @@ def bootstrap(
     if len(refits) < MIN_ROUNDS:
         raise DataError(f"{len(examples)} labelled entities are too few to draw again from.")
     leading = refitter.concept_weights(refitter.leading.points) if refitter.leading else {}
-    edges = _intervals(model.map.edges, [each for each, _ in refits], level)
-    concepts = _intervals(leading, [each for _, each in refits], level)
-    return replace(model, stability=Stability(len(refits), float(level), edges, concepts))
+    edges = _intervals(model.map.edges, [each.edges for each in refits], level)
+    concepts = _intervals(leading, [each.concepts for each in refits], level)
+    whole = dict.fromkeys(refitter.effects.edges if refitter.effects else (), 1.0)
+    measures = _intervals(whole, [each.measures for each in refits], level)
+    stability = Stability(len(refits), float(level), edges, concepts, measures)
+    return replace(model, stability=stability)
 
 
 def _intervals(
@@ -76,7 +81,63 @@ def _intervals(
     found = np.array([[refit.get(edge, 0.0) for edge in fitted] for refit in refits])
     lows, highs = np.quantile(found, [(1 - level) / 2, (1 + level) / 2], axis=0)
     figures = np.column_stack([weights, lows, highs, (found * weights > 0).mean(axis=0)]).tolist()
-    return tuple(Interval(*edge, *row) for edge, row in zip(fitted, figures, strict=True))
+    pairs = zip(fitted, figures, strict=True)
+    return tuple(Interval(*edge, *row).holding_weight for edge, row in pairs)
+
+
+class Refit(NamedTuple):
+    edges: Weights
+    concepts: Weights
+    measures: Weights
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """What the leading measures add to some entities' scores, to look for the same in refits."""
+
+    link: Link
+    edges: list[tuple[str, str]]  # a measure's code, and the target's concept that it moves most
+    positions: Ints  # of those concepts
+    points: Floats  # score, entity, measure
+    scores: Floats
+
+    @classmethod
+    def of(cls, model: Model, graph: Graph, entities: Ints) -> "Effects":
+        levels, curves = model.levels, model.curves(LEADING_MEASURES)
+        places = {curve.code: at for at, curve in enumerate(curves)}
+        states = levels.states(graph, entities)
+        points = np.zeros((levels.outputs, len(entities), len(curves)))
+        for part, scaling in zip(levels.parts, levels.scaling(states).T, strict=True):
+            low = part.low
+            own = [(m, places[s.code]) for m, s in enumerate(part.shown) if s.code in places]
+            if not own:
+                continue
+            rows, columns = np.transpose(own)
+            pooled = by_blocks(graph, low.dimension, entities, low.width, low.pool)
+            for k in range(levels.outputs):
+                points[k][:, columns] += (part.by_measure(pooled, k)[0][rows] * scaling).T
+        positions = np.array([output_for(levels, curve.label).position for curve in curves], int)
+        targets = levels.high.concepts[-levels.outputs :]
+        edges = [(curve.code, targets[k]) for curve, k in zip(curves, positions, strict=True)]
+        return cls(levels.link, edges, positions, points, levels.scores(states))
+
+    def kept_by(self, link: Link, scores: Floats) -> Weights:
+        """Regress a refit's scores on the measures' points, and on all the rest as one.
+
+        A refit may choose another link. Its predictions are then compared, to first order.
+        """
+        changes, slopes = scores - self.scores, np.ones_like(scores)
+        if link.loss_name != self.link.loss_name and link.task == "regression":
+            expected, step = self.link.loss.expected, 1e-4 * self.scores.std() or 1.0
+            changes = (link.numbers(scores) - self.link.numbers(self.scores))[:, None]
+            slopes = (expected(self.scores + step) - expected(self.scores)) / step
+        kept = np.ones(len(self.edges))
+        for k in np.unique(self.positions):
+            rest = self.scores[:, k] - self.points[k].sum(axis=1)
+            basis = np.column_stack([self.points[k], rest, np.ones(len(rest))]) * slopes[:, [k]]
+            found = np.linalg.lstsq(basis, changes[:, k], rcond=1e-5)[0][:-2]
+            kept += np.where(self.positions == k, found, 0)
+        return dict(zip(self.edges, kept.round(6).tolist(), strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +151,7 @@ class Refitter:
     spreads: dict[str, float]  # of each coarse concept's part of the score
     leading: Leading | None
     degrees: Floats  # of the leading concepts in the sample, centred
+    effects: Effects | None
 
     @classmethod
     def of(cls, model: Model, db: Database, examples: Examples, group: str | None) -> "Refitter":
@@ -102,9 +164,10 @@ class Refitter:
             spreads = dict(zip(levels.high.concepts, parts.std(axis=0).tolist(), strict=False))
             leading = Leading.of(levels, LEADING_CONCEPTS)
             degrees = leading.degrees(graph, entities)
+        effects = Effects.of(model, graph, entities) if levels.is_additive else None
         groups = _groups(db, examples, group)
         paths, degrees = find_dimensions(db), degrees - degrees.mean(axis=0)
-        return cls(model, db, examples, groups, paths, sample, spreads, leading, degrees)
+        return cls(model, db, examples, groups, paths, sample, spreads, leading, degrees, effects)
 
     def concept_weights(self, points: Floats) -> Weights:
         """Among several classes, each concept is followed for the one that it moves most."""
@@ -114,8 +177,8 @@ class Refitter:
         pairs = enumerate(zip(self.leading.names, moved, strict=True))
         return {(name, targets[k]): float(points[c, k]) for c, (name, k) in pairs}
 
-    def refit(self, seed: int) -> tuple[Weights, Weights] | None:
-        """The weights of the edges and of the leading concepts, unless the draw is all alike."""
+    def refit(self, seed: int) -> Refit | None:
+        """None if the draw is all alike."""
         size = int(self.groups.max()) + 1
         draws = np.random.default_rng(seed).integers(size, size=size)
         counts = np.bincount(draws, minlength=size)[self.groups]
@@ -126,15 +189,16 @@ class Refitter:
             levels = TrainingProblem(self.db, drawn, self.model.learner, self.paths, seed).train()
         except DataError:
             return None
-        if self.leading is None:
-            return levels.high.edges, {}
+        if self.effects is None:
+            return Refit(levels.high.edges, {}, {})
         states = levels.states(Graph.of(self.db), self.examples.entities[self.sample])
         scores = levels.scores(states)
         into_target = self._into_target(levels, states, scores, counts[self.sample] == 0)
         concepts = self.concept_weights(
             np.linalg.lstsq(self.degrees, scores - scores.mean(axis=0))[0]
         )
-        return levels.high.edges | into_target, concepts
+        measures = self.effects.kept_by(levels.link, scores)
+        return Refit(levels.high.edges | into_target, concepts, measures)
 
     def _into_target(
         self, levels: Levels, states: Floats, scores: Floats, unseen: Bools

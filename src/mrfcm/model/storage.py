@@ -22,6 +22,7 @@ from mrfcm.levels.term_map import TermMap
 from mrfcm.maps.map import Map
 from mrfcm.maps.record import MapRecord
 from mrfcm.model.provenance import Provenance
+from mrfcm.model.settings import Settings
 from mrfcm.tables.expressions.columns import check_expressions
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.time.feeds import Feed
@@ -106,6 +107,7 @@ class ModelFile(msgspec.Struct, forbid_unknown_fields=True):
     hidden: tuple[Hidden, ...] = ()
     feeds: tuple[Feed, ...] = ()
     products: tuple[tuple[int, int], ...] = ()
+    settings: Settings | None = None
 
 
 def write_model(stored: ModelFile, path: str | os.PathLike[str]) -> None:

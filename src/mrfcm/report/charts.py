@@ -1,113 +1,142 @@
-"""The geometry of a page's small charts, in the units of their SVG view box."""
+"""The geometry of a measure's curve, in percent of its chart's width and height.
 
-from collections.abc import Callable, Sequence
+So a chart takes any size, on screen or on paper, and its text keeps the size that it is given.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, floor, log10
 
 import numpy as np
 
 from mrfcm.arrays import Floats
-from mrfcm.dimensions.wording import number
-from mrfcm.evaluation.results import Evaluation
 from mrfcm.explain.curves import Curve
-from mrfcm.report.style import MINUS
+from mrfcm.report.result_charts import axis, in_full
+from mrfcm.report.style import MINUS, Scale
 
-WIDTH, LEFT, RIGHT, TOP = 320, 46, 304, 8
-CURVE_BOTTOM, BARS_BOTTOM, BARS_HEIGHT, BARS = 116, 150, 26, 24
-CALIBRATION_BOTTOM = 226
-ROOM_FOR_MISSING, LETTER_WIDTH = 50, 6.5
-# The axis ends this many times the distance between the outer deciles beyond them.
-TAILS = 0.5
+TOP, CURVE_BOTTOM, BARS_HEIGHT, BARS, MAX_TICKS = 4, 80, 14, 20, 4
+ROOM_FOR_MISSING, MISSING_AT = 30, 96
+# Of the narrowest chart, which is one on paper.
+LETTER_WIDTH, BETWEEN_TICKS, SHORT_TICK = 4, 4, 5
+# Where many knots lie closer than this share of the axis, all are spaced evenly instead.
+CROWDED = 0.04
 
 Point = tuple[float, float]
+Tick = tuple[float, str]  # a value, and how it is written
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Axis:
-    low: float
-    high: float
-    start: float  # where `low` is drawn
-    end: float
-    ticks: Sequence[tuple[float, str]] = ()  # values, and how they are written
+    """Each of `values` is drawn at one of `places`, and the scale is even in between."""
+
+    values: Sequence[float]
+    places: Sequence[float]
+    ticks: Sequence[Tick] = ()
 
     def __call__(self, value: float) -> float:
-        share = (value - self.low) / (self.high - self.low)
-        return round(float(self.start + share * (self.end - self.start)), 1)
+        return round(float(np.interp(value, self.values, self.places)), 1)
+
+    def anchor(self, value: float, words: str) -> str:
+        """Long words near an end of the axis turn inward."""
+        overhang = LETTER_WIDTH * (len(words) - SHORT_TICK) / 2
+        place = self(value)
+        return (
+            "start"
+            if place < overhang
+            else "end"
+            if place > self.places[-1] - overhang
+            else "under"
+        )
 
 
 @dataclass(frozen=True)
 class CurveChart:
-    curve: Curve
     x: Axis
     y: Axis
-    line: list[Point]
+    is_to_scale: bool
+    lines: list[list[Point]]  # the curve, then its cases
     bars: list[tuple[float, float, float]]  # left, width, height
     missing: Point | None
-    bottom: float = BARS_BOTTOM
 
 
-@dataclass(frozen=True)
-class CalibrationChart:
-    x: Axis
-    y: Axis
+def marked_values(curve: Curve) -> Floats:
+    """The knots, and each end where the curve still slopes.
+
+    An end of the training values may be one entity's own, so it is rounded inward.
+    """
+    values = curve.values.copy()
+    heights = np.array(_lines(curve))
+    is_kept = np.ones(len(values), bool)
+    for end, inner, inward in ((0, 1, ceil), (-1, -2, floor)) if len(values) > 1 else ():
+        if values[end] in curve.shown.knots:
+            continue
+        step = 10.0 ** floor(log10(abs(curve.values[end] - curve.values[inner]) / 2))
+        step = max(step, 1.0) if curve.unit in ("count", "date") else step
+        values[end] = inward(round(values[end] / step, 6)) * step
+        is_kept[end] = not np.allclose(heights[:, end], heights[:, inner], rtol=1e-6, atol=0)
+    return np.unique(values[is_kept] if is_kept.sum() > 1 else values)
 
 
-def curve_charts(curves: Sequence[Curve]) -> list[CurveChart]:
-    """All on one scale of points, so that a steeper curve is a stronger influence."""
-    lines = [_line(curve) for curve in curves]
-    missing = [curve.if_missing for curve in curves if curve.missing]
-    points = np.concatenate([[0.0], missing, *(points for _, points in lines)])
-    y = _axis(points.min(), points.max(), CURVE_BOTTOM, TOP, _plain)
-    return [_curve_chart(curve, *line, y) for curve, line in zip(curves, lines, strict=True)]
+def curve_chart(curve: Curve, values: Floats, scale: Scale, least: float) -> CurveChart:
+    """Draw the curve through `values`, on a scale of its own that reaches `least` points."""
+    heights = [np.interp(values, curve.values, each) for each in _lines(curve)]
+    points = np.concatenate([[0.0, least], [curve.if_missing] * bool(curve.missing), *heights])
+    low, high = float(points.min()), float(points.max())
+    ticks = _factor_ticks(low, high) if scale.multiplies else _ticks(low, high)
+    y = Axis((low, high), (CURVE_BOTTOM, TOP), ticks)
+    x, is_to_scale = _value_axis(curve, values, 100 - ROOM_FOR_MISSING * bool(curve.missing))
+    lines = [[(x(v), y(p)) for v, p in zip(values, each, strict=True)] for each in heights]
+    missing = (MISSING_AT, y(curve.if_missing)) if curve.missing else None
+    return CurveChart(x, y, is_to_scale, lines, _bars(curve, x, is_to_scale), missing)
 
 
-def calibration_chart(evaluation: Evaluation) -> CalibrationChart:
-    low, high, write = 0.0, 1.0, _WRITERS["share"]
-    if evaluation.task == "regression":
-        values = [each for p in evaluation.calibration for each in (p.predicted, p.low, p.high)]
-        low, high, write = np.nanmin(values), np.nanmax(values), _plain
-    x, y = (_axis(low, high, *ends, write) for ends in ((LEFT, RIGHT), (CALIBRATION_BOTTOM, TOP)))
-    return CalibrationChart(x, y)
+def sparkline(curve: Curve, values: Floats) -> list[Point]:
+    """The curve's shape alone."""
+    points = np.interp(values, curve.values, curve.points)
+    x = Axis(_apart(values[0], values[-1]), (0, 100))
+    y = Axis(_apart(points.min(), points.max()), (100, 0))
+    return [(round(x(v)), round(y(p))) for v, p in zip(values, points, strict=True)]
 
 
-def _line(curve: Curve) -> tuple[Floats, Floats]:
-    """The curve without its long tails, which would squeeze most entities into a corner."""
-    if curve.unit == "yes/no":
-        values = np.array([0.0, 1.0])
+def _lines(curve: Curve) -> list[Floats]:
+    return [curve.points, *(case.points for case in curve.cases)]
+
+
+def _value_axis(curve: Curve, values: Floats, right: float) -> tuple[Axis, bool]:
+    def write(value: float) -> str:
+        is_large = curve.unit in ("number", "count") and abs(value) >= 1e4
+        return in_full(value) if is_large else curve.shown.value_text(value).replace("-", MINUS)
+
+    low, high = _apart(values[0], values[-1])
+    is_to_scale = np.count_nonzero(np.diff(values) < CROWDED * (high - low)) < len(values) / 3
+    if is_to_scale:
+        x = Axis((low, high), (0, right))
     else:
-        lowest, inner_low, inner_high, highest = curve.quantiles[[0, 1, -2, -1]]
-        reach = TAILS * (inner_high - inner_low) or np.inf
-        reach = np.ceil(reach) if curve.unit == "count" else reach
-        values = np.unique(
-            curve.values.clip(max(lowest, inner_low - reach), min(highest, inner_high + reach))
-        )
-    return values, np.interp(values, curve.values, curve.points)
+        x = Axis(values.tolist(), np.linspace(0, right, len(values)).tolist())
+    # The knots are round, so they serve as ticks: first the ends, then as many as have room.
+    ticks: list[Tick] = []
+    taken: list[Point] = []
+    for value in values[np.r_[0, -1, 1 : len(values) - 1]].tolist():
+        words = write(value)
+        width = LETTER_WIDTH * len(words)
+        left = x(value) - width * {"start": 0, "under": 0.5, "end": 1}[x.anchor(value, words)]
+        if all(left > end or left + width + BETWEEN_TICKS < start for start, end in taken):
+            ticks.append((value, words))
+            taken.append((left, left + width + BETWEEN_TICKS))
+    return Axis(x.values, x.places, sorted(ticks)), bool(is_to_scale)
 
 
-def _curve_chart(curve: Curve, values: Floats, points: Floats, y: Axis) -> CurveChart:
-    right = RIGHT - ROOM_FOR_MISSING * bool(curve.missing)
-    low, high = float(values[0]), float(values[-1])
-    whole = curve.unit in ("count", "yes/no") or not (curve.quantiles % 1).any()
-    if low == high or (whole and curve.unit != "share" and high - low < BARS):
-        edges = np.arange(low - 0.5, high + 1)
-    else:
-        edges = np.linspace(low, high, BARS + 1)
-    write = _WRITERS.get(curve.unit, _plain)
-    x = _axis(edges[0], edges[-1], LEFT, right, write, whole and curve.unit != "share")
-    shares = _shares(curve.quantiles, edges)
-    heights = BARS_HEIGHT * shares / (shares.max() or 1)
-    width = abs(x(edges[1]) - x(edges[0]))
-    return CurveChart(
-        curve,
-        x,
-        y,
-        [(x(value), y(each)) for value, each in zip(values, points, strict=True)],
-        [
-            (x(edge), round(width - 1, 1), round(h, 1))
-            for edge, h in zip(edges, heights, strict=False)
-        ],
-        (RIGHT - 10, y(curve.if_missing)) if curve.missing else None,
-    )
+def _bars(curve: Curve, x: Axis, is_to_scale: bool) -> list[tuple[float, float, float]]:
+    """The first and the last bar also hold the entities that lie beyond the axis."""
+    low, high = x.values[0], x.values[-1]
+    edges = np.interp(np.linspace(0, x.places[-1], BARS + 1), x.places, x.values)
+    if is_to_scale and high - low < BARS and curve.unit != "share":
+        edges = edges if (curve.quantiles % 1).any() else np.arange(low - 0.5, high + 1)
+    shares = _shares(curve.quantiles.clip(low, high), edges)
+    heights = (BARS_HEIGHT * shares / (shares.max() or 1)).round().tolist()
+    places = [x(each) for each in edges]
+    bars = zip(places, np.diff(places).round(1).tolist(), heights, strict=False)
+    return [bar for bar in bars if bar[2]]
 
 
 def _shares(quantiles: Floats, edges: Floats) -> Floats:
@@ -119,35 +148,20 @@ def _shares(quantiles: Floats, edges: Floats) -> Floats:
     return shares
 
 
-def _axis(
-    low: float,
-    high: float,
-    start: float,
-    end: float,
-    write: Callable[[float], str],
-    whole: bool = False,
-) -> Axis:
-    """Round ticks, as many as have room for their words."""
-    if not high > low:
-        low, high = low - 0.5, low + 0.5
-    longest = max(len(write(each)) for each in (float(f"{low:.3g}"), float(f"{high:.3g}")))
-    room = LETTER_WIDTH * longest + 22 if end > start else 18
-    least = max((high - low) / max(min(abs(end - start) / room, 6), 2), whole)
-    unit = 10.0 ** floor(log10(least))
-    step = next(unit * each for each in (1, 2, 5, 10) if unit * each >= least)
-    values = [at * step for at in range(ceil(low / step), floor(high / step) + 1)]
-    return Axis(low, high, start, end, [(value, write(value)) for value in values])
+def _apart(low: float, high: float) -> tuple[float, float]:
+    return (float(low), float(high)) if high > low else (low - 0.5, low + 0.5)
 
 
-def _plain(value: float) -> str:
-    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if max(size, 1e5) <= abs(value) < 1e12:
-            return _plain(value / size) + suffix
-    return number(value, 6).replace("-", MINUS)
+def _ticks(low: float, high: float) -> Sequence[Tick]:
+    return axis(low, high, 0, 1, in_full, MAX_TICKS).ticks
 
 
-_WRITERS: dict[str, Callable[[float], str]] = {
-    "share": lambda value: f"{number(100 * value, 4)}%",
-    "date": lambda value: str(np.datetime64(int(value), "D")),
-    "yes/no": lambda value: "yes" if value > 0.5 else "no",
-}
+def _factor_ticks(low: float, high: float) -> list[Tick]:
+    """Round factors, each at its points."""
+    if high - low < 1.5:
+        factors = [each for each, _ in _ticks(np.exp(low), np.exp(high))]
+    else:
+        base = next((each for each in (2, 4, 10) if high - low <= 4 * np.log(each)), 100)
+        powers = range(ceil(low / np.log(base)), floor(high / np.log(base)) + 1)
+        factors = [float(base) ** each for each in powers]
+    return [(float(np.log(each)), f"\N{MULTIPLICATION SIGN}{in_full(each)}") for each in factors]

@@ -1,19 +1,20 @@
 """Worked examples, and the waterfalls that show them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import floor, log10
 
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.graph import Graph
-from mrfcm.explain.attribution import Output, base_scores, output_for
+from mrfcm.explain.attribution import Output, State, base_scores, output_for
 from mrfcm.explain.contributions import explain_all, explained_measures
 from mrfcm.explain.explanation import REST, Explanation, explain
+from mrfcm.levels.shown import Shown
 from mrfcm.model.model import Model
 from mrfcm.model.scoring import undated
-from mrfcm.report.style import counted, fixed, percent
+from mrfcm.report.measures import scale_of
+from mrfcm.report.style import Scale, counted, decimals_for, fixed, percent
 from mrfcm.tables.database import Database
 
 EXAMPLES, STEPS, STEPS_WITH_ROWS, ROWS_SHOWN = 3, 6, 3, 8
@@ -26,7 +27,7 @@ MAX_SCORED = 5_000
 class Step:
     words: str
     points: float
-    value: str = ""  # of the measure that the words speak of
+    value: str = ""  # in a group, what earned most of the points
 
     @property
     def sign(self) -> int:
@@ -40,11 +41,12 @@ class Waterfall:
     meaning: str  # of the score
     base: float
     steps: tuple[Step, ...]
+    scale: Scale
 
     @classmethod
     def of(cls, explanation: Explanation, top: int) -> "Waterfall":
         reasons = explanation.reasons(top)
-        steps = map(Step, reasons["reason"], reasons["contribution"])
+        steps = tuple(map(Step, reasons["reason"], reasons["contribution"]))
         verdict = f"Predicted class: {explanation.prediction}."
         if explanation.probability is None:
             number = float(explanation.prediction)
@@ -52,9 +54,9 @@ class Waterfall:
         else:
             chance = percent(explanation.probability)
             verdict += f" The probability of class {explanation.label} is {chance}."
-        return cls(
-            str(explanation.key), verdict, explanation.meaning, explanation.base, tuple(steps)
-        )
+        meaning = explanation.target if explanation.is_log else explanation.meaning
+        scale = Scale(explanation.is_log)
+        return cls(str(explanation.key), verdict, meaning, explanation.base, steps, scale)
 
     @property
     def totals(self) -> list[float]:
@@ -73,11 +75,16 @@ class Waterfall:
     def decimals(self) -> int:
         return decimals_for(step.points for step in self.steps)
 
+    def written(self, step: Step) -> str:
+        return self.scale.effect(step.points, self.decimals)
 
-def decimals_for(values: Iterable[float]) -> int:
-    """Enough for three digits of the largest value, or for two of one under 1."""
-    largest = max(map(abs, values), default=0.0) or 1.0
-    return min(max(2 - floor(log10(largest)) - (largest < 1), 0), 12)
+    @property
+    def written_base(self) -> str:
+        return self.scale.level(self.base, self.decimals)
+
+    @property
+    def written_total(self) -> str:
+        return self.scale.level(self.totals[-1], self.decimals)
 
 
 @dataclass(frozen=True)
@@ -156,9 +163,8 @@ def _evidence(explanation: Explanation, position: int, step: Step) -> Evidence:
 
 
 def _average(model: Model, db: Database, group: _Group) -> Waterfall:
-    levels, output = model.levels, group.output
-    steps = list(_measures(model, db, group))
-    steps.sort(key=lambda step: -abs(step.points))
+    levels, output, scale = model.levels, group.output, scale_of(model.levels)
+    steps = sorted(_measures(model, db, group), key=lambda step: -abs(step.points))
     if len(steps) > STEPS:
         steps[STEPS:] = [Step(REST, sum(step.points for step in steps[STEPS:]))]
     if output.label is None:
@@ -170,7 +176,8 @@ def _average(model: Model, db: Database, group: _Group) -> Waterfall:
     members = counted(len(group.rows), f"{db.target_table} row")
     verdict = f"The average of {members}. Their mean {outcome}."
     base = float(output.of(base_scores(levels)))
-    return Waterfall(group.title, verdict, output.meaning, base, tuple(steps))
+    meaning = f"{db.target_ref.column} (geometric mean)" if scale.multiplies else output.meaning
+    return Waterfall(group.title, verdict, meaning, base, tuple(steps), scale)
 
 
 def _measures(model: Model, db: Database, group: _Group) -> Iterator[Step]:
@@ -178,6 +185,24 @@ def _measures(model: Model, db: Database, group: _Group) -> Iterator[Step]:
     measures, rows = explained_measures(model.levels), np.sort(group.rows)
     found = explain_all(model.levels, db, rows, reasons=len(measures), label=group.output.label)
     sums = np.bincount(found.chosen.ravel() + 1, found.points.ravel(), len(measures) + 1)[1:]
-    return (
-        Step(m.name, total / len(rows)) for m, total in zip(measures, sums, strict=True) if total
-    )
+    for rank, at in enumerate(np.argsort(-np.abs(sums), kind="stable")[: np.count_nonzero(sums)]):
+        fact = ""
+        if rank < STEPS:
+            own = found.chosen == at
+            fact = _fact(measures[at], found.values[own], found.points[own])
+        yield Step(measures[at].name, float(sums[at]) / len(rows), fact)
+
+
+def _fact(measure: Shown | State, values: Floats, points: Floats) -> str:
+    """The range or category whose entities earned most of a group's points, if there are enough."""
+    if isinstance(measure, State):
+        names, places = ["below average", "above average"], (values > 0).astype(int)
+    elif measure.kind in ("curve", "category"):
+        names, places = measure.row_names, measure.places(values)
+    else:
+        return ""
+    counts, earned = np.bincount(places), np.bincount(places, points * points.sum())
+    best = int(earned.argmax())
+    if counts[best] < SMALLEST_GROUP:
+        return ""
+    return f"{names[best]} for {counts[best]} of the {len(values)}"

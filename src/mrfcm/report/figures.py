@@ -25,7 +25,6 @@ from mrfcm.report.style import (
     WASH,
     colour_of,
     counted,
-    fixed,
     shade_of,
     signed,
     wrapped,
@@ -38,10 +37,16 @@ FLAT_MARGIN, FLAT_FOOT, MIN_FLAT_WIDTH = 30, 44, 420
 MAX_EDGES_LABELLED, MAX_EDGES_IN_FULL = 24, 60
 KEYS = (Key("raises", POSITIVE), Key("lowers", NEGATIVE))
 
+MEASURE_KEYS = (
+    Key("more raises", POSITIVE),
+    Key("more lowers", NEGATIVE),
+    Key("no one direction", MUTED),
+)
+
 MATRIX_MARGIN, MATRIX_FOOT, MATRIX_ROW, MIN_MATRIX_WIDTH = 14, 48, 34, 380
 MAX_UPRIGHT = 5
 
-MARGIN, HEAD, FOOT = 14, 34, 56
+MARGIN, HEAD, WARNING_ROW, FOOT = 14, 34, 24, 56
 GAP, BETWEEN_CONCEPTS, BETWEEN_DIMENSIONS, MIN_BAND = 120, 6, 16, 64
 THICKEST = 5
 # The paper's learner needs room for arrows between dimensions, and for two columns of directions.
@@ -77,12 +82,12 @@ def plot_explanation(
             0.5,
         )
 
-    ends = (0, "the average entity", fall.base), (-1, fall.meaning, fall.totals[-1])
+    ends = (0, "the average entity", fall.written_base), (-1, fall.meaning, fall.written_total)
     for at, words, score in ends:
-        row(ys[at], words, fixed(score, fall.decimals), INK, bold=True)
+        row(ys[at], words, score, INK, bold=True)
         canvas.bar(xs[at] - 1.5, xs[at] + 1.5, ys[at], BAR + 4, INK)
     for at, step in enumerate(fall.steps):
-        row(ys[at + 1], labels[at], signed(step.points, fall.decimals), colour_of(step.sign))
+        row(ys[at + 1], labels[at], fall.written(step), colour_of(step.sign))
         canvas.bar(xs[at], xs[at + 1], ys[at + 1], BAR, colour_of(step.sign))
     for at, x in enumerate(xs):
         canvas.line([(x, ys[at] + BAR / 2), (x, ys[at + 1] - BAR / 2)], MUTED, 0.7)
@@ -207,7 +212,10 @@ def plot_model(
     dimensions: int = MAX_DIMENSIONS,
     concepts: int = 4,
 ) -> Figure:
-    """Draw the strongest `dimensions`, each fed by its leading fine `concepts`, and the target."""
+    """Draw the strongest `dimensions`, each fed by its leading `concepts`, and the target.
+
+    Under the default learner, each of those concepts is a measure.
+    """
     if dimensions < 1 or concepts < 1:
         raise SettingError("A figure needs at least one dimension and one concept.")
     outline = Outline.of(model)
@@ -220,25 +228,31 @@ def plot_model(
     letters = 24 if _label_stands_for_table(model, outline) else 18
     target = _Column([_target_words(model, outline)], letters, coarse.right + GAP + 20)
     band = MIN_BAND if outline.additive else ARROW_BAND
-    bottom = _stack(fine, coarse, [len(each) for each in parts], band)
+    head = HEAD + WARNING_ROW * outline.is_guessing
+    bottom = _stack(fine, coarse, [len(each) for each in parts], band, head)
     notes = _notes(model, outline)
-    target.put(0, (HEAD + bottom) / 2)
+    target.put(0, (head + bottom) / 2)
     canvas = Canvas(target.right + MARGIN, bottom + FOOT + LINE_HEIGHT * (len(notes) - 1), ax)
 
-    for column, title in ((fine, "Fine concepts"), (coarse, "Dimensions"), (target, "Target")):
-        canvas.text(column.x, 16, title, size=11, colour=MUTED)
+    first = "Measures" if outline.additive else "Fine concepts"
+    for column, title in ((fine, first), (coarse, "Dimensions"), (target, "Target")):
+        canvas.text(column.x, head - 18, title, size=11, colour=MUTED)
+    if outline.is_guessing:
+        canvas.text(canvas.width / 2, 16, outline.warning, bold=True)
     leaves = [part for each in parts for part in each]
     owners = [box for box, each in zip(coarse.boxes, parts, strict=True) for _ in each]
     largest = max((node.size for node in nodes), default=0.0) or 1.0
     _draw(canvas, fine, leaves, owners, largest if outline.additive else 1.0)
-    _draw(
+    edges = _draw(
         canvas, coarse, nodes, target.boxes * len(nodes), largest if outline.additive else 1.0, WASH
     )
+    for at, (scaler, scaled) in enumerate(outline.products_among(nodes)):
+        _draw_product(canvas, edges[scaler], edges[scaled], at)
     canvas.box(target.boxes[0], INK, INK)
     canvas.text(target.x, target.boxes[0].y, target.labels[0], colour="white")
 
     matrix, among = Associations.of(model, outline), sum(not node.is_rest for node in nodes)
-    among, keys = min(among, dimensions), list(KEYS)
+    among, keys = min(among, dimensions), list(MEASURE_KEYS if outline.additive else KEYS)
     keys += [Key("unstable", MUTED, "dashed")] * any(node.unstable for node in (*nodes, *leaves))
     if outline.additive:
         pairs = [] if several else matrix.pairs(among)
@@ -248,7 +262,7 @@ def plot_model(
     else:
         arrows = matrix.arrows(among)
         _draw_arrows(canvas, coarse.boxes, arrows)
-        _draw_directions(canvas, leaves, fine.boxes)
+        _draw_directions(canvas, leaves, fine.boxes, head - 18)
         keys += [
             Key("loading", MUTED),
             *[Key("between dimensions", MUTED, "dotted")] * bool(arrows),
@@ -273,7 +287,9 @@ def _target_words(model: Model, outline: Outline) -> str:
 
 def _notes(model: Model, outline: Outline) -> list[str]:
     if outline.additive:
-        return ["Width and figure: share of all influence, by column and dimension."]
+        products = (f"\N{MULTIPLICATION SIGN} {each.summary}." for each in outline.products)
+        lines = (line for each in products for line in wrapped(each, 90, 3).split("\n"))
+        return ["Width and figure: share of all influence.", *lines]
     steps = model.levels.steps
     notes = [
         "Width and figure: weight"
@@ -289,11 +305,11 @@ def _notes(model: Model, outline: Outline) -> list[str]:
     return notes
 
 
-def _draw_directions(canvas: Canvas, nodes: Sequence[Node], boxes: Sequence[Box]) -> None:
+def _draw_directions(canvas: Canvas, nodes: Sequence[Node], boxes: Sequence[Box], y: float) -> None:
     """Beside each fine concept: how it goes with the label, and how it moves the score."""
     data, score = MARGIN + DIRECTION / 2, MARGIN + 1.5 * DIRECTION - 6
     for x, title in ((data, "In the data"), (score, "On the score")):
-        canvas.text(x, 16, title, size=11, colour=MUTED)
+        canvas.text(x, y, title, size=11, colour=MUTED)
     for node, box in zip(nodes, boxes, strict=True):
         if (loading := node.loading) is None:
             continue
@@ -340,9 +356,9 @@ def _words(node: Node, several: bool) -> str:
     return f"{node.name} \N{RIGHTWARDS ARROW} {node.moves}" if several and node.moves else node.name
 
 
-def _stack(fine: _Column, coarse: _Column, counts: Sequence[int], least: float) -> float:
+def _stack(fine: _Column, coarse: _Column, counts: Sequence[int], least: float, head: int) -> float:
     """Give each dimension a band that holds its concepts, and say where the last band ends."""
-    top, first = float(HEAD), 0
+    top, first = float(head), 0
     for at, count in enumerate(counts):
         heights = fine.heights[first : first + count]
         needed = sum(heights) + BETWEEN_CONCEPTS * (count - 1)
@@ -353,7 +369,7 @@ def _stack(fine: _Column, coarse: _Column, counts: Sequence[int], least: float) 
             fine.put(each, y + height / 2)
             y += height + BETWEEN_CONCEPTS
         top, first = top + band + BETWEEN_DIMENSIONS, first + count
-    return max(top - BETWEEN_DIMENSIONS, HEAD + MIN_BAND)
+    return max(top - BETWEEN_DIMENSIONS, head + MIN_BAND)
 
 
 def _draw(
@@ -363,7 +379,9 @@ def _draw(
     ends: Sequence[Box],
     largest: float,
     fill: str = "white",
-) -> None:
+) -> list[Floats]:
+    """Draw each node with its edge, and give the edges' points."""
+    edges: list[Floats] = []
     along = np.linspace(0, 1, 200)
     eased = np.clip((along - 0.3) / 0.58, 0, 1)
     eased = eased**2 * (3 - 2 * eased)
@@ -376,11 +394,22 @@ def _draw(
         ys = box.y + eased * (end.y + lane * (end.height - 4) - box.y)
         thickness = 0.8 + THICKEST * min(node.size / largest, 1)
         stroke: Stroke = "dashed" if node.unstable else "solid"
-        canvas.line(np.column_stack([xs, ys]), colour_of(node.sign), thickness, stroke, 0.9)
+        edges.append(np.column_stack([xs, ys]))
+        canvas.line(edges[-1], colour_of(node.sign), thickness, stroke, 0.9)
         colour = colour_of(node.sign)
         canvas.text(
             column.right + 4, box.y - 7 - thickness / 2, node.figure, "left", size=10, colour=colour
         )
+    return edges
+
+
+def _draw_product(canvas: Canvas, scaler: Floats, scaled: Floats, at: int) -> None:
+    """From one concept's edge to a mark on that of the other, whose effect it scales."""
+    start, end = (edge[int(len(edge) * (0.32 + 0.12 * at))] for edge in (scaler, scaled))
+    canvas.line(np.array([start, end]), INK, 1.3)
+    canvas.box(Box(start[0], start[1], 8, 8), INK, INK)
+    canvas.box(Box(end[0], end[1], 15, 15), INK, INK)
+    canvas.text(end[0], end[1], "\N{MULTIPLICATION SIGN}", colour="white", bold=True)
 
 
 def _draw_association(canvas: Canvas, upper: Box, lower: Box, apart: int, weight: float) -> None:

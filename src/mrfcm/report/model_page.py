@@ -1,48 +1,36 @@
-"""The page of a model, with its inventory of the data and its refits."""
+"""The page of a model, with its inventory of the data."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from msgspec import structs
-
-from mrfcm.dimensions.paths import find_dimensions
-from mrfcm.errors import DataError, InputError, setting
+from mrfcm.dimensions.wording import number
 from mrfcm.evaluation import results
-from mrfcm.evaluation.cross_validation import count_rows
 from mrfcm.evaluation.results import Interval
-from mrfcm.explain.attribution import output_for
-from mrfcm.levels.examples import Examples
+from mrfcm.explain.curves import Curve
 from mrfcm.levels.learners import name_of
-from mrfcm.levels.losses import Label
-from mrfcm.levels.term_map import TermMap
-from mrfcm.model.fit import evaluate
 from mrfcm.model.model import Model
-from mrfcm.model.stability import ROUNDS, bootstrap
-from mrfcm.progress import notes
-from mrfcm.report import charts
+from mrfcm.report.commands import Commands
 from mrfcm.report.decisions import Decisions
-from mrfcm.report.examples import Example, decimals_for, worked_examples
-from mrfcm.report.overview import (
-    MAX_DIMENSIONS,
-    Associations,
-    Node,
-    Outline,
-    classes_by_size,
-    signs_of_class,
-)
+from mrfcm.report.examples import Example, worked_examples
+from mrfcm.report.measures import FULL_CARDS, Card, Product, scale_of, starting_points
+from mrfcm.report.overview import MAX_DIMENSIONS, Associations, Node, Outline, classes_by_size
+from mrfcm.report.refits import completed, has_intervals
 from mrfcm.report.rendering import render_page
+from mrfcm.report.result_charts import LineChart, calibration_chart
+from mrfcm.report.style import Scale, decimals_for
+from mrfcm.report.verdict import in_plain_words
 from mrfcm.tables.database import Database
 from mrfcm.tables.schema import as_names
 from mrfcm.tables.time import summary
 
-FOLDS, FEWER_FOLDS, MIN_FOLDS = 10, 5, 3
-MIN_ROUNDS = 10
-# Over the public sets, a fit's time goes as the root of its size, and this is some ten seconds.
-BUDGET = 60_000
-SIZE_OF_A_ROW, MIN_MEASURES_A_DIMENSION = 20, 200
-
-CURVES, MAX_CLASSES, CONCEPTS_LISTED = 6, 20, 8
+MAX_CLASSES = 20
+_PREDICTED = {
+    "binary": "predicted probability",
+    "multiclass": "probability of the predicted class",
+    "regression": "predicted",
+}
 
 
 @dataclass(frozen=True)
@@ -89,78 +77,6 @@ def left_out(model: Model) -> dict[str, list[str]]:
     return {reason: names for reason, names in found.items() if names}
 
 
-def completed(model: Model, db: Database, in_full: bool = False) -> Model:
-    """Tables that cannot support a refit still get their report, which says what it lacks."""
-    fits = FOLDS + ROUNDS if in_full else affordable_fits(model, db)
-    lacking = {}
-    if model.evaluation is None:
-        folds = FOLDS if fits >= FOLDS + ROUNDS else min(fits, FEWER_FOLDS)
-        lacking["held-out scores"] = partial(_evaluated, folds=folds)
-        fits -= folds
-    if model.stability is None:
-        lacking["intervals"] = partial(_bootstrapped, rounds=min(fits, ROUNDS))
-    for what, add in lacking.items():
-        try:
-            model = add(model, db, _count_labelled(db))
-        except InputError as error:
-            notes.warning("The report has no %s. %s", what, error)
-    return model
-
-
-def affordable_fits(model: Model, db: Database) -> int:
-    """Judged by size and not by the clock, so that a report is the same on every machine."""
-    kept = (len(low.measures) if isinstance(low, TermMap) else 0 for low in model.levels.low)
-    measures = max(sum(kept), MIN_MEASURES_A_DIMENSION * len(find_dimensions(db).kept))
-    entities = db.tables[db.target_table].size
-    size = entities * measures * model.levels.outputs + SIZE_OF_A_ROW * count_rows(db)
-    return int(BUDGET / max(size, 1) ** 0.5)
-
-
-def _count_labelled(db: Database) -> int:
-    try:
-        count = len(Examples.of(db))
-    except InputError:
-        count = 0
-    if not count:
-        raise DataError("These tables have no labels.")
-    return count
-
-
-def _too_slow(at_fit: str) -> DataError:
-    return DataError(
-        f"Refits are slow at this size. {setting('refit', True)} works them out now, and a fit "
-        f"with {at_fit} stores them in the model."
-    )
-
-
-def _evaluated(model: Model, db: Database, labelled: int, folds: int) -> Model:
-    if folds < MIN_FOLDS:
-        raise _too_slow(setting("evaluate", True))
-    notes.info("Refitting for held-out scores. %s skips this.", setting("refit", False))
-    evaluation = evaluate(
-        db, learner=model.learner, seed=model.seed, folds=folds, event=model.event
-    )
-    if labelled != model.trained_on:
-        caution = (
-            f"These scores are of the same learner, fitted again on the report's {labelled:,} "
-            f"labelled entities. The model itself was trained on {model.trained_on:,}."
-        )
-        evaluation = structs.replace(evaluation, cautions=(*evaluation.cautions, caution))
-    return replace(model, evaluation=evaluation)
-
-
-def _bootstrapped(model: Model, db: Database, labelled: int, rounds: int) -> Model:
-    if labelled != model.trained_on:
-        raise DataError(
-            f"They need the {model.trained_on:,} training entities, and these tables have "
-            f"{labelled:,} labelled ones."
-        )
-    if rounds < MIN_ROUNDS:
-        raise _too_slow(setting("bootstrap", ROUNDS))
-    notes.info("Refitting %s times for intervals. %s skips this.", rounds, setting("refit", False))
-    return bootstrap(model, db, rounds)
-
-
 @dataclass(frozen=True)
 class ModelView:
     """What the templates say of a model."""
@@ -169,6 +85,8 @@ class ModelView:
     db: Database | None = None
     rows: bool = False
     named: str | None = None
+    offered: Commands | None = None
+    obstacles: dict[str, str] = field(default_factory=dict)  # to the refits that it lacks
 
     metric_titles, lower_is_better = results.METRIC_TITLES, results.LOWER_IS_BETTER
     level, most_classes = results.LEVEL, MAX_CLASSES
@@ -187,9 +105,12 @@ class ModelView:
         return self.model.task == "multiclass"
 
     @property
-    def meaning(self) -> str:
-        """What a point is a unit of."""
-        return "a class's score" if self.several else output_for(self.model.levels).meaning
+    def commands(self) -> Commands:
+        return self.offered or Commands(self.model)
+
+    @property
+    def in_plain_words(self) -> str:
+        return in_plain_words(self.model.evaluation) if self.model.evaluation else ""
 
     @cached_property
     def decisions(self) -> Decisions | None:
@@ -205,39 +126,88 @@ class ModelView:
         return [Associations.of(self.model, self.outline, label) for label in labels]
 
     @cached_property
-    def class_signs(self) -> dict[Label, list[str]]:
-        if not (self.several and self.outline.additive):
-            return {}
-        return {label: signs_of_class(self.model, label) for label in classes_by_size(self.model)}
-
-    @cached_property
     def pairs(self) -> list[tuple[int, int, float]]:
         return [] if self.several else self.matrices[0].pairs(MAX_DIMENSIONS)
 
     @cached_property
-    def concepts(self) -> list[Node]:
-        """The leading concept of each of the strongest columns."""
-        parts = (part for node in self.outline.dimensions for part in node.parts)
-        return sorted(parts, key=lambda part: -part.size)[:CONCEPTS_LISTED]
+    def map_nodes(self) -> list[Node]:
+        """A short model is in the map whole."""
+        is_short = self.outline.additive and not self.further
+        return self.outline.dimensions if is_short else self.outline.shortened()
 
     @property
-    def intervals(self) -> list[Interval]:
-        """Of the leading concepts, or for the paper's learner of the edges into the target."""
-        if self.outline.additive:
-            return list(self.model.stability.concepts if self.model.stability else ())
-        return [node.interval for node in self.outline.dimensions if node.interval]
+    def cards(self) -> list[Card]:
+        return self.outline.cards
+
+    @property
+    def leading(self) -> list[Card]:
+        return self.cards[:FULL_CARDS]
 
     @cached_property
-    def curves(self) -> list[charts.CurveChart]:
-        curves = [each for each in self.outline.columns if each.kind == "curve"]
-        return charts.curve_charts(curves[:CURVES])
+    def further(self) -> dict[str, list[Card]]:
+        """The measures that get no full card, by dimension."""
+        found: dict[str, list[Card]] = {}
+        for card in self.cards[FULL_CARDS:]:
+            found.setdefault(card.curve.dimension, []).append(card)
+        return found
 
     @cached_property
-    def calibration(self) -> charts.CalibrationChart | None:
+    def places(self) -> dict[str, int]:
+        """Each dimension's, from 1, by which the page's script picks out its measures."""
+        return {node.name: at + 1 for at, node in enumerate(self.outline.dimensions)}
+
+    @property
+    def products(self) -> list[Product]:
+        return self.outline.products
+
+    @property
+    def is_joined(self) -> bool:
+        return any(card.curve.is_joined for card in self.cards)
+
+    @property
+    def scale(self) -> Scale:
+        return scale_of(self.model.levels)
+
+    @property
+    def starts(self) -> list[tuple[str, str]]:
+        return starting_points(self.model.levels)
+
+    @property
+    def limits(self) -> str:
+        """Those that the link does not keep by itself."""
+        link = self.model.levels.link
+        lowest = None if self.scale.multiplies and not link.lowest else link.lowest
+        sides = {"below": lowest, "above": link.highest}
+        said = [f"{side} {number(at, 7)}" for side, at in sides.items() if at is not None]
+        return f"No prediction goes {' or '.join(said)}." if said else ""
+
+    def other_classes(self, card: Card) -> list[tuple[str, list[float]]]:
+        curves = ((name, each[card.number - 1]) for name, each in self._by_class.items())
+        return [(name, card.points_of(curve)) for name, curve in curves if name != card.target]
+
+    @cached_property
+    def _by_class(self) -> dict[str, list[Curve]]:
+        names = self.model.map.concepts[-self.model.levels.outputs :]
+        pairs = zip(names, self.model.classes, strict=True)
+        return {name: self.model.curves(FULL_CARDS, label=label) for name, label in pairs}
+
+    @property
+    def has_intervals(self) -> bool:
+        return has_intervals(self.model)
+
+    @property
+    def intervals(self) -> list[tuple[str, Interval]]:
+        """Of the leading measures, or for the paper's learner of the edges into the target."""
+        nodes = self.outline.leading
+        return [(node.name, node.interval.holding_weight) for node in nodes if node.interval]
+
+    @cached_property
+    def calibration(self) -> LineChart | None:
         evaluation = self.model.evaluation
-        return (
-            charts.calibration_chart(evaluation) if evaluation and evaluation.calibration else None
-        )
+        if not (evaluation and evaluation.calibration):
+            return None
+        chart = calibration_chart({"this model": evaluation.calibration}, bool(self.model.classes))
+        return replace(chart, x_title=_PREDICTED[evaluation.task])
 
     @cached_property
     def examples(self) -> list[Example]:
@@ -262,9 +232,21 @@ class ModelView:
         return left_out(self.model)
 
 
-def model_page(model: Model, source: Any, rows: bool, refit: bool | None, title: str | None) -> str:
-    db = None if source is None else model.open(source)
+def model_page(
+    model: Model,
+    source: Any,
+    rows: bool,
+    refit: bool | None,
+    title: str | None,
+    page: Path,
+    model_file: Path | None,
+) -> str:
+    db, obstacles = None if source is None else model.open(source), {}
     if db is not None and refit is not False:
-        model = completed(model, db, in_full=bool(refit))
-    view = ModelView(model, db, rows, title)
-    return render_page("model.html", view, {"pairs": view.pairs}, "dagre", ["two_level"])
+        found = completed(model, db, in_full=bool(refit))
+        model, obstacles = found.model, found.obstacles
+    view = ModelView(
+        model, db, rows, title, Commands.of(model, source, model_file, page), obstacles
+    )
+    data = {"pairs": view.pairs, "products": view.outline.products_among(view.map_nodes)}
+    return render_page("model.html", view, data, "dagre", ["two_level", "model_page"])

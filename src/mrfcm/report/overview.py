@@ -1,5 +1,6 @@
 """A model cut down to one picture, and its matrix of associations."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,15 +8,16 @@ import numpy as np
 from mrfcm.arrays import Bools, Floats
 from mrfcm.evaluation.results import Interval
 from mrfcm.explain.attribution import base_scores, output_for
-from mrfcm.explain.curves import Curve
 from mrfcm.explain.loadings import Loading, total_weights, unit_loadings
 from mrfcm.levels.losses import Label
 from mrfcm.model.model import Model
-from mrfcm.report.style import counted, fixed, percent, signed
+from mrfcm.report.measures import Card, Product, cards_of, products_of
+from mrfcm.report.style import counted, fixed, share, signed
+from mrfcm.report.verdict import WARNING, is_no_better_than_guessing
 
-DRIVERS, SIGNS_OF_A_CLASS = 3, 2
-MAX_DIMENSIONS, MAX_CONCEPTS, MIN_CONCEPTS = 8, 5, 3
-# A column with less of the influence than this is named only among its dimension's first few.
+DRIVERS = 3
+MAX_DIMENSIONS, MAX_CONCEPTS, MIN_CONCEPTS, MAX_NUMBERS = 8, 5, 3, 10
+# A measure with less of the influence than this is named only among its dimension's first few.
 SMALL_SHARE = 0.02
 
 MAX_IN_MATRIX = 14
@@ -26,24 +28,29 @@ WEAKEST_PAIR, MAX_PAIRS, MAX_ARROWS = 0.2, 6, 6
 
 @dataclass(frozen=True)
 class Node:
-    """A dimension or a fine concept, with its edge toward the target."""
+    """A coarse concept, a measure or a fine concept, with its edge toward the target."""
 
     name: str
     sign: int  # 0 where the influence has no one direction
     size: float  # a share of all influence, or for the paper's learner the size of a weight
     figure: str  # `size` as it is written
-    about: str = ""  # a dimension's route, or the columns that a concept stands for
-    title: str = ""  # those columns in words
+    about: str = ""  # a dimension's route
     moves: str = ""  # the target's concept that it moves most
     interval: Interval | None = None
     rank: int = 0  # from 1 among the main drivers, and otherwise 0
     is_rest: bool = False
     parts: tuple["Node", ...] = ()
+    card: Card | None = None  # of the measure, or of the strongest that it stands for
+    numbers: str = ""  # of a dimension's cards, in words
     loading: Loading | None = None  # of a fine concept of the paper's learner
 
     @property
     def unstable(self) -> bool:
         return self.interval is not None and not self.interval.stable
+
+    @property
+    def verb(self) -> str:
+        return ("moves", "raises", "lowers")[self.sign]
 
 
 @dataclass(frozen=True)
@@ -51,20 +58,36 @@ class Outline:
     target: str
     additive: bool  # whether sizes are shares of the influence
     dimensions: list[Node]  # all of them, strongest first, each with all its parts
-    drivers: list[Node]
-    columns: list[Curve]
+    leading: list[Node]  # every measure, or for the paper's learner every dimension
+    cards: list[Card]
+    products: list[Product]
+    is_guessing: bool
+
+    warning = WARNING
 
     @classmethod
     def of(cls, model: Model) -> "Outline":
-        additive = model.levels.is_additive
-        shares = model.curves(None)
-        nodes = _by_terms(model, shares) if additive else _by_units(model)
-        nodes.sort(key=lambda node: -node.size)
-        if not additive:
-            nodes = [replace(node, rank=_rank(at)) for at, node in enumerate(nodes)]
-        ranked = (each for node in nodes for each in (node, *node.parts) if each.rank)
-        drivers = sorted(ranked, key=lambda node: node.rank)
-        return cls(_target_name(model), additive, nodes, drivers, shares)
+        """A model that is no better than guessing has no drivers."""
+        additive, cards = (
+            model.levels.is_additive,
+            cards_of(model) if model.levels.is_additive else [],
+        )
+        is_guessing = not model.dimensions or is_no_better_than_guessing(model.evaluation)
+        drivers = 0 if is_guessing else DRIVERS
+        if additive:
+            leading = [_measure(card, card.number * (card.number <= drivers)) for card in cards]
+            nodes = sorted(_by_terms(model, leading), key=lambda node: -node.size)
+        else:
+            nodes = sorted(_by_units(model), key=lambda node: -node.size)
+            leading = nodes = [
+                replace(n, rank=(at + 1) * (at < drivers)) for at, n in enumerate(nodes)
+            ]
+        products = products_of(model.levels)
+        return cls(_target_name(model), additive, nodes, leading, cards, products, is_guessing)
+
+    @property
+    def drivers(self) -> list[Node]:
+        return [node for node in self.leading if node.rank]
 
     def shortened(
         self,
@@ -73,7 +96,7 @@ class Outline:
         fewest: int = MIN_CONCEPTS,
     ) -> list[Node]:
         """The strongest dimensions with their strongest parts. One node stands for the others."""
-        noun = "column" if self.additive else "concept"
+        noun = "measure" if self.additive else "concept"
         nodes = []
         for node in self.dimensions:
             large = sum(part.size >= SMALL_SHARE for part in node.parts)
@@ -81,33 +104,30 @@ class Outline:
             nodes.append(replace(node, parts=tuple(self._cut(list(node.parts), count, noun))))
         return self._cut(nodes, dimensions, "dimension")
 
+    def products_among(self, nodes: Sequence[Node]) -> list[tuple[int, int]]:
+        """For each product, the places of the concept that scales and of the one that is scaled."""
+        names = [node.name for node in nodes]
+        return [(names.index(a), names.index(b)) for a, b in (p.names for p in self.products)]
+
     def _cut(self, nodes: list[Node], count: int, noun: str) -> list[Node]:
         if len(nodes) <= count + 1:
             return nodes
-        kept = nodes[:count]
+        kept, multiplied = nodes[:count], {name for p in self.products for name in p.names}
         others: list[Node] = []
         for node in nodes[count:]:
             drives = any(each.rank for each in (node, *node.parts))
-            (kept if drives else others).append(node)
+            (kept if drives or node.name in multiplied else others).append(node)
+        if not others:
+            return kept
         size = sum(node.size for node in others) if self.additive else 0.0
-        name, figure = counted(len(others), f"other {noun}"), _written(size) * self.additive
+        name, figure = counted(len(others), f"other {noun}"), share(size) * self.additive
         inside = tuple(replace(node, parts=()) for node in others if noun == "dimension")
-        return kept + [Node(name, 0, size, figure, is_rest=True, parts=inside)] * bool(others)
+        return [*kept, Node(name, 0, size, figure, is_rest=True, parts=inside, card=others[0].card)]
 
 
 def edge_intervals(model: Model) -> dict[tuple[str, str], Interval]:
     edges = model.stability.edges if model.stability else ()
     return {(edge.source, edge.target): edge for edge in edges}
-
-
-def signs_of_class(model: Model, label: Label) -> list[str]:
-    """The concepts that most raise one of several classes, each from another dimension."""
-    position, found = model.classes.index(label), []
-    for part in model.levels.parts:
-        rises = part.low.spreads * part.points[:, position]
-        concept = int(rises.argmax())
-        found += [(rises[concept], part.low.concept_name(concept))] * bool(rises[concept] > 0)
-    return [name for _, name in sorted(found, reverse=True)[:SIGNS_OF_A_CLASS]]
 
 
 def _target_name(model: Model) -> str:
@@ -118,32 +138,31 @@ def _target_name(model: Model) -> str:
     return f"{column} ({len(model.classes)} classes)"
 
 
-def _written(share: float) -> str:
-    return percent(share) if share else "<1%"
+def _measure(card: Card, rank: int) -> Node:
+    node = Node(card.curve.measure, card.curve.direction, card.share, share(card.share))
+    return replace(node, moves=card.target, interval=card.interval, rank=rank, card=card)
 
 
-def _rank(position: int) -> int:
-    return position + 1 if position < DRIVERS else 0
+def _by_terms(model: Model, measures: list[Node]) -> Iterator[Node]:
+    """A coarse state is its own part of the score, so its edge has no sign."""
+    levels, edges = model.levels, edge_intervals(model)
+    names, outputs = model.map.concepts, levels.outputs
+    multiplied = {at for pair in levels.products for at in pair}
+    for at, low in enumerate(levels.low):
+        own = [(m, m.card) for m in measures if m.card and at in m.card.shares]
+        parts = tuple(replace(m, size=c.shares[at], figure=share(c.shares[at])) for m, c in own)
+        size, output = sum(p.size for p in parts), int(np.abs(levels.state_points[at]).argmax())
+        # A concept in a product may act through that alone, so its own edge says little.
+        edge = names[at * outputs + output], names[output - outputs]
+        interval = None if at in multiplied else edges.get(edge)
+        node = Node(low.name, 0, size, share(size), low.dimension.route, interval=interval)
+        yield replace(node, parts=parts, card=own[0][1], numbers=_numbers([c for _, c in own]))
 
 
-def _by_terms(model: Model, curves: list[Curve]) -> list[Node]:
-    """A dimension's state is its own part of the score, so its edge has no sign."""
-    columns: dict[str, list[Node]] = {}
-    total = sum(max(each.share, 0) for each in curves) or 1.0
-    for at, each in enumerate(curves):
-        share, moves = max(each.share, 0) / total, output_for(model.levels, each.label).position
-        node = Node(each.measure, each.direction, share, _written(share), each.column, each.measure)
-        node = replace(node, moves=model.map.concepts[moves - model.levels.outputs], rank=_rank(at))
-        columns.setdefault(each.dimension, []).append(node)
-    nodes, edges = [], edge_intervals(model)
-    names, outputs, points = model.map.concepts, model.levels.outputs, model.levels.state_points
-    for at, dimension in enumerate(model.dimensions):
-        parts, output = tuple(columns.get(dimension.name, ())), int(np.abs(points[at]).argmax())
-        share = sum(part.size for part in parts)
-        interval = edges.get((names[at * outputs + output], names[output - outputs]))
-        name, route = dimension.name, dimension.route
-        nodes.append(Node(name, 0, share, _written(share), route, interval=interval, parts=parts))
-    return nodes
+def _numbers(cards: Sequence[Card]) -> str:
+    listed = ", ".join(str(card.number) for card in cards[:MAX_NUMBERS])
+    more = f" and {len(cards) - MAX_NUMBERS:,} more" * (len(cards) > MAX_NUMBERS)
+    return f"measure{'s' * (len(cards) > 1)} {listed}{more}"
 
 
 def _by_units(model: Model) -> list[Node]:
@@ -179,7 +198,7 @@ class Associations:
             label = classes_by_size(model)[0]
         output = output_for(levels, label).position
         names = [node.name for node in outline.dimensions[:MAX_IN_MATRIX]]
-        order = [dimension.name for dimension in model.dimensions]
+        order = [low.name for low in levels.low]
         states = np.array([order.index(name) for name in names], int)
         if levels.is_additive:
             states = states * levels.outputs + output

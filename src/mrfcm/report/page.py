@@ -29,13 +29,15 @@ def write_report(
     refit: bool | None = None,
     title: str | None = None,
     opened: MapSource | None = None,
+    model_file: Path | None = None,
 ) -> None:
     """Write the report of a model or a flat map. The file appears whole or not at all.
 
     `source` gives a model's report its worked examples, which show individuals only with `rows`.
     If it has labels, the held-out scores and intervals that the model lacks are worked out: as far
     as their size makes that quick or, with `refit`, in full. `refit=False` does without them.
-    `opened` says how a flat map was opened, for the command that its page offers.
+    `opened` says how a flat map was opened, and `model_file` where a model is saved, for the
+    commands that a page offers.
     """
     check_page_name(path)
     # Opened first, so that a path that cannot be written is refused before any refit.
@@ -50,6 +52,6 @@ def write_report(
 
             if rows and source is None:
                 raise SettingError("To show rows, the report needs the tables. Give their source.")
-            html = model_page(subject, source, rows, refit, title)
+            html = model_page(subject, source, rows, refit, title, Path(path), model_file)
         # Line ends are kept as they are, because the page knows its scripts by their hashes.
         draft.write_bytes(html.encode(errors="xmlcharrefreplace"))

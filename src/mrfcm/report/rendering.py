@@ -59,7 +59,15 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    formats = style.fixed, style.signed, style.percent, style.counted, breakable
+    formats = (
+        style.fixed,
+        style.signed,
+        style.percent,
+        style.share,
+        style.sentence,
+        style.counted,
+        breakable,
+    )
     environment.filters |= {each.__name__: each for each in formats}
     environment.globals |= {"palette": style, "setting": setting, "style": _style, "zip": zip}
     # Unlike the standard encoder, this one writes null for NaN, which a browser can parse.

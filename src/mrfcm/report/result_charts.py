@@ -29,10 +29,17 @@ class Axis:
         return round(float(self.start + share * (self.end - self.start)), 1)
 
 
-def axis(low: float, high: float, start: float, end: float, write: Callable[[float], str]) -> Axis:
+def axis(
+    low: float,
+    high: float,
+    start: float,
+    end: float,
+    write: Callable[[float], str],
+    most: int = MAX_TICKS,
+) -> Axis:
     if not high > low:
         low, high = low - 0.5, low + 0.5
-    least = (high - low) / MAX_TICKS
+    least = (high - low) / most
     unit = 10.0 ** floor(log10(least))
     step = next(unit * each for each in (1, 2, 5, 10) if unit * each >= least * (1 - 1e-9))
     values = [at * step for at in range(ceil(low / step), floor(high / step + 1e-9) + 1)]

@@ -14,10 +14,11 @@ function layOut(edges, width) {
   const nodes = [target, ...edges.map(({ from }) => from)];
   const conceptWidth = width * getComputedStyle(map).getPropertyValue("--concept-share");
   const ranksep = (width - conceptWidth - (dimensions[0]?.offsetWidth ?? 0) - target.offsetWidth) / 2;
-  const graph = new dagre.graphlib.Graph().setGraph({ rankdir: "RL", nodesep: 7, edgesep: 0, ranksep });
+  const onPaper = map.matches(".on-paper");
+  const graph = new dagre.graphlib.Graph().setGraph({ rankdir: "RL", nodesep: onPaper ? 4 : 7, edgesep: 0, ranksep });
   const id = (node) => `node ${nodes.indexOf(node)}`;
   // A dimension and its last concept ask for room below them, which sets the next one apart.
-  const room = (node) => (node.matches(".concept:last-child, .dimension") ? 14 : 0);
+  const room = (node) => (node.matches(".concept:last-child, .dimension") && !onPaper ? 14 : 0);
   for (const node of nodes) graph.setNode(id(node), { width: node.offsetWidth, height: node.offsetHeight + room(node) });
   for (const { from, to } of edges) graph.setEdge(id(to), id(from), {});
   dagre.layout(graph, { disableOptimalOrderHeuristic: true });
@@ -42,20 +43,39 @@ function path(route, thickness, ...classes) {
   return made;
 }
 
+/** The ends of an edge's curve. Edges into one node each have a lane. */
+function endsOf({ from, to }, edges, boxes) {
+  const [start, end] = [boxes.get(from), boxes.get(to)];
+  const siblings = edges.filter((edge) => edge.to === to).map((edge) => edge.from);
+  const lane = (siblings.indexOf(from) + 0.5) / siblings.length - 0.5;
+  return [start.x + start.width / 2, start.y, end.x - end.width / 2, end.y + lane * (end.height - 10)];
+}
+
 function edgePaths(edges, boxes, width) {
-  const [largestConcept, largestDimension] = [".concept:not(.rest)", ".dimension"].map(
+  const [largestConcept, largestDimension] = [".concept:not(.rest, .numbers)", ".dimension"].map(
     (kind) => Math.max(...[...map.querySelectorAll(kind)].map(sizeOf)) || 1,
   );
   return edges.map(({ from, to }) => {
-    const [start, end] = [boxes.get(from), boxes.get(to)];
-    const siblings = edges.filter((edge) => edge.to === to).map((edge) => edge.from);
-    const lane = (siblings.indexOf(from) + 0.5) / siblings.length - 0.5;
-    const [x1, x2, y2] = [start.x + start.width / 2, end.x - end.width / 2, end.y + lane * (end.height - 10)];
+    const [x1, y1, x2, y2] = endsOf({ from, to }, edges, boxes);
     const middle = (x1 + x2) / 2;
     const strength = to === target ? sizeOf(from) / largestDimension : 0.6 * Math.min(sizeOf(from) / largestConcept, 1);
     const thickness = 1 + (width < 600 ? THICKEST / 2 : THICKEST) * strength;
     const kinds = [signName(Number(from.dataset.sign)), from.dataset.certainty];
-    return path(`M${x1},${start.y} C${middle},${start.y} ${middle},${y2} ${x2},${y2}`, thickness, ...kinds);
+    return path(`M${x1},${y1} C${middle},${y1} ${middle},${y2} ${x2},${y2}`, thickness, ...kinds);
+  });
+}
+
+/** From one concept to a mark on the edge of the other, whose effect it scales. */
+function productPaths(edges, boxes, width) {
+  return data.products.map(([scaler, scaled], at) => {
+    const [x1, y1, x2, y2] = endsOf({ from: dimensions[scaled], to: target }, edges, boxes);
+    const [t, middle] = [0.3 + 0.18 * at, (x1 + x2) / 2];
+    const x = (1 - t) ** 3 * x1 + 3 * t * (1 - t) * middle + t ** 3 * x2;
+    const y = y1 + (y2 - y1) * t * t * (3 - 2 * t);
+    Object.assign(byId(`product-mark-${at + 1}`).style, { left: `${(100 * x) / width}%`, top: `${y}px` });
+    const start = boxes.get(dimensions[scaler]);
+    const from = start.y + Math.sign(y - start.y) * (start.height / 2 - 5);
+    return path(`M${start.x + start.width / 2},${from} Q${x},${from} ${x},${y}`, 1.6, "product");
   });
 }
 
@@ -73,8 +93,8 @@ function associationPaths(boxes, width) {
 
 function draw() {
   const edges = dimensions.flatMap((dimension) => {
-    listOf(dimension).hidden = !isOpen(dimension);
-    const concepts = isOpen(dimension) ? [...listOf(dimension).children] : [];
+    listOf(dimension).hidden = !isOpen(dimension) && !map.matches(".on-paper");
+    const concepts = [...listOf(dimension).children].filter((node) => node.offsetParent);
     return [{ from: dimension, to: target }, ...concepts.map((from) => ({ from, to: dimension }))];
   });
   const width = map.clientWidth;
@@ -86,7 +106,7 @@ function draw() {
   map.style.height = `${height}px`;
   drawing.setAttribute("viewBox", `0 0 ${width} ${height}`);
   drawing.setAttribute("preserveAspectRatio", "none");
-  drawing.replaceChildren(...associationPaths(boxes, width), ...edgePaths(edges, boxes, width));
+  drawing.replaceChildren(...associationPaths(boxes, width), ...edgePaths(edges, boxes, width), ...productPaths(edges, boxes, width));
 }
 
 function setOpen(chosen, open) {
@@ -106,8 +126,12 @@ byId("open-all").addEventListener("click", () => setOpen(dimensions, true));
 byId("close-all").addEventListener("click", () => setOpen(dimensions, false));
 map.classList.add("placed");
 whenResized(map, draw);
-matchMedia("print").addEventListener("change", draw);
 
-byId("class")?.addEventListener("change", ({ target: { selectedIndex } }) => {
-  document.querySelectorAll(".one-class").forEach((matrix, at) => (matrix.hidden = at !== selectedIndex));
-});
+/** Paper has a layout of its own, which is measured before the browser makes its pages. */
+function setOnPaper(onPaper) {
+  map.classList.toggle("on-paper", onPaper);
+  draw();
+}
+addEventListener("beforeprint", () => setOnPaper(true));
+addEventListener("afterprint", () => setOnPaper(false));
+matchMedia("print").addEventListener("change", ({ matches }) => setOnPaper(matches));

@@ -2,7 +2,7 @@ import pytest
 
 import mrfcm
 from mrfcm.datasets.planted import make_planted
-from mrfcm.report import model_page
+from mrfcm.report import refits
 
 
 @pytest.fixture(scope="module")
@@ -11,11 +11,11 @@ def small():
     return mrfcm.fit(db, depth=0), db
 
 
-@pytest.mark.parametrize(("fits", "folds", "rounds"), [(16, 5, 11), (8, 5, 0), (2, 0, 0)])
+@pytest.mark.parametrize(("fits", "folds", "rounds"), [(21, 10, 11), (8, 10, 0), (2, 0, 0)])
 def test_refits_stay_within_the_budget(small, monkeypatch, caplog, fits, folds, rounds):
     model, db = small
-    monkeypatch.setattr(model_page, "affordable_fits", lambda *_: fits)
-    found = model_page.completed(model, model.open(db))
+    monkeypatch.setattr(refits, "affordable_fits", lambda *_: fits)
+    found = refits.completed(model, model.open(db)).model
     assert (len(found.evaluation.folds) if found.evaluation else 0) == folds
     assert (found.stability.rounds if found.stability else 0) == rounds
     assert ("refit=True works them out" in caplog.text) == (not rounds)
@@ -24,4 +24,4 @@ def test_refits_stay_within_the_budget(small, monkeypatch, caplog, fits, folds, 
 def test_the_budget_shrinks_as_the_data_grows(small):
     model, db = small
     larger = model.open(make_planted(20_000).frames)
-    assert model_page.affordable_fits(model, db) >= 50 > model_page.affordable_fits(model, larger)
+    assert refits.affordable_fits(model, db) >= 50 > refits.affordable_fits(model, larger)
