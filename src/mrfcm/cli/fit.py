@@ -120,7 +120,7 @@ def predict(
         typer.Option(metavar="P", help="Predict the event from this probability up."),
     ] = None,
     reasons: Annotated[
-        int, typer.Option(min=0, max=100, metavar="N", help="Add each entity's leading reasons.")
+        int, typer.Option(min=0, max=100, metavar="N", help="Add the reasons for each decision.")
     ] = 0,
     memory: MemoryLimit = None,
     complete: Complete = False,

@@ -106,12 +106,18 @@ def _print_map(model: "Model") -> None:
 
 
 def _print_measures(model: "Model") -> None:
-    table = model.measures()
-    largest = table["influence"].max()
+    curves = model.curves(None)
     rows = [
-        (m.measure, _figure(m.influence), _bar(m.influence, largest)) for m in table.itertuples()
+        (
+            each.measure,
+            _figure(each.influence),
+            _bar(each.influence, curves[0].influence),
+            each.shape,
+        )
+        for each in curves
     ]
-    print_table(("measure", "influence", ""), _cut(rows, MAX_MEASURES), "Leading measures")
+    header = ("measure", "influence", "", "the score")
+    print_table(header, _cut(rows, MAX_MEASURES), "Leading measures")
 
 
 def _fit_figures(figures: dict[str, float]) -> str:

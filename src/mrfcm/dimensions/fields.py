@@ -226,6 +226,10 @@ class Rows:
         if field.part == "outcome":
             return Numbers(_outcomes(self.bags.graph.outcomes, field.level, view.table_rows(rows)))
         column = view.table.columns[field.column]
+        if isinstance(column, Categories) and field.order:
+            places = {label: at for at, label in enumerate(field.order)}
+            by_code = np.array([places.get(label, np.nan) for label in column.labels], float)
+            return Numbers(take_floats(by_code, take(column.codes, view.table_rows(rows))))
         if isinstance(column, Categories):
             return Categories(
                 take(column.codes, view.table_rows(rows)), column.labels, column.order

@@ -219,7 +219,9 @@ def measure_name(measure: Measure, dimension: Dimension) -> str:
     where = " and ".join(condition_text(each, dimension) for each in measure.where)
     if dimension.single and (where or what):
         return _placed(where or what, dimension)
-    aggregate = measure.aggregate
+    aggregate, order = measure.aggregate, measure.field.order if measure.field else ()
+    if order and not aggregate.extreme:
+        what += f" ({order[0]} = 0, {order[-1]} = {len(order) - 1})"
     phrase, part = aggregate.phrase, measure.field.part if measure.field else ""
     if part == "age" and aggregate.age_phrase:
         phrase, what = aggregate.age_phrase.replace("days", time), what.split(" since ", 1)[1]
@@ -273,9 +275,9 @@ def _rows(
     """Such as "recent orders of its customer". Unless `bare`, "atom" becomes "atom rows"."""
     noun, *rest = re.split("( via | of the same | on the same | with )", dimension.name, maxsplit=1)
     route = "".join(rest)
-    if dimension.single and not dimension.descent:
-        noun = singular(noun) if bare else noun
-    if not (bare or singular(noun) != noun):
+    if dimension.single and not dimension.descent and bare:
+        noun = _one(noun)
+    if not bare and _one(noun) == noun:
         noun += " rows"
     if route.startswith(" via "):
         ways, *matched = re.split("( on the same | with )", route[5:], maxsplit=1)
@@ -294,13 +296,19 @@ def _rows(
     return f"{noun}{route}" + (f" {joint} {where}" if where else "")
 
 
+def _one(name: str) -> str:
+    """The singular of a table's name, which may have a key in brackets after it."""
+    table, *key = name.partition(" (")
+    return singular(table) + "".join(key)
+
+
 def _way_there(ways: str, dimension: Dimension) -> str:
     """From "district, accounts" to " of the accounts of its district"."""
     names = re.split(r", (?![^(]*\))", ways)
     steps, text = dimension.steps[:-1][-len(names) :], ""
     for at, (name, step) in enumerate(zip(names, steps, strict=False)):
         whose = "its" if at == 0 and len(names) == len(dimension.steps) - 1 else "the"
-        text = f" of {whose} {name if step.down else singular(name)}{text}"
+        text = f" of {whose} {name if step.down else _one(name)}{text}"
     return text
 
 
@@ -349,15 +357,13 @@ def counts_rows(measure: Measure, dimension: Dimension) -> bool:
 
 
 def why_missing(measure: Measure, dimension: Dimension) -> str:
-    """The rows without which a measure of a bag is missing, where that is the only cause."""
-    aggregate = measure.aggregate
-    is_special = measure.half_life is not None or measure.contrast or aggregate.name == "gap"
-    if dimension.single or is_special or aggregate.if_empty == 0:
+    """The rows without which a plain measure of a bag is missing, where that is the only cause."""
+    aggregate, field = measure.aggregate, measure.field
+    is_special = (
+        measure.half_life is not None or measure.contrast or measure.window or measure.where
+    )
+    if dimension.single or is_special or field is None or measure.times or aggregate.if_empty == 0:
         return ""
-    is_share = aggregate.unit == "share"
-    fields = measure.fields if is_share else filter(None, (measure.field, measure.times))
-    needs = [] if is_share else [condition_text(each, dimension) for each in measure.where]
-    if aggregate.name != "filled":
-        named = (field_name(Field(f.column, f.via) if f.level else f, dimension) for f in fields)
-        needs += (f"a value for {name}" for name in named)
-    return _timed(f"there are no {_rows(dimension, None, ' and '.join(needs))}", measure)
+    if aggregate.name == "filled":
+        return f"there are no {_rows(dimension)}"
+    return f"there are {'not two' if aggregate.name == 'gap' else 'no'} rows with a value"

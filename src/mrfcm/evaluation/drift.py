@@ -136,6 +136,7 @@ class Profile(Struct, frozen=True):
                 return bool(each.deciles)
             low = lows[each.dimension]
             has_labels = is_category(low.dimension.table_at(each.field.via), each.field.column)
+            has_labels = has_labels and not each.field.order
             return each.field in low.fields and not (each.deciles if has_labels else each.labels)
 
         known = all(is_category(each.table, each.column) for each in self.vocabularies)

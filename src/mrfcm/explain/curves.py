@@ -13,11 +13,17 @@ from mrfcm.explain.attribution import Output, output_for
 from mrfcm.levels.levels import Levels
 from mrfcm.levels.losses import Label
 from mrfcm.levels.shown import OTHER, Kind, Shown
-from mrfcm.levels.term_map import Tally
 
 LEVEL = 1e-6  # of a curve's height: a smaller step is rounding
 MAX_STRETCHES = 5  # that are spelled out
 _LEVEL = "is level wherever it is on file"
+# By whether a stretch's start and its end are named.
+_SPANS = {
+    (True, True): " between {start} and {end}",
+    (True, False): " beyond {start}",
+    (False, True): " until {end}",
+    (False, False): "",
+}
 # A measure in one low-level map, and that map's position.
 Use = tuple[int, Shown]
 
@@ -74,7 +80,7 @@ class Curve:
     meaning: str  # of that score
     influence: float  # the standard deviation of its points over the training entities
     share: float  # of the score's variance. A model's add up to 1, and some may be negative.
-    shape: str  # in words, such as "falls from 20 to 40, then rises up to 70"
+    shape: str  # in words, such as "falls between 20 and 40, then rises until 70"
     stretches: tuple[Stretch, ...]
     values: Floats
     value_labels: tuple[str, ...]  # as their user would write them
@@ -195,15 +201,13 @@ def _values(uses: Sequence[Shown]) -> Floats:
 
 def _has_others(shown: Shown, listed: int) -> bool:
     """Whether training met a category that has no points of its own."""
-    tallies = shown.tallies
-    if tallies and shown.kind != "total":
-        return tallies[-2].entities != 0
+    if shown.stored and shown.kind != "total":
+        return shown.tallies[-2].entities != 0
     return listed < len(shown.family.facets[0].levels)
 
 
 def _bins(shown: Shown, points: Floats, output: Output) -> Iterator[Bin]:
-    tallies = shown.tallies or [Tally(None)] * len(points)
-    rows = zip(shown.row_names, shown.rows.tolist(), points.tolist(), tallies, strict=True)
+    rows = zip(shown.row_names, shown.rows.tolist(), points.tolist(), shown.tallies, strict=True)
     for name, value, own, tally in rows:
         mean = tally.means[output.position] if tally.means else None
         rate = mean if mean is None or output.sign > 0 else 1 - mean
@@ -235,9 +239,9 @@ def _shape(uses: Sequence[Use], values: Floats, points: Floats) -> str:
     said, reached = [], None
     for each in stretches:
         start, end = write([each.start, each.end])
-        text = "rises" if each.direction > 0 else "falls"
-        text += f" from {start}" * (each.start in knots and each.start != reached)
-        said.append(text + f" {'to' if ' ' in text else 'up to'} {end}" * (each.end in knots))
+        bounds = each.start in knots and each.start != reached, each.end in knots
+        span = _SPANS[bounds].format(start=start, end=end)
+        said.append(("rises" if each.direction > 0 else "falls") + span)
         reached = each.end
     return ", then ".join(said) or _LEVEL
 

@@ -34,18 +34,35 @@ def measure_table(levels: Levels) -> "pd.DataFrame":
 
 
 def concept_table(levels: Levels) -> "pd.DataFrame":
-    """With several classes, each concept is listed for the one that it moves most."""
+    """With several classes, each concept is listed for the one that it moves most.
+
+    A concept that is `scaled_by` others has the points that it earns where those are at their
+    average. The rest is in the row of their product, whose states run from -1 to 1.
+    """
     if not levels.is_additive:
         return _unit_table(levels)
     outputs = levels.high.concepts[-levels.outputs :]
-    rows = [
-        (low.dimension.name, low.concept_name(c), outputs[k], points[c, k], influence)
-        for low, points in ((part.low, part.points) for part in levels.parts)
-        for c, (k, influence) in enumerate(
-            zip(np.abs(points).argmax(1), low.spreads * np.linalg.norm(points, axis=1), strict=True)
+    rows: list[tuple[object, ...]] = []
+    for at, part in enumerate(levels.parts):
+        low, points = part.low, part.points
+        others = [levels.low[sum(pair) - at].name for pair in levels.products if at in pair]
+        influences = low.spreads * np.linalg.norm(points, axis=1)
+        rows += (
+            (
+                low.name,
+                low.concept_name(c),
+                outputs[k],
+                points[c, k],
+                ", ".join(others),
+                influences[c],
+            )
+            for c, k in enumerate(np.abs(points).argmax(axis=1))
         )
-    ]
-    return _ranked(rows, ["dimension", "concept", "target", "points", "influence"])
+    products = levels.moments.products if levels.moments else ()
+    for at, (_, spread) in enumerate(products, len(levels.low)):
+        name, weight = levels.high.concepts[at], levels.state_points[at, 0]
+        rows.append((name, name, outputs[0], weight, "", abs(weight) * spread))
+    return _ranked(rows, ["dimension", "concept", "target", "points", "scaled_by", "influence"])
 
 
 def _unit_table(levels: Levels) -> "pd.DataFrame":

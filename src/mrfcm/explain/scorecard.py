@@ -26,7 +26,7 @@ from mrfcm.explain.attribution import base_scores
 from mrfcm.explain.curves import ranked_measures
 from mrfcm.levels.levels import Levels
 from mrfcm.levels.shown import Shown
-from mrfcm.levels.term_map import Tally, TermMap
+from mrfcm.levels.term_map import TermMap
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import MIN_SHARING
 
@@ -126,7 +126,7 @@ def instructions(levels: Levels) -> list[str]:
         *(text for name, text in _STEPS.items() if name in needed),
         "The score is the points of line 0 plus what all the other lines earn.",
         f"`whole_points` are `points` times {scale(levels):.6g}, rounded. Within a bin they go "
-        "in a straight line to `whole_points_at_end`, if it has any. Read so, a line is off by "
+        "in a straight line from `at` to `whole_points_at_end`, if any. Read so, a line is off by "
         f"half a point at most, for each row or product that it counts. {scale_text(levels)}",
         f"Fewer than {MIN_SHARING} training entities are counted with another bin, or in a bag's "
         "table not at all, and their own `entities` is left empty.",
@@ -212,19 +212,18 @@ class _Card:
 
     def _of_measure(self, at: int, shown: Shown) -> list[Row]:
         points = shown.points_at(self.levels.parts[at].points, shown.rows, alone=True)
-        tallies = shown.tallies or [Tally(None)] * len(points)
         rows: list[Row] = [
             {"code": shown.code, "measure": shown.name, "bin": name, "entities": tally.entities}
             | dict(zip(self.rates, tally.means, strict=False))
             | self._points(own)
             | self._state(at, own)
-            for name, own, tally in zip(shown.row_names, points, tallies, strict=True)
+            for name, own, tally in zip(shown.row_names, points, shown.tallies, strict=True)
         ]
         if shown.kind == "curve":
             for row, knot in zip(rows, shown.rows[:-1].tolist(), strict=False):
                 row["at"] = knot
-            for row, end in zip(rows, points[1:-1], strict=False):
-                row |= self._cells("whole_points_at_end", self._whole(end))
+            for row, end, is_wide in zip(rows, points[1:], shown.are_wide, strict=False):
+                row |= self._cells("whole_points_at_end", self._whole(end)) if is_wide else {}
         rows[0] |= _definition(shown.measure, shown.dimension, shown.kind != "curve")
         if shown.kind != "curve":
             pooling = "category" if shown.kind == "category" else f"{shown.kind} points"

@@ -9,7 +9,7 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import Bags, by_blocks
 from mrfcm.dimensions.graph import Graph
 from mrfcm.errors import check_count
-from mrfcm.explain.attribution import base_scores
+from mrfcm.explain.attribution import base_scores, output_for
 from mrfcm.explain.loadings import Loading, all_loadings
 from mrfcm.levels.levels import Levels, concept_names
 from mrfcm.levels.surrogate import ConceptMoments
@@ -22,7 +22,8 @@ from mrfcm.maps.record import Drawing
 class Leading:
     """The scores are about `base + (degrees - means) @ points`."""
 
-    concepts: list[tuple[TermMap, int]]
+    levels: Levels
+    concepts: list[tuple[int, int]]  # as in the model's moments
     points: Floats
     base: Floats
     kept: float  # the share of the scores' variance that they reproduce
@@ -30,32 +31,46 @@ class Leading:
     @classmethod
     def of(cls, levels: Levels, count: int) -> "Leading":
         """Strongest first. Each carries its near-copies' points too."""
-        lows, moments = [part.low for part in levels.parts], levels.moments
+        moments, base = levels.moments, base_scores(levels)
         if moments is None:  # a model that rests on nothing
-            return cls([], np.empty((0, levels.outputs)), base_scores(levels), 1.0)
-        names = [lows[d].concept_name(c) for d, c in moments.concepts.tolist()]
+            return cls(levels, [], np.empty((0, levels.outputs)), base, 1.0)
+        for at, (mean, _) in enumerate(moments.products, len(levels.low)):
+            base = base + mean * levels.state_points[at]
+        names = [_name(levels, *each) for each in moments.concepts.tolist()]
         moments = _choose(moments.take(np.sort(np.unique(names, return_index=True)[1])), count)
         points = moments.fitted_points()
         kept = float((points * moments.score_covariances).sum() / moments.variance)
-        concepts = [(lows[d], c) for d, c in moments.concepts.tolist()]
-        return cls(concepts, points, base_scores(levels), min(kept, 1.0))
+        concepts = [(at, c) for at, c in moments.concepts.tolist()]
+        return cls(levels, concepts, points, base, min(kept, 1.0))
 
     @property
     def names(self) -> list[str]:
-        return [low.concept_name(c) for low, c in self.concepts]
+        return [_name(self.levels, *each) for each in self.concepts]
 
     @property
     def means(self) -> Floats:
-        return np.array([low.means[c] for low, c in self.concepts])
+        products = self.levels.moments.products if self.levels.moments else ()
+        means = [part.low.means for part in self.levels.parts]
+        means += (np.array([(1 + mean) / 2]) for mean, _ in products)
+        return np.array([means[at][c] for at, c in self.concepts])
 
     def degrees(self, graph: Graph, entities: Ints) -> Floats:
         """A row for each entity and a column for each concept."""
-        found = np.empty((len(self.concepts), len(entities)))
-        for low in dict.fromkeys(low for low, _ in self.concepts):
-            own = [at for at, (owner, _) in enumerate(self.concepts) if owner is low]
-            work = partial(_degrees, low, [self.concepts[at][1] for at in own])
-            found[own] = by_blocks(graph, low.dimension, entities, low.concept_width, work)
+        levels, found = self.levels, np.empty((len(self.concepts), len(entities)))
+        for owner in dict.fromkeys(at for at, _ in self.concepts):
+            own = [row for row, (at, _) in enumerate(self.concepts) if at == owner]
+            if owner >= len(levels.low):
+                found[own] = (1 + levels.states(graph, entities)[:, owner]) / 2
+            else:
+                low = levels.parts[owner].low
+                work = partial(_degrees, low, [self.concepts[row][1] for row in own])
+                found[own] = by_blocks(graph, low.dimension, entities, low.concept_width, work)
         return found.T
+
+
+def _name(levels: Levels, at: int, concept: int) -> str:
+    is_product = at >= len(levels.low)
+    return levels.high.concepts[at] if is_product else levels.low[at].concept_name(concept)
 
 
 def _degrees(low: TermMap, concepts: list[int], bags: Bags) -> Floats:
@@ -90,18 +105,26 @@ def to_map(levels: Levels, concepts: int) -> ModelMap:
         return _from_units(levels, concepts)
     leading = Leading.of(levels, concepts)
     note = f"It reproduces {leading.kept:.0%} of the variance of the model's scores in training."
+    if products := [n for n in leading.names if n in levels.high.concepts[len(levels.low) :]]:
+        note += (
+            f" A flat map cannot multiply, so a product ({'; '.join(products)}) is a concept of "
+            "its own, which is a half where either of its parts is at its average."
+        )
     return _stating(_star(levels, leading), leading.kept, note)
 
 
 def _star(levels: Levels, leading: Leading) -> Map:
     """Each concept rests at its mean, so that the map settles on the average entity."""
     size, outputs = len(leading.names), levels.outputs
+    targets = levels.high.concepts[-outputs:]
+    if levels.link.loss.is_log:
+        targets = (output_for(levels).meaning,)
     gain = float(np.abs(leading.points).max(initial=0)) or 1.0
     weights = np.zeros((size + outputs, size + outputs))
     weights[:size, size:] = leading.points / gain
     return Map(
         weights,
-        concept_names(leading.names, levels.high.concepts[-outputs:]),
+        concept_names(leading.names, targets),
         rule="kosko",
         transfer=["identity"] * size + [levels.link.loss.transfer] * outputs,
         gain=np.r_[np.ones(size), np.full(outputs, gain)],

@@ -34,7 +34,7 @@ class Shown:
     members: Ints  # of the map's measures
     cells: Ints  # of each member in its family
     concepts: Ints  # those that read a member
-    tallies: tuple[Tally, ...]  # for each of `rows`, unless the model was saved without them
+    stored: tuple[Tally, ...]
 
     @property
     def dimension(self) -> Dimension:
@@ -85,7 +85,10 @@ class Shown:
         """The value that each row of its scorecard stands for. The last is a missing one."""
         if self.kind != "curve":
             return np.array([*self.cells, OTHER, np.nan])
-        return np.append(self.knots if len(self.knots) else 0.0, np.nan)
+        knots = self.knots if len(self.knots) else np.zeros(1)
+        lowest = self.low.quantiles[self.members[0], 0]
+        is_passed = len(knots) > 1 and lowest < knots[0] - 1e-6 * abs(knots[0])
+        return np.r_[knots[: int(is_passed)], knots, np.nan]
 
     @cached_property
     def row_names(self) -> list[str]:
@@ -95,23 +98,40 @@ class Shown:
         last = {"category": "missing", "average": "no rows", "total": "to start with"}[self.kind]
         return [*map(self.value_text, self.rows[:-1]), last]
 
+    @cached_property
+    def are_wide(self) -> list[bool]:
+        """Whether each row of a curve, but for the last two, holds more values than its knot."""
+        widths = np.diff(self.rows[:-1])
+        is_one = wording.is_whole(self.unit) & (widths == 1) & (self.rows[:-2] % 1 == 0)
+        return list((widths > 0) & ~is_one)
+
     def _ranges(self) -> list[str]:
-        edges, is_whole = self.knots[1:], wording.is_whole(self.unit)
+        first, edges = self.rows[0], self.rows[1:-1]
         if not len(edges):
             return ["on file"]
         write = wording.writer(self.measure, self.dimension, 7)
         below, above = wording.comparisons(self.unit)
-        edges = np.ceil(edges) if is_whole and self.unit != "date" else edges
+        is_whole = wording.is_whole(self.unit) and self.unit != "date"
+        edges = np.ceil(edges) if is_whole else edges
 
         def between(low: float, high: float) -> str:
             if is_whole and high - low == 1:
                 return write(low)
-            if is_whole and self.unit != "date" and high > low:
+            if is_whole and high > low:
                 return f"{write(low)} to {write(high - 1)}"
             return f"{write(low)} to {below.format(write(high))}"
 
+        starts_at_zero = first == 0 < edges[0] and self.unit in ("count", "level", "hour")
+        lowest = between(0, edges[0]) if starts_at_zero else below.format(write(edges[0]))
         middle = [between(*each) for each in pairwise(edges.tolist())]
-        return [below.format(write(edges[0])), *middle, above.format(write(edges[-1]))]
+        return [lowest, *middle, above.format(write(edges[-1]))]
+
+    @property
+    def tallies(self) -> tuple[Tally, ...]:
+        """For each of `rows`. They are blank in a model that was saved without them."""
+        return (
+            self.stored if len(self.stored) == len(self.rows) else (Tally(None),) * len(self.rows)
+        )
 
     def values(self, pooled: Floats) -> Floats:
         """Each entity's value, from a row for each of the map's measures. For no bag's table."""
@@ -125,10 +145,11 @@ class Shown:
         """With no more digits than are written, so that fewer need to be."""
         if self.unit == "date":
             return np.floor(values)
-        if self.unit not in ("number", "count"):
+        if wording.is_whole(self.unit):
             return values
         size = np.abs(values).clip(1e-200, 1e200)
-        scale = 10 ** np.maximum(wording.DIGITS - 1 - np.floor(np.log10(size)), 0)
+        digits = wording.DIGITS + (self.unit != "number")  # Shares and spans change their unit.
+        scale = 10 ** np.maximum(digits - 1 - np.floor(np.log10(size)), 0)
         found: Floats = np.round(values * scale) / scale
         return found
 
@@ -245,7 +266,7 @@ class Shown:
     def places(self, values: Floats) -> Ints:
         """The one of `rows` that each value falls in."""
         if self.kind == "curve":
-            places = np.searchsorted(self.knots[1:].astype(values.dtype), values, side="right")
+            places = np.searchsorted(self.rows[1:-1].astype(values.dtype), values, side="right")
         else:
             by_cell = np.full(self.family.facets[0].width, len(self.cells))
             by_cell[self.cells] = np.arange(len(self.cells))

@@ -13,12 +13,15 @@ MIN_GAIN = 1e-9
 class ConceptMoments(Struct, frozen=True, eq=False):
     """Moments over the training entities. They hold no entity's own values."""
 
-    concepts: Ints  # a row each: the position of its low-level map, and its own there
+    # A row each: the position of its low-level map, and its own there. A product of two states
+    # counts as a map of one concept, after the others, whose degree is half of 1 plus the product.
+    concepts: Ints
     favour: Floats  # how much a reader would rather have each
     points: Floats  # concept, output: its own in the model
     covariances: Floats  # concept, concept
     score_covariances: Floats = field(name="pulls")  # concept, output
     variance: float  # of the scores, summed
+    products: tuple[tuple[float, float], ...] = ()  # each one's mean and standard deviation
 
     def take(self, chosen: Ints) -> "ConceptMoments":
         return ConceptMoments(
@@ -28,6 +31,7 @@ class ConceptMoments(Struct, frozen=True, eq=False):
             self.covariances[np.ix_(chosen, chosen)],
             self.score_covariances[chosen],
             self.variance,
+            self.products,
         )
 
     def fitted_points(self) -> Floats:

@@ -41,7 +41,7 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
     means: Floats  # of each fine concept over the training entities
     spreads: Floats  # likewise, its standard deviation
     # For each measure, the standard deviation of the score that its concepts give. A concept of
-    # two measures counts half for each.
+    # two measures counts half for each, and a look-up's first measure holds that of them all.
     influences: Floats
     # Likewise, their covariance with the whole score over its variance. A model's add up to 1.
     shares: Floats
@@ -188,6 +188,8 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
             and _within(self.concepts[:, 0], 0, len(self.terms))
             and _within(self.concepts[:, 1], NO_TERM, len(self.terms))
             and all(_can_pool(family, self.dimension, schema) for family in self.families)
+            and (not self.tallies or len(self.tallies) == len(np.unique(self.shown_as)))
+            and {len(t.means) for each in self.tallies for t in each} <= {0, self.state_count}
         )
 
 

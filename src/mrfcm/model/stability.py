@@ -63,7 +63,9 @@ def bootstrap(
     if len(refits) < MIN_ROUNDS:
         raise DataError(f"{len(examples)} labelled entities are too few to draw again from.")
     leading = refitter.concept_weights(refitter.leading.points) if refitter.leading else {}
-    edges = _intervals(model.map.edges, [each.edges for each in refits], level)
+    products = model.map.concepts[len(model.levels.low) :][: len(model.levels.products)]
+    learned = {edge: w for edge, w in model.map.edges.items() if edge[1] not in products}
+    edges = _intervals(learned, [each.edges for each in refits], level)
     concepts = _intervals(leading, [each.concepts for each in refits], level)
     whole = dict.fromkeys(refitter.effects.edges if refitter.effects else (), 1.0)
     measures = _intervals(whole, [each.measures for each in refits], level)
@@ -76,7 +78,11 @@ def _intervals(
     refits: Sequence[Mapping[tuple[str, str], float]],
     level: float,
 ) -> tuple[Interval, ...]:
-    """Percentile intervals. A refit that lacks an edge gives it a weight of zero."""
+    """Percentile intervals. A refit that lacks an edge gives it a weight of zero.
+
+    A refit sees fewer different entities and shrinks more, so an interval is widened where it
+    would leave out the model's own weight.
+    """
     weights = np.array(list(fitted.values()))
     found = np.array([[refit.get(edge, 0.0) for edge in fitted] for refit in refits])
     lows, highs = np.quantile(found, [(1 - level) / 2, (1 + level) / 2], axis=0)
@@ -148,7 +154,7 @@ class Refitter:
     groups: Ints  # of each example
     paths: Paths
     sample: Ints  # the examples on which a refit is read
-    spreads: dict[str, float]  # of each coarse concept's part of the score
+    parts: Floats  # of the score in the sample: a column for each coarse concept, centred
     leading: Leading | None
     degrees: Floats  # of the leading concepts in the sample, centred
     effects: Effects | None
@@ -157,17 +163,18 @@ class Refitter:
     def of(cls, model: Model, db: Database, examples: Examples, group: str | None) -> "Refitter":
         graph, levels = Graph.of(db), model.levels
         sample = np.linspace(0, len(examples) - 1, min(len(examples), MAX_ENTITIES_READ), dtype=int)
-        entities, spreads, leading = examples.entities[sample], {}, None
+        entities, leading = examples.entities[sample], None
         degrees: Floats = np.empty((len(sample), 0))
+        parts = degrees
         if levels.is_additive:
             parts = levels.states(graph, entities) * levels.state_points.ravel()
-            spreads = dict(zip(levels.high.concepts, parts.std(axis=0).tolist(), strict=False))
             leading = Leading.of(levels, LEADING_CONCEPTS)
             degrees = leading.degrees(graph, entities)
         effects = Effects.of(model, graph, entities) if levels.is_additive else None
         groups = _groups(db, examples, group)
         paths, degrees = find_dimensions(db), degrees - degrees.mean(axis=0)
-        return cls(model, db, examples, groups, paths, sample, spreads, leading, degrees, effects)
+        parts = parts - parts.mean(axis=0)
+        return cls(model, db, examples, groups, paths, sample, parts, leading, degrees, effects)
 
     def concept_weights(self, points: Floats) -> Weights:
         """Among several classes, each concept is followed for the one that it moves most."""
@@ -194,11 +201,27 @@ class Refitter:
         states = levels.states(Graph.of(self.db), self.examples.entities[self.sample])
         scores = levels.scores(states)
         into_target = self._into_target(levels, states, scores, counts[self.sample] == 0)
+        into_target |= self._multiplied(scores)
         concepts = self.concept_weights(
             np.linalg.lstsq(self.degrees, scores - scores.mean(axis=0))[0]
         )
         measures = self.effects.kept_by(levels.link, scores)
         return Refit(levels.high.edges | into_target, concepts, measures)
+
+    def _multiplied(self, scores: Floats) -> Weights:
+        """The edges of products and their parts, by how much of each a refit's scores hold.
+
+        A refit may reach the same product through other concepts, so names cannot be matched.
+        """
+        levels = self.model.levels
+        if not levels.products:
+            return {}
+        slopes = np.linalg.lstsq(self.parts, scores[:, 0] - scores.mean())[0]
+        names, own = levels.high.concepts, {at for pair in levels.products for at in pair}
+        return {
+            (names[at], names[-1]): float(slopes[at] * levels.high.weights[at, -1])
+            for at in (*own, *range(len(levels.low), len(slopes)))
+        }
 
     def _into_target(
         self, levels: Levels, states: Floats, scores: Floats, unseen: Bools
@@ -211,13 +234,14 @@ class Refitter:
         parts, outputs = states * levels.state_points.ravel(), levels.outputs
         held = self.examples.take(self.sample[unseen])
         names, fitted, found = levels.high.concepts, self.model.map.edges, {}
+        spreads = dict(zip(self.model.map.concepts, self.parts.std(axis=0), strict=False))
         for at, part in enumerate(parts.T):
             k = at % outputs
             edge = names[at], names[k - outputs]
-            if edge in fitted and self.spreads[edge[0]] > 0:
+            if edge in fitted and spreads[edge[0]] > 0:
                 without = scores[unseen] - np.outer(part[unseen], np.arange(outputs) == k)
                 sign = np.sign(_agreement(part[unseen], without, held, k, levels.link.loss))
-                found[edge] = float(sign * fitted[edge] * part.std() / self.spreads[edge[0]])
+                found[edge] = float(sign * fitted[edge] * part.std() / spreads[edge[0]])
         return found
 
 

@@ -123,7 +123,12 @@ class Description:
 
 
 def describe(
-    parts: Sequence[DimensionFit], bounds: Floats, weights: Floats, scaling: Floats, repeats: int
+    parts: Sequence[DimensionFit],
+    products: Sequence[Product],
+    bounds: Floats,
+    weights: Floats,
+    scaling: Floats,
+    repeats: int,
 ) -> Description:
     """`bounds` are the scores that each part's states stand for at 1.
 
@@ -150,24 +155,32 @@ def describe(
         lows.append(low)
     if not scores.any():
         return Description(tuple(lows), None, shift)
-    concepts = np.array([each[1:3] for each in contenders])
-    centred = np.array([each[3] for each in contenders], float)
-    return Description(tuple(lows), _moments(parts, concepts, centred, scores), shift)
-
-
-def _moments(
-    parts: Sequence[DimensionFit], concepts: Ints, centred: Floats, scores: Floats
-) -> ConceptMoments:
-    alone = np.array([parts[at].concepts[c, 1] == NO_TERM for at, c in concepts])
+    concepts = [each[1:3] for each in contenders]
+    rows = [each[3] for each in contenders]
+    points = [parts[at].points[c] for at, c in concepts]
+    favour = [1 if parts[at].concepts[c, 1] == NO_TERM else FAVOUR_OF_PAIRS for at, c in concepts]
+    joint = []
+    for at, (first, second, weight) in enumerate(products, len(parts)):
+        one, other = (
+            parts[each].scores[0, : len(shares)] / bounds[each] for each in (first, second)
+        )
+        product = (one - one @ shares) * (other - other @ shares)
+        rows.append((product - product @ shares) * np.sqrt(shares) / 2)
+        joint.append((float(product @ shares), 2 * float(np.linalg.norm(rows[-1]))))
+        concepts.append((at, 0))
+        points.append(2 * weight * bounds[first] * bounds[second])
+        favour.append(1)
+    centred = np.array(rows, float)
     moments = ConceptMoments(
-        concepts,
-        np.where(alone, 1.0, FAVOUR_OF_PAIRS),
-        np.array([parts[at].points[c] for at, c in concepts]),
+        np.array(concepts),
+        np.array(favour, float),
+        np.array(points),
         centred @ centred.T,
         centred @ scores.T,
         float((scores**2).sum()),
+        tuple(joint),
     )
-    return moments.take(moments.forward(SURROGATE_CONCEPTS))
+    return Description(tuple(lows), moments.take(moments.forward(SURROGATE_CONCEPTS)), shift)
 
 
 def _low_level_map(
@@ -194,26 +207,32 @@ def _low_level_map(
         _ratio(largest, bounds),
         means,
         np.sqrt(np.einsum("ce,ce->c", centred, centred)),
-        *_effects(part, centred if (scaling == 1).all() else centred * scaling, scores),
+        np.zeros(len(measures)),
+        np.zeros(len(measures)),
         safe_deciles(measures, repeats),
         np.isnan(measures).mean(axis=1),
     )
-    return low, centred
+    scaled = centred if (scaling == 1).all() else centred * scaling
+    influences, of_variance = _effects(part, low.shown_as, scaled, scores)
+    return structs.replace(low, influences=influences, shares=of_variance), centred
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
     return top / np.where(bottom > 0, bottom, np.inf)
 
 
-def _effects(part: DimensionFit, centred: Floats, scores: Floats) -> tuple[Floats, Floats]:
-    """For each measure, the spread of what its concepts add, and its share of the variance."""
-    first, second = part.terms.measures[part.concepts].T
+def _effects(
+    part: DimensionFit, shown_as: Ints, centred: Floats, scores: Floats
+) -> tuple[Floats, Floats]:
+    """For each shown measure, the spread of what its concepts add, and its share of the variance."""
+    first, second = shown_as[part.terms.measures[part.concepts]].T
     paired = np.flatnonzero(part.concepts[:, 1] != NO_TERM)
     measures, concepts = np.r_[first, second[paired]], np.r_[np.arange(len(first)), paired]
     points = part.points.copy()
     points[paired] /= 2
-    covariances = np.bincount(measures, (centred @ scores.T * points).sum(axis=1)[concepts])
-    starts = np.append(0, np.cumsum(np.bincount(measures)))
+    by_concept = (centred @ scores.T * points).sum(axis=1)
+    covariances = np.bincount(measures, by_concept[concepts], len(shown_as))
+    starts = np.append(0, np.cumsum(np.bincount(measures, minlength=len(shown_as))))
     variances = np.zeros(len(covariances))
     _add_variances(
         starts, concepts[np.argsort(measures, kind="stable")], points, centred, variances
@@ -262,7 +281,7 @@ def assemble(
         bias = bias - weight * shares @ (parts[first].scores * parts[second].scores)[0]
     bounds = _bounds(parts, shares).reshape(-1, outputs)
     repeats = most_repeats(graph, examples.entities[:ENTITIES_DESCRIBED])
-    described = describe(parts, bounds, shares, scaling, repeats)
+    described = describe(parts, products, bounds, shares, scaling, repeats)
     lows = _named([_tallied(*each, examples) for each in zip(described.lows, parts, strict=True)])
     joint = [each.weight * bounds[each.first] * bounds[each.second] for each in products]
     points, coarse = np.vstack([bounds, *joint]), bounds.size

@@ -19,7 +19,7 @@ from mrfcm.dimensions.terms import NO_TERM, Terms, weighted_sums
 from mrfcm.levels.examples import Examples
 from mrfcm.levels.losses import Loss, default_loss
 from mrfcm.levels.supervised.bins import Bins
-from mrfcm.levels.supervised.monotonic import signs_of
+from mrfcm.levels.supervised.monotonic import of_ranks, signs_of
 from mrfcm.parallel import in_threads
 
 # How much less is expected of a measure that joins fields, and of one in a remote dimension.
@@ -142,6 +142,7 @@ class Candidates:
 
 def _allowed(pooler: Pooler, signs: Mapping[str, int]) -> Sequence[Family]:
     families = propose(pooler)
+    families += of_ranks(families, pooler, signs) if signs else []
     unusable = np.isnan(signs_of(families, pooler.bags.dimension, signs))
     return keep_measures(families, (~unusable).tolist()) if signs else families
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from mrfcm.arrays import Floats
 from mrfcm.dimensions.aggregates import AGGREGATES, Aggregate
 from mrfcm.dimensions.fields import CALENDAR
 from mrfcm.dimensions.measures import Family
+from mrfcm.dimensions.pooling import Pooler
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.dimensions.wording import source_column
 from mrfcm.errors import SettingError
@@ -24,9 +26,13 @@ def required_signs(
         for text in (*given, *(stated or ())):
             table, name = db.split_name(text)
             column = db.tables[table].columns.get(name)
-            if column is None or isinstance(column, Categories):
-                what = "is no input" if column is None else "holds categories, which have no order"
-                raise SettingError(f"{text} cannot be rising or falling: it {what}.")
+            if column is None:
+                raise SettingError(f"{text} cannot be rising or falling: it is no input.")
+            if isinstance(column, Categories) and not column.order:
+                raise SettingError(
+                    f"{text} cannot be rising or falling: it holds categories, which have no "
+                    f"order. List them from the lowest, in `ordered` under [tables.{table}]."
+                )
             if name == db.tables[table].time:
                 raise SettingError(
                     f"{text} cannot be rising or falling: it says what is known when."
@@ -36,6 +42,21 @@ def required_signs(
     if signs and task == "multiclass":
         raise SettingError("Rising and falling need a number or two classes as the target.")
     return signs
+
+
+def of_ranks(families: Sequence[Family], pooler: Pooler, signs: Mapping[str, int]) -> list[Family]:
+    """Measures of the place in its order, for each column of categories that has a sign."""
+    dimension, found = pooler.bags.dimension, {}
+    for facet in (facet for family in families for facet in family.facets):
+        field = facet.field
+        if facet.levels and field not in found and source_column(field, dimension) in signs:
+            # The facet lists only the categories that enough entities share.
+            order = tuple(each for each in pooler.categories(field).order if each in facet.parts)
+            pooled = ("mean", "sum") if len(order) == 2 else ("mean", "lowest", "highest")
+            names = ("mean",) if dimension.single else pooled
+            ranked = Family(names, (0,) * len(names), field=replace(field, order=order))
+            found[field] = [ranked] if order else []
+    return [family for own in found.values() for family in own]
 
 
 def signs_of(families: Sequence[Family], dimension: Dimension, signs: Mapping[str, int]) -> Floats:
