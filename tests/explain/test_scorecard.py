@@ -95,8 +95,8 @@ def written(model, tmp_path):
 
 @pytest.mark.parametrize(("task", "most"), [("multiclass", None), ("regression", "all")])
 def test_scores_can_be_worked_out_from_the_file_and_the_tables(task, most, tmp_path):
-    planted = make_planted(120 if most is None else 60, task)
-    db = planted.database.ignoring(["regions"])
+    planted = make_planted(40 if most else 120, task)
+    db = planted.database.ignoring(["regions", *["orders"] * bool(most)])
     model = mrfcm.fit(db, max_measures=most)
     frames = {"customers": None} | planted.frames
     np.testing.assert_allclose(

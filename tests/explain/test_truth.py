@@ -136,7 +136,7 @@ def test_codes_outlast_seeds_and_labels_change_only_words(shop, tmp_path):
     assert names.str.contains("Aisle").any()
     assert "age" in set(other.scorecard()["of"])
     with pytest.raises(mrfcm.InputError, match="agee"):
-        mrfcm.Database.open(frames, {"tables": {"people": {"labels": {"agee": "Age"}}}}).check()
+        mrfcm.Database.open(frames, {"tables": {"people": {"labels": {"agee": "Age"}}}}).checked()
 
 
 @pytest.mark.parametrize("in_bag", [False, True])
