@@ -118,7 +118,7 @@ def _star(levels: Levels, leading: Leading) -> Map:
     size, outputs = len(leading.names), levels.outputs
     targets = levels.high.concepts[-outputs:]
     if levels.link.loss.is_log:
-        targets = (output_for(levels).meaning,)
+        targets = [output_for(levels).meaning]
     gain = float(np.abs(leading.points).max(initial=0)) or 1.0
     weights = np.zeros((size + outputs, size + outputs))
     weights[:size, size:] = leading.points / gain

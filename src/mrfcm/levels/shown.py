@@ -88,7 +88,7 @@ class Shown:
         knots = self.knots if len(self.knots) else np.zeros(1)
         lowest = self.low.quantiles[self.members[0], 0]
         is_passed = len(knots) > 1 and lowest < knots[0] - 1e-6 * abs(knots[0])
-        return np.r_[knots[: int(is_passed)], knots, np.nan]
+        return np.concatenate([knots[: int(is_passed)], knots, [np.nan]])
 
     @cached_property
     def row_names(self) -> list[str]:

@@ -224,7 +224,7 @@ def _ratio(top: Floats, bottom: Floats) -> Floats:
 def _effects(
     part: DimensionFit, shown_as: Ints, centred: Floats, scores: Floats
 ) -> tuple[Floats, Floats]:
-    """For each shown measure, the spread of what its concepts add, and its share of the variance."""
+    """For each shown measure, the spread of its points and their share of the variance."""
     first, second = shown_as[part.terms.measures[part.concepts]].T
     paired = np.flatnonzero(part.concepts[:, 1] != NO_TERM)
     measures, concepts = np.r_[first, second[paired]], np.r_[np.arange(len(first)), paired]
