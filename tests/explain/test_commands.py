@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -68,3 +69,16 @@ def test_scorecard_and_flat_map_are_written(cli, files, tmp_path):
 def test_mistakes_exit_with_two_and_one_line(cli, files, arguments):
     run = cli(arguments[0], *files, *arguments[1:])
     assert (run.status, run.out, run.err.count("\n")) == (2, "", 1)
+
+
+@pytest.mark.parametrize("signal", [0, 3])
+def test_a_model_of_noise_says_so_first_and_headlines_no_measure(cli, tmp_path, signal):
+    random = np.random.default_rng(1)
+    x = random.normal(size=120)
+    pd.DataFrame({"x": x, "y": random.logistic(signal * x) > 0}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    for command in "fit", "evaluate":
+        out = cli(command, str(tmp_path / "t.csv"), "--target", "t.y", "--folds", "3").out
+        assert out.startswith("This model predicts no better than guessing") == (not signal)
+        assert ("Leading measures" in out) == (command == "fit" and signal > 0)

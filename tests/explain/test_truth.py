@@ -40,7 +40,7 @@ def test_the_checker_notices_a_false_sentence(shop):
         with pytest.raises(AssertionError):
             truth.check_reasons(model, db, table.assign(**wrong))
     with pytest.raises(AssertionError):
-        truth.check_shape("falls", model, age, truth.pooled(model, db))
+        truth.check_shape("falls between 20 and 75", model, age, truth.pooled(model, db))
 
 
 def test_a_reason_gives_the_value_in_the_table(shop):

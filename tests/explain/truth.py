@@ -113,14 +113,14 @@ def response(model, curve, values, measures):
 
 def check_shape(words, model, curve, measures):
     """Each direction holds over the range that it names, which lies within the training values."""
-    shown = uses(model, curve.code)[0][1]
-    lowest, highest = shown.low.quantiles[shown.members[0]][[0, -1]]
-    slack, start = 1e-5 * max(abs(lowest), abs(highest)), lowest
+    at, shown = uses(model, curve.code)[0]
+    seen = measures[at][shown.members[0]]
+    lowest, highest = np.nanmin(seen), np.nanmax(seen)
+    slack, start = 0.2 * (highest - lowest), lowest  # Ends are rounded.
     for stretch in words.split(", then "):
-        pattern = r"(rises|falls)(?: (?:between|beyond) (.+?))?(?: (?:and|until) (.+))?"
+        pattern = r"(rises|falls) (?:between (.+?) and|until) (.+)"
         verb, *named = re.fullmatch(pattern, stretch).groups()
-        start = read(named[0], curve) if named[0] else start
-        end = read(named[1], curve) if named[1] else highest
+        start, end = read(named[0], curve) if named[0] else start, read(named[1], curve)
         assert lowest - slack <= start < end <= highest + slack, words
         scores = response(model, curve, np.linspace(start, end, 40), measures)
         steps = np.diff(scores) * (1 if verb == "rises" else -1)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mrfcm.cli import options
+from mrfcm.cli.model_output import print_if_guessing
 from mrfcm.cli.options import SOURCE_HELP, Complete, Source
 from mrfcm.cli.output import AsJson, print_json, print_table
 from mrfcm.errors import SettingError
@@ -73,6 +74,8 @@ def explain(
     else:
         found = model.explain(source, key, label=label, at=at, complete=complete)
         table = found.by(by, top) if by else found.contributions
+        if not as_json:
+            print_if_guessing(model)
         (_print_json if as_json else _print_explanation)(found, top, by, rows)
     if out is not None:
         write_table(table, out)

@@ -15,19 +15,30 @@ if TYPE_CHECKING:
 
 MAX_DIMENSIONS, MAX_MEASURES, MAX_ASSOCIATIONS, MAX_LEFT_OUT, MAX_CLASSES = 12, 10, 5, 5, 20
 BAR_WIDTH = 16
+GUESSING = "This model predicts no better than guessing."
+
+
+def print_if_guessing(model: "Model") -> bool:
+    """Say so if a model is no better than guessing, and give whether it is."""
+    if not model.dimensions:
+        typer.echo(f"{GUESSING} No input helps, so every entity gets the same score.\n")
+    elif model.evaluation is not None and not model.evaluation.beats_guessing:
+        typer.echo(f"{GUESSING} What it rests on may be chance.\n")
+    else:
+        return False
+    return True
 
 
 def print_model(model: "Model") -> None:
     """Print the high-level map, the leading measures, and what the model does without."""
     from mrfcm.levels.learners import name_of
 
+    is_guessing = print_if_guessing(model)
     typer.echo(
         f"Model of {model.schema.target} ({model.task}): {name_of(model.learner)} learner, "
         f"trained on {model.trained_on:,} entities\n"
     )
-    if not model.dimensions:
-        typer.echo("No input helps to predict the target, so every entity gets the same score.\n")
-    else:
+    if not is_guessing:
         _print_map(model)
         if model.levels.is_additive:
             _print_measures(model)
@@ -55,6 +66,8 @@ def print_evaluation(evaluation: "Evaluation", brief: bool = False) -> None:
     from mrfcm.evaluation.results import METRIC_TITLES
     from mrfcm.evaluation.tables import segment_table, threshold_table
 
+    if not brief and not evaluation.beats_guessing:
+        typer.echo(f"{GUESSING}\n")
     typer.echo(f"Evaluation of {evaluation.target}, {evaluation.learner} learner")
     typer.echo(f"Split: {evaluation.method}")
     typer.echo(f"Held out: {_held_out(evaluation)}\n")

@@ -16,14 +16,7 @@ from mrfcm.levels.shown import OTHER, Kind, Shown
 
 LEVEL = 1e-6  # of a curve's height: a smaller step is rounding
 MAX_STRETCHES = 5  # that are spelled out
-_LEVEL = "is level wherever it is on file"
-# By whether a stretch's start and its end are named.
-_SPANS = {
-    (True, True): " between {start} and {end}",
-    (True, False): " beyond {start}",
-    (False, True): " until {end}",
-    (False, False): "",
-}
+_LEVEL = "is level over the usual values"
 # A measure in one low-level map, and that map's position.
 Use = tuple[int, Shown]
 
@@ -147,8 +140,8 @@ def _curve(levels: Levels, uses: Sequence[Use], outputs: Sequence[Output]) -> Cu
         for _, when, more in scalings
     )
     stretches = () if is_table else _stretches(values, points)
-    shapes = [f"{case.when}, it {_shape(uses, values, case.points)}" for case in cases] or [
-        _shape(uses, values, points)
+    shapes = [f"{case.when}, it {_shape(shown, values, case.points)}" for case in cases] or [
+        _shape(shown, values, points)
     ]
     is_joined = any(each.is_joined for _, each in uses)
     return Curve(
@@ -191,7 +184,8 @@ def _values(uses: Sequence[Shown]) -> Floats:
     if shown.kind != "curve":
         cells = dict.fromkeys(cell for each in uses for cell in each.cells.tolist())
         return np.array([*cells, OTHER] if _has_others(shown, len(cells)) else [*cells], float)
-    ends = shown.low.quantiles[shown.members[0]][[0, -1]]
+    reached = np.concatenate([each.reach for each in uses])
+    ends = np.array([reached.min(), reached.max()])
     knots = np.concatenate([each.knots for each in uses])
     # The ends were held in single precision, so one may be a knot all but for its last digits.
     is_near = np.isclose(knots[:, None], ends, rtol=1e-6, atol=0)
@@ -225,9 +219,7 @@ def _stretches(values: Floats, points: Floats) -> tuple[Stretch, ...]:
     )
 
 
-def _shape(uses: Sequence[Use], values: Floats, points: Floats) -> str:
-    """Only knots are named: the ends of the training values may each be one entity's own."""
-    shown = uses[0][1]
+def _shape(shown: Shown, values: Floats, points: Floats) -> str:
     if shown.kind != "curve":
         highest, lowest = shown.value_texts(values[[points.argmax(), points.argmin()]].tolist())
         is_varied = np.ptp(points) > LEVEL * np.abs(points).max()
@@ -235,13 +227,11 @@ def _shape(uses: Sequence[Use], values: Floats, points: Floats) -> str:
     stretches = _stretches(values, points)
     if len(stretches) > MAX_STRETCHES:
         return f"turns {len(stretches) - 1} times"
-    knots, write = np.concatenate([each.knots for _, each in uses]), _exactly(shown)
     said, reached = [], None
     for each in stretches:
-        start, end = write([each.start, each.end])
-        bounds = each.start in knots and each.start != reached, each.end in knots
-        span = _SPANS[bounds].format(start=start, end=end)
-        said.append(("rises" if each.direction > 0 else "falls") + span)
+        start, end = _exactly(shown)([each.start, each.end])
+        span = f"until {end}" if each.start == reached else f"between {start} and {end}"
+        said.append(f"{'rises' if each.direction > 0 else 'falls'} {span}")
         reached = each.end
     return ", then ".join(said) or _LEVEL
 

@@ -90,6 +90,15 @@ class Shown:
         is_passed = len(knots) > 1 and lowest < knots[0] - 1e-6 * abs(knots[0])
         return np.concatenate([knots[: int(is_passed)], knots, [np.nan]])
 
+    @property
+    def reach(self) -> Floats:
+        """The outer deciles, and the knots that training entities lie on both sides of."""
+        found = self.low.quantiles[self.members[0], [0, -1]]
+        if found[0] == found[1] and len(self.knots):  # Only a few have any other value.
+            return self.knots
+        held = np.array([bool(self.stored) and each.entities != 0 for each in self.tallies[:-1]])
+        return np.append(found, self.rows[1:-1][held[:-1] & held[1:]])
+
     @cached_property
     def row_names(self) -> list[str]:
         """A knot's row reaches up to the next knot, and the first row reaches all the way down."""
