@@ -15,15 +15,16 @@ if TYPE_CHECKING:
 
 MAX_DIMENSIONS, MAX_MEASURES, MAX_ASSOCIATIONS, MAX_LEFT_OUT, MAX_CLASSES = 12, 10, 5, 5, 20
 BAR_WIDTH = 16
-GUESSING = "This model predicts no better than guessing."
 
 
 def print_if_guessing(model: "Model") -> bool:
     """Say so if a model is no better than guessing, and give whether it is."""
+    from mrfcm.report.verdict import WARNING, is_no_better_than_guessing
+
     if not model.dimensions:
-        typer.echo(f"{GUESSING} No input helps, so every entity gets the same score.\n")
-    elif model.evaluation is not None and not model.evaluation.beats_guessing:
-        typer.echo(f"{GUESSING} What it rests on may be chance.\n")
+        typer.echo(f"{WARNING} No input helps, so every entity gets the same score.\n")
+    elif is_no_better_than_guessing(model.evaluation):
+        typer.echo(f"{WARNING} What it rests on may be chance.\n")
     else:
         return False
     return True
@@ -65,9 +66,10 @@ def print_evaluation(evaluation: "Evaluation", brief: bool = False) -> None:
     """Print the metrics beside the baselines' and, unless `brief`, the folds and calibration."""
     from mrfcm.evaluation.results import METRIC_TITLES
     from mrfcm.evaluation.tables import segment_table, threshold_table
+    from mrfcm.report.verdict import WARNING, is_no_better_than_guessing
 
-    if not brief and not evaluation.beats_guessing:
-        typer.echo(f"{GUESSING}\n")
+    if not brief and is_no_better_than_guessing(evaluation):
+        typer.echo(f"{WARNING}\n")
     typer.echo(f"Evaluation of {evaluation.target}, {evaluation.learner} learner")
     typer.echo(f"Split: {evaluation.method}")
     typer.echo(f"Held out: {_held_out(evaluation)}\n")

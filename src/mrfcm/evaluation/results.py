@@ -26,7 +26,6 @@ METRIC_TITLES = {
     "mae": "MAE",
 }
 LOWER_IS_BETTER = ("log_loss", "brier", "rmse", "mae")
-_OF_A_GUESS = {"roc_auc": 0.5, "r2": 0.0}  # where no baseline was run
 
 
 class Estimate(Struct, frozen=True):
@@ -126,14 +125,6 @@ class Evaluation(Struct, frozen=True):
     def score(self) -> float:
         """The headline metric."""
         return self.metrics[self.headline].value
-
-    @property
-    def beats_guessing(self) -> bool:
-        """Whether the whole interval of its gain over the majority or the mean is above zero."""
-        name = self.headline
-        if guess := next((b for b in self.baselines if b.name != OWN_TABLE_BASELINE), None):
-            return guess.gain.high < 0 if name in LOWER_IS_BETTER else guess.gain.low > 0
-        return name not in _OF_A_GUESS or self.metrics[name].low > _OF_A_GUESS[name]
 
     @property
     def fold_means(self) -> dict[str, float]:
