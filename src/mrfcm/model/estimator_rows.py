@@ -178,7 +178,10 @@ class GivenRows:
         return first_rows[new], new
 
     def _refuse_partial_new_rows(self) -> None:
-        absent = [name for name in self.used if name not in self.new and name not in self.key]
+        told = behind(self.table, self.section, [self.db.target_ref.column])
+        later = {name for name in told if (self.section.known or {}).get(name) is not True}
+        later.discard(self.section.time_column or "")
+        absent = [name for name in self.used if name not in (*self.new, *self.key, *later)]
         if absent and (self.rows < 0).any():
             key = self.given.show(self.key, int(self.rows.argmin()))
             raise DataError(

@@ -127,7 +127,8 @@ def with_all_keys(schema: Schema, tables: Tables, stored: Tables, source_schema:
     """A filter can make a key unique. But it also hides the parents that other rows point at."""
     found = with_keys(schema, tables, source_schema)
     is_open = {name: table.foreign_keys is None for name, table in schema.tables.items()}
-    if not (any(is_open.values()) and any(table.where for table in schema.tables.values())):
+    is_filtered = any(table.where for table in schema.tables.values())
+    if not (is_filtered and len(is_open) > 1 and any(is_open.values())):
         return found
     own = {n: TableSchema(ignore=t.ignore) for n, t in schema.tables.items()}
     unfiltered = with_keys(replace(schema, tables=own, target=None), stored, source_schema)
