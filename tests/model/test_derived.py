@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import mrfcm
 from mrfcm import Database
@@ -149,6 +150,17 @@ def test_a_plan_stays_an_input_and_new_orders_need_no_delivery():
     assert 0.8 < model.evaluation.roc_auc < 0.97
     new = tables | {"orders": tables["orders"].drop(columns="delivered")}
     pd.testing.assert_frame_equal(model.predict(new), model.predict(tables))
+
+
+def test_a_fit_until_a_date_leaves_the_later_orders_for_a_backtest():
+    tables = deliveries()
+    db, orders = Database.open(tables, {"tables": TIMES}), tables["orders"]
+    model = mrfcm.fit(db, LATE, depth=0, until="2023-07-01")
+    assert model.trained_on == (orders["ordered"] < "2023-07-01").sum()
+    new = (orders["ordered"] >= "2023-07-01") & orders["delivered"].notna()
+    late, scores = orders["delivered"] > orders["promised"], model.predict(tables)["p_True"]
+    expected = roc_auc_score(late[new], scores[new])
+    assert mrfcm.backtest(model, tables).roc_auc == pytest.approx(expected, abs=0.01)
 
 
 def dumped(tables, moment):

@@ -14,7 +14,7 @@ from mrfcm.model.options import FitOptions
 
 DEFAULTS = {each.name: each.default for each in fields(FitOptions)}
 # An estimator gets these from X, y and `sample_weight`, which are in memory.
-GIVEN_TO_FIT = {"target", "task", "weights", "memory"}
+GIVEN_TO_FIT = {"target", "task", "weights", "until", "memory"}
 
 
 @pytest.mark.parametrize("caller", [mrfcm.fit, mrfcm.evaluate, mrfcm.MapClassifier])

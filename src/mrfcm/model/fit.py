@@ -46,6 +46,7 @@ def fit(
     accept: Sequence[str] = (),
     time: TimeChoice = (),
     cutoff: object = None,
+    until: object = None,
     horizon: SpanLike | None = None,
     depth: int | None = None,
     max_measures: int | str | None = None,
@@ -85,6 +86,8 @@ def fit(
         accept: Columns to keep although they give the target away.
         time: The entities' cut-off column, and any other table's time. False means no cut-off.
         cutoff: One date as every entity's cut-off, where they have no column for it.
+        until: Learn only from entities whose cut-off is before this date, and leave the rest for
+            `mrfcm.backtest`. Unlike `where`, it has no bearing on who is scored.
         horizon: How long an outcome takes to show, such as "90d": the gap in splits by time.
         depth: How many steps down a path may take.
         max_measures: The most measures that the model may use. By default it is the shortest that
@@ -123,6 +126,7 @@ def evaluate(
     accept: Sequence[str] = (),
     time: TimeChoice = (),
     cutoff: object = None,
+    until: object = None,
     horizon: SpanLike | None = None,
     depth: int | None = None,
     max_measures: int | str | None = None,

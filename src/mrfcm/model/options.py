@@ -72,6 +72,9 @@ class FitOptions:
         INPUTS,
     )
     cutoff: object = _setting(None, str, "DATE", "One cut-off for every entity.", INPUTS)
+    until: object = _setting(
+        None, str, "DATE", "Learn only from cut-offs before this, to backtest on the rest.", INPUTS
+    )
     horizon: "SpanLike | None" = _setting(
         None, str, "SPAN", "How long an outcome takes to show, such as 90d.", INPUTS
     )

@@ -21,8 +21,8 @@ from mrfcm.levels.supervised.learner import Supervised
 from mrfcm.levels.training import TrainingProblem
 from mrfcm.model.options import FitOptions
 from mrfcm.progress import collected_notes, notes
-from mrfcm.tables.database import Database, column_of, numbers_of
-from mrfcm.tables.durations import Span
+from mrfcm.tables.database import Database, column_of, numbers_of, time_style, times_of
+from mrfcm.tables.durations import Span, read_moment
 from mrfcm.tables.expressions.columns import conditions_of
 from mrfcm.tables.schema import SchemaLike, as_names
 from mrfcm.tables.time.cutoffs import has_no_past, with_cutoffs
@@ -73,7 +73,7 @@ def prepare(db: Database, options: FitOptions) -> TrainingProblem:
     given, db = db, settled(options, db)
     weights = _of_kept_rows(weights, given, db)
     examples = Examples.of(db, weights, options.event, sample.weights if sample else None)
-    examples = _with_a_past(db, examples)
+    examples = _before(options.until, db, _with_a_past(db, examples))
     paths = find_dimensions(db)
     problem = checked(db, examples, sample.covered(db, paths) if sample else paths, options)
     if sample is None or sample.whole_paths is None:
@@ -120,6 +120,19 @@ def _with_a_past(db: Database, examples: Examples) -> Examples:
         raise DataError(f"All labelled rows of {name} {what}. Give another cut-off.")
     notes.warning(f"Rows of {name} that {what} are not learned from: {lacking.sum():,}.")
     return examples.take(np.flatnonzero(~lacking))
+
+
+def _before(until: object, db: Database, examples: Examples) -> Examples:
+    if until is None:
+        return examples
+    if (times := times_of(db, db.target_table)) is None:
+        raise SettingError(
+            f"{setting('until')} needs a cut-off for each entity. Give {setting('time', 'COLUMN')}."
+        )
+    moment = read_moment(until, time_style(db, db.target_table), setting("until"))
+    if not (is_before := times[examples.entities] < moment).any():
+        raise DataError(f"No labelled row of {db.target_table} has a cut-off before {until}.")
+    return examples.take(np.flatnonzero(is_before))
 
 
 def _seed(options: FitOptions) -> int:
