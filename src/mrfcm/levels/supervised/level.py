@@ -18,7 +18,9 @@ from mrfcm.levels.supervised.design import Design, Fit
 from mrfcm.levels.supervised.knots import roundest, tidy
 
 MAX_LINES = 4
-MIN_GAIN = 0.02  # as a share of the held-out loss: a weak line is not worth carrying on
+# What a line must take off the held-out loss. The date and earlier outcomes are the target's own
+# level; any other amount may come to mean something else, so it must show more.
+MIN_GAIN, MIN_GAIN_OF_AMOUNT = 0.005, 0.02
 CONTENDERS = 3  # that are refitted and judged at each step
 ENTITIES_FITTED = 8_000
 # A line carries on to this many times the largest value in training.
@@ -63,6 +65,10 @@ def find_level(design: Design, most: int) -> Level:
     sample = design.first(ENTITIES_FITTED)
     columns = _shapes(sample, contenders)
     held_out = sample.folds == sample.fold_count - 1
+    is_amount = design.candidates.by_family(
+        [not (f.field and f.field.part) for _, f in design.candidates.listed]
+    )
+    kept = 1 - np.where(is_amount[contenders], MIN_GAIN_OF_AMOUNT, MIN_GAIN)
     chosen: list[int] = []
     scores, basis = sample.start, np.ones((1, len(sample)))
     best = _loss(sample, scores, held_out)
@@ -73,8 +79,8 @@ def find_level(design: Design, most: int) -> Level:
             wider = np.vstack([basis, *columns[at]])
             found = wider.T @ newton(sample, wider, ~held_out)
             tried.append((_loss(sample, found, held_out), at, wider))
-        loss, at, wider = min(tried, key=lambda each: each[:2])
-        if loss > best * (1 - MIN_GAIN):
+        loss, at, wider = min(tried, key=lambda each: (each[0] / kept[each[1]], each[1]))
+        if loss > best * kept[at]:
             break
         chosen.append(at)
         best, basis = loss, wider
