@@ -18,7 +18,7 @@ L2_PENALTY = 3.0  # on a ramp's rise, in entities
 SHARED_RISE = 5.0  # the prior variance of what a measure's ramps share, over each one's own
 WIDTH_COST = 0.02  # of the gain, for each row that a look-up adds to the scorecard
 # What a measure's gain is worth, for each thing that makes it harder to read than a column.
-PLAINNESS = {"step": 0.97, "join": 0.85, "condition": 0.93, "decay": 0.93, "spread": 0.9}
+PLAINNESS = {"step": 0.9, "join": 0.6, "condition": 0.8, "decay": 0.8, "spread": 0.75}
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,5 +132,5 @@ def _plainness(candidates: Candidates) -> Floats:
         }
         plain = math.prod(PLAINNESS[name] ** count for name, count in counts.items())
         found += (plain * PLAINNESS.get(name, 1) for name in family.aggregates)
-    merits: Floats = np.array(found) * (1 - candidates.trends)
+    merits: Floats = np.array(found) * (1 - candidates.trends) ** 3
     return merits
