@@ -126,7 +126,7 @@ class Shown:
         def between(low: float, high: float) -> str:
             if is_whole and high - low == 1:
                 return write(low)
-            if is_whole and high > low:
+            if is_whole and high > low and self.unit != "hour":
                 return f"{write(low)} to {write(high - 1)}"
             return f"{write(low)} to {below.format(write(high))}"
 

@@ -31,6 +31,7 @@ SWEEPS = 50
 
 # Every figure here comes from the first of the shuffled entities.
 ENTITIES_DESCRIBED = 2_000
+MEASURES_TALLIED = 50  # the strongest of each low-level map. Only a full model has more.
 # So many of the strongest concepts compete for so many places in the moments.
 CONTENDERS, SURROGATE_CONCEPTS = 400, 60
 FAVOUR_OF_PAIRS = 0.25  # two terms are harder to read than one, so they must gain much more
@@ -313,7 +314,12 @@ def assemble(
 def _tallied(low: TermMap, part: DimensionFit, examples: Examples) -> TermMap:
     """Count all the training entities in each row of the scorecard."""
     about = part.measures, examples.outputs, examples.weights
-    return structs.replace(low, tallies=tuple(s.tallied(*about) for s in shown_measures(low)))
+    weakest = np.sort(low.influences)[-MEASURES_TALLIED:][0]
+    tallies = (
+        each.tallied(*about) if low.influences[each.members[0]] >= weakest else ()
+        for each in shown_measures(low)
+    )
+    return structs.replace(low, tallies=tuple(tallies))
 
 
 def _named(lows: Sequence[TermMap]) -> tuple[TermMap, ...]:
