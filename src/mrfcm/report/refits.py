@@ -96,7 +96,8 @@ def _problem(model: Model, db: Database) -> TrainingProblem:
     """The model's schema holds all of the fit's settings but these."""
     given: dict[str, Any] = model.settings or {}
     own = {"learner": model.learner, "seed": model.seed, "event": model.event}
-    return prepare(db, FitOptions.among(own | {n: given.get(n) for n in ("weights", "memory")}))
+    own |= {name: given.get(name) for name in ("weights", "until", "memory")}
+    return prepare(db, FitOptions.among(own))
 
 
 def _evaluated(model: Model, problem_of: Callable[[], TrainingProblem], fits: int) -> Model:
