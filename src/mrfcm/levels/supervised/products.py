@@ -5,7 +5,7 @@ unexplained. A measure in a pair that passes becomes a coarse concept of its own
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,6 +24,7 @@ MAX_CORRELATION = 0.6  # beyond which a product is only a curve in one thing
 MIN_GAIN = 0.02  # as a share of the loss
 MIN_OWN_EFFECT = 1e-3  # so that a concept keeps an edge of its own, which the other then scales
 ALTERNATIONS = 3
+ENTITIES_CONFIRMED = 12_000  # on which a pair must help when held out
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,10 +120,12 @@ def _fitted(
 ) -> tuple[list[DimensionFit], Product, Floats] | None:
     """Add a product, unless it fails on some inner fold or gains too little."""
     factors = one, other
+    sample, start = design.first(ENTITIES_CONFIRMED), scores[:ENTITIES_CONFIRMED]
+    sampled = [replace(each, columns=each.columns[:, : len(sample)]) for each in factors]
     for fold in range(design.fold_count)[-2:]:
-        held_out = design.folds == fold
-        *_, tried = _with_product(design, scores, factors, ~held_out)
-        before, after = (design.losses(each)[held_out].sum() for each in (scores, tried))
+        held_out = sample.folds == fold
+        *_, tried = _with_product(sample, start, sampled, ~held_out)
+        before, after = (sample.losses(each)[held_out].sum() for each in (start, tried))
         if not after < before * (1 - MIN_GAIN / 2):
             return None
     shapes, slopes, better = _with_product(design, scores, factors, np.ones(len(design), bool))
