@@ -27,7 +27,7 @@ from mrfcm.tables.time.dates import cutoffs_of, time_format
 # One new entity in 2 ** this passes for one that was trained on.
 SPARE_BITS = 20
 MAX_DATED_MEMBERS = 250_000
-MAX_IN_HISTOGRAMS, MAX_CELLS_IN_HISTOGRAMS = 20_000, 5_000_000
+MIN_IN_HISTOGRAMS, MAX_IN_HISTOGRAMS, MAX_CELLS_IN_HISTOGRAMS = 1_000, 5_000, 1_000_000
 FINGERPRINT_DIGITS = 32
 MAX_SECONDS = 1e15
 
@@ -47,7 +47,7 @@ class Members(Struct, frozen=True):
     @classmethod
     def of(cls, identities: Hashes, labels: Floats, salt: int) -> "Members":
         bits = SPARE_BITS + len(identities).bit_length()
-        gaps = np.diff(np.unique(_checksums(identities, salt, bits)), prepend=np.uint64(0))
+        gaps = np.diff(np.sort(_checksums(identities, salt, bits)), prepend=np.uint64(0))
         by_place = gaps.astype("<u8").view(np.uint8).reshape(-1, 8).T
         return cls(salt, bits, zlib.compress(by_place.tobytes(), 1), _total(identities, labels))
 
@@ -110,7 +110,9 @@ def provenance(
         own = identities(name, db.raw(name), db.schema.tables[name])
         members = Members.of(own[entities], examples.labels, int(digest[:12], 16))
     width = sum(low.width for low in levels.low)
-    most = min(MAX_IN_HISTOGRAMS, MAX_CELLS_IN_HISTOGRAMS // (width + 1))
+    most = int(
+        np.clip(MAX_CELLS_IN_HISTOGRAMS // (width + 1), MIN_IN_HISTOGRAMS, MAX_IN_HISTOGRAMS)
+    )
     some = _drawn(entities, rows[name][entities], examples.weights, most, sampling)
     sizes = {table: len(each) for table, each in rows.items()}
     spreads = histograms(levels, Graph.of(db), some)
