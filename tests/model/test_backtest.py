@@ -14,8 +14,11 @@ from sklearn import metrics
 import mrfcm
 from mrfcm.datasets import make_planted
 from mrfcm.evaluation import segments
+from mrfcm.evaluation.population import Histogram
 from mrfcm.large import backtest as large
 from mrfcm.large import sample
+from mrfcm.levels.examples import Examples
+from mrfcm.model.provenance import provenance
 
 STORED = Path(__file__).parents[1] / "stored" / "1"
 OLD = 400
@@ -57,13 +60,6 @@ def psi(then, now, edges):
     )
     shares = counts.fillna(0.5) / counts.sum()
     return ((shares[1] - shares[0]) * np.log(shares[1] / shares[0])).sum()
-
-
-def deciles(values):
-    """Halfway from each decile to the next value up."""
-    values = np.asarray(pd.Series(values).dropna(), float)
-    lower = np.unique(np.quantile(values, np.arange(1, 10) / 10, method="lower"))
-    return [(each + values[values > each].min()) / 2 for each in lower]
 
 
 @pytest.fixture(scope="module")
@@ -159,7 +155,15 @@ def test_a_planted_shift_is_traced_to_its_measure_by_the_textbooks_index(churn):
     assert "age" in leading.name.lower().split()
     assert (leading.verdict, {each.verdict for each in rest}) == ("shifted", {"stable"})
     for shift, values in (leading, customers.age), (own.score_shift, model.predict(older).p_yes):
-        assert shift.psi == pytest.approx(psi(values[:OLD], values[OLD:], deciles(values[:OLD])))
+        then, edges = values[:OLD], model.provenance.histograms[shift.code].edges
+        deciles = np.unique(np.quantile(then, np.arange(1, 10) / 10, method="lower"))
+        assert np.array_equal(np.searchsorted(edges, then), np.searchsorted(deciles, then))
+        assert shift.psi == pytest.approx(psi(then, values[OLD:], edges))
+
+
+def test_the_edges_of_bins_tell_no_ones_own_value():
+    assert Histogram.of(np.r_[np.zeros(200), 73_219.0], 0).edges == ()
+    assert Histogram.of(np.r_[np.zeros(200), 73_219.0 + np.arange(5)], 0).edges == (40_000,)
 
 
 def test_a_look_up_counts_once_and_is_compared_by_category():
@@ -285,9 +289,6 @@ def test_trained_entities_are_known_in_any_order_and_format(key, tmp_path):
 
 
 def test_the_fingerprint_follows_every_input_link_and_label(churn):
-    from mrfcm.levels.examples import Examples
-    from mrfcm.model.provenance import provenance
-
     frames, model, _ = churn
 
     def fingerprint(table, column):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mrfcm.cli.options import SOURCE_HELP, MemoryLimit
+from mrfcm.cli.options import SOURCE_HELP, Complete, MemoryLimit
 from mrfcm.cli.output import AsJson, print_figures, print_json
 from mrfcm.errors import SettingError
 from mrfcm.progress import notes
@@ -48,6 +48,7 @@ def backtest(
     trained_on: Annotated[
         str | None, _text("SOURCE", "The training data, if the model's file has no record of it.")
     ] = None,
+    complete: Complete = False,
     memory: MemoryLimit = None,
     as_json: AsJson = False,
 ) -> None:
@@ -78,6 +79,7 @@ def backtest(
         at=at,
         threshold=threshold,
         trained_on=trained_on,
+        complete=complete,
         memory=memory,
     )
     if out is not None:

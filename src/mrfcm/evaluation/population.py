@@ -17,6 +17,7 @@ from mrfcm.levels.contributions import DimensionContributions
 from mrfcm.levels.levels import Levels, LowLevelMap
 from mrfcm.levels.shown import Shown
 from mrfcm.levels.term_map import TermMap
+from mrfcm.tables.encoded import MIN_SHARING
 
 BINS, MIN_A_BIN = 10, 10
 EMPTY_BIN = 0.5  # entities, so that the logarithm is finite
@@ -59,15 +60,18 @@ def _bins(edges: Floats, values: Floats) -> Ints:
 
 
 def _deciles(values: Floats) -> Floats:
-    """Each lies halfway between two values, so it is no one's own and rounding moves no tie."""
+    """Each is a round number between two values: it tells no one's own, and splits no tie."""
     filled = np.sort(values[np.isfinite(values)])
     steps = np.flatnonzero(np.diff(filled) > 1e-12 * np.abs(filled[1:]))
+    steps = steps[(steps >= MIN_SHARING - 1) & (steps < len(filled) - MIN_SHARING)]
     bins = min(BINS, max(len(filled) // MIN_A_BIN, 2))
     if not len(steps):
         return np.empty(0)
     ranks = (len(filled) - 1) * np.arange(1, bins) // bins
     cuts = np.unique(steps[np.minimum(np.searchsorted(steps, ranks), len(steps) - 1)])
-    return np.asarray(filled[cuts] / 2 + filled[cuts + 1] / 2)
+    middles, gaps = filled[cuts] / 2 + filled[cuts + 1] / 2, filled[cuts + 1] - filled[cuts]
+    units = 10.0 ** np.floor(np.log10(gaps / 2))
+    return np.asarray(np.round(middles / units) * units)
 
 
 def stability_index(then: Sequence[int] | Ints, now: Sequence[int] | Ints) -> float:

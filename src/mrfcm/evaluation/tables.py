@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from mrfcm.dimensions.wording import number
 from mrfcm.evaluation.results import METRIC_TITLES, Estimate, Segment, Threshold
 from mrfcm.tables.encoded import Task
 
@@ -63,7 +64,7 @@ def threshold_table(
     header = ("threshold", "flagged", f"their {name}", "gain", "lift", "approved", f"their {name}")
     rows = [
         (
-            figure(each.threshold),
+            number(each.threshold, 4),
             f"{each.flagged:.1%}",
             rate(each.flagged_rate, task),
             f"{each.gain:.1%}",

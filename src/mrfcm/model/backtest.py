@@ -49,6 +49,7 @@ def backtest(
     at: object = None,
     threshold: float | None = None,
     trained_on: Any = None,
+    complete: bool = False,
     memory: MemoryLike = None,
 ) -> Backtest:
     """Score saved models on the matured outcomes of entities that they were not trained on.
@@ -75,11 +76,12 @@ def backtest(
             states it.
         threshold: From where an entity is flagged, when two models' decisions are compared.
         trained_on: The training data of a model whose file holds no record of it.
+        complete: Take the tables as up to date, as in `predict`.
         memory: The most that the process may use, such as "4GB".
     """
     named = _named(models)
     check_threshold(named[0][1].levels.link, threshold)
-    data = [NewData.open(model, source, at, memory) for _, model in named]
+    data = [NewData.open(model, source, at, memory, complete) for _, model in named]
     first, examples = data[0], _same_question(data)
     column = None if by is None else SegmentColumn.find(first.db, by)
     trainings = [each.training(trained_on) for each in data]

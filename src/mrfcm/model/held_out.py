@@ -90,7 +90,9 @@ class NewData:
     cutoffs: Floats | None
 
     @classmethod
-    def open(cls, model: Model, source: Any, at: object, memory: MemoryLike) -> "NewData":
+    def open(
+        cls, model: Model, source: Any, at: object, memory: MemoryLike, complete: bool
+    ) -> "NewData":
         schema, at = model.schema, _common_cutoff(model.schema, source, at)
         moment = None if at is None else read_moment(at, time_format(schema), setting("at"))
         dated = schema if at is None else structs.replace(schema, cutoff=str(at))
@@ -104,7 +106,7 @@ class NewData:
             {column, *_identifying(section), *(section.dates or ()), *section.known_dates}
         )
         if model.feeds:
-            check_feeds(model.feeds, schema, hours, raw.size, moment)
+            check_feeds(model.feeds, schema, hours, raw.size, moment, complete)
         cutoffs = None
         if section.time_column:
             cutoffs = read_times(name, section.time_column, raw, section).values
