@@ -10,7 +10,7 @@ from mrfcm.report.style import MINUS
 
 LEFT, RIGHT, TOP, BOTTOM = 46, 304, 8, 176  # in the units of the SVG's view box
 MARGIN, MAX_TICKS = 0.06, 5
-LETTERS_ACROSS = 40
+LETTERS_ACROSS = 30  # on paper, where they are largest
 DODGE = 0.1  # of a period's width, by which two models' dots stand apart
 
 Point = tuple[float, float]
