@@ -1,5 +1,8 @@
 """`known` and `cutoff`, from the schema to fitting, scoring, what-if, labels and what is shown."""
 
+import json
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -119,8 +122,9 @@ def test_a_value_in_an_added_row_is_seen_though_its_date_is_not_given(model):
     assert found.after == pytest.approx(by_hand) and found.after > found.before
 
 
-def test_a_label_counts_a_value_when_it_becomes_known():
-    frames, schema = book(), {"tables": {"deals": {"known": {"worth": "closed_on"}}}}
+@pytest.mark.parametrize("known", [{"worth": "closed_on"}, {}])
+def test_a_label_counts_a_value_when_it_becomes_known(known):
+    frames, schema = book(), {"tables": {"deals": {"known": known}}}
     db = mrfcm.Database.open(frames, schema)
     labelled = mrfcm.label(db, "firms", "deals", sum_within="60d", of="worth", start=CUTOFF)
     closed = frames["deals"][frames["deals"].closed_on.between(day(200), day(259))]
@@ -208,3 +212,99 @@ def test_firms_that_left_one_by_one_are_told_from_an_old_export(model, tmp_path,
     command = "predict", tmp_path / "model.json", old, "--at", at, "--memory", memory or "1GB"
     assert "give --complete" in " ".join(cli(*command).err.split())
     assert cli(*command, "--complete").status == 0
+
+
+def in_parts(*names):
+    """The book with nothing but the deals' days and worths; and with those days in parts."""
+    frames = book()
+    deals = frames["deals"].dropna()[["firm_id", "created_at", "worth"]]
+    days = deals.created_at.dt
+    parts = dict(zip(names, (days.year, days.month, days.day), strict=False))
+    return frames | {"deals": deals}, frames | {
+        "deals": deals.drop(columns="created_at").assign(**parts)
+    }
+
+
+@pytest.mark.parametrize("memory", [None, "250KB"])
+@pytest.mark.parametrize("names", [("year", "month", "day"), ("DealYear", "DealMonth", "DealDay")])
+def test_a_year_a_month_and_a_day_are_one_date(names, memory, tmp_path):
+    whole, split = in_parts(*names)
+    is_later = whole["deals"].created_at >= CUTOFF
+    fitted = mrfcm.fit(written(split, tmp_path / "book"), "firms.y", cutoff=CUTOFF, memory=memory)
+    expected = fitted.predict(tmp_path / "book", at=CUTOFF, memory=memory).p_1
+    split["deals"].loc[is_later, "worth"] = 999
+    np.testing.assert_allclose(fitted.predict(split, at=CUTOFF).p_1, expected, atol=1e-6)
+    assert "worth" in inputs_of(fitted)
+
+
+@pytest.mark.parametrize("names", [("c1", "c2", "c3"), ("year", "month")])
+def test_the_advice_on_other_parts_of_a_date_works_as_typed(names):
+    _, split = in_parts(*names)
+    split["firms"] = split["firms"].assign(as_of=day(200))
+    days = day(np.arange(len(split["deals"])) % 1500 - 1400).to_series().reset_index(drop=True)
+    parts = days.dt.year, days.dt.month, days.dt.day
+    split["deals"] = split["deals"].assign(
+        **{n: p.to_numpy() for n, p in zip(names, parts, strict=False)}
+    )
+    with pytest.raises(mrfcm.InputError, match="make_date") as stop:
+        mrfcm.fit(split, "firms.y")
+    derived = json.loads(re.search(r"derived=(\[.*?\]) or", str(stop.value))[1])
+    read = mrfcm.Database.open(split, derived=derived).tables["deals"].columns["date"].values
+    meant = days if len(names) == 3 else days + pd.offsets.MonthEnd(0)
+    assert (pd.to_datetime(read, unit="s") == meant).all()
+
+
+@pytest.mark.parametrize("memory", [None, "250KB"])
+@pytest.mark.parametrize(
+    ("where", "dated_by"), [("stage = won", "closed_on"), ("stage != lost", "created_at")]
+)
+def test_a_label_waits_for_a_closing_only_if_no_open_row_counts(where, dated_by, memory, tmp_path):
+    frames = book()
+    deals = frames["deals"]
+    deals["stage"] = np.select([deals.worth > 50, deals.worth <= 50], ["won", "lost"], "open")
+    asked = {"count_within": "60d", "where": where, "start": CUTOFF, "out": tmp_path / "out"}
+    mrfcm.label(written(frames, tmp_path / "book"), "firms", "deals", memory=memory, **asked)
+    counted = deals.stage == "won" if "won" in where else deals.stage != "lost"
+    counted &= deals[dated_by].between(day(200), day(259))
+    expected = np.bincount(deals.firm_id[counted], minlength=SIZE)
+    labels = mrfcm.Database.open(tmp_path / "out").frames["labels"]
+    assert labels["deals_count"].to_numpy().astype(int).tolist() == expected.tolist()
+
+
+def finished_cases(ended="resolved_at", waits=range(2, 50)):
+    """`csat` is asked for at the end, and nothing in its name or its values says so."""
+    random = np.random.default_rng(0)
+    opened, size = random.integers(300, size=SIZE), random.normal(size=SIZE)
+    y = (size + random.normal(size=SIZE) > 0) * 1
+    cases = {"case_id": range(SIZE), "created_at": day(opened), "size": size, "y": y}
+    cases |= {ended: day(opened + random.choice(waits, SIZE)), "csat": random.normal(y, 0.7)}
+    return {"cases": pd.DataFrame(cases)}
+
+
+def inputs_of(model):
+    return {field.column for low in model.levels.low for field in low.fields}
+
+
+@pytest.mark.parametrize("ended", ["resolved_at", "c7"])
+def test_a_lone_table_of_finished_cases_asks_what_was_known_at_the_start(ended):
+    frames, time = finished_cases(ended), ["created_at"]
+    for ignore in [], [f"cases.{ended}"]:
+        with pytest.raises(mrfcm.InputError, match=rf'size and csat.*accept=\["cases.{ended}"\]'):
+            mrfcm.fit(frames, "cases.y", time=time, ignore=ignore)
+    fitted = mrfcm.fit(frames, "cases.y", time=time, ignore=["csat"], accept=[f"cases.{ended}"])
+    assert "size" in inputs_of(fitted) and not inputs_of(fitted) & {"csat", ended}
+
+
+def test_finished_cases_with_a_history_learn_from_that_alone():
+    frames, random = finished_cases(), np.random.default_rng(1)
+    case = frames["cases"].sample(4 * SIZE, replace=True, random_state=0)
+    calls = {"case_id": case.case_id, "minutes": random.normal(case.y)}
+    frames["calls"] = pd.DataFrame(calls | {"date": case.created_at - pd.Timedelta(days=1)})
+    fitted = mrfcm.fit(frames, "cases.y", time=["created_at"])
+    assert fitted.schema.tables["cases"].known["csat"] == "resolved_at"
+    assert "minutes" in inputs_of(fitted) and "csat" not in inputs_of(fitted)
+
+
+def test_the_end_of_an_agreed_term_holds_nothing_back():
+    fitted = mrfcm.fit(finished_cases("end_date", [182, 365, 730]), "cases.y")
+    assert {"size", "csat"} <= inputs_of(fitted)

@@ -37,6 +37,7 @@ from mrfcm.tables.expressions.stating import (
     with_expressions,
 )
 from mrfcm.tables.expressions.syntax import looks_like_expression
+from mrfcm.tables.infer.date_parts import with_joined_dates
 from mrfcm.tables.infer.expressions import check_results, with_types
 from mrfcm.tables.infer.schema import resolve
 from mrfcm.tables.key_table import key_tables
@@ -199,7 +200,7 @@ class Database:
     @lazy
     def _named(self) -> Tables:
         """The tables for their names alone, which include those of derived columns."""
-        sections, tables = self._user_schema.tables, dict(self._raw)
+        sections, tables = self._given.tables, dict(self._raw)
         for name, key, _ in key_tables(self._user_schema, self._raw):
             if sections[name].is_only_keys:
                 tables.setdefault(name, RawTable.of(pa.table({key: pa.nulls(0)})))
@@ -209,12 +210,18 @@ class Database:
         }
 
     @lazy
+    def _given(self) -> Schema:
+        if self.is_resolved:
+            return self._user_schema
+        return with_joined_dates(self._user_schema, self._raw, self._some_rows)
+
+    @lazy
     def _typed(self) -> Schema:
         """The schema as it was given, and how its expressions read their columns."""
-        if self.is_resolved or not any_expressions(self._user_schema):
-            return self._user_schema
-        checked = bound(self._user_schema, self._named, self._source_schema)
-        schema = with_types(self._user_schema, checked, self._some_rows())
+        if self.is_resolved or not any_expressions(self._given):
+            return self._given
+        checked = bound(self._given, self._named, self._source_schema)
+        schema = with_types(self._given, checked, self._some_rows())
         ignored = schema.tables.keys() - checked.tables.keys()
         return replace(schema, tables={n: t for n, t in schema.tables.items() if n not in ignored})
 

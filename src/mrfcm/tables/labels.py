@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec import structs
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.errors import DataError, SchemaError, SettingError, setting
@@ -23,6 +24,7 @@ from mrfcm.tables.label_table import TABLE, check_free, first_times, with_questi
 from mrfcm.tables.names import ColumnRef, find, match
 from mrfcm.tables.schema import Schema, TableSchema, as_names
 from mrfcm.tables.schema_edits import foreign_key
+from mrfcm.tables.time.known import awaited_dates
 from mrfcm.tables.time.row_times import with_chosen_times, with_related_times
 
 MAX_LABELS = 100_000_000
@@ -97,7 +99,7 @@ def label(
     some = with_unlisted(some, chain_of(some, entity, event, via)[-1], db.is_whole)
     db = some if db.is_whole else db.with_schema(some.schema)
     conditions, of = parse_conditions(where or ()), of and column_of(db, event, of)
-    activity = log = _Log(db, some, entity, event, via, conditions, of)
+    activity = log = _Log(db, some, entity, event, via, conditions, of).waiting()
     if active_in is not None:
         activity = _Log(db, some, entity, find("table", active_in, db.schema.tables))
     elif conditions or of:
@@ -134,6 +136,17 @@ class _Log:
     via: str | None = None
     conditions: Sequence[Condition] = ()
     of: str | None = None
+
+    def waiting(self) -> "_Log":
+        """The same log, with each row dated by when what is asked of it became known."""
+        with collected_notes():
+            met = rows_meeting(self.some, self.table, self.conditions)
+        met &= np.nan_to_num(numbers_of(self.some, self.table, self.of)) != 0 if self.of else True
+        if not (found := awaited_dates(self.some, self.table, self._reads, met)):
+            return self
+        schema, table = self.db.schema, self.db.schema.tables[self.table]
+        table = structs.replace(table, known={**(table.known or {}), **found})
+        return replace(self, db=self.db.with_schema(schema.with_table(self.table, table)))
 
     def parts(self) -> Iterator[tuple[Events, Floats, int]]:
         """Events, their values (NaN where they do not count), and the number of entities."""

@@ -77,8 +77,8 @@ def _number(value: float) -> Any:
 
 
 def _sql(template: str, *operands: Any) -> Any:
-    """Put operands in the place of the columns a and b, in SQL of our own."""
-    given = dict(zip("ab", operands, strict=False))
+    """Put operands in the place of the columns a, b and c, in SQL of our own."""
+    given = dict(zip("abc", operands, strict=False))
     tree: Any = exp.maybe_parse(f"({template})", dialect=DIALECT)
     for place in list(tree.find_all(exp.Column)):
         place.replace(given[place.name].copy())
@@ -271,6 +271,19 @@ class _Typing:
 
     def _date(self, node: Any) -> Typed:
         return Typed(self._start("DAY", node.this), "date")
+
+    def _datefromparts(self, node: Any) -> Typed:
+        """Years are counted from March, so that a leap day comes last. 30 February is NULL."""
+        if None in (parts := [node.args.get(each) for each in ("year", "month", "day")]):
+            raise self.refused(node, "needs a year, a month and a day.")
+        march = "(a + floor((b - 3) / 12))"
+        days = f"365 * {march} + floor({march} / 4) - floor({march} / 100) + floor({march} / 400)"
+        days += " + floor((153 * ((b + 9) % 12) + 2) / 5) + c - 719469"
+        is_leap = "a % 4 = 0 AND (a % 100 <> 0 OR a % 400 = 0)"
+        length = f"WHEN b IN (4, 6, 9, 11) THEN 30 WHEN b <> 2 THEN 31 WHEN {is_leap} THEN 29"
+        is_date = f"b BETWEEN 1 AND 12 AND c BETWEEN 1 AND CASE {length} ELSE 28 END"
+        seconds = f"CASE WHEN {is_date} THEN ({days}) * {DAY:.0f}e0 END"
+        return Typed(_sql(seconds, *(self.taken(each, "number") for each in parts)), "date")
 
     def _timestamptrunc(self, node: Any) -> Typed:
         return Typed(self._start(self._unit(node), node.this), "date")

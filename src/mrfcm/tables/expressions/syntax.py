@@ -43,6 +43,7 @@ _NODES: dict[str, tuple[str, ...]] = {
     "DPipe": ("safe",),
     "Concat": ("expressions", "safe", "coalesce"),
     "DayOfWeek": ("zero_based",),
+    "DateFromParts": ("year", "month", "day"),
     "DateDiff": ("unit", "date_part_boundary"),
 }
 _OPERATORS = re.compile(r"[<>=(*/%|+]|\s(-|is|in|not|like|ilike|between|and|or|when)\s", re.I)

@@ -10,9 +10,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from mrfcm.cells.dates import COUNTED, ORDERS, YEAR, style_of_numbers, times_of_numbers
-from mrfcm.errors import SchemaError
+from mrfcm.errors import SchemaError, setting
 from mrfcm.progress import notes
 from mrfcm.tables.date_names import is_birth, may_reveal
+from mrfcm.tables.infer.date_parts import joined
 from mrfcm.tables.names import words
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.roles import is_date_name, is_identifier, probe_of
@@ -135,10 +136,14 @@ def _refuse_unread(
     for name, columns in unread.items():
         if any(_are_linked(sections, name, other) for other in {*dated, *unread} - {name}):
             row = int(np.argmax(tables[name].columns[columns[0]].given.is_valid().to_numpy()))
+            advice = f"Give {name} a column of dates such as 2024-01-31"
+            if len(columns) > 1 and all(tables[name].columns[c].holds_numbers for c in columns):
+                date = setting("derived", [f"{name}.date = {joined(columns)}"])
+                advice = f"If they are parts of the date of its rows, give {date}"
             raise SchemaError(
                 f"{name}.{', '.join(columns)}: {tables[name].show(columns, row)} "
                 "looks like a time, but cannot be read as one, so later rows could not be hidden. "
-                f"Give {name} a column of dates such as 2024-01-31 or, if its rows need no time, "
+                f"{advice} or, if its rows need no time, "
                 f"set time = false under [tables.{name}] in schema.toml."
             )
 

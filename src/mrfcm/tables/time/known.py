@@ -1,6 +1,6 @@
 """When each value became known, where the schema is silent: with its row, later, or only today."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -8,7 +8,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from mrfcm.arrays import Floats, Ints
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.cells.dates import DAY, YEAR
+from mrfcm.errors import setting
+from mrfcm.progress import notes
 from mrfcm.tables import date_names
 from mrfcm.tables.database import Database, times_of
 from mrfcm.tables.encoded import Categories, Numbers, Times
@@ -22,17 +25,20 @@ from mrfcm.tables.time.dates import (
     input_dates,
     is_complete,
     lags,
+    listed,
     repeats_last_child,
     share,
     share_before,
+    tables_below,
 )
-from mrfcm.tables.time.row_times import row_times
+from mrfcm.tables.time.row_times import OpenQuestionError, row_times
 from mrfcm.tables.time.totals import following_children
 
 MAX_ROWS = 10_000  # that are looked at, with a date and without
 MIN_EMPTY = 30  # rows without a date, to show which columns are set with it
 MANY_TIES = 0.3  # A date that so often repeats its row's time starts out as that, and then moves.
 GROWTH = 1.25  # of the lag, from the newer half of the rows to the older
+MONTH, MONTH_SLACK = YEAR / 12, 3 * DAY
 
 # A past date is no later than its row, and a plan is known with it. A brief one comes soon after
 # every row, but is never empty as one that is set once would be.
@@ -50,6 +56,7 @@ def with_known(db: Database, reached: Mapping[str, Reached]) -> Database:
     schema, end = db.schema, _end(db, reached)
     for name, at in reached.items():
         if found := _Table(db, at, end).verdicts():
+            _refuse_blind_table(db, name, found)
             table = schema.tables[name]
             known = {**(table.known or {}), **{c: each.known for c, each in found.items()}}
             because = {**(table.because or {}), **{c: each.because for c, each in found.items()}}
@@ -71,6 +78,46 @@ def _end(db: Database, tables: Iterable[str]) -> float:
     every = (times for name in tables if (times := event_times(db, name)) is not None)
     lasts = (float(np.max(each, where=each < NEVER, initial=-np.inf)) for each in every)
     return max(lasts, default=0)
+
+
+def awaited_dates(db: Database, name: str, reads: Collection[str], counts: Bools) -> dict[str, str]:
+    """The date from which each key, or column that a label `reads`, is known, if it is set later.
+
+    It `counts` some rows of table `name`. If one that still lacks a date counts, as an open order
+    does for "status != cancelled", then the question is not about what happens on that date.
+    """
+    always = np.full(db.tables[name].size, -np.inf)
+    judge = _Table(db, Reached(name, always, always, True, True, None), _end(db, db.schema.tables))
+    if judge.made is None or not (
+        reads or any(np.isnan(k.values).any() for k in judge.keys.values())
+    ):
+        return {}
+    found = {
+        column: date
+        for column, (date, _, is_guess) in judge.by_dates().items()
+        if isinstance(date, str) and not is_guess and (column in reads or column in judge.keys)
+        if column in judge.keys or not (counts & np.isnan(judge.dates[date])).any()
+    }
+    for column in found.keys() & set(reads):
+        notes.warning(
+            f"{name}.{column} is set with {found[column]}, so rows count for the label on that "
+            f"date. To overrule, set known.{column} = true under [tables.{name}] in schema.toml."
+        )
+    return found
+
+
+def _refuse_blind_table(db: Database, name: str, found: Mapping[str, Verdict]) -> None:
+    """Without rows below them, entities whose own columns all wait would have next to no input."""
+    guesses = {column: str(each.known) for column, each in found.items() if each.is_guess}
+    if guesses and db.schema.holds_target(name) and not tables_below(db, name):
+        dates = [f"{name}.{date}" for date in dict.fromkeys(guesses.values())]
+        raise OpenQuestionError(
+            f"Nearly every row of {name} has {listed(guesses.values())}, after its cut-off, so "
+            f"nothing shows which columns were only filled in by then. Of {listed(guesses)}, leave "
+            f"out any that were not known at {db.schema.tables[name].time}, as in "
+            f"{setting('ignore', [f'{name}.COLUMN'])}. Then give {setting('accept', dates)} to say "
+            "that the rest were."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +168,10 @@ class _Table:
         }
 
     def verdicts(self) -> dict[str, Verdict]:
+        totals = following_children(self.db, self.at, list(self.columns))
+        return self.by_dates() | {column: Verdict(False, why) for column, why in totals.items()}
+
+    def by_dates(self) -> dict[str, Verdict]:
         section = self.db.schema.tables[self.name]
         found: dict[str, Verdict] = {}
         judged = [c for c, v in self.dates.items() if c != section.time and not np.isnan(v).all()]
@@ -138,8 +189,7 @@ class _Table:
             if kind not in ("past", "plan") and self._may_be_later(date):
                 for column, verdict in self._companions(date, kind):
                     found[column] = self._stricter(verdict, found.get(column, verdict))
-        totals = following_children(self.db, self.at, list(self.columns))
-        return found | {column: Verdict(False, because) for column, because in totals.items()}
+        return found
 
     def is_past(self, date: str) -> bool:
         if date not in self.dates or np.isnan(self.dates[date]).all() or date in self.stated:
@@ -191,7 +241,7 @@ class _Table:
 
     def _opens_row(self, date: str) -> bool:
         """Whether a date comes before all that the row went on to do, as a signing-up does."""
-        if self.made is not None and self.name != self.db.target_table:
+        if self.made is not None and not self.db.schema.holds_target(self.name):
             return False
         if date_names.is_joining(self.name, date):
             return True
@@ -233,7 +283,12 @@ class _Table:
             date_names.is_last_activity(date) or self._repeats_last_child(date)
         )
         # With too few rows that still wait for the date, nothing shows which columns do.
-        is_blind = self.at.is_below and len(sides[1]) < MIN_EMPTY and self._is_soon(date, kind)
+        if self.at.is_below:
+            is_blind = len(sides[1]) < MIN_EMPTY
+        else:
+            is_blind = len(sides[1]) < companions.MIN_ROWS and self._finishes_entity(date)
+        is_blind = is_blind and self._is_soon(date, kind)
+        is_blind &= f"{self.name}.{date}" not in (self.db.schema.accept or ())
         is_blind &= not any(when == date != name for name, when in self.stated.items())
         for name, column in (self.keys | self.columns).items():
             levels, is_key = companions.levels_of(column, rows), name not in self.columns
@@ -248,6 +303,20 @@ class _Table:
                 yield name, Verdict(False, f"differs in rows that {date} shows to be edited")
             elif is_blind:
                 yield name, Verdict(date, f"may be set as late as {date}", is_guess=True)
+
+    def _finishes_entity(self, date: str) -> bool:
+        """Whether the entities are cases that were written out after they had ended on a date.
+
+        A snapshot's row is as of its cut-off, and a term of whole months is agreed at the start.
+        """
+        time = self.db.schema.tables[self.name].time_column
+        if not time or not self.db.schema.holds_target(self.name) or date_names.is_cutoff(time):
+            return False
+        waits = lags(self.dates[date], np.asarray(self.made))
+        waits = waits[~np.isnan(waits)]
+        months = np.maximum(np.round(waits / MONTH), 1)
+        is_term = (np.abs(waits - months * MONTH) <= MONTH_SLACK) | (waits == waits[:1])
+        return share(is_term) < 1 - SLIPS and share(waits >= 0) > 1 / 2
 
     def _is_soon(self, date: str, kind: DateKind) -> bool:
         """Whether nearly every row gets a date once, so that waiting for it tells nothing."""
