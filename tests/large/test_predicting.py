@@ -16,6 +16,7 @@ from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import find_dimensions
 from mrfcm.dimensions.pieces import MeasureAccumulator
 from mrfcm.dimensions.pooling import Pooler
+from mrfcm.large import duckdb, shards
 from mrfcm.large.shards import Batch, Hooks, Job, run_jobs
 from tests.large import shapes
 
@@ -29,6 +30,26 @@ def assert_same_in_shards(model, folder, memory, **options):
 
 def test_hubs_with_times_predict_as_in_memory(flights):
     assert_same_in_shards(flights.model, flights.folder, "2MB", reasons=2)
+
+
+def test_a_hubs_rows_are_stored_once_for_all_groups_of_its_entities(orders, monkeypatch):
+    groups, stored = [], []
+    pieced, store = Batch.pieced, duckdb.Runs._store
+
+    def counted(runs, run, writer):
+        stored.append(sum(map(len, run)))
+        store(runs, run, writer)
+
+    monkeypatch.setattr(Batch, "pieced", lambda *given: groups.append(1) or pieced(*given))
+    monkeypatch.setattr(duckdb.Runs, "_store", counted)
+    work = []
+    for room in 10**9, 0:
+        monkeypatch.setattr(shards, "MIN_ROOM_FOR_TOTALS", room)
+        assert_same_in_shards(orders.model, orders.folder, "1500KB")
+        work.append((len(groups), sum(stored)))
+        groups.clear(), stored.clear()
+    (few, rows), (many, more_rows) = work
+    assert many >= 2 * few > 0 and more_rows < 1.2 * rows
 
 
 def test_earlier_outcomes_predict_as_in_memory_after_some_are_known(orders):

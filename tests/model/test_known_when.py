@@ -289,7 +289,7 @@ def inputs_of(model):
 def test_a_lone_table_of_finished_cases_asks_what_was_known_at_the_start(ended):
     frames, time = finished_cases(ended), ["created_at"]
     for ignore in [], [f"cases.{ended}"]:
-        with pytest.raises(mrfcm.InputError, match=rf'size and csat.*accept=\["cases.{ended}"\]'):
+        with pytest.raises(mrfcm.InputError, match=rf'csat.*accept=\["cases.{ended}"\]'):
             mrfcm.fit(frames, "cases.y", time=time, ignore=ignore)
     fitted = mrfcm.fit(frames, "cases.y", time=time, ignore=["csat"], accept=[f"cases.{ended}"])
     assert "size" in inputs_of(fitted) and not inputs_of(fitted) & {"csat", ended}

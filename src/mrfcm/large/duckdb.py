@@ -15,7 +15,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import accumulate, count, groupby
+from itertools import accumulate, count
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from mrfcm.errors import NO_ROOM, FileError, SettingError, setting
-from mrfcm.large.engine import Engine, Stored, Task, Work
+from mrfcm.large.engine import Engine, Pieces, Stored, Task, Work
 from mrfcm.memory import Memory
 from mrfcm.parallel import thread_count
 from mrfcm.progress import progress
@@ -189,8 +189,14 @@ class _Duck:
         return self._view(path)
 
     def by_shard(
-        self, queries: Sequence[str], task: Task, gives: pa.Schema, tasks: int, together: int
+        self,
+        queries: Sequence[str],
+        task: Task,
+        gives: pa.Schema,
+        tasks: int,
+        pieces: Pieces | None = None,
     ) -> str:
+        own, queries = len(queries), [*queries, *(pieces.queries if pieces else ())]
         paths = [self.folder / next(self._names) for _ in queries]
         parts = [
             Runs(
@@ -200,13 +206,16 @@ class _Duck:
         ]
         shards = parts[0].shards  # The first query decides which there are.
 
-        def read(shard: int) -> list[pa.Table]:
-            return [each.read(shard) for each in parts]
+        def read(shard: int) -> Iterator[list[pa.Table]]:
+            found = [each.read(shard) for each in parts[:own]]
+            first = pieces.hubs[shard] * pieces.count if pieces else 0
+            for piece in range(first, first + (pieces.count if pieces else 1)):
+                yield [*found, *(each.read(piece) for each in parts[own:])]
 
         def results() -> Iterator[pa.Table]:
             with progress("Shards", tasks) as report:
-                for number, own in groupby(shards, lambda shard: shard // together):
-                    yield task(map(read, own))
+                for number in shards:
+                    yield task(read(number))
                     if self.shard_bytes > WORTH_COLLECTING:
                         gc.collect()
                         pa.default_memory_pool().release_unused()

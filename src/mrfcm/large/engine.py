@@ -29,6 +29,15 @@ class Stored:
     size: int
 
 
+@dataclass(frozen=True)
+class Pieces:
+    """Rows that several tasks need. Piece p of hub h is their `shard` h * `count` + p."""
+
+    queries: Sequence[str]
+    count: int
+    hubs: Sequence[int]  # of each task
+
+
 class Engine(Protocol):
     """Runs queries over the stored tables. A method that gives a name gives that of a view."""
 
@@ -45,9 +54,17 @@ class Engine(Protocol):
         """Pass a result through a function, a batch at a time."""
 
     def by_shard(
-        self, queries: Sequence[str], task: Task, gives: pa.Schema, tasks: int, together: int
+        self,
+        queries: Sequence[str],
+        task: Task,
+        gives: pa.Schema,
+        tasks: int,
+        pieces: Pieces | None = None,
     ) -> str:
-        """Split results by their column `shard`, and give each task `together` shards in a row."""
+        """Split results by their column `shard`, and give each task one.
+
+        With `pieces` it gets that again and again, followed each time by a piece of its hub.
+        """
 
     def deliver(self, query: str, work: Work, gives: pa.Schema) -> Any:
         """As `mapped`, for the caller: Arrow tables one by one, or a Spark data frame."""

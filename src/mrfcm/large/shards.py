@@ -20,7 +20,7 @@ from mrfcm.dimensions.pieces import Accumulator
 from mrfcm.dimensions.steps import Dimension, Field, Step, Steps
 from mrfcm.errors import SettingError, setting
 from mrfcm.large.budget import anchored, loaded
-from mrfcm.large.engine import listing, mix, values
+from mrfcm.large.engine import Pieces, listing, mix, values
 from mrfcm.large.extract import Blank, Cut, Reach, own_columns, tree_of
 from mrfcm.large.hops import Hop, anchor_rows
 from mrfcm.large.keys import Keyed
@@ -32,6 +32,8 @@ from mrfcm.tables.database import Database
 # An anchor that would fill more than this share of a shard is not left to chance.
 HEAVY_SHARE = 1 / 4
 ALWAYS_FITS = 200 * 10**6  # bytes, whatever the limit
+# Each group of a hub's entities goes through all of its rows, so a low limit must not make many.
+MIN_ROOM_FOR_TOTALS = 20 * 10**6
 # With fewer anchors than this in a shard, its entities are no fair sample of them all.
 MIN_REVIEWED = 500
 _LIGHT = -2
@@ -129,10 +131,13 @@ class Batch:
 
     def _gather(self, parts: Sequence[pa.Table], gatherings: Sequence[_Gathering]) -> Ints:
         count = len(self.blank.layouts)
-        db, places, rows = self._opened(parts[0], parts[1 : 1 + count])
+        listed, *rest = parts
+        own, piece, marked = rest[:count], rest[count : 2 * count], rest[2 * count :]
+        tables = [pa.concat_tables(pair) for pair in zip(own, piece, strict=True)]
+        db, places, rows = self._opened(listed, tables)
         marks = {
-            step: np.isin(db.origin(step.child), piece["r"].to_numpy())
-            for step, piece in zip(self.first_steps, parts[1 + count :], strict=True)
+            step: np.isin(db.origin(step.child), each["r"].to_numpy())
+            for step, each in zip(self.first_steps, marked, strict=True)
         }
         for job, gathering in zip(self.jobs, gatherings, strict=True):
             gathering.add(_bags_in_piece(Graph.of(db), job.dimension, rows, marks))
@@ -279,7 +284,7 @@ class _Group:
         is_fair = total == 1 or not self.climb or light.anchors >= MIN_REVIEWED * dealt
         listed = f"SELECT shard, r, shard = 0 AND {is_fair} AS is_reviewed FROM ({entities}) AS e"
         queries = [listed, *cut.queries()]
-        return self.engine.by_shard(queries, self.batch.whole, self.batch.gives, total, 1)
+        return self.engine.by_shard(queries, self.batch.whole, self.batch.gives, total)
 
     def _run_hubs(self, hubs: Sequence[_Anchor]) -> str:
         """Pool for one of a hub's entities that are alike, and give its results to the others."""
@@ -302,20 +307,26 @@ class _Group:
     def _run_pieces(self, asked: str, counts: Mapping[int, int], hubs: Sequence[_Anchor]) -> str:
         pieces = math.ceil(max(each.load for each in hubs) / self.size)
         held = self.entity_bytes + sum(job.accumulator().bytes_held for job in self.batch.jobs)
-        places, tasks = [], 0
-        for row, count in counts.items():
-            places.append((row, tasks, math.ceil(count * held / self.size)))
-            tasks += places[-1][2]
+        places, hub_of_task = [], list[int]()
+        for hub, (row, count) in enumerate(counts.items()):
+            tasks = math.ceil(count * held / max(self.size, MIN_ROOM_FOR_TOTALS))
+            places.append((row, hub, len(hub_of_task), tasks))
+            hub_of_task += [hub] * tasks
+        view, placed = self.keyed.view(self.table), values(places, "a", "hub", "base", "n")
         entities = self.engine.keep(
-            f"SELECT (h.base + {mix('e.r', 1)} % h.n) * {pieces} + p.piece AS shard, e.* "
-            f"FROM {self.keyed.view(self.table)} AS e JOIN {asked} AS q ON q.r = e.r "
-            f"JOIN ({values(places, 'a', 'base', 'n')}) AS h ON h.a = q.a "
+            f"SELECT h.base + {mix('e.r', 1)} % h.n AS shard, e.* FROM {view} AS e "
+            f"JOIN {asked} AS q ON q.r = e.r JOIN ({placed}) AS h ON h.a = q.a"
+        )
+        own, _ = self._climbed(entities, len(hub_of_task))
+        own.close(self.reach.ups)
+        # One of a hub's entities leads to its rows, which are cut once for all of its tasks.
+        leaders = self.engine.keep(
+            f"SELECT h.hub * {pieces} + p.piece AS shard, e.* FROM {view} AS e "
+            f"JOIN (SELECT a, min(r) AS r FROM {asked} GROUP BY a) AS q ON q.r = e.r "
+            f"JOIN ({placed}) AS h ON h.a = q.a "
             f"CROSS JOIN ({values(([each] for each in range(pieces)), 'piece')}) AS p"
         )
-        cut = Cut(self.keyed, tasks * pieces, self.size)
-        anchors = cut.add(self.table, f"SELECT * FROM {entities}")
-        for step in self.climb:
-            anchors = cut.step(anchors, step, None)
+        cut, anchors = self._climbed(leaders, len(places) * pieces)
         marks = []
         for step in self.batch.first_steps:
             # A row and its mirror image must meet, so they are dealt by their two ends.
@@ -327,8 +338,18 @@ class _Group:
             cut.follow(rows, self.below[step], step)
             marks.append(f"SELECT shard, r FROM ({rows}) AS m")
         cut.close(self.reach.ups)
-        queries = [f"SELECT shard, r FROM {entities}", *cut.queries(), *marks]
-        return self.engine.by_shard(queries, self.batch.pieced, self.batch.gives, tasks, pieces)
+        queries = [f"SELECT shard, r FROM {entities}", *own.queries()]
+        shared = Pieces([*cut.queries(), *marks], pieces, hub_of_task)
+        batch = self.batch
+        return self.engine.by_shard(queries, batch.pieced, batch.gives, len(hub_of_task), shared)
+
+    def _climbed(self, entities: str, shards: int) -> tuple[Cut, str]:
+        """A cut with some entities and their way up, and a query of their anchors."""
+        cut = Cut(self.keyed, shards, self.size)
+        anchors = cut.add(self.table, f"SELECT * FROM {entities}")
+        for step in self.climb:
+            anchors = cut.step(anchors, step, None)
+        return cut, anchors
 
     def _check_divisible(self, hubs: Sequence[_Anchor]) -> None:
         """A hub is cut between its own children. What lies under one of them must fit."""

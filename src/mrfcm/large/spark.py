@@ -15,7 +15,7 @@ from pyspark.sql import functions
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from mrfcm.errors import DataError, InputError, SettingError
-from mrfcm.large.engine import Engine, Stored, Task, Work
+from mrfcm.large.engine import Engine, Pieces, Stored, Task, Work, values
 from mrfcm.memory import Memory
 
 LARGEST_SHARD = 256 * 10**6  # An executor runs one Python process for each of its cores.
@@ -96,11 +96,35 @@ class _Spark:
         return self._view(_settled(_through(self._frame(query), partial(_run_work, work), gives)))
 
     def by_shard(
-        self, queries: Sequence[str], task: Task, gives: pa.Schema, tasks: int, together: int
+        self,
+        queries: Sequence[str],
+        task: Task,
+        gives: pa.Schema,
+        tasks: int,
+        pieces: Pieces | None = None,
     ) -> str:
+        frames, together = list(map(self._frame, queries)), pieces.count if pieces else 1
+        if pieces:
+            # Executors share no disk, so each task is sent its own copy of the pieces.
+            each = self._frame(values(([at] for at in range(together)), "piece"))
+            hubs = self._frame(values(enumerate(pieces.hubs), "task", "hub"))
+            shard, hub = functions.col("shard"), functions.expr(f"shard DIV {together}")
+            frames = [
+                frame.crossJoin(each).select(
+                    (shard * together + functions.col("piece")).alias("shard"), *frame.columns[1:]
+                )
+                for frame in frames
+            ]
+            frames += [
+                frame.join(hubs, hub == functions.col("hub")).select(
+                    (functions.col("task") * together + shard % together).alias("shard"),
+                    *frame.columns[1:],
+                )
+                for frame in map(self._frame, pieces.queries)
+            ]
         parts = [
             frame.select("shard", functions.struct(*frame.columns[1:]).alias(f"p{at}"))
-            for at, frame in enumerate(map(self._frame, queries))
+            for at, frame in enumerate(frames)
         ]
         rows = reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), parts)
         rows = rows.repartition(tasks, functions.expr(f"shard DIV {together}"))
