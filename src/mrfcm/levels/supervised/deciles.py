@@ -19,9 +19,9 @@ def safe_deciles(values: Floats, repeats: int) -> Floats:
     known = np.count_nonzero(ranked == ranked, axis=1)[:, None]
     enough = np.maximum(np.minimum((MIN_SHARING - 1) * repeats + 1, known // 10), MIN_SHARING)
     last = np.maximum(known - 1, 0)
-    margin = np.minimum(enough - 1, last // 2)
-    places = (last * np.arange(11) // 10).clip(margin, last - margin)
     reach = np.maximum(enough // 2, (LEEWAY * known).astype(int))
+    margin = (last // 2 - reach).clip(0, enough - 1)
+    places = (last * np.arange(11) // 10).clip(margin, last - margin)
     # At either end the neighbours are all taken from within.
     starts = np.minimum(places - reach, last - margin - 2 * reach).clip(margin)
     ends = np.minimum(starts + 2 * reach, last)
