@@ -60,8 +60,25 @@ def family_of(name, period=None):
     return Family((name,), (0,), field=column and Field(column), **{kind: period})
 
 
+PLAIN_SQL = {
+    "count": "coalesce(sum(weight * meets), 0)",
+    "share": "sum(weight * meets) / sum(weight)",
+    "filled": "count(value) / nullif(count(*), 0)",
+    "sum": "coalesce(sum(weight * meets * value), 0)",
+    "mean": "sum(weight * meets * value) / nullif(sum(weight * meets), 0)",
+    "lowest": "min(CASE WHEN meets = 1 THEN value END)",
+    "highest": "max(CASE WHEN meets = 1 THEN value END)",
+    "spread": "stddev_pop(CASE WHEN meets = 1 THEN value END)",
+    "rate": "coalesce(sum(weight * meets), 0) / max(days)",
+    "daily": "coalesce(sum(weight * meets * value), 0) / max(days)",
+    "gap": "(max(value) - min(value)) / nullif(count(value) - 1, 0)",
+    "distinct_rate": "count(DISTINCT value) / max(days)",
+    "distinct": "count(DISTINCT value)",
+}
+
+
 @pytest.mark.parametrize("name, period", CASES)
-def test_the_formula_agrees_with_the_aggregates_own_sql(name, period):
+def test_the_formula_agrees_with_plain_sql(name, period):
     rows, family = sales(), family_of(name, period)
     half_life, window = family.half_life, family.window or Window(10**6)
     if family.window and AGGREGATES[name].takes == "categories":  # Windows count days, not kinds.
@@ -76,7 +93,7 @@ def test_the_formula_agrees_with_the_aggregates_own_sql(name, period):
         weight = "0"  # A count or a total as of the cut-off, by when even the last row has decayed.
     inside = f"{age} > {window.delay} AND {age} <= {window.delay + window.days}"
     query = f"""
-        SELECT ({AGGREGATES[name].sql})::DOUBLE FROM (
+        SELECT ({PLAIN_SQL[name]})::DOUBLE FROM (
             SELECT CASE WHEN {inside} THEN {value} END AS value, 1 AS meets,
                 CASE WHEN {value} IS NOT NULL AND {inside} THEN {weight} END AS weight,
                 least(max({age}) OVER (), {window.days}) AS days

@@ -25,6 +25,7 @@ COMMAND_MODULES = (
     "fit",
     "backtest",
     "explain",
+    "sql",
     "simulate",
     "maps",
     "study",

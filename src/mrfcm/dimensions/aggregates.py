@@ -51,7 +51,7 @@ class Aggregate:
     takes: Literal["rows", "numbers", "categories"]
     unit: Literal["count", "share", "rate", "field", "difference"]  # the last: of two values
     phrase: str  # with {field} and {rows}, or {bag} where the table's name may do for them
-    sql: str  # over `value`, `weight` and `meets`, empty where a field is, and `days`
+    sql: str  # the formula again, with each statistic in braces and NULL for NaN
     if_empty: float = np.nan
     monotonic: bool = False  # it never falls when a value rises
     decays: bool = False  # it may take a half-life
@@ -68,7 +68,7 @@ _TABLE = (
         takes="rows",
         unit="count",
         phrase="number of {rows}",
-        sql="coalesce(sum(weight * meets), 0)",
+        sql="{rows}",
         if_empty=0.0,
         decays=True,
     ),
@@ -78,7 +78,7 @@ _TABLE = (
         takes="rows",
         unit="share",
         phrase="share of {rows}",
-        sql="sum(weight * meets) / sum(weight)",
+        sql="{share}",
         decays=True,
     ),
     Aggregate(
@@ -87,7 +87,7 @@ _TABLE = (
         takes="numbers",
         unit="share",
         phrase="share of {rows} that have {field}",
-        sql="count(value) / nullif(count(*), 0)",
+        sql="{filled}",
     ),
     Aggregate(
         "sum",
@@ -95,7 +95,7 @@ _TABLE = (
         takes="numbers",
         unit="field",
         phrase="total {field} in {bag}",
-        sql="coalesce(sum(weight * meets * value), 0)",
+        sql="COALESCE({mean} * {rows}, 0)",
         if_empty=0.0,
         monotonic=True,
         decays=True,
@@ -106,7 +106,7 @@ _TABLE = (
         takes="numbers",
         unit="field",
         phrase="average {field} in {bag}",
-        sql="sum(weight * meets * value) / nullif(sum(weight * meets), 0)",
+        sql="{mean}",
         monotonic=True,
         decays=True,
     ),
@@ -116,7 +116,7 @@ _TABLE = (
         takes="numbers",
         unit="field",
         phrase="lowest {field} in {bag}",
-        sql="min(CASE WHEN meets = 1 THEN value END)",
+        sql="{lowest}",
         monotonic=True,
         extreme=np.min,
         date_phrase="earliest {field} in {bag}",
@@ -128,7 +128,7 @@ _TABLE = (
         takes="numbers",
         unit="field",
         phrase="highest {field} in {bag}",
-        sql="max(CASE WHEN meets = 1 THEN value END)",
+        sql="{highest}",
         monotonic=True,
         extreme=np.max,
         date_phrase="latest {field} in {bag}",
@@ -140,7 +140,7 @@ _TABLE = (
         takes="numbers",
         unit="difference",
         phrase="spread of {field} in {bag}",
-        sql="stddev_pop(CASE WHEN meets = 1 THEN value END)",
+        sql="SQRT({variance})",
     ),
     Aggregate(
         "rate",
@@ -148,7 +148,7 @@ _TABLE = (
         takes="rows",
         unit="rate",
         phrase="number of {rows} a day",
-        sql="coalesce(sum(weight * meets), 0) / max(days)",
+        sql="{rows} / {days}",
     ),
     Aggregate(
         "daily",
@@ -156,7 +156,7 @@ _TABLE = (
         takes="numbers",
         unit="field",
         phrase="total {field} a day in {bag}",
-        sql="coalesce(sum(weight * meets * value), 0) / max(days)",
+        sql="COALESCE({mean} * {rows}, 0) / {days}",
         monotonic=True,
     ),
     Aggregate(
@@ -165,7 +165,7 @@ _TABLE = (
         takes="numbers",
         unit="difference",
         phrase="average gap in {field} in {bag}",
-        sql="(max(value) - min(value)) / nullif(count(value) - 1, 0)",
+        sql="({highest} - {lowest}) / NULLIF({rows} - 1, 0)",
         age_phrase="average days from one {field} to the next in {bag}",
     ),
     Aggregate(
@@ -174,7 +174,7 @@ _TABLE = (
         takes="categories",
         unit="rate",
         phrase="number of different {field} values a day in {bag}",
-        sql="count(DISTINCT value) / max(days)",
+        sql="{rows} / {days}",
         day_phrase="share of days with {rows}",
     ),
     Aggregate(
@@ -183,7 +183,7 @@ _TABLE = (
         takes="categories",
         unit="count",
         phrase="number of different {field} values in {bag}",
-        sql="count(DISTINCT value)",
+        sql="{rows}",
         day_phrase="number of days with {rows}",
         if_empty=0.0,
     ),

@@ -33,9 +33,10 @@ from mrfcm.maps.map import Map
 from mrfcm.memory import MemoryLike
 from mrfcm.model.predict import predictions
 from mrfcm.model.provenance import Provenance, provenance
-from mrfcm.model.scoring import emptied, fresh, refuse_undated, undated
+from mrfcm.model.scoring import blanks_undated, emptied, fresh, refuse_undated, undated
 from mrfcm.model.settings import Settings
 from mrfcm.model.storage import FORMAT, VERSION, ModelFile, read_model, write_model
+from mrfcm.sql.scoring import scoring_query
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Task
 from mrfcm.tables.overwriting import refuse_overwriting
@@ -204,6 +205,17 @@ class Model:
         options = at, unlabelled, threshold, reasons, memory, complete
         with predictions(self, source, *options) as parts:
             return write_parts(parts, path)
+
+    def to_sql(self, dialect: str = "duckdb", *, at: object = None, reasons: int = 0) -> str:
+        """One SELECT over the source's own tables that gives `predict`'s columns.
+
+        Args:
+            dialect: "duckdb", "sqlite", "postgres", "mariadb" or "spark". "bigquery" and
+                "snowflake" are written too, but have not been run.
+            at: A date to use as every entity's cut-off.
+            reasons: How many of each entity's leading reasons to add, as codes.
+        """
+        return scoring_query(self.schema, self.levels, dialect, at, reasons, blanks_undated(self))
 
     def explain(
         self,

@@ -14,7 +14,7 @@ UNTICKED = "(empty)"
 # So many rows, with none of a short list of known values among them, are no chance.
 MIN_ROWS, MAX_KNOWN = 20, 20
 
-_TRUTHS = dict.fromkeys(
+TRUTHS = dict.fromkeys(
     ("true", "t", "yes", "y", "1", "-1", "on", "x", "✓", "ja", "j", "wahr", "oui", "vrai", "sí"),
     True,
 ) | dict.fromkeys(
@@ -28,7 +28,7 @@ _SAME_UNITS = {
 
 
 def truth_of(label: str) -> bool | None:
-    return _TRUTHS.get(label.casefold())
+    return TRUTHS.get(label.casefold())
 
 
 def truth_order(labels: Sequence[str]) -> tuple[str, ...]:

@@ -1,0 +1,117 @@
+"""Each entity's leading reasons, ranked as in `explain.contributions`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mrfcm.errors import SettingError
+from mrfcm.levels.contributions import DimensionContributions
+from mrfcm.levels.levels import Levels
+from mrfcm.sql.states import States, concept
+from mrfcm.sql.steps import Query, literal, minus, number, total
+
+
+def check_reasons(levels: Levels) -> None:
+    if not levels.is_additive:
+        raise SettingError(
+            "The paper's learner has no measures, so its SQL gives no reasons. Ask for none, or "
+            "take them from predict."
+        )
+
+
+def ranked_reasons(
+    query: Query, levels: Levels, lows: Sequence[States], scores: str, count: int
+) -> str:
+    """A step with `code_1`, `points_1` and so on, for each entity that has a reason.
+
+    `scores` is the step that holds the scores, and the states under their own names.
+    """
+    codes = list(dict.fromkeys(each.code for part in levels.parts for each in part.shown))
+    places = {code: place for place, code in enumerate(codes)}
+    digits = query.add(
+        "decimal", "digits", " UNION ALL ".join(f"SELECT {d} AS digit" for d in range(10))
+    )
+    earned = []
+    for at, (part, low) in enumerate(zip(levels.parts, lows, strict=True)):
+        step = _by_measure(query, part, low, digits, [places[each.code] for each in part.shown])
+        earned.append(
+            f"SELECT p.entity, place, {_side(levels)} AS side, {_explained(levels)}"
+            f"{_scaling(levels, at)} AS points FROM {step} AS p "
+            f"JOIN {scores} AS s ON s.entity = p.entity"
+        )
+    step = query.add("all", "points", " UNION ALL ".join(earned))
+    merit = "ABS(SUM(points))" if levels.link.task == "regression" else "side * SUM(points)"
+    step = query.add(
+        "all",
+        "reasons",
+        f"SELECT entity, place, SUM(points) AS points, ROW_NUMBER() OVER (PARTITION BY entity "
+        f"ORDER BY -{merit}, place) AS reason_rank FROM {step} GROUP BY entity, place, side "
+        f"HAVING {merit} > 0",
+        "The measures that speak for the decision, strongest first",
+    )
+    named = " ".join(f"WHEN {place} THEN {literal(code)}" for code, place in places.items())
+    step = query.add(
+        "leading",
+        "reasons",
+        f"SELECT t.*, CASE place {named} END AS code FROM {step} AS t WHERE reason_rank <= {count}",
+    )
+    columns = (
+        f"MAX(CASE WHEN reason_rank = {rank} THEN {name} END) AS {name}_{rank}"
+        for rank in range(1, count + 1)
+        for name in ("code", "points")
+    )
+    return query.add(
+        "reason", "codes", f"SELECT entity, {', '.join(columns)} FROM {step} GROUP BY entity"
+    )
+
+
+def _by_measure(
+    query: Query, part: DimensionContributions, states: States, digits: str, places: Sequence[int]
+) -> str:
+    """A row for each entity and measure, with its points for each score."""
+    low, powers = part.low, range(len(str(len(places))))
+    # SQLite limits the parts of a union, so the measures are numbered from their digits.
+    count = " + ".join(f"{10**power} * d{power}.digit" for power in powers)
+    crossed = " CROSS JOIN ".join(f"{digits} AS d{power}" for power in powers)
+    numbers = f"(SELECT {count} AS measure FROM {crossed} WHERE {count} < {len(places)})"
+    columns = []
+    for output, weights in enumerate(part.points.T, 1):
+        earned: list[list[str]] = [[] for _ in places]
+        for at in np.flatnonzero(weights).tolist():
+            degree = minus(concept(low, states.measures, at), low.means[at])
+            for owner in (owners := set(part.owners[at].tolist())):
+                earned[owner].append(f"{number(weights[at] / len(owners))} * {degree}")
+        cases = " ".join(f"WHEN {at} THEN {total(each)}" for at, each in enumerate(earned))
+        columns.append(f"CAST(CASE m.measure {cases} END AS DOUBLE) AS points_{output}")
+    moved = " ".join(f"WHEN {at} THEN {place}" for at, place in enumerate(places))
+    select = replace(
+        states.select, fixed=["e.entity", f"CASE m.measure {moved} END AS place", *columns]
+    )
+    return query.add(low.name, "points", f"{select} CROSS JOIN {numbers} AS m")
+
+
+def _side(levels: Levels) -> str:
+    return "CASE WHEN s.score_1 > 0 THEN 1 ELSE -1 END" if levels.link.task == "binary" else "1"
+
+
+def _explained(levels: Levels) -> str:
+    """Among several classes, the points for the predicted one."""
+    if levels.outputs == 1:
+        return "p.points_1"
+    cases = (
+        f"WHEN s.score_{k} = top_score THEN p.points_{k}" for k in range(1, levels.outputs + 1)
+    )
+    return f"CASE {' '.join(cases)} END"
+
+
+def _scaling(levels: Levels, own: int) -> str:
+    """A product is split half and half."""
+    points = levels.state_points[:, 0]
+    shares = [
+        f"{number(points[at] / points[own] / 2)} * s.state_{other + 1}"
+        for at, pair in enumerate(levels.products, len(levels.low))
+        for one, other in (pair, pair[::-1])
+        if one == own
+    ]
+    return f" * ({total(['1', *shares])})" if shares else ""
