@@ -26,8 +26,8 @@ TOLERANCE = 1e-6
 
 def scored_by_duckdb(model: mrfcm.Model, db: mrfcm.Database) -> pd.DataFrame:
     with duckdb.connect() as connection:
-        for name, frame in db.frames.items():
-            connection.register(name, frame)
+        for name, stored in db.stored.items():
+            connection.register(name, stored.frame)
         return connection.execute(model.to_sql("duckdb")).df()
 
 

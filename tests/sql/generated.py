@@ -21,6 +21,7 @@ from mrfcm.evaluation.drift import with_categories
 from mrfcm.levels.levels import Levels
 from mrfcm.levels.losses import LOSSES, Link
 from mrfcm.levels.term_map import TermMap
+from mrfcm.tables.expressions.syntax import quoted
 
 AWKWARD = [
     'a "b',
@@ -59,6 +60,7 @@ class Shop:
     seed: int
     timing: str  # "none", "own", "common", or "labels" for a table of cut-offs
     task: str = "binary"
+    derives: bool = False
 
     def name(self, plain):
         return f"{plain} {AWKWARD[(sum(plain.encode()) + self.seed) % len(AWKWARD)]}"
@@ -182,6 +184,12 @@ class Shop:
         tables["orders"]["known"] = {n("refund"): n("closed"), n("due"): True}
         tables["lines"]["ticks"] = [n("kind")]
         found = {"target": f"{n(self.home)}.{n('y')}", "task": self.task}
+        if self.derives:
+            amount, kind = (quoted(n(each)) for each in ("amount", "kind"))
+            derived = {"third": f"{amount} / 3", "large": f"third > 5 OR {kind} = 'it''s'"}
+            tables["orders"] |= {"derived": derived, "where": f"coalesce({amount}, 0) > -20"}
+            tables["orders"]["numeric"].append("third")
+            tables["orders"]["categorical"].append("large")
         if self.timing == "labels":
             tables["labels"] = table("customer asked", customer, "asked", dates="asked")
         if self.timing in ("own", "labels"):
@@ -214,7 +222,7 @@ class Shop:
         weights[np.arange(size), size + np.arange(size) % outputs] = rng.uniform(0.3, 1, size)
         high = mrfcm.Map(weights, [f"c{at}" for at in range(len(weights))], "kosko", "identity")
         classes = () if self.task == "regression" else tuple(db.target.values.labels)
-        limits = (0.4, 0.9) if loss and LOSSES[loss].task == "regression" else ()
+        limits = (0.45, 30.0) if loss and LOSSES[loss].task == "regression" else ()
         link = Link(self.task, classes, (1.0,) * outputs, (0.1,) * outputs, loss, *limits)
         schema = with_categories(graph, lows, np.arange(graph.target.size))
         return mrfcm.Model(schema, None, 0, 1, Levels(lows, high, link, products=products), ())
@@ -239,7 +247,8 @@ def random_family(rng, graph, dimension, vocabulary):
 
     fields = list_fields(graph, dimension) + date_fields(graph, dimension)
     fields += counted_fields(graph, dimension) if dimension.steps else []
-    fields += outcome_fields(graph, dimension) * 6 if dimension.descent else []
+    has_outcomes = dimension.is_peer_group or not graph.schema.tables[graph.target.name].subject_key
+    fields += outcome_fields(graph, dimension) * 6 if dimension.descent and has_outcomes else []
     numbers = [field for field in fields if vocabulary.is_numeric(field)]
     categories = [field for field in fields if field not in numbers]
     plain = [field for field in numbers if not (field.part or field.counted or field.via)]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from mrfcm.errors import SettingError, UnknownNameError
 from mrfcm.sql.steps import Query
@@ -30,6 +30,9 @@ class Dialect:
     is_tested: bool = True
     # Whether it must be told to work each step out once, and not again for each row that reads it.
     materializes: bool = False
+    limit: int | None = (
+        None  # on every step: no real limit, but the same hint where that is the way
+    )
     max_steps: int = 1_000_000  # in one WITH
 
 
@@ -90,6 +93,7 @@ DIALECTS = {
         # A bad cast only warns, but an overflow is an error that names the column.
         "CASE WHEN {0} REGEXP '^ *[-+]?[0-9]*[.]?[0-9]*([eE][-+]?[0-9]+)? *$' "
         "THEN CAST({0} AS DOUBLE) ELSE EXP(1000 + LENGTH({0})) END",
+        limit=2**64 - 1,
         max_steps=64,
     ),
     "spark": Dialect(
@@ -141,6 +145,8 @@ def written(query: Query, last: str, name: str) -> str:
     """The whole statement."""
     dialect, steps = DIALECTS[name], query.steps()
     trees = {step: _translated(text, name) for step, _, text in [*steps, ("", "", last)]}
+    for step, _, _ in steps if dialect.limit else ():
+        trees[step] = cast("exp.Query", trees[step]).limit(dialect.limit or 0, copy=False)
     _inline(trees, len(steps) - dialect.max_steps)
     texts = {
         step: tree.sql(name, copy=False, pretty=True, max_text_width=WIDTH)

@@ -1,6 +1,7 @@
 """A table's derived columns and filters, worked out before anything else is read of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,11 +15,22 @@ from mrfcm.tables.schema import TableSchema
 _MONTHS = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
 
 
+@dataclass(frozen=True)
+class Stored:
+    """A table of the source, or the step that adds a log's keys to it."""
+
+    step: str
+    renamed: Mapping[str, str] = field(default_factory=dict)
+
+    def cell(self, column: str) -> str:
+        return f"t.{quoted(self.renamed.get(column, column))}"
+
+
 class Derived:
     """Layers over a stored table. A value lies one layer above the highest that it reads."""
 
-    def __init__(self, name: str, schema: TableSchema) -> None:
-        self._name, self._schema, self._names = name, replace(schema, ticks=None), Names()
+    def __init__(self, stored: Stored, schema: TableSchema) -> None:
+        self._stored, self._schema, self._names = stored, replace(schema, ticks=None), Names()
         self._columns: dict[str, str] = {}
         self._layers: dict[str, int] = {}
 
@@ -50,7 +62,7 @@ class Derived:
             if layer:
                 text = f"SELECT {', '.join(['t.*', *own])} FROM ({text}) AS t"
             else:
-                text = f"SELECT {', '.join(own) or '1 AS is_row'} FROM {quoted(self._name)} AS t"
+                text = f"SELECT {', '.join(own) or '1 AS is_row'} FROM {self._stored.step} AS t"
         return text
 
     def _is_derived(self, column: str) -> bool:
@@ -64,7 +76,7 @@ class Derived:
 
     def _value(self, column: str) -> str:
         if not self._is_derived(column):
-            return self._add(f"t.{quoted(column)}", column)
+            return self._add(self._stored.cell(column), column)
         text = (self._schema.derived or {})[column]
         return self._worked_out(typed(text, self._schema.types or {}), column)
 

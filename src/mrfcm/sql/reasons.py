@@ -32,15 +32,18 @@ def ranked_reasons(
     digits = query.add(
         "decimal", "digits", " UNION ALL ".join(f"SELECT {d} AS digit" for d in range(10))
     )
-    earned = []
-    for at, (part, low) in enumerate(zip(levels.parts, lows, strict=True)):
-        step = _by_measure(query, part, low, digits, [places[each.code] for each in part.shown])
-        earned.append(
-            f"SELECT p.entity, place, {_side(levels)} AS side, {_explained(levels)}"
-            f"{_scaling(levels, at)} AS points FROM {step} AS p "
-            f"JOIN {scores} AS s ON s.entity = p.entity"
-        )
-    step = query.add("all", "points", " UNION ALL ".join(earned))
+    earned = [
+        _by_measure(query, part, low, digits, [places[each.code] for each in part.shown])
+        for part, low in zip(levels.parts, lows, strict=True)
+    ]
+    parts = (f"SELECT {at} AS low_map, t.* FROM {each} AS t" for at, each in enumerate(earned))
+    step = query.add("all", "points", " UNION ALL ".join(parts))
+    step = query.add(
+        "scaled",
+        "points",
+        f"SELECT p.entity, place, {_side(levels)} AS side, {_explained(levels)}{_scaling(levels)} "
+        f"AS points FROM {step} AS p JOIN {scores} AS s ON s.entity = p.entity",
+    )
     merit = "ABS(SUM(points))" if levels.link.task == "regression" else "side * SUM(points)"
     step = query.add(
         "all",
@@ -105,13 +108,13 @@ def _explained(levels: Levels) -> str:
     return f"CASE {' '.join(cases)} END"
 
 
-def _scaling(levels: Levels, own: int) -> str:
+def _scaling(levels: Levels) -> str:
     """A product is split half and half."""
     points = levels.state_points[:, 0]
     shares = [
-        f"{number(points[at] / points[own] / 2)} * s.state_{other + 1}"
+        f"CASE WHEN low_map = {own} THEN {number(points[at] / points[own] / 2)} "
+        f"* s.state_{other + 1} ELSE 0 END"
         for at, pair in enumerate(levels.products, len(levels.low))
-        for one, other in (pair, pair[::-1])
-        if one == own
+        for own, other in (pair, pair[::-1])
     ]
     return f" * ({total(['1', *shares])})" if shares else ""

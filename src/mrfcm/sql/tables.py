@@ -9,8 +9,9 @@ from mrfcm.dimensions.graph import UNDATED
 from mrfcm.dimensions.steps import Dimension, Step
 from mrfcm.errors import setting
 from mrfcm.sql import cells
-from mrfcm.sql.expressions import Derived
+from mrfcm.sql.expressions import Derived, Stored
 from mrfcm.sql.steps import (
+    ALWAYS,
     NEVER,
     Names,
     Query,
@@ -22,28 +23,33 @@ from mrfcm.sql.steps import (
     when,
 )
 from mrfcm.tables.durations import Span, read_moment
+from mrfcm.tables.names import ColumnRef
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.time.dates import time_format
+
+# Beside the columns of a table that takes keys from a log.
+ANY_KEY, FIRST_SEEN = "key in the table or the log", "first seen in the log"
 
 
 class Table:
     """Each method gives the name of a column of the step `step`, which it adds if need be."""
 
-    def __init__(self, query: Query, name: str, schema: Schema, is_stored: bool = True) -> None:
+    def __init__(self, query: Query, name: str, schema: Schema, stored: Stored | None) -> None:
         self.name, self.schema = name, schema.tables[name]
         self.moment: float | None = None  # that takes the place of every row's time
-        self._cells, self._names = Select(f"{quoted(name)} AS t"), Names()
+        self._stored = stored or Stored("")
+        self._cells, self._names = Select(f"{self._stored.step} AS t"), Names()
         self._read: dict[tuple[str, str], tuple[str, str]] = {}
         self._wanted: dict[str, set[str] | None] = {}
         self._is_child = bool(self.schema.foreign_keys) and not schema.holds_target(name)
         self._derived: Derived | None = None
         self._label_column = schema.target_ref.column if schema.holds_target(name) else None
-        if is_stored and (self.schema.derived or self.schema.where or self.schema.labelled_where):
-            self._derived = derived = Derived(name, self.schema)
+        if stored and (self.schema.derived or self.schema.where or self.schema.labelled_where):
+            self._derived = derived = Derived(stored, self.schema)
             about = f"The derived columns and filters of {name}"
             self._cells.source = f"{query.share(name, 'derived', lambda: str(derived), about)} AS t"
             self._cells.where = derived.condition(self.schema.where) if self.schema.where else ""
-        if is_stored:
+        if stored:
             self._source = query.share(name, "cells", self._cells, f"Table {name}")
             self._only = self._without_copies()
             self.step = query.share(name, "table", self._text_of_step)
@@ -118,7 +124,7 @@ class Table:
 
     def _written(self, column: str) -> str:
         if self._derived is None:
-            return f"t.{quoted(column)}"
+            return self._stored.cell(column)
         only = self.schema.labelled_where if column == self._label_column else None
         return when(self._derived.condition(only) if only else "", self._derived.cell(column))
 
@@ -171,8 +177,30 @@ class Tables:
 
     def __getitem__(self, name: str) -> Table:
         if name not in self._tables:
-            self._tables[name] = Table(self.query, name, self.schema)
+            self._tables[name] = Table(self.query, name, self.schema, self._stored(name))
         return self._tables[name]
+
+    def _stored(self, name: str) -> Stored:
+        section = self.schema.tables[name]
+        if section.keys_from is None:
+            return Stored(quoted(name))
+        ref, own = ColumnRef.parse(section.keys_from, self.schema.tables), quoted(section.key[0])
+        log, key, seen = self[ref.table], quoted(ANY_KEY), quoted(FIRST_SEEN)
+        time = log.schema.time_column
+        since = f"COALESCE({log.seconds(time)}, {NEVER})" if time else ALWAYS
+        named = f"SELECT {log.key(ref.column)} AS any_key, {since} AS seen_time FROM {log.step}"
+        named += (
+            "" if section.is_only_keys else f" UNION ALL SELECT {own}, {ALWAYS} FROM {quoted(name)}"
+        )
+        text = (
+            f"SELECT any_key AS {key}, MIN(seen_time) AS {seen} FROM ({named}) AS t "
+            "WHERE any_key IS NOT NULL GROUP BY any_key"
+        )
+        if not section.is_only_keys:
+            listed = f"LEFT JOIN {quoted(name)} AS t ON t.{own} = k.{key}"
+            text = f"SELECT k.*, t.* FROM ({text}) AS k {listed}"
+        step = self.query.share(name, "keys", text, f"A row of {name} for each key in {ref}")
+        return Stored(step, {section.key[0]: ANY_KEY})
 
     def steps_up(self, name: str) -> list[Step]:
         table, is_timed = self[name], self.schema.has_cutoffs
@@ -259,11 +287,14 @@ class Tables:
         assert as_of.subject is not None
         ends = as_of.subject.ends(self.schema.tables)
         parent, moment = self[ends[0].table], number(as_of.moment)
-        table = Table(self.query, as_of.table, self.schema, is_stored=as_of.keeps_history)
+        stored = self._stored(as_of.table) if as_of.keeps_history else None
+        table = Table(self.query, as_of.table, self.schema, stored)
         time, since = table.schema.time_column or "", parent.schema.time_column
         new = dict(zip(as_of.subject.columns, (parent.key(e.column) for e in ends), strict=True))
         new[time] = f"CAST({moment} AS DOUBLE)"
-        exists = f"WHERE COALESCE({parent.seconds(since)}, {moment}) <= {moment}" if since else ""
+        by_then = [f"COALESCE({parent.seconds(since)}, {moment}) <= {moment}"] if since else []
+        by_then += [f"{parent.key(FIRST_SEEN)} < {moment}"] if parent.schema.keys_from else []
+        exists = f"WHERE {' AND '.join(by_then)}" if by_then else ""
         earlier = ""
         if as_of.keeps_history:
             earlier = f"SELECT * FROM {table.step} WHERE {table.seconds(time)} < {moment} UNION ALL"
