@@ -252,6 +252,7 @@ def random_family(rng, graph, dimension, vocabulary):
     numbers = [field for field in fields if vocabulary.is_numeric(field)]
     categories = [field for field in fields if field not in numbers]
     plain = [field for field in numbers if not (field.part or field.counted or field.via)]
+    numbers += (structs.replace(field, order=tuple(KINDS)) for field in categories[:1])
     if len(plain) > 1:
         numbers.append(Field(plain[0].column, over=plain[1].column))
     is_dated = vocabulary.pooler.bags.slices.times is not None

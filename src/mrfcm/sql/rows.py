@@ -10,7 +10,18 @@ from mrfcm.cells.dates import DAY
 from mrfcm.dimensions.graph import MAX_INHERITING_STEPS, UNDATED
 from mrfcm.dimensions.steps import DatePart, Dimension, Field, Match, Step, Steps, TimeResolution
 from mrfcm.sql.cells import is_class
-from mrfcm.sql.steps import ALWAYS, NEVER, Select, all_of, latest, number, ratio, remainder, when
+from mrfcm.sql.steps import (
+    ALWAYS,
+    NEVER,
+    Select,
+    all_of,
+    latest,
+    literal,
+    number,
+    ratio,
+    remainder,
+    when,
+)
 from mrfcm.sql.tables import Table, Tables, from_end_of_day
 
 SECONDS = number(DAY)
@@ -137,6 +148,10 @@ class Row:
             if field.level is None:
                 return row[table.number(column)]
             return is_class(row[table.label(column)], field.level)
+        if field.order:
+            places = (f"WHEN {literal(each)} THEN {at}" for at, each in enumerate(field.order))
+            label = row[table.category(column, field.order)]
+            return f"CAST(CASE {label} {' '.join(places)} END AS DOUBLE)"
         if not table.is_date(column) and column not in (table.schema.numeric or ()):
             return row[table.category(column, levels)]
         on_the_clock = field.part in ("month", "weekday", "hour")
