@@ -10,6 +10,7 @@ from math import ceil, floor, log10
 import numpy as np
 
 from mrfcm.arrays import Floats
+from mrfcm.dimensions.wording import is_whole
 from mrfcm.explain.curves import Curve
 from mrfcm.report.result_charts import axis, in_full
 from mrfcm.report.style import MINUS, Scale
@@ -59,27 +60,39 @@ class CurveChart:
     missing: Point | None
 
 
-def marked_values(curve: Curve) -> Floats:
+def marked_values(curve: Curve, knots: Floats) -> Floats:
     """The knots, and each end where the curve still slopes.
 
-    An end of the training values may be one entity's own, so it is rounded inward.
+    An end of the training values may be one entity's own, so it moves out to a round value, or to
+    the next knot if that comes first.
     """
-    values = curve.values.copy()
-    heights = np.array(_lines(curve))
+    values, heights = curve.values.copy(), np.array(_lines(curve))
     is_kept = np.ones(len(values), bool)
-    for end, inner, inward in ((0, 1, ceil), (-1, -2, floor)) if len(values) > 1 else ():
-        if values[end] in curve.shown.knots:
+    for end, inner, side in ((0, 1, -1), (-1, -2, 1)) if len(values) > 1 else ():
+        if values[end] in knots:
             continue
-        step = 10.0 ** floor(log10(abs(curve.values[end] - curve.values[inner]) / 2))
-        step = max(step, 1.0) if curve.unit in ("count", "date") else step
-        values[end] = inward(round(values[end] / step, 6)) * step
+        step = 10.0 ** floor(log10(abs(curve.values[end] - curve.values[inner])))
+        step = max(step, 1.0) if is_whole(curve.unit) else step
+        outward = side * values[end]
+        further = side * knots[side * knots > outward]
+        values[end] = side * further.min(initial=ceil(round(outward / step, 6)) * step)
         is_kept[end] = not np.allclose(heights[:, end], heights[:, inner], rtol=1e-6, atol=0)
     return np.unique(values[is_kept] if is_kept.sum() > 1 else values)
 
 
+def heights_at(values: Floats, curve: Curve, points: Floats) -> Floats:
+    """Follow `points`, which lie at the curve's own values, straight on past either end."""
+    if len(points) < 2:
+        return np.full(len(values), points[0])
+    lefts = np.searchsorted(curve.values[1:-1], values, side="right")
+    slopes = np.diff(points) / np.diff(curve.values)
+    heights: Floats = points[lefts] + slopes[lefts] * (values - curve.values[lefts])
+    return heights
+
+
 def curve_chart(curve: Curve, values: Floats, scale: Scale, least: float) -> CurveChart:
     """Draw the curve through `values`, on a scale of its own that reaches `least` points."""
-    heights = [np.interp(values, curve.values, each) for each in _lines(curve)]
+    heights = [heights_at(values, curve, each) for each in _lines(curve)]
     points = np.concatenate([[0.0, least], [curve.if_missing] * bool(curve.missing), *heights])
     low, high = float(points.min()), float(points.max())
     ticks = _factor_ticks(low, high) if scale.multiplies else _ticks(low, high)
@@ -92,7 +105,7 @@ def curve_chart(curve: Curve, values: Floats, scale: Scale, least: float) -> Cur
 
 def sparkline(curve: Curve, values: Floats) -> list[Point]:
     """The curve's shape alone."""
-    points = np.interp(values, curve.values, curve.points)
+    points = heights_at(values, curve, curve.points)
     x = Axis(_apart(values[0], values[-1]), (0, 100))
     y = Axis(_apart(points.min(), points.max()), (100, 0))
     return [(round(x(v)), round(y(p))) for v, p in zip(values, points, strict=True)]

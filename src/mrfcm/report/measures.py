@@ -18,7 +18,7 @@ from mrfcm.report.style import MINUS, Scale, decimals_for
 # So many measures get a full card. The others get a line each, with the same values.
 FULL_CARDS = 60
 _AXIS_TITLES = {"count": "number", "share": "share of rows", "date": "date"}
-MAX_AXIS_TITLE, MORE_DECIMALS = 34, 3
+MAX_AXIS_TITLE, MORE_DECIMALS = 34, 2
 # A concept whose usual points scale another by more than this turns its effect round for many.
 REVERSING = 2
 
@@ -27,6 +27,7 @@ REVERSING = 2
 class Card:
     number: int  # from 1, the strongest first
     curve: Curve
+    knots: Floats  # in every low-level map that reads it
     shares: dict[int, float]  # of all influence, by the low-level map through which it acts
     target: str  # the concept whose score it moves
     scale: Scale
@@ -45,7 +46,7 @@ class Card:
     def values(self) -> Floats:
         """Those whose points are listed. A table's are in order of their points."""
         if not self.is_table:
-            return charts.marked_values(self.curve)
+            return charts.marked_values(self.curve, self.knots)
         return self.curve.values[np.argsort(-self.curve.points, kind="stable")]
 
     @cached_property
@@ -62,10 +63,9 @@ class Card:
         return found + [curve.bins[-1].name] * self._lists_missing
 
     def _is_level_beyond(self, end: int) -> bool:
-        """Whether training values lie beyond an end of `values`, and earn the same."""
+        """Whether training values lie beyond an end of `values`, where the curve is level."""
         curve, value = self.curve, self.values[end]
-        points = np.interp(value, curve.values, curve.points)
-        return bool(value != curve.values[end] and np.isclose(points, curve.points[end], 1e-6, 0))
+        return bool(value > curve.values[0] if end == 0 else value < curve.values[-1])
 
     @property
     def _lists_missing(self) -> bool:
@@ -73,7 +73,7 @@ class Card:
 
     def points_of(self, curve: Curve) -> list[float]:
         """At each of `labels`, in this measure's curve for any class."""
-        found: list[float] = np.interp(self.values, curve.values, curve.points).tolist()
+        found: list[float] = charts.heights_at(self.values, curve, curve.points).tolist()
         return found + [curve.if_missing] * self._lists_missing
 
     @cached_property
@@ -83,8 +83,8 @@ class Card:
     @cached_property
     def cases(self) -> list[tuple[str, list[float]]]:
         """The points at `values`, where another coarse concept scales them."""
-        values, cases = self.curve.values, self.curve.cases
-        return [(c.when, np.interp(self.values, values, c.points).tolist()) for c in cases]
+        values, curve = self.values, self.curve
+        return [(c.when, charts.heights_at(values, curve, c.points).tolist()) for c in curve.cases]
 
     @cached_property
     def reach(self) -> tuple[float, float]:
@@ -129,7 +129,10 @@ def cards_of(model: Model) -> list[Card]:
         whole = total * (curve.influence or 1.0)
         shares = {low: size / whole for low, size in sizes.items()}
         target = targets[model.classes.index(curve.label) if levels.outputs > 1 else 0]
-        cards.append(Card(at + 1, curve, shares, target, scale, intervals.get(curve.code), most))
+        knots = np.concatenate([shown.knots for _, shown in uses])
+        cards.append(
+            Card(at + 1, curve, knots, shares, target, scale, intervals.get(curve.code), most)
+        )
     return cards
 
 
