@@ -320,7 +320,8 @@ def crossed(tmp_path_factory):
 def test_a_product_is_stated_case_by_case(crossed):
     for column, card in crossed.cards.items():
         ends = ends_of(column, card)
-        cases = text(having(card, "shape")[0]).lower().removesuffix(".").split("; ")
+        said = text(having(card, "shape")[0]).lower().removesuffix(".")
+        cases = said.removesuffix(", with other measures at their average").split("; ")
         assert len(cases) >= 2
         for each, values in zip(cases, having(card, "values")[1:], strict=True):
             other, value, shape = re.fullmatch(r"where (\w+).* is (\S+), it (.+)", each).groups()
