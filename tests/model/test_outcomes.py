@@ -30,6 +30,10 @@ def with_sales(frames, sales):
     return {**frames, "sales": sales}
 
 
+def predicted(model, frames):
+    return model.predict(frames)["prediction"].to_numpy()
+
+
 def next_week(frames, model):
     """What a user would do by hand: append unlabelled rows."""
     new = frames["shops"][["shop_id"]].assign(week=pd.Timestamp(NEXT))
@@ -93,12 +97,12 @@ def test_a_what_if_changes_earlier_outcomes_as_an_edit_by_hand_would(shops):
     shop = sales["shop_id"].iloc[-1]
     found = model.what_if(frames, key, {"sold": {"plus": 30, "where": f"shop_id = {shop}"}})
     raised = sales.assign(sold=sales["sold"] + 30 * (sales["shop_id"] == shop))
-    assert found.after == pytest.approx(model.scores(with_sales(frames, raised))[-1, 0])
+    assert found.after == pytest.approx(predicted(model, with_sales(frames, raised))[-1])
     assert found.change > 0
     assert "in 11 rows" in found.done[0]
     moved = model.what_if(frames, key, {"week": {"plus": 7}})
     later = sales.assign(week=sales["week"].mask(sales["sale_id"] == key, pd.Timestamp(NEXT)))
-    assert moved.after == pytest.approx(model.scores(with_sales(frames, later))[-1, 0])
+    assert moved.after == pytest.approx(predicted(model, with_sales(frames, later))[-1])
 
 
 def split_by_time(frames):
@@ -121,7 +125,7 @@ def test_an_estimator_reads_the_stored_target_or_else_y(shops, stored):
     fitted = clone(mrfcm.MapRegressor(db)).fit(train.drop(columns="sold"), train["sold"])
     fitted = pickle.loads(pickle.dumps(fitted))
     found = fitted.predict(test.drop(columns="sold"))
-    np.testing.assert_allclose(found, expected.scores(frames)[test.index, 0], rtol=1e-6)
+    np.testing.assert_allclose(found, predicted(expected, frames)[test.index], rtol=1e-6)
 
 
 def test_edited_and_new_rows_of_x_keep_and_bring_outcomes(shops):
@@ -130,11 +134,11 @@ def test_edited_and_new_rows_of_x_keep_and_bring_outcomes(shops):
     fitted.fit(frames["sales"][["sale_id"]], frames["sales"]["sold"])
     last = frames["sales"][-1:]
     moved = last.assign(week=pd.Timestamp(NEXT))
-    alone = model.scores(with_sales(frames, pd.concat([frames["sales"][:-1], moved])))[-1, 0]
+    alone = predicted(model, with_sales(frames, pd.concat([frames["sales"][:-1], moved])))[-1]
     assert fitted.predict(pd.concat([last, moved]).drop(columns="sold"))[1] == pytest.approx(alone)
     new = pd.concat([moved, last.assign(week=pd.Timestamp("2024-04-01"))])
     new = new.assign(sale_id=[-1, -2], sold=[99, None])
-    expected = model.scores(with_sales(frames, pd.concat([frames["sales"], new])))[-2:, 0]
+    expected = predicted(model, with_sales(frames, pd.concat([frames["sales"], new])))[-2:]
     np.testing.assert_allclose(fitted.predict(new), expected)
 
 
