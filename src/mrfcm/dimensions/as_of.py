@@ -61,12 +61,14 @@ class AsOf:
 
     def open(self, source: Any, memory: MemoryLike = None) -> Database:
         try:
-            return Database.open(source, self.needs, memory=memory)
+            db = Database.open(source, self.needs, memory=memory)
+            db.schema  # noqa: B018  It is settled on first use, which finds a missing table.
         except NoCutoffsError:
             raise UnknownNameError(
                 f"This model uses earlier outcomes, so it needs table {self.table!r} with its "
                 "earlier rows. They are read as history, and only the new date is scored."
             ) from None
+        return db
 
     def applied(self, dimensions: Sequence[Dimension], db: Database) -> Database:
         """Give a shard its cut-offs. Beside their history, new questions come without a time."""

@@ -42,7 +42,7 @@ def predictions(
     check_threshold(link, threshold)
     as_of = None if at is None else AsOf.of(model.schema, model.dimensions, at)
     db = as_of.open(source, memory) if as_of else Database.open(source, model.schema, memory=memory)
-    _note_filtered(db, as_of.table if as_of else db.target_table)
+    _note_filtered(db, model.schema.target_ref.table)
     if db.is_whole:
         dated = fresh(model, db, at, complete)
         yield iter([_in_memory(model, dated, unlabelled, threshold, reasons)])
