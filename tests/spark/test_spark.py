@@ -54,7 +54,7 @@ def test_a_saved_model_predicts_alike_through_hubs_though_a_task_fails(
     monkeypatch.setattr(shards._Group, "_run_hubs", counted(shards._Group._run_hubs, hubs := []))
     frames = {name: frames[name] for name in model.schema.tables}
     tables = on_spark(spark, shapes.write(tmp_path / "flights", frames))
-    found = model.predict(tables, memory="1500KB")
+    found = model.predict(tables, memory="1MB")
     assert type(found).__module__.startswith("pyspark")
     assert_same(found, model.predict(frames))
     assert failed.exists()
