@@ -25,6 +25,8 @@ ENTITIES_DISTILLED = 8_000
 # A short model is within noise if it loses less than so many standard errors, or this share of
 # what the full model gains over knowing nothing. The second share holds if none meets the first.
 NOISE, SMALL_LOSSES = 0.25, (0.005, 0.02)
+# Few labels cannot tell two models apart, so a short one must also agree with the full one.
+MAX_UNEXPLAINED = 0.15  # of the variance of its held-out scores
 # However many the entities, a bend must account for about this share of the scores' variance.
 MIN_NOISE = 5e-4
 ROUNDING = 1e-5  # added to the diagonal, as the products are made in single precision
@@ -81,8 +83,11 @@ def _enough(design: Design, path: Floats, rival: Floats, is_capped: bool) -> int
     constant = np.tile(design.loss.prior(design.outputs, design.weights), (len(design), 1))
     gain = max(design.loss_of(constant) - best.sum(), 0)
     errors = (losses - best).std(axis=1) * np.sqrt(len(design))
+    unexplained = (path - rival).var(axis=1).sum(axis=1) / (rival.var(axis=0).sum() + 1e-300)
+    is_faithful = (unexplained <= MAX_UNEXPLAINED) | is_capped
     for share in SMALL_LOSSES:
         is_within = (losses - best).sum(axis=1) <= np.maximum(NOISE * errors, share * gain)
+        is_within &= is_faithful
         if is_within.any():
             return int(is_within.argmax())
     return None
