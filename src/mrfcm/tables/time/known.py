@@ -108,7 +108,10 @@ def awaited_dates(db: Database, name: str, reads: Collection[str], counts: Bools
 
 def _refuse_blind_table(db: Database, name: str, found: Mapping[str, Verdict]) -> None:
     """Without rows below them, entities whose own columns all wait would have next to no input."""
-    guesses = {column: str(each.known) for column, each in found.items() if each.is_guess}
+    derived = db.schema.tables[name].derived or ()  # These are known when their inputs are.
+    guesses = {
+        c: str(each.known) for c, each in found.items() if each.is_guess and c not in derived
+    }
     if guesses and db.schema.holds_target(name) and not tables_below(db, name):
         dates = [f"{name}.{date}" for date in dict.fromkeys(guesses.values())]
         raise OpenQuestionError(
