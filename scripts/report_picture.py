@@ -11,11 +11,11 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "report.png"
-WIDTH, SCALE, COLOURS = 1180, 1.4, 256
+WIDTH, MAX_HEIGHT, SCALE, COLOURS = 1180, 1100, 1.4, 256
 
 
 def screenshot(report: Path) -> bytes:
-    """The page down to the foot of its map."""
+    """The page down to the foot of its map, or part of the way down a long one."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-lcd-text"]
@@ -23,7 +23,7 @@ def screenshot(report: Path) -> bytes:
         page = browser.new_page(viewport={"width": WIDTH, "height": 800}, device_scale_factor=SCALE)
         page.goto(report.as_uri())
         foot = page.locator("#map .panel").evaluate("panel => panel.getBoundingClientRect().bottom")
-        clip = {"x": 0, "y": 0, "width": WIDTH, "height": foot + 8}
+        clip = {"x": 0, "y": 0, "width": WIDTH, "height": min(foot + 8, MAX_HEIGHT)}
         return page.screenshot(clip=clip, full_page=True)
 
 

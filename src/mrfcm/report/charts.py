@@ -15,7 +15,7 @@ from mrfcm.explain.curves import Curve
 from mrfcm.report.result_charts import axis, in_full
 from mrfcm.report.style import MINUS, Scale
 
-TOP, CURVE_BOTTOM, BARS_HEIGHT, BARS, MAX_TICKS = 4, 80, 14, 20, 4
+TOP, CURVE_BOTTOM, BARS_HEIGHT, BARS, MAX_TICKS = 4, 82, 12, 20, 3
 ROOM_FOR_MISSING, MISSING_AT = 30, 96
 # Of the narrowest chart, which is one on paper.
 LETTER_WIDTH, BETWEEN_TICKS, SHORT_TICK = 4, 4, 5
@@ -166,7 +166,9 @@ def _apart(low: float, high: float) -> tuple[float, float]:
 
 
 def _ticks(low: float, high: float) -> Sequence[Tick]:
-    return axis(low, high, 0, 1, in_full, MAX_TICKS).ticks
+    """Few, but never one alone, which would give no scale."""
+    few, more = (axis(low, high, 0, 1, in_full, most).ticks for most in (MAX_TICKS, 2 * MAX_TICKS))
+    return few if len(few) > 1 else more
 
 
 def _factor_ticks(low: float, high: float) -> list[Tick]:

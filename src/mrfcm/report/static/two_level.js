@@ -15,7 +15,7 @@ function layOut(edges, width) {
   const conceptWidth = width * getComputedStyle(map).getPropertyValue("--concept-share");
   const ranksep = (width - conceptWidth - (dimensions[0]?.offsetWidth ?? 0) - target.offsetWidth) / 2;
   const onPaper = map.matches(".on-paper");
-  const graph = new dagre.graphlib.Graph().setGraph({ rankdir: "RL", nodesep: onPaper ? 4 : 7, edgesep: 0, ranksep });
+  const graph = new dagre.graphlib.Graph().setGraph({ rankdir: "RL", nodesep: onPaper ? 2 : 7, edgesep: 0, ranksep });
   const id = (node) => `node ${nodes.indexOf(node)}`;
   // A dimension and its last concept ask for room below them, which sets the next one apart.
   const room = (node) => (node.matches(".concept:last-child, .dimension") && !onPaper ? 14 : 0);
