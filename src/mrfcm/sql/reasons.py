@@ -27,14 +27,13 @@ def ranked_reasons(
 
     `scores` is the step that holds the scores, and the states under their own names.
     """
-    codes = list(dict.fromkeys(each.code for part in levels.parts for each in part.shown))
-    places = {code: place for place, code in enumerate(codes)}
+    codes, places = _numbered(levels)
     digits = query.add(
         "decimal", "digits", " UNION ALL ".join(f"SELECT {d} AS digit" for d in range(10))
     )
     earned = [
-        _by_measure(query, part, low, digits, [places[each.code] for each in part.shown])
-        for part, low in zip(levels.parts, lows, strict=True)
+        _by_measure(query, part, low, digits, own)
+        for part, low, own in zip(levels.parts, lows, places, strict=True)
     ]
     parts = (f"SELECT {at} AS low_map, t.* FROM {each} AS t" for at, each in enumerate(earned))
     step = query.add("all", "points", " UNION ALL ".join(parts))
@@ -53,7 +52,7 @@ def ranked_reasons(
         f"HAVING {merit} > 0",
         "The measures that speak for the decision, strongest first",
     )
-    named = " ".join(f"WHEN {place} THEN {literal(code)}" for code, place in places.items())
+    named = " ".join(f"WHEN {place} THEN {literal(code)}" for place, code in enumerate(codes))
     step = query.add(
         "leading",
         "reasons",
@@ -67,6 +66,20 @@ def ranked_reasons(
     return query.add(
         "reason", "codes", f"SELECT entity, {', '.join(columns)} FROM {step} GROUP BY entity"
     )
+
+
+def _numbered(levels: Levels) -> tuple[list[str], list[list[int]]]:
+    """The reasons' codes, and each measure's place among them. One in two maps is one reason."""
+    codes: list[str] = []
+    shared: dict[str, int] = {}
+    places: list[list[int]] = [[] for _ in levels.parts]
+    for part, own in zip(levels.parts, places, strict=True):
+        for at, each in enumerate(part.shown):
+            own.append(
+                shared.setdefault(each.code, len(codes)) if at in part.shared else len(codes)
+            )
+            codes += [each.code] * (own[-1] == len(codes))
+    return codes, places
 
 
 def _by_measure(
