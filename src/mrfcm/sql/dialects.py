@@ -48,6 +48,7 @@ DIALECTS = {
         "DATE_DIFF('month', DATE '1970-01-01', DATE '1970-01-01' + CAST({0} AS INT))",
         "EPOCH(DATE '1970-01-01' + CAST({0} AS INT) + TO_MONTHS(CAST({1} AS INT))) / 86400",
         is_like="{0} LIKE {1}",
+        max_steps=200,  # Each counts towards its limit on depth.
     ),
     "sqlite": Dialect(
         "TRIM(CAST({0} AS TEXT), CHAR(32, 9, 13, 10)) COLLATE BINARY",

@@ -43,13 +43,18 @@ def ranked_reasons(
         f"SELECT p.entity, place, {_side(levels)} AS side, {_explained(levels)}{_scaling(levels)} "
         f"AS points FROM {step} AS p JOIN {scores} AS s ON s.entity = p.entity",
     )
-    merit = "ABS(SUM(points))" if levels.link.task == "regression" else "side * SUM(points)"
+    step = query.add(
+        "reason",
+        "points",
+        f"SELECT entity, place, side, SUM(points) AS points FROM {step} "
+        "GROUP BY entity, place, side",
+    )
+    merit = "ABS(points)" if levels.link.task == "regression" else "side * points"
     step = query.add(
         "all",
         "reasons",
-        f"SELECT entity, place, SUM(points) AS points, ROW_NUMBER() OVER (PARTITION BY entity "
-        f"ORDER BY -{merit}, place) AS reason_rank FROM {step} GROUP BY entity, place, side "
-        f"HAVING {merit} > 0",
+        f"SELECT entity, place, points, ROW_NUMBER() OVER (PARTITION BY entity "
+        f"ORDER BY -{merit}, place) AS reason_rank FROM {step} WHERE {merit} > 0",
         "The measures that speak for the decision, strongest first",
     )
     named = " ".join(f"WHEN {place} THEN {literal(code)}" for place, code in enumerate(codes))
