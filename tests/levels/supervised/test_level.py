@@ -36,3 +36,14 @@ def test_a_level_that_grows_carries_on_past_the_training_values():
     model = mrfcm.fit({"t": rows[days < 400]}, "t.y", time="as_of")
     predicted = model.predict({"t": rows[days >= 580]})["prediction"]
     assert predicted.mean() == pytest.approx(590 / 4, rel=0.1)
+
+
+def test_a_switch_that_multiplies_the_target_has_two_points():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"holiday": random.integers(2, size=1000) * 1.0, "x": random.random(1000)})
+    rows["y"] = random.poisson(3 + 12 * rows["holiday"])
+    model = mrfcm.fit({"t": rows}, "t.y")
+    assert len(model.curves(1)[0].values) == 2
+    assert model.predict({"t": rows[:50]})["prediction"].tolist() == pytest.approx(
+        (3 + 12 * rows["holiday"][:50]).tolist(), rel=0.1
+    )

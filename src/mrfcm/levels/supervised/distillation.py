@@ -29,6 +29,7 @@ NOISE, SMALL_LOSSES = 0.25, (0.005, 0.02)
 MAX_UNEXPLAINED = 0.15  # of the variance of its held-out scores
 # However many the entities, a bend must account for about this share of the scores' variance.
 MIN_NOISE = 5e-4
+NEGLIGIBLE = 1e-6
 ROUNDING = 1e-5  # added to the diagonal, as the products are made in single precision
 
 
@@ -155,6 +156,8 @@ class _LeastSquares:
         points = straightened(points, covariance, curves, self.widths[order], signs, noise)
         found = []
         for block, own in zip(chosen, np.split(points, self.widths[order].cumsum()), strict=False):
+            if np.abs(own).max() < NEGLIGIBLE * np.abs(points).max():  # straightened until flat
+                continue
             own = own if block.mixes is None else block.mixes[-1] @ own
             found.append((block.terms, own) if block.is_lookup else merged_ramps(block.terms, own))
         return chosen, Terms.joined([t for t, _ in found]), np.concatenate([p for _, p in found])

@@ -188,13 +188,16 @@ def _line(design: Design, measure: int) -> tuple[Terms, Floats]:
     known = values[~np.isnan(values)]
     low, high = known.min(), known.max()
     knots: Floats
-    if _is_logged(design, np.array([measure]))[0]:
+    rises: Floats
+    if ((known == low) | (known == high)).all():
+        knots, rises = np.array([low, high]), np.ones(1)
+    elif _is_logged(design, np.array([measure]))[0]:
         top = np.ceil(np.log10(REACH * high))
         ladder = tidy(np.outer(10.0 ** np.arange(top - DECADES, top + 1), [1, 2, 5]).ravel())
         shift = LOG_SHIFT * known.mean()
         inside = ladder[(ladder > max(shift, low / 2)) & (ladder < 2 * REACH * high)]
         knots = np.append(0.0, inside)
-        rises: Floats = np.diff(np.log(knots + shift))
+        rises = np.diff(np.log(knots + shift))
     else:
         reach = (high - low) * (1 if design.candidates.trends[measure] > 0.99 else REACH - 1)
         ends = np.array([low - reach, high + reach])
