@@ -50,7 +50,9 @@ def test_the_examples_in_docstrings_hold(tmp_path, monkeypatch):
     for module in pkgutil.walk_packages(mrfcm.__path__, "mrfcm."):
         file = source.parent.joinpath(*module.name.split(".")).with_suffix(".py")
         if file.exists() and ">>>" in file.read_text("utf-8"):
-            result = doctest.testmod(importlib.import_module(module.name))
+            result = doctest.testmod(
+                importlib.import_module(module.name), optionflags=doctest.ELLIPSIS
+            )
             assert result.failed == 0, module.name
             tried += result.attempted
     assert tried

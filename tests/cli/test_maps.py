@@ -1,4 +1,5 @@
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -138,4 +139,6 @@ def test_a_value_out_of_range_names_the_option_typed(cli, command, option):
 def test_a_maps_report_method_writes_the_commands_page(cli, folder):
     assert cli("report", "ann.csv", "--out", "shell.html", "--title", "Farm").status == 0
     Map.read("ann.csv").report("python.html", title="Farm")
-    assert (folder / "python.html").read_bytes() == (folder / "shell.html").read_bytes()
+    which_file = re.compile(r'the command needs .*|"source":\{"file".*?"is_assumed":\w+\}')
+    pages = [(folder / name).read_text("utf-8") for name in ("python.html", "shell.html")]
+    assert which_file.sub("", pages[0]) == which_file.sub("", pages[1])

@@ -119,7 +119,7 @@ def test_a_label_that_is_not_yet_known_changes_no_prediction(timing):
     cases = frames["cases"]
     cases["y"] = cases["owner"].fillna(0).astype(float) * 10 + cases["y"]
     frames["people"]["town"] = "v"
-    model = mrfcm.fit(mrfcm.Database.open(frames, schema))
+    model = mrfcm.fit(mrfcm.Database.open(frames, schema), accept=["cases.done"])
     seen = connected(frames).sql(f"SELECT {SEEN_FROM[timing]} FROM cases p ORDER BY place").df()
     before, now = model.scores(frames), cases["at"].quantile(0.7, interpolation="lower")
     changed = cases.assign(y=cases["y"].where(seen.iloc[:, 0] <= now, 500))
