@@ -149,7 +149,7 @@ def test_print_names_what_is_held_and_filtered(show, star):
     page.fill("#weakest", "0.5")
     page.emulate_media(media="print")
     printed = page.inner_text("main")
-    page.emulate_media(media="screen")
+    page.emulate_media(media="null")
     assert "Showing 14 of 30 edges: only those of at least 0.50." in printed
     assert "leaf 3" in printed.partition("Held")[2].partition("other concepts")[0]
 

@@ -55,7 +55,7 @@ class AsOf:
         subject = None if has_children or not table.time else table.subject_key
         if subject is None:
             return cls(name, moment, None, schema)
-        if any(each.is_peer_group for each in dimensions):
+        if any(each.steps and each.table == name for each in dimensions):
             return cls(name, moment, subject, schema, keeps_history=True)
         return cls(name, moment, subject, Schema(tables=others))
 
