@@ -32,7 +32,7 @@ def test_a_saved_model_predicts_alike_through_hubs_though_a_task_fails(
 ):
     frames, schema = shapes.flights()
     db = mrfcm.Database.open(frames, schema, ignore=["repairs", "parts", "planes"])
-    mrfcm.fit(db).save(tmp_path / "model.json")
+    mrfcm.fit(db, max_measures="all").save(tmp_path / "model.json")
     model = mrfcm.load(tmp_path / "model.json")
     failed, processes = tmp_path / "failed", tmp_path / "processes"
     processes.mkdir()
@@ -134,7 +134,7 @@ def test_a_date_and_unlabelled_entities(spark, tmp_path):
 def test_on_spark_connect_predictions_outlive_the_call(connect, tmp_path, caplog):
     frames = {name: make_planted().frames[name] for name in ("customers", "orders")}
     tables = on_spark(connect, shapes.write(tmp_path / "old", frames))
-    model = mrfcm.fit(tables, "customers.churned")
+    model = mrfcm.fit(tables, "customers.churned", max_measures="all")
     frames["orders"].loc[9, ["channel", "amount"]] = "trial", float("inf")
     caplog.clear()
     found = model.predict(on_spark(connect, shapes.write(tmp_path / "new", frames)))
