@@ -52,6 +52,7 @@ def test_a_saved_model_predicts_alike_through_hubs_though_a_task_fails(
         lambda *given: [replace(j, pool=partial(failing_once, j.pool)) for j in jobs_of(*given)],
     )
     monkeypatch.setattr(shards._Group, "_run_hubs", counted(shards._Group._run_hubs, hubs := []))
+    monkeypatch.setattr(shards, "MIN_ROOM_FOR_TOTALS", 0)  # so that there are tasks to share out
     frames = {name: frames[name] for name in model.schema.tables}
     tables = on_spark(spark, shapes.write(tmp_path / "flights", frames))
     found = model.predict(tables, memory="1MB")
