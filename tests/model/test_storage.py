@@ -34,6 +34,13 @@ def set_first(cells, value):
         lambda plain: plain["low_level"][0]["terms"]["zeros"].pop(),
         lambda plain: plain["low_level"][0]["dimension"].update(table="nowhere"),
         lambda plain: plain["link"]["classes"].pop(),
+        lambda plain: next(
+            facet["levels"]
+            for low in plain["low_level"]
+            for family in low["families"]
+            for facet in family.get("facets", ())
+            if "levels" in facet
+        ).clear(),
         lambda plain: plain["low_level"][-1]["dimension"]["steps"].pop(),
         lambda plain: plain["profile"]["spreads"][0]["shares"].pop(),
         lambda plain: plain["profile"]["spreads"][0].update(dimension=99),

@@ -188,6 +188,7 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
             and _within(self.concepts[:, 0], 0, len(self.terms))
             and _within(self.concepts[:, 1], NO_TERM, len(self.terms))
             and all(_can_pool(family, self.dimension, schema) for family in self.families)
+            and all(map(_has_its_levels, self.families))
             and (not self.tallies or len(self.tallies) == len(np.unique(self.shown_as)))
             and {len(t.means) for each in self.tallies for t in each} <= {0, self.state_count}
         )
@@ -199,6 +200,17 @@ def undecided(terms: Terms, families: Sequence[Family], measures: Floats) -> Ter
     is_open = (np.array(is_pair, bool) & ~np.isnan(measures).any(axis=1))[terms.measures]
     is_open &= terms.zeros != terms.ones
     return structs.replace(terms, if_missing=np.where(is_open, 0.5, terms.if_missing))
+
+
+def _has_its_levels(family: Family) -> bool:
+    """No measure reads the part of a facet that holds its unlisted categories."""
+    if not family.facets:
+        return True
+    if any(facet.is_pair and len(facet.levels) != 2 for facet in family.facets):
+        return False
+    parts = np.unravel_index(np.array(family.cells, int), [facet.width for facet in family.facets])
+    pairs = zip(family.facets, parts, strict=True)
+    return all(facet.edges or _within(own, 0, len(facet.levels)) for facet, own in pairs)
 
 
 def _within(indexes: Ints, first: int, end: int) -> bool:
