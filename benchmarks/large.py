@@ -29,8 +29,13 @@ ROWS_A_FILE = 5_000_000
 SECONDS_BETWEEN_LOOKS = 0.5
 
 
-def write_shop(folder: Path, orders: int, customers: int, seed: int = 0) -> Path:
+def write_shop(
+    folder: Path, orders: int, customers: int, seed: int = 0, text_keys: bool = True
+) -> Path:
     """Orders lie in no order, and there is no schema.toml: keys and cut-offs must be inferred."""
+
+    def key(of: str, prefix: str) -> str:
+        return f"printf('{prefix}-%08X', {of} * 2654435761 % 4294967296)" if text_keys else of
 
     def uniform(of: str, salt: int) -> str:
         return f"(hash(hash({of}) + {salt + 100 * seed}) % 1000000 / 1e6)"
@@ -39,23 +44,23 @@ def write_shop(folder: Path, orders: int, customers: int, seed: int = 0) -> Path
     odds = f"3 * ({habit} - 0.5) - 3 * ({taste} - 0.5) + 2 * ({uniform('who', 3)} - 0.5)"
     queries = {
         "customers.parquet": f"""
-            SELECT who AS customer_id, 18 + floor(60 * {uniform("who", 3)}) AS age,
+            SELECT {key("who", "C")} AS customer_id, 18 + floor(60 * {uniform("who", 3)}) AS age,
                 DATE '2024-06-01' + (200 * {uniform("who", 4)})::INT AS as_of,
                 ({uniform("who", 5)} < 1 / (1 + exp({odds})))::INT AS churned
             FROM range({customers}) t(who)""",
         "products.parquet": f"""
-            SELECT i AS product_id, round(100 * {uniform("i", 6)}, 2) AS price
+            SELECT {key("i", "P")} AS product_id, round(100 * {uniform("i", 6)}, 2) AS price
             FROM range(5000) t(i)""",
     }
     (folder / "orders").mkdir(parents=True)
     for first in range(0, orders, ROWS_A_FILE):
         queries[f"orders/part-{first // ROWS_A_FILE:04}.parquet"] = f"""
-            SELECT who AS customer_id, (hash(i, 7) % 5000)::INT AS product_id,
+            SELECT {key("who", "C")} AS customer_id, {key("what", "P")} AS product_id,
                 TIMESTAMP '2023-01-01' + to_seconds((6.3e7 * {uniform("i", 8)})::BIGINT) AS placed,
                 round(40 * {habit} + 100 * {uniform("i", 9)}, 2) AS total,
                 CASE WHEN {uniform("i", 10)} < {taste} THEN 'web' ELSE 'shop' END AS channel
             FROM (
-                SELECT i, (hash(i) % {customers})::BIGINT AS who
+                SELECT i, (hash(i) % {customers})::BIGINT AS who, (hash(i, 7) % 5000)::BIGINT AS what
                 FROM range({first}, {min(first + ROWS_A_FILE, orders)}) t(i)
             )"""
     for name, query in queries.items():
