@@ -35,7 +35,9 @@ def write_shop(
     """Orders lie in no order, and there is no schema.toml: keys and cut-offs must be inferred."""
 
     def key(of: str, prefix: str) -> str:
-        return f"printf('{prefix}-%08X', {of} * 2654435761 % 4294967296)" if text_keys else of
+        return (
+            f"printf('{prefix}-%08X', {of}::BIGINT * 2654435761 % 4294967296)" if text_keys else of
+        )
 
     def uniform(of: str, salt: int) -> str:
         return f"(hash(hash({of}) + {salt + 100 * seed}) % 1000000 / 1e6)"
@@ -60,7 +62,7 @@ def write_shop(
                 round(40 * {habit} + 100 * {uniform("i", 9)}, 2) AS total,
                 CASE WHEN {uniform("i", 10)} < {taste} THEN 'web' ELSE 'shop' END AS channel
             FROM (
-                SELECT i, (hash(i) % {customers})::BIGINT AS who, (hash(i, 7) % 5000)::BIGINT AS what
+                SELECT i, (hash(i) % {customers})::BIGINT AS who, (hash(i, 7) % 5000)::INT AS what
                 FROM range({first}, {min(first + ROWS_A_FILE, orders)}) t(i)
             )"""
     for name, query in queries.items():

@@ -63,6 +63,11 @@ class Memory:
         return in_words(self.total)
 
 
+def needed_for(rows: int, columns: int, stored: int) -> int:
+    """The bytes that it takes to work on a table whole, if its cells take `stored`."""
+    return rows * (ROW_BYTES + CELL_BYTES * columns) + stored
+
+
 def in_words(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"
 

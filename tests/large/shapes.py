@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from mrfcm import Database
+
 START = np.datetime64("2024-01-01", "s")
 HOUR = np.timedelta64(1, "h")
 
@@ -205,3 +207,17 @@ def write(folder, frames, suffix="parquet"):
     for name, frame in frames.items():
         getattr(frame, f"to_{suffix}")(folder / f"{name}.{suffix}", index=False)
     return folder
+
+
+def assert_streams_as_it_is_read_whole(source, unread=()):
+    """Give the tables, which must be short enough for a preview to hold all their rows."""
+    whole, streamed = (Database.open(source, memory=each) for each in ("8GB", "100KB"))
+    assert whole.is_whole and not streamed.is_whole
+    assert streamed.schema == whole.schema
+    stored = streamed.preview()
+    for name in whole.frames:
+        for column in set(whole.column_names(name)).difference(unread):
+            cells, same = (db.raw(name).columns[column] for db in (stored, whole))
+            assert cells.given.to_pylist() == same.given.to_pylist()
+            assert (cells.kind, cells.is_exact) == (same.kind, same.is_exact)
+    return whole.frames

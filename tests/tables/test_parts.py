@@ -136,13 +136,20 @@ def test_periods_in_parquet_are_read_as_in_a_frame(tmp_path, orders):
     assert orders(tmp_path) == Database.open(frame).frames["data"].to_pydict() == expected
 
 
-def test_integers_of_128_bits_keep_every_digit():
+def test_integers_of_128_bits_keep_every_digit(tmp_path):
     frame = pl.DataFrame(
         {"id": [2**100, 2**100 + 1], "n": [5, -7]}, {"id": pl.Int128, "n": pl.Int128}
     )
     db = Database.open(frame.lazy(), {"tables": {"data": {"primary_key": "id"}}}, target="n")
     assert db.find([2**100 + 1]).tolist() == [1]
     assert db.frames["data"]["n"].to_pylist() == ["5", "-7"]
+    frame.write_parquet(file := tmp_path / "data.parquet")
+    assert Database.open(file).frames["data"].to_pydict() == db.frames["data"].to_pydict()
+    pl.concat([frame] * 200).write_parquet(file)
+    stored = Database.open(file, memory="100KB")
+    assert not stored.is_whole and stored.preview().frames["data"]["id"][1].as_py() == str(
+        2**100 + 1
+    )
 
 
 def test_a_later_edit_to_a_frame_or_an_array_is_not_seen():

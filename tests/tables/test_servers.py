@@ -1,6 +1,7 @@
 """These need the throw-away servers that `source .ci/servers` starts."""
 
 import datetime
+import gc
 import os
 import subprocess
 import traceback
@@ -17,7 +18,8 @@ import mrfcm
 from mrfcm import Database
 from mrfcm.cells.write import write_table
 from mrfcm.errors import InputError
-from mrfcm.tables.sources import servers, sql
+from mrfcm.tables.sources import postgres, servers, spool, sql
+from tests.large.shapes import assert_streams_as_it_is_read_whole
 
 VARIABLES = {"postgres": "MRFCM_POSTGRES", "mysql": "MRFCM_MYSQL"}
 DRIVERS = {"postgres": "postgresql+psycopg", "mysql": "mysql+pymysql"}
@@ -93,8 +95,8 @@ def test_only_needed_columns_are_read(pair):
 def test_all_tables_come_from_one_read_only_snapshot(pair, monkeypatch):
     fetch = servers.SERVERS[pair.kind].fetch
 
-    def fetch_then_change(server, name, columns, rest):
-        table = fetch(server, name, columns, rest)
+    def fetch_then_change(server, spool, name, columns, rest):
+        table = fetch(server, spool, name, columns, rest)
         pair.run('INSERT INTO "order" VALUES (1, NULL)')
         if name == "order":
             with pytest.raises(Exception, match=r"(?i)read.only"):
@@ -208,6 +210,49 @@ def test_exact_numbers_never_meet_a_guess_about_text(server, monkeypatch):
     db = Database.open(server.url, {"decimal": ",", "missing": [9]}, target="t.typed")
     assert db.tables["t"].columns["kg"].values[1:].tolist() == [1.125, 22.25]
     assert db.find([10**25 + 1]).tolist() == [2]
+
+
+@pytest.fixture
+def long(server, monkeypatch):
+    """A table of several batches, whose last rows decide its types and the spelling of its keys."""
+    monkeypatch.setattr(sql, "BATCH_ROWS", 100)
+    monkeypatch.setattr(postgres, "BATCH_BYTES", 5_000)
+    listed = (f"({i}, '7', {i}, {i}, '10:30:00', '2024-01-31', 'a\n,{i}')" for i in range(400))
+    server.run(
+        "CREATE TABLE codes (code VARCHAR(9) PRIMARY KEY)",
+        "CREATE TABLE t (k NUMERIC(50) PRIMARY KEY, code VARCHAR(9), kg NUMERIC(9, 3), n BIGINT, "
+        "clock TIME, day DATE, note TEXT, FOREIGN KEY (code) REFERENCES codes (code))",
+        "INSERT INTO codes VALUES ('7'), ('7.0')",
+        f"INSERT INTO t VALUES {', '.join(listed)}",
+        f"INSERT INTO t (k, code, kg) VALUES ({10**45 + 1}, '7.0', 1.125)",
+    )
+    return server
+
+
+def test_tables_too_large_for_the_memory_stream_to_disk(long):
+    found = assert_streams_as_it_is_read_whole(long.url)["t"]
+    assert [found[c][400].as_py() for c in ("k", "code", "kg")] == [10**45 + 1, "7.0", 1.125]
+
+
+@pytest.mark.filterwarnings("error")
+def test_ctrl_c_stops_a_read_between_two_batches(long, monkeypatch):
+    def interrupted(table, batch):
+        if batch.num_columns > 1:
+            raise KeyboardInterrupt
+        add(table, batch)
+
+    add = spool.Spooled.add
+    monkeypatch.setattr(spool.Spooled, "add", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        Database.open(long.url)
+    gc.collect()
+
+
+@postgres_only
+def test_an_error_after_many_rows_is_no_end_of_the_table(server):
+    server.run("CREATE VIEW t AS SELECT 1 / (n - 5000) AS x FROM generate_series(1, 6000) n")
+    with pytest.raises(InputError, match="division by zero"):
+        Database.open(server.url)
 
 
 def test_a_user_with_few_grants_reads_those_and_is_told_of_the_rest(server, reader, caplog):

@@ -1,9 +1,11 @@
 """Parquet files, with their types kept, and those that only their writer knows made plain."""
 
 import json
+import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -23,17 +25,51 @@ def is_parquet(path: Path) -> bool:
         return file.read(5) == b"PAR1\x15"
 
 
-def open_file(path: Path) -> Any:
+@contextmanager
+def open_file(path: Path) -> Iterator[Any]:
+    with ExitStack() as stack:
+        try:
+            file = _opened(path)
+        except pa.ArrowNotImplementedError as error:
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            _rewrite(path, copy, str(error))
+            file = _opened(copy)
+        yield stack.enter_context(file)
+
+
+def _opened(file: Path | IO[bytes]) -> Any:
     from pyarrow import parquet
 
+    # In nanoseconds, Spark's INT96 timestamps wrap around after the year 2262.
+    return parquet.ParquetFile(file, coerce_int96_timestamp_unit="us")
+
+
+def _rewrite(path: Path, copy: IO[bytes], reason: str) -> None:
+    """Polars has types that only it can read."""
     try:
-        # In nanoseconds, Spark's INT96 timestamps wrap around after the year 2262.
-        return parquet.ParquetFile(path, coerce_int96_timestamp_unit="us")
-    except pa.ArrowNotImplementedError as error:
+        import polars
+    except ImportError:
         raise FileError(
-            f"Cannot read {path}: {error}. Cast such a column, as Polars' Int128, to Int64 or "
-            "text before it is written."
-        ) from error
+            f"Cannot read {path}: {reason}. For Polars' Int128, run: pip install polars"
+        ) from None
+    try:
+        within_64_bits(polars.scan_parquet(path, glob=False)).sink_parquet(copy)
+    except polars.exceptions.PolarsError as error:
+        raise FileError(f"Cannot read {path}: {reason}.") from error
+
+
+def within_64_bits(frame: Any) -> Any:
+    """Arrow has no Int128, which Polars has. As text, no digit is lost."""
+    kinds = frame.collect_schema() if hasattr(frame, "collect_schema") else {}
+    wide = {name: str for name, kind in kinds.items() if str(kind).endswith("Int128")}
+    return frame.cast(wide) if wide else frame
+
+
+def plain_schema(path: Path) -> pa.Schema | None:
+    """None unless any reader of Parquet would find the same values in the file."""
+    with suppress(pa.ArrowNotImplementedError), _opened(path) as file:
+        return None if any(map(_frequency, file.schema_arrow)) else file.schema_arrow
+    return None
 
 
 def read_table(path: Path) -> pa.Table:
@@ -58,10 +94,6 @@ def pieces_of(batches: pa.RecordBatchReader, place: str) -> Iterator[pa.Table]:
 
 def named_tidily(table: pa.Table, place: str) -> pa.Table:
     return table.rename_columns(distinct_names([*map(tidy_cell, table.column_names)], place))
-
-
-def has_periods(schema: pa.Schema) -> bool:
-    return any(map(_frequency, schema))
 
 
 def _plain(table: pa.Table, place: str) -> pa.Table:

@@ -42,7 +42,7 @@ def to_arrow(frame: Any, place: str = "The frame") -> pa.Table:
             raise DataError(f"{place} has columns of different lengths.")
     elif is_frame(frame):
         frame = frame.collect() if hasattr(frame, "collect") else frame
-        table = frame if isinstance(frame, pa.Table) else pa.table(_within_64_bits(frame))
+        table = frame if isinstance(frame, pa.Table) else pa.table(parquet.within_64_bits(frame))
         names, columns = table.column_names, table.columns
         if len(set(names)) == len(names) and all(name and name == name.strip() for name in names):
             return table
@@ -57,14 +57,6 @@ def to_arrow(frame: Any, place: str = "The frame") -> pa.Table:
 def _own(values: Any) -> Any:
     """Arrow would share an array's memory, and so see later edits."""
     return values.copy() if hasattr(values, "copy") else values
-
-
-def _within_64_bits(frame: Any) -> Any:
-    """Arrow has no Int128, which Polars has. As text, no digit is lost."""
-    kinds = frame.collect_schema() if hasattr(frame, "collect_schema") else {}
-    for name in [name for name, kind in kinds.items() if str(kind).endswith("Int128")]:
-        frame = frame.with_columns(frame[name].cast(str))
-    return frame
 
 
 def _pandas_columns(frame: Any) -> tuple[list[Any], list[pa.Array]]:

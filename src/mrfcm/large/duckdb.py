@@ -6,16 +6,12 @@ file, from which any shard's can be read by themselves.
 
 import gc
 import glob
-import shutil
-import signal
 import tempfile
-import threading
-import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import accumulate, count
+from itertools import accumulate, chain, count
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +22,17 @@ from pyarrow import parquet
 
 from mrfcm.errors import NO_ROOM, FileError, SettingError, setting
 from mrfcm.large.engine import Engine, Pieces, Stored, Task, Work
+from mrfcm.large.layout import EXACT_TEXT, storable
 from mrfcm.memory import Memory
 from mrfcm.parallel import thread_count
 from mrfcm.progress import progress
+from mrfcm.scratch import folder_for, no_room, unwinding
+from mrfcm.tables.keys import EXACT
+from mrfcm.tables.sources.spool import regrouped
 
 LARGEST_RUN = 64 * 10**6  # bytes that are sorted at once
 
-BATCH_ROWS = 250_000
+BATCH_ROWS, ROW_GROUP_BYTES = 250_000, 16 * 10**6
 JOIN_BYTES_A_THREAD = 200 * 10**6
 WORTH_COLLECTING = 20 * 10**6
 _PARQUET = "FORMAT parquet, COMPRESSION lz4, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false"
@@ -113,13 +113,13 @@ class FileStore:
 
     def add_pieces(self, pieces: Iterator[pa.Table]) -> Stored:
         first = next(pieces)
-        with _explained(), _unwinding():
-            if self._copies is None:
-                self._copies = Path(tempfile.mkdtemp(prefix="mrfcm-"))
-                weakref.finalize(self, shutil.rmtree, self._copies, ignore_errors=True)
+        fields = (f.with_type(EXACT_TEXT) if f.metadata == EXACT else f for f in first.schema)
+        with _explained(), unwinding():
+            self._copies = self._copies or folder_for(self)
             path = self._copies / f"{len(self._tables)}.parquet"
-            _write(path, first.schema, [first], pieces)
-        return self.add_parquet([path], parquet.read_schema(path))
+            rows = map(_storable, chain([first], pieces))
+            _write(path, _storable(first).schema, regrouped(rows, ROW_GROUP_BYTES))
+        return self.add_parquet([path], pa.schema(fields, first.schema.metadata))
 
     def add_rows(self, rows: pa.Table) -> Stored:
         return self.add_pieces(iter([rows]))
@@ -129,7 +129,7 @@ class FileStore:
 
     @contextmanager
     def engine(self, memory: Memory) -> Iterator[Engine]:
-        with _explained(), _unwinding(), tempfile.TemporaryDirectory(prefix="mrfcm-") as folder:
+        with _explained(), unwinding(), tempfile.TemporaryDirectory(prefix="mrfcm-") as folder:
             config: dict[str, Any] = {
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
@@ -240,25 +240,17 @@ class _Duck:
         return path.name
 
 
-def _write(path: Path, schema: pa.Schema, *runs: Iterable[pa.Table]) -> None:
-    with parquet.ParquetWriter(path, schema, compression="lz4") as writer:
-        for run in runs:
-            for table in run:
-                writer.write_table(table, BATCH_ROWS)
+def _storable(rows: pa.Table) -> pa.Table:
+    return pa.table([*map(storable, rows.columns)], [f"c{at}" for at in range(rows.num_columns)])
 
 
-@contextmanager
-def _unwinding() -> Iterator[None]:
-    """Let a scheduler's SIGTERM act as Ctrl-C does, so that the temporary files are removed."""
-    is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
-        yield
-        return
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+def _write(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+    # A column with more distinct values than this holds is not worth a dictionary.
+    with parquet.ParquetWriter(
+        path, schema, compression="lz4", dictionary_pagesize_limit=1 << 16
+    ) as writer:
+        for table in tables:
+            writer.write_table(table, BATCH_ROWS)
 
 
 @contextmanager
@@ -277,10 +269,7 @@ def _explained() -> Iterator[None]:
             raise
         is_full = getattr(error, "errno", None) in NO_ROOM
         if is_full or any(each in said for each in ("No space", "too large", "quota", "offload")):
-            raise FileError(
-                f"There is no room left for temporary files in {tempfile.gettempdir()}. Free some, "
-                "or name another folder in TMPDIR. No file of yours was changed."
-            ) from error
+            raise no_room() from error
         if "Out of Memory" in said:
             raise SettingError(
                 f"The joins do not fit the memory limit. Give a higher {setting('memory')}."

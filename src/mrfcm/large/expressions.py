@@ -6,7 +6,7 @@ from functools import partial
 import pyarrow as pa
 
 from mrfcm.large.engine import Store, listing
-from mrfcm.large.layout import Layout
+from mrfcm.large.layout import Layout, storable
 from mrfcm.memory import Memory
 from mrfcm.tables.expressions.rows import applied, steps_of
 from mrfcm.tables.schema import TableSchema
@@ -43,12 +43,5 @@ def _applied(
     layout: Layout, name: str, table: TableSchema, label: str | None, rows: pa.Table
 ) -> pa.Table:
     raw = applied(name, layout.table(rows), table, label)
-    cells = [_storable(each.given) for each in raw.columns.values()]
+    cells = [storable(each.given) for each in raw.columns.values()]
     return pa.table([raw.places, *cells], names=["r", *(f"c{at}" for at in range(len(cells)))])
-
-
-def _storable(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """As an engine can hold them. The layout gives each column its own type again."""
-    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
-    kind = pa.bool_() if pa.types.is_null(kind) else kind
-    return cells.cast(pa.string() if pa.types.is_large_string(kind) else kind)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from mrfcm.large.engine import Engine, listing
 from mrfcm.large.keys import as_numbers
-from mrfcm.large.layout import Layout, restored
+from mrfcm.large.layout import Layout, cells_of
 from mrfcm.tables.encoding import MAX_CLASSES
 from mrfcm.tables.infer.candidates import Candidate, candidates_of
 from mrfcm.tables.infer.schema import resolve, with_all_keys
@@ -26,8 +26,8 @@ MAX_ROWS_LOOKED_UP = 1_000_000
 class _Key(Cells):
     """A column's sample, and the rest of it as far as other tables' samples point at it."""
 
-    def __init__(self, cells: pa.ChunkedArray, sample: Cells, size: int) -> None:
-        super().__init__(cells)
+    def __init__(self, cells: Cells, sample: Cells, size: int) -> None:
+        super().__init__(cells.given, cells.is_exact)
         self.__dict__["sample"], self._size = sample, size
 
     def __len__(self) -> int:
@@ -116,7 +116,7 @@ def _with_parents(
     more = engine.fetch(f"SELECT * FROM {found} ORDER BY r LIMIT {MAX_ROWS_LOOKED_UP}")
     longer = layout.table(_together(rows, more))
     columns = {
-        column: _Key(cells.given, sample.columns[column], layout.size)
+        column: _Key(cells, sample.columns[column], layout.size)
         if layout.columns[column] in wanted
         else cells
         for column, cells in longer.columns.items()
@@ -145,7 +145,7 @@ def _asked_of(parent: Candidate, children: Sequence[Candidate]) -> pa.Array | No
 
 def _holding(wanted: Mapping[tuple[str, pa.DataType], pa.Array], rows: pa.Table) -> pa.Table:
     marks = [
-        pc.is_in(as_numbers(Cells(restored(rows[column], kind))), keys)
+        pc.is_in(as_numbers(cells_of(rows[column], kind)), keys)
         for (column, kind), keys in wanted.items()
     ]
     return rows.filter(np.logical_or.reduce([mark.to_numpy(False) for mark in marks]))

@@ -7,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from mrfcm.large.engine import Store, listing
-from mrfcm.large.layout import Layout, restored
+from mrfcm.large.layout import Layout, cells_of
 from mrfcm.memory import Memory
 from mrfcm.tables.encoding import read_times
 from mrfcm.tables.key_table import unlisted
 from mrfcm.tables.names import ColumnRef
-from mrfcm.tables.raw import Cells
 from mrfcm.tables.schema import TableSchema, as_names
 
 FIRST_SEEN = "first seen in the log"  # in seconds; empty in the rows that the source lists
@@ -40,9 +39,7 @@ def with_all_keys_of(
             engine.fetch(f"SELECT r, {stored.sql(key)} FROM {stored.view}")
         )
     kind = own.columns[ref.column][1]
-    rows, same = unlisted(
-        Cells(restored(found["k"], kind)), listed.columns[key] if listed else None
-    )
+    rows, same = unlisted(cells_of(found["k"], kind), listed.columns[key] if listed else None)
     first = np.full(len(same) + 2, np.nan)
     np.fmin.at(first, same, found["t"].to_numpy())
     seen = np.nan_to_num(first[rows], nan=np.inf if section.time_column else -np.inf)

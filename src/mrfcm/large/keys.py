@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mrfcm.cells.dates import parse_times
 from mrfcm.large.engine import Engine, equal, listing
-from mrfcm.large.layout import Layout, restored
+from mrfcm.large.layout import Layout, cells_of
 from mrfcm.tables.encoding import spelled_categories
 from mrfcm.tables.links import Orphans, check_unique, note_copies, note_orphans
 from mrfcm.tables.raw import Cells, RawTable
@@ -200,7 +200,7 @@ def _is_whole(kind: pa.DataType) -> bool:
 
 def _add_keys(wanted: Mapping[str, tuple[str, pa.DataType, bool]], rows: pa.Table) -> pa.Table:
     for key, (column, kind, as_time) in wanted.items():
-        rows = rows.append_column(key, as_numbers(Cells(restored(rows[column], kind)), as_time))
+        rows = rows.append_column(key, as_numbers(cells_of(rows[column], kind), as_time))
     return rows
 
 
@@ -208,7 +208,7 @@ def _add_categories(column: str, kind: pa.DataType, table: TableSchema, rows: pa
     """Whether 1.50 is 1.5 turns on the other cells. Here it is, so that a shard gets both."""
     from pandas.util import hash_array
 
-    found = spelled_categories(column, Cells(restored(rows["cell"], kind)), table)
+    found = spelled_categories(column, cells_of(rows["cell"], kind), table)
     labels = [each.rstrip("0") if "." in each else each for each in found.labels]
     hashes = (hash_array(np.array([*labels, ""], object), categorize=False) >> 2).astype(np.int64)
     return rows.append_column("v", pa.array(hashes[found.codes], mask=found.codes < 0))

@@ -1,5 +1,6 @@
 """How the rows that an engine gives become an ordinary table's cells again."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,12 @@ import pyarrow as pa
 from mrfcm.cells.text import is_text
 from mrfcm.memory import CELL_BYTES, ROW_BYTES
 from mrfcm.tables.raw import Cells, RawTable
+
+# The type of a key that its database compares letter for letter. It is stored as text.
+EXACT_TEXT = pa.opaque(pa.large_string(), "exact key", "mrfcm")
+MAX_DIGITS = 38  # of SQL's DECIMAL
+
+_NOT_IN_PARQUET = re.compile("union<|_interval")
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class Layout:
 
     @property
     def row_bytes(self) -> int:
-        texts = sum(is_text(self.columns[name][1]) for name in self.readable)
+        texts = sum(_holds_text(self.columns[name][1]) for name in self.readable)
         return ROW_BYTES + CELL_BYTES * (len(self.readable) + texts)
 
     @property
@@ -63,7 +70,8 @@ class Layout:
                 cell = "NULL" if kind == pa.null() else cell
                 cell = f"CAST({cell} AS STRING)" if len(kinds) > 1 else cell
                 selects[side] += f", {cell} AS c{at}"
-            columns[name] = f"c{at}", pa.string() if len(kinds) > 1 else kinds.pop()
+            text = EXACT_TEXT if EXACT_TEXT in kinds else pa.string()
+            columns[name] = f"c{at}", text if len(kinds) > 1 else kinds.pop()
         view = (
             f"(SELECT {selects[0]} FROM {self.view} AS v "
             f"UNION ALL SELECT {selects[1]} FROM {other.view} AS v)"
@@ -85,10 +93,30 @@ class Layout:
             rows = rows.take(firsts)
         absent = pa.chunked_array([pa.nulls(len(places))])
         cells = {
-            name: Cells(restored(rows[sql], kind) if sql in rows.column_names else absent)
+            name: cells_of(rows[sql], kind) if sql in rows.column_names else Cells(absent)
             for name, (sql, kind) in self.columns.items()
         }
         return RawTable(cells, len(places), self.separator, places, self.done)
+
+
+def _holds_text(kind: pa.DataType) -> bool:
+    return is_text(kind) or kind == EXACT_TEXT
+
+
+def is_too_long(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_decimal(kind) and kind.precision > MAX_DIGITS)
+
+
+def storable(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """As an engine can hold them. The layout gives each column its own type again."""
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    if pa.types.is_null(kind) or (pa.types.is_nested(kind) and _NOT_IN_PARQUET.search(str(kind))):
+        return pa.chunked_array([pa.nulls(len(cells), pa.bool_())])
+    return cells.cast(pa.string() if pa.types.is_large_string(kind) or is_too_long(kind) else kind)
+
+
+def cells_of(cells: pa.ChunkedArray, kind: pa.DataType) -> Cells:
+    return Cells(restored(cells, kind), is_exact=kind == EXACT_TEXT)
 
 
 def restored(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
@@ -97,6 +125,8 @@ def restored(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
         return restored(cells, kind.value_type).dictionary_encode()
     if pa.types.is_null(kind):
         return pa.chunked_array([pa.nulls(len(cells))])
+    if is_too_long(kind) and is_text(cells.type):
+        return cells.cast(kind)
     if cells.type == kind or is_text(cells.type) or not pa.types.is_primitive(kind):
         return cells
     return cells.cast(kind)

@@ -1,4 +1,4 @@
-"""Open files that are too large for the memory, or Spark data frames, as a database."""
+"""Open tables that are too large for the memory, or Spark data frames, as a database."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,6 +13,7 @@ from mrfcm.errors import SettingError, UnknownNameError
 from mrfcm.large.database import LargeDatabase, large_database
 from mrfcm.large.duckdb import FileStore
 from mrfcm.large.engine import Stored
+from mrfcm.large.layout import is_too_long
 from mrfcm.memory import Memory
 from mrfcm.progress import notes
 from mrfcm.tables.names import ColumnRef, match
@@ -21,31 +22,30 @@ from mrfcm.tables.schema_edits import ignored_tables
 from mrfcm.tables.sources.open import read_path
 from mrfcm.tables.sources.parts import is_delta, partitions_of, parts_of, read_parts
 from mrfcm.tables.sources.sizing import is_spark
+from mrfcm.tables.sources.source import Source
 
 
 def open_large(source: Any, schema: Schema, is_resolved: bool, memory: Memory) -> LargeDatabase:
+    """`source` is a path, something of Spark's, or the `Source` of a database that was spooled."""
     if is_spark(source):
         return _open_spark(source, schema, is_resolved, memory)
-    return _open_files(Path(source).expanduser(), schema, is_resolved, memory)
-
-
-def _open_files(path: Path, schema: Schema, is_resolved: bool, memory: Memory) -> LargeDatabase:
-    """Find the tables as for any folder. All but plain Parquet is copied, a piece at a time."""
+    notes.info(f"The tables may not fit {memory} of memory, so they are read a part at a time.")
     store = FileStore()
     found: dict[int, tuple[Stored, pa.Table]] = {}
 
     def read(file: Path) -> dict[str, pa.Table]:
+        """All but plain Parquet is copied, a piece at a time."""
         stored = _stored(store, file)
         head = named_tidily(stored.schema.empty_table(), file.name)
         found[id(head)] = stored, head
         return {stem_of(file): head}
 
-    notes.info(f"The tables may not fit {memory} of memory, so they are read a part at a time.")
-    source = read_path(path, schema, is_resolved, read)
-    tables = {
-        name: found.get(id(frame)) or (store.add_pieces(iter([frame])), frame.slice(0, 0))
-        for name, frame in source.frames.items()
-    }
+    if not isinstance(source, Source):
+        source = read_path(Path(source).expanduser(), schema, is_resolved, memory, read)
+    tables = {}
+    for name, frame in source.frames.items():
+        pieces = source.spooled[name].drained() if source.spooled else iter([frame])
+        tables[name] = found.get(id(frame)) or (store.add_pieces(pieces), frame.slice(0, 0))
     return large_database(store, tables, schema, source.source_schema, is_resolved, memory)
 
 
@@ -67,12 +67,12 @@ def _shared_schema(files: Sequence[Path]) -> pa.Schema | None:
     schemas = []
     for path in files:
         with reading(path):
-            if not parquet.is_parquet(path):
-                return None
-            with parquet.open_file(path) as file:
-                schemas.append(file.schema_arrow)
+            schema = parquet.plain_schema(path) if parquet.is_parquet(path) else None
+        if schema is None or any(map(is_too_long, schema.types)):
+            return None
+        schemas.append(schema)
     is_alike = all(schemas[0].equals(each) for each in schemas)
-    return schemas[0] if is_alike and not parquet.has_periods(schemas[0]) else None
+    return schemas[0] if is_alike else None
 
 
 def _open_spark(source: Any, schema: Schema, is_resolved: bool, memory: Memory) -> LargeDatabase:

@@ -23,7 +23,7 @@ from mrfcm.large.engine import Engine, listing
 from mrfcm.large.extract import Reach
 from mrfcm.large.key_table import FIRST_SEEN
 from mrfcm.large.keys import HASHES_UNDER, Keyed, joins_of
-from mrfcm.large.layout import Layout
+from mrfcm.large.layout import EXACT_TEXT, Layout
 from mrfcm.large.review import unseen_notes
 from mrfcm.large.shards import Hooks, Job, run_jobs
 from mrfcm.levels.contributions import DimensionContributions
@@ -261,6 +261,7 @@ def _whole_keys(keyed: Keyed, asked: ScoringSet) -> dict[str, str]:
         kind = keyed.layouts[asked.table].columns[column][1]
         if not (
             pa.types.is_integer(kind)
+            or kind == EXACT_TEXT
             or pa.types.is_temporal(kind)
             or keyed.holds_times(asked.table, column)
         ):

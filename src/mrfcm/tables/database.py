@@ -139,8 +139,8 @@ class Database:
                 overrules the schema's.
             ignore: Tables, and columns as "table.column", to leave out.
             derived, where: More columns, and the rows to use, as in `with_expressions`.
-            memory: A limit such as "4GB"; by default, half of the machine's. Files too large for
-                it stay on disk. `fit`, `evaluate` and `predict` work on them as they are.
+            memory: A limit such as "4GB"; by default, half of the machine's. Tables too large for
+                it are kept on disk. `fit`, `evaluate` and `predict` work on them as they are.
 
         Raises:
             InputError: The source cannot be read, or the schema does not fit it.
@@ -175,11 +175,12 @@ class Database:
     def _read(
         cls, source: Any, user_schema: Schema, is_resolved: bool, memory: Memory
     ) -> "Database":
-        if is_spark(source) or is_too_large(source, user_schema, is_resolved, memory):
+        stays = is_spark(source) or is_too_large(source, user_schema, is_resolved, memory)
+        read = None if stays else read_source(source, user_schema, is_resolved, memory)
+        if read is None or read.spooled:
             from mrfcm.large.open import open_large
 
-            return open_large(source, user_schema, is_resolved, memory)
-        read = read_source(source, user_schema, only_named=is_resolved)
+            return open_large(read or source, user_schema, is_resolved, memory)
         raw = {name: RawTable.of(frame) for name, frame in read.frames.items()}
         return cls(raw, user_schema, read.source_schema, is_resolved)
 

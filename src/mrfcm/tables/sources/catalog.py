@@ -9,18 +9,19 @@ from typing import Any
 import pyarrow as pa
 
 from mrfcm.errors import MAX_NAMES_LISTED, FileError
+from mrfcm.memory import Memory
 from mrfcm.progress import notes
+from mrfcm.scratch import unwinding
 from mrfcm.tables.date_names import sounds_like_time
 from mrfcm.tables.expressions.columns import named_in
 from mrfcm.tables.expressions.syntax import looks_like_expression
 from mrfcm.tables.key_names import Hint, hint_for
-from mrfcm.tables.keys import repeated_rows
 from mrfcm.tables.names import fold, match
-from mrfcm.tables.raw import RawTable
 from mrfcm.tables.schema import Names, Schema, TableSchema, as_names, one_or_many
 from mrfcm.tables.schema_edits import connected, foreign_key, ignored_tables, named_columns
-from mrfcm.tables.sources.declared_keys import Declared, with_declared_keys
+from mrfcm.tables.sources.declared_keys import Declared, apply_declared_keys
 from mrfcm.tables.sources.source import MAX_TABLES, Source, refuse_above
+from mrfcm.tables.sources.spool import Spool, Spooled
 from mrfcm.tables.sources.sql import quoted
 
 
@@ -54,13 +55,18 @@ Catalog = Mapping[str, Entry]
 class Dialect:
     """How one open database is asked."""
 
-    fetch: Callable[[str, Names], pa.Table]  # some columns of a table
+    fetch: Callable[[Spool, str, Names], Spooled]  # some columns of a table
     rows: Callable[[str], Iterable[Sequence[Any]]]  # of a query
     as_bytes: str  # SQL around a value, {}, that no collation applies to
 
 
 def read_catalog(
-    catalog: Catalog, dialect: Dialect, schema: Schema, only_named: bool, sparing: bool = False
+    catalog: Catalog,
+    dialect: Dialect,
+    schema: Schema,
+    only_named: bool,
+    memory: Memory,
+    sparing: bool = False,
 ) -> Source:
     """Fetch the tables that are needed and, if `sparing`, only their needed columns."""
     if not any(entry.columns for entry in catalog.values()):
@@ -71,11 +77,16 @@ def read_catalog(
     columns = {name: catalog[name].columns for name in names}
     if sparing or only_named:
         columns = {name: _needed_columns(name, catalog, schema, only_named) for name in names}
-    frames = {name: dialect.fetch(name, columns[name]) for name in names}
     keys = [(name, column) for name in names for column in catalog[name].primary_key]
-    links = [*_declared(catalog, columns)]
-    frames = with_declared_keys(frames, keys, links, partial(_unlike, catalog, dialect))
-    stated = {name: _stated(name, catalog, frames.get(name, pa.table({}))) for name in catalog}
+    links, spool = [*_declared(catalog, columns)], Spool(memory)
+    with unwinding():
+        tables = {name: dialect.fetch(spool, name, columns[name]) for name in names}
+        apply_declared_keys(tables, keys, links, partial(_unlike, catalog, dialect), memory)
+        stated = {name: _stated(name, catalog, dialect, columns.get(name, ())) for name in catalog}
+    if spool.folder:
+        heads = {name: pa.Table.from_batches([], table.schema) for name, table in tables.items()}
+        return Source(heads, Schema(tables=stated), tables)
+    frames = {name: pa.concat_tables(table.drained()) for name, table in tables.items()}
     return Source(frames, Schema(tables=stated))
 
 
@@ -97,7 +108,7 @@ def _unlike(catalog: Catalog, dialect: Dialect, link: Declared) -> Iterable[Sequ
     spelled = [[*map(dialect.as_bytes.format, side)] for side in (own, to)]
     differ = (f"{c} <> {p}" for c, p in zip(*spelled, strict=True))
     return dialect.rows(
-        f"SELECT {', '.join(own + to)} FROM {catalog[link.child].sql} c "
+        f"SELECT DISTINCT {', '.join(own + to + spelled[0])} FROM {catalog[link.child].sql} c "
         f"JOIN {catalog[link.parent].sql} p ON {' AND '.join(equal)} WHERE {' OR '.join(differ)}"
     )
 
@@ -130,7 +141,7 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:MAX_NAMES_LISTED]) + (f" and {more} more" if more > 0 else "")
 
 
-def _stated(name: str, catalog: Catalog, frame: pa.Table) -> TableSchema:
+def _stated(name: str, catalog: Catalog, dialect: Dialect, read: Names) -> TableSchema:
     entry = catalog[name]
     keys = [
         foreign_key(link.columns, parent, to)
@@ -138,10 +149,11 @@ def _stated(name: str, catalog: Catalog, frame: pa.Table) -> TableSchema:
         if (parent := match(link.parent, catalog))
         and len(to := link.parent_columns or catalog[parent].primary_key) == len(link.columns)
     ]
-    unread = tuple(c for c in (*entry.columns, *entry.closed) if c not in frame.column_names)
+    unread = tuple(c for c in (*entry.columns, *entry.closed) if c not in read)
     key = entry.primary_key
-    if key and len(frame) and entry.may_repeat_key:
-        key = () if len(repeated_rows(RawTable.of(frame).keys(key))) else key
+    if key and read and entry.may_repeat_key:
+        repeats = f"SELECT 1 FROM {entry.sql} t GROUP BY {quoted(*key)} HAVING count(*) > 1 LIMIT 1"
+        key = () if list(dialect.rows(repeats)) else key
     return TableSchema(primary_key=one_or_many(key), foreign_keys=tuple(keys), ignore=unread)
 
 

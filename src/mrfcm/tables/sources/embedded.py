@@ -6,25 +6,27 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import groupby
+from contextlib import ExitStack, closing, contextmanager
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from mrfcm.errors import FileError
+from mrfcm.memory import Memory
 from mrfcm.tables.names import match
 from mrfcm.tables.schema import Names, Schema, TableSchema
 from mrfcm.tables.sources.catalog import Dialect, Entry, Reference, read_catalog
 from mrfcm.tables.sources.source import Source
+from mrfcm.tables.sources.spool import Spool, Spooled
 from mrfcm.tables.sources.sql import (
+    BATCH_ROWS,
     IN_CALENDAR,
-    batches_of,
     decoded,
     qualified,
     quoted,
-    table_of_rows,
+    spooled_rows,
 )
 
 DATABASE_SUFFIXES = (".sqlite", ".sqlite3", ".db", ".duckdb", ".ddb")
@@ -43,15 +45,17 @@ _DUCKDB_FORMS = {
 }
 
 
-def read_database_file(path: Path, schema: Schema, only_named: bool) -> Source | None:
+def read_database_file(
+    path: Path, schema: Schema, only_named: bool, memory: Memory
+) -> Source | None:
     """Read a file that starts as a database does, whatever its name; give None for any other."""
     try:
         if _is_sqlite(path):
-            return _read_sqlite(path, schema, only_named)
+            return _read_sqlite(path, schema, only_named, memory)
         with path.open("rb") as file:
             start = file.read(12)
         if start[8:] == b"DUCK":
-            return _read_duckdb(path, schema, only_named)
+            return _read_duckdb(path, schema, only_named, memory)
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from error
     if path.suffix.lower() in DATABASE_SUFFIXES:
@@ -105,23 +109,22 @@ def _sqlite(path: Path) -> Iterator[sqlite3.Connection]:
         yield connection
 
 
-def _read_sqlite(path: Path, schema: Schema, only_named: bool) -> Source:
-    def fetch(name: str, columns: Names) -> pa.Table:
+def _read_sqlite(path: Path, schema: Schema, only_named: bool, memory: Memory) -> Source:
+    def fetch(spool: Spool, name: str, columns: Names) -> Spooled:
         # Through an index that happens to cover the columns, rows would come in another order.
         rows = f"FROM {quoted(name)} {'' if catalog[name].is_view else 'NOT INDEXED'}"
         dates = _dates_as_numbers(connection, name, columns, schema)
         query = f"SELECT {', '.join(dates.get(c, quoted(c)) for c in columns)} {rows}"
         try:
-            table = table_of_rows(batches_of(connection.execute(query)), columns)
+            table = spooled_rows(spool, connection.execute(query), columns)
         except sqlite3.OperationalError as error:
             if "decode" not in str(error):
                 raise
             connection.text_factory = decoded  # which is slower
-            table = table_of_rows(batches_of(connection.execute(query)), columns)
+            table = spooled_rows(spool, connection.execute(query), columns)
         for column in dates:
-            with suppress(pa.ArrowInvalid):  # Text among them is read as a file's would be.
-                typed = table[column].cast(pa.timestamp("ms"))
-                table = table.set_column(columns.index(column), column, typed)
+            # Text among them is read as a file's would be.
+            table.read_as(column, lambda cells: cells.cast(pa.timestamp("ms")), lambda cells: cells)
         return table
 
     try:
@@ -136,7 +139,7 @@ def _read_sqlite(path: Path, schema: Schema, only_named: bool) -> Source:
                 if (entry := _sqlite_entry(connection, name, bool(is_view)))
             }
             dialect = Dialect(fetch, connection.execute, "CAST({} AS BLOB)")
-            return read_catalog(catalog, dialect, schema, only_named)
+            return read_catalog(catalog, dialect, schema, only_named, memory)
     except sqlite3.Error as error:
         raise FileError(f"Cannot read {path}: {' '.join(str(error).split())}.") from error
 
@@ -196,12 +199,14 @@ def _sqlite_entry(connection: sqlite3.Connection, name: str, is_view: bool) -> E
 
 
 @contextmanager
-def _duckdb(path: Path) -> Iterator[Any]:
+def _duckdb(path: Path, memory: Memory) -> Iterator[Any]:
     import duckdb
 
     closed = ("autoinstall_known_extensions", "autoload_known_extensions")
     config: dict[str, Any] = dict.fromkeys(closed, False)
     with ExitStack() as stack:
+        config["memory_limit"] = f"{memory.for_joins}B"
+        config["temp_directory"] = stack.enter_context(tempfile.TemporaryDirectory(prefix="mrfcm-"))
         try:
             connection = duckdb.connect(str(path), read_only=True, config=config)
         except duckdb.Error as error:
@@ -216,28 +221,29 @@ def _duckdb(path: Path) -> Iterator[Any]:
         yield connection
 
 
-def _read_duckdb(path: Path, schema: Schema, only_named: bool) -> Source:
+def _read_duckdb(path: Path, schema: Schema, only_named: bool, memory: Memory) -> Source:
     import duckdb
 
-    def fetch(name: str, columns: Names) -> pa.Table:
+    def fetch(spool: Spool, name: str, columns: Names) -> Spooled:
         rows = connection.sql(f"SELECT {quoted(*columns)} FROM {catalog[name].sql}")
         forms = [
             next((f for kinds, f in _DUCKDB_FORMS.items() if re.fullmatch(kinds, str(kind))), "{0}")
             for kind in rows.types
         ]
         pairs = zip(forms, map(quoted, columns), strict=True)
-        return rows.select(
-            ", ".join(f"{form.format(c)} AS {c}" for form, c in pairs)
-        ).to_arrow_table()
+        rows = rows.select(", ".join(f"{form.format(c)} AS {c}" for form, c in pairs))
+        reader = rows.to_arrow_reader(BATCH_ROWS)
+        batches = (pa.Table.from_batches([batch]) for batch in reader)
+        return spool.table(chain([pa.Table.from_batches([], reader.schema)], batches))
 
     try:
-        with _duckdb(path.resolve()) as connection:
+        with _duckdb(path.resolve(), memory) as connection:
             catalog = _duckdb_catalog(connection)
             dialect = Dialect(
                 fetch, lambda sql: connection.sql(sql).fetchall(), "encode(CAST({} AS VARCHAR))"
             )
-            return read_catalog(catalog, dialect, schema, only_named)
-    except duckdb.Error as error:
+            return read_catalog(catalog, dialect, schema, only_named, memory)
+    except (duckdb.Error, OSError) as error:  # Arrow's reader passes DuckDB's on as the latter.
         raise FileError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
 
 

@@ -7,12 +7,11 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
-import pyarrow as pa
-
 from mrfcm.errors import SettingError, UnknownNameError
 from mrfcm.tables.schema import Names
 from mrfcm.tables.sources.catalog import Entry, Reference
-from mrfcm.tables.sources.sql import CONNECT_SECONDS, batches_of, qualified, quoted, table_of_rows
+from mrfcm.tables.sources.spool import Spool, Spooled
+from mrfcm.tables.sources.sql import CONNECT_SECONDS, qualified, quoted, spooled_rows
 from mrfcm.tables.sources.urls import Address
 
 _BULKY = re.compile(r".*blob|.*binary|json|geometry.*|(multi)?(point|linestring|polygon)")
@@ -173,10 +172,13 @@ class MySql:
                 )
         return catalog
 
-    def fetch(self, name: str, columns: Names, rest: str) -> pa.Table:
+    def fetch(self, spool: Spool, name: str, columns: Names, rest: str) -> Spooled:
         from pymysql.cursors import SSCursor
 
         selected = ", ".join(quoted(c) + " + 0" * (self._types[name][c] == "bit") for c in columns)
         with self.connection.cursor(SSCursor) as cursor:
             cursor.execute(f"SELECT {selected} {rest}")
-            return table_of_rows(batches_of(cursor), columns)
+            try:
+                return spooled_rows(spool, cursor, columns)
+            finally:  # If it stopped early, the driver would read the rest before it closes.
+                cursor._result.unbuffered_active = False

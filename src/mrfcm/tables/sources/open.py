@@ -8,6 +8,7 @@ from typing import Any
 
 from mrfcm.cells.read import is_frame, to_arrow
 from mrfcm.errors import FileError, SettingError
+from mrfcm.memory import Memory
 from mrfcm.tables.expressions.syntax import looks_like_expression
 from mrfcm.tables.schema import Schema, load_schema
 from mrfcm.tables.sources.embedded import read_database_file
@@ -26,7 +27,7 @@ def own_schema(source: Any) -> Schema:
     return Schema()
 
 
-def read_source(source: Any, schema: Schema, only_named: bool) -> Source:
+def read_source(source: Any, schema: Schema, only_named: bool, memory: Memory) -> Source:
     """Read what the schema needs. With `only_named`, that is the tables that it names."""
     if isinstance(source, Mapping):
         if not source:
@@ -40,8 +41,8 @@ def read_source(source: Any, schema: Schema, only_named: bool) -> Source:
         kind = type(source).__name__
         raise SettingError(f"A source is a folder, a file, a URL or {{name: frame}}, not a {kind}.")
     if (path := local_path(source)) is None:
-        return read_url(str(source), schema, only_named)
-    return read_path(path, schema, only_named, read_whole)
+        return read_url(str(source), schema, only_named, memory)
+    return read_path(path, schema, only_named, memory, read_whole)
 
 
 def local_path(source: object) -> Path | None:
@@ -59,7 +60,7 @@ def _name_of_only(columns: Collection[str], target: str) -> str:
     return table if is_name and target not in columns else "data"
 
 
-def read_path(path: Path, schema: Schema, only_named: bool, read: Reader) -> Source:
+def read_path(path: Path, schema: Schema, only_named: bool, memory: Memory, read: Reader) -> Source:
     if not os.path.exists(path):  # noqa: PTH110
         if "@" in str(path) or "password" in str(path).lower():
             raise FileError(
@@ -70,4 +71,4 @@ def read_path(path: Path, schema: Schema, only_named: bool, read: Reader) -> Sou
         if is_one_table(path, is_source=True):
             return read_file(path, schema, read)
         return read_folder(path, schema, only_named, read)
-    return read_database_file(path, schema, only_named) or read_file(path, schema, read)
+    return read_database_file(path, schema, only_named, memory) or read_file(path, schema, read)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +12,15 @@ from pyarrow import csv as arrow_csv
 from mrfcm.errors import FileError
 from mrfcm.tables.schema import Names
 from mrfcm.tables.sources.catalog import Entry, Reference
-from mrfcm.tables.sources.sql import CONNECT_SECONDS, IN_CALENDAR, decoded, qualified, quoted
+from mrfcm.tables.sources.spool import Spool, Spooled
+from mrfcm.tables.sources.sql import (
+    BATCH_BYTES,
+    CONNECT_SECONDS,
+    IN_CALENDAR,
+    decoded,
+    qualified,
+    quoted,
+)
 from mrfcm.tables.sources.urls import Address
 
 _BULKY = ("bytea", "json", "jsonb", "array", "tsvector", "hstore")
@@ -31,7 +38,7 @@ _TYPES = {
 }
 _RELATIONS = """
 SELECT c.oid, n.nspname, c.relname, pg_table_is_visible(c.oid), c.relkind IN ('v', 'm', 'f'),
-    has_schema_privilege(n.oid, 'USAGE'), row_security_active(c.oid),
+    has_schema_privilege(n.oid, 'USAGE'), row_security_active(c.oid), c.relkind = 'p',
     (SELECT min(inhparent::bigint) FROM pg_inherits WHERE inhrelid = c.oid)
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^(pg_|information_schema$)'
@@ -62,6 +69,7 @@ class _Relation:
     is_view: bool
     is_in_open_schema: bool
     hides_rows: bool
+    is_partitioned: bool
     parent: int | None  # that it is a partition of, or inherits from
     numbered: dict[int, str] = field(default_factory=dict)
     types: dict[str, str] = field(default_factory=dict)  # of the columns that the user may read
@@ -132,7 +140,7 @@ class Postgres:
                 found[oid].key = found[oid].named(own)
         return found
 
-    def fetch(self, name: str, columns: Names, rest: str) -> pa.Table:
+    def fetch(self, spool: Spool, name: str, columns: Names, rest: str) -> Spooled:
         """COPY into Arrow's CSV reader is several times quicker than fetching rows."""
         types = {column: self._types[name][column] for column in columns}
         plans = {column: _TYPES.get(kind, ("{0}", pa.string())) for column, kind in types.items()}
@@ -140,14 +148,32 @@ class Postgres:
         is_unchecked = self.connection.info.parameter_status("server_encoding") == "SQL_ASCII"
         encoding = "SQL_ASCII" if is_unchecked else "UTF8"
         query = f"COPY (SELECT {selected} {rest}) TO STDOUT (FORMAT csv, ENCODING '{encoding}')"
-        data = bytearray()
-        with self.connection.cursor() as cursor, cursor.copy(query.encode()) as copy:
-            for row in copy:
-                data += row
         kinds = pa.schema((column, kind) for column, (_, kind) in plans.items())
-        table = _parsed(data, kinds, is_unchecked)
-        typed = [_numbers(table[c]) if types[c] in _EXACT_NUMBERS else table[c] for c in columns]
-        return pa.table(typed, names=columns)
+        with self.connection.cursor() as cursor, cursor.copy(query.encode()) as copy:
+            table = spool.table(_parsed(each, kinds, is_unchecked) for each in self._copied(copy))
+        for column in (column for column in columns if types[column] in _EXACT_NUMBERS):
+            # A type, so that no one guesses at its point. Long keys keep every digit.
+            table.read_as(column, _as_integers, _as_long_integers, _as_floats)
+        return table
+
+    def _copied(self, copy: Any) -> Iterator[bytearray]:
+        """Whole rows, a batch at a time. The driver's loop is slow, so it is used only to wait."""
+        import psycopg
+
+        server, data = self.connection.pgconn, bytearray()
+        received = server.get_copy_data
+        while True:
+            size, row = received(1)
+            if size <= 0 and (size < 0 or not (row := copy.read())):
+                break
+            data += row
+            if len(data) >= BATCH_BYTES:
+                yield data
+                data = bytearray()
+        for result in [*iter(server.get_result, None)]:
+            if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
+                raise psycopg.OperationalError(decoded(result.error_message).removeprefix("ERROR:"))
+        yield data
 
 
 def _parsed(data: bytearray, kinds: pa.Schema, is_unchecked: bool) -> pa.Table:
@@ -155,7 +181,7 @@ def _parsed(data: bytearray, kinds: pa.Schema, is_unchecked: bool) -> pa.Table:
         return kinds.empty_table()
     table = arrow_csv.read_csv(
         pa.py_buffer(data),
-        arrow_csv.ReadOptions(column_names=kinds.names, block_size=1 << 24),
+        arrow_csv.ReadOptions(column_names=kinds.names, block_size=len(data), use_threads=False),
         arrow_csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
         arrow_csv.ConvertOptions(
             column_types=kinds,
@@ -168,18 +194,22 @@ def _parsed(data: bytearray, kinds: pa.Schema, is_unchecked: bool) -> pa.Table:
     for at, kind in enumerate(kinds.types if is_unchecked else ()):
         if kind == pa.string():
             coded = table[at].cast(pa.large_binary()).combine_chunks().dictionary_encode()
-            labels = pa.array(map(decoded, coded.dictionary.to_pylist()), pa.large_string())
+            labels = pa.array(map(decoded, coded.dictionary.to_pylist()), kind)
             table = table.set_column(at, kinds.names[at], labels.take(coded.indices))
     return table
 
 
-def _numbers(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Give NUMERIC a type, so that no one guesses at its point. Long keys keep every digit."""
-    with suppress(pa.ArrowInvalid):
-        return text.cast(pa.int64())
-    if not pc.any(pc.match_substring(text, ".")).as_py():
-        with suppress(pa.ArrowInvalid):
-            return text.cast(pa.decimal256(76, 0))
+def _as_integers(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return text.cast(pa.int64())
+
+
+def _as_long_integers(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pc.any(pc.match_substring(text, ".")).as_py():
+        raise pa.ArrowInvalid("It has decimals.")
+    return text.cast(pa.decimal256(76, 0))
+
+
+def _as_floats(text: pa.ChunkedArray) -> pa.ChunkedArray:
     return text.cast(pa.float64())
 
 
@@ -222,7 +252,7 @@ def _entries(relations: dict[int, _Relation], namespace: str | None) -> Iterator
             closed=tuple(c for c in table.numbered.values() if c not in table.types),
             compared=table.compared,
             is_elsewhere=table.home != namespace if namespace else not table.is_visible,
-            may_repeat_key=len(own) > 1,
+            may_repeat_key=len(own) > 1 and not (table.is_partitioned and table.key),
             remarks=tuple(remarks),
         )
         yield table.name, entry

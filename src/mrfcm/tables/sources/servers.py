@@ -6,6 +6,7 @@ from importlib import import_module
 import pyarrow as pa
 
 from mrfcm.errors import FileError, SettingError
+from mrfcm.memory import Memory
 from mrfcm.tables.key_names import Likeness, likeness
 from mrfcm.tables.names import match
 from mrfcm.tables.schema import Names, Schema, TableSchema
@@ -13,13 +14,14 @@ from mrfcm.tables.sources.catalog import Dialect, read_catalog
 from mrfcm.tables.sources.mysql import MySql
 from mrfcm.tables.sources.postgres import Postgres
 from mrfcm.tables.sources.source import Source
+from mrfcm.tables.sources.spool import Spool, Spooled
 from mrfcm.tables.sources.sql import quoted
 from mrfcm.tables.sources.urls import parse_url
 
 SERVERS: dict[str, type[Postgres | MySql]] = {"postgres": Postgres, "mysql": MySql}
 
 
-def read_url(text: str, schema: Schema, only_named: bool) -> Source:
+def read_url(text: str, schema: Schema, only_named: bool, memory: Memory) -> Source:
     """No error that leaves here holds the password."""
     address = parse_url(text)
     try:
@@ -30,7 +32,7 @@ def read_url(text: str, schema: Schema, only_named: bool) -> Source:
     try:
         server = SERVERS[address.kind](address)
         with closing(server.connection):
-            return _read(server, schema, only_named)
+            return _read(server, schema, only_named, memory)
     except (driver.Error, pa.ArrowInvalid, OSError, UnicodeError) as error:
         reason = " ".join(str(error).split())
     place = address.host or "the local server"
@@ -41,17 +43,17 @@ def read_url(text: str, schema: Schema, only_named: bool) -> Source:
     raise FileError(message)
 
 
-def _read(server: Postgres | MySql, schema: Schema, only_named: bool) -> Source:
-    def fetch(name: str, columns: Names) -> pa.Table:
+def _read(server: Postgres | MySql, schema: Schema, only_named: bool, memory: Memory) -> Source:
+    def fetch(spool: Spool, name: str, columns: Names) -> Spooled:
         key = catalog[name].primary_key or _evident_key(name, columns, schema)
         # A server returns rows in any order unless it is told one.
         order = ", ".join(f"t.{quoted(column)}" for column in key)
         rest = f"FROM {catalog[name].sql} t" + (f" ORDER BY {order}" if key else "")
-        return server.fetch(name, columns, rest)
+        return server.fetch(spool, name, columns, rest)
 
     catalog = server.begin()
     dialect = Dialect(fetch, server.rows, server.AS_BYTES)
-    return read_catalog(catalog, dialect, schema, only_named, sparing=True)
+    return read_catalog(catalog, dialect, schema, only_named, memory, sparing=True)
 
 
 def _evident_key(name: str, columns: Names, schema: Schema) -> Names:

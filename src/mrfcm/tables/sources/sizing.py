@@ -13,7 +13,7 @@ import pyarrow as pa
 from mrfcm.cells import parquet
 from mrfcm.cells.decoding import is_zipped
 from mrfcm.cells.read import TEXT_SUFFIXES, stem_of, suffix_of
-from mrfcm.memory import CELL_BYTES, ROW_BYTES, Memory
+from mrfcm.memory import Memory, needed_for
 from mrfcm.tables.names import match
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.schema_edits import ignored_tables
@@ -33,6 +33,7 @@ def is_spark(source: Any) -> bool:
 
 
 def is_too_large(source: Any, schema: Schema, only_named: bool, memory: Memory) -> bool:
+    """Of files. A database's size shows as it is read."""
     if not isinstance(source, str | os.PathLike) or "://" in str(source):
         return False
     with suppress(OSError, pa.ArrowException):  # The reader names a file that cannot be read.
@@ -71,4 +72,4 @@ def _needs_of_part(path: Path, memory: Memory, at_most: float = math.inf) -> int
     with parquet.open_file(path) as file:
         about = file.metadata
     stored = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
-    return int(about.num_rows * (ROW_BYTES + CELL_BYTES * about.num_columns) + stored)
+    return needed_for(about.num_rows, about.num_columns, stored)

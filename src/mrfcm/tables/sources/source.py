@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from mrfcm.errors import DataError
 from mrfcm.tables.schema import Schema
+from mrfcm.tables.sources.spool import Spooled
 
 MAX_TABLES = 1000
 MAX_COLUMNS = 20_000
@@ -17,6 +18,8 @@ MAX_ROWS = 2**31 - 1
 class Source:
     frames: Mapping[str, pa.Table]
     source_schema: Schema = field(default_factory=Schema)  # the source's own keys and file names
+    # The rows of tables that are too large for the memory. Their frames have none.
+    spooled: Mapping[str, Spooled] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, frame in self.frames.items():

@@ -1,7 +1,8 @@
 """What the readers of SQL databases share: names in SQL, and a driver's rows as columns."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -10,8 +11,11 @@ import pyarrow.compute as pc
 from mrfcm.cells.text import as_text, is_missing, is_text
 from mrfcm.tables.schema import Names
 from mrfcm.tables.sources.parts import common_type
+from mrfcm.tables.sources.spool import Spool, Spooled
 
-BATCH_ROWS = 50_000
+# A first batch shows how wide the rows are.
+FIRST_ROWS, BATCH_ROWS, BATCH_BYTES = 1_000, 50_000, 8 * 10**6
+PYTHON_CELL_BYTES = 40
 CONNECT_SECONDS = 10
 
 # A date is held to the years that Python can show. Infinity says that there is no date.
@@ -37,34 +41,39 @@ def decoded(cell: bytes) -> str:
         return cell.decode("cp1252", "backslashreplace")
 
 
-def batches_of(cursor: Any) -> Iterator[Sequence[Sequence[Any]]]:
-    while rows := cursor.fetchmany(BATCH_ROWS):
-        yield rows
-
-
-def table_of_rows(batches: Iterable[Sequence[Sequence[Any]]], names: Names) -> pa.Table:
+def spooled_rows(spool: Spool, cursor: Any, names: Names) -> Spooled:
     """Turn a driver's rows into columns. Numbers among words become text, as in a CSV file."""
-    parts: list[list[pa.Array]] = [[] for _ in names]
-    for rows in batches:
-        for chunks, cells in zip(parts, zip(*rows, strict=True), strict=True):
-            chunks.extend(_column(cells))
-    return pa.table([_of_one_type(chunks) for chunks in parts], names=names)
+    with_floats: set[str] = set()
+    table = spool.table(_batches(cursor, names, with_floats))
+    for name, seen in table.types.items():
+        kinds = sorted(seen - {pa.null()}, key=str) or [pa.string()]
+        # As text, 1.125 could be taken for a thousand. A word for "missing" is no reason for that.
+        kind = pa.float64() if name in with_floats or pa.float64() in kinds else common_type(kinds)
+        if seen != {kind}:
+            # Other words, or an integer too long for a float, leave it text.
+            typed = [partial(_as_type, kind)] if kind != pa.string() else []
+            table.read_as(name, *typed, as_text)
+    return table
 
 
-def _column(cells: Sequence[Any]) -> list[pa.Array]:
-    with suppress(pa.ArrowException, OverflowError):
-        return [pa.array(cells)]
-    # A chunk with no cells records that there were floats among the words.
-    floats = [pa.array([], pa.float64())] * any(isinstance(cell, float) for cell in cells)
-    return [*floats, *as_text(cells).chunks]
+def _batches(cursor: Any, names: Names, with_floats: set[str]) -> Iterator[pa.Table]:
+    """Add to `with_floats` the columns that have floats among words."""
+    count = min(FIRST_ROWS, BATCH_ROWS)
+    while True:
+        rows, columns = cursor.fetchmany(count), []
+        for at, name in enumerate(names):
+            cells = [*map(itemgetter(at), rows)]
+            try:
+                columns.append(pa.array(cells))
+            except (pa.ArrowException, OverflowError):
+                columns.append(as_text(cells))
+                with_floats.update([name] if float in map(type, cells) else [])
+        yield (batch := pa.table(columns, names=names))
+        if len(rows) < count:
+            return
+        held = batch.nbytes + PYTHON_CELL_BYTES * len(rows) * len(names)
+        count = max(1, min(BATCH_ROWS, BATCH_BYTES * len(rows) // held))
 
 
-def _of_one_type(chunks: list[pa.Array]) -> pa.ChunkedArray:
-    kinds = [chunk.type for chunk in chunks if chunk.type != pa.null()]
-    # As text, 1.125 could be taken for a thousand. A word for "missing" is no reason for that.
-    kind = pa.float64() if pa.float64() in kinds else common_type(kinds or [pa.string()])
-    if kind != pa.string():
-        with suppress(pa.ArrowException):  # Other words, or an integer too long for a float.
-            known = (pc.if_else(is_missing(c), None, c) if is_text(c.type) else c for c in chunks)
-            return pa.chunked_array([chunk.cast(kind) for chunk in known], kind)
-    return pa.chunked_array([part for c in chunks for part in as_text(c).chunks], pa.string())
+def _as_type(kind: pa.DataType, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return (pc.if_else(is_missing(cells), None, cells) if is_text(cells.type) else cells).cast(kind)
