@@ -1,20 +1,21 @@
 """A database that is never read whole."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import msgspec
 import pyarrow as pa
 
 from mrfcm.errors import SettingError, setting
-from mrfcm.large.engine import Store, Stored
+from mrfcm.large.engine import Store, Stored, listing
 from mrfcm.large.expressions import applied_copy
-from mrfcm.large.inference import infer, sample_of
+from mrfcm.large.inference import all_of, infer, sample_of
 from mrfcm.large.key_table import set_apart, with_all_keys_of
 from mrfcm.large.keys import Keyed
 from mrfcm.large.layout import Layout
-from mrfcm.large.parts import parts_of
 from mrfcm.lazy import lazy
 from mrfcm.memory import VARIABLE, Memory
 from mrfcm.tables.database import Database
@@ -22,9 +23,12 @@ from mrfcm.tables.expressions.columns import has_expressions, reading_of
 from mrfcm.tables.expressions.rows import label_of
 from mrfcm.tables.infer.expressions import refuse_empty
 from mrfcm.tables.key_table import key_tables
+from mrfcm.tables.names import find
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.schema_edits import Tables
+
+PIECE_ROWS = 1_000_000  # more than any table that is written as text has
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +43,7 @@ class Origin:
 class LargeDatabase(Database):
     """What `Database.open` gives for Spark data frames, and for files too large for the memory.
 
-    It has a schema, and serves `fit`, `evaluate` and `predict`. It holds no rows.
+    It has a schema, and holds no rows.
     """
 
     is_whole = False
@@ -115,14 +119,34 @@ class LargeDatabase(Database):
             raw = {name: sample_of(engine, layout) for name, layout in layouts.items()}
         return Database(raw, self.schema, self._source_schema, is_resolved=True)
 
-    def parts(
-        self, read: Mapping[str, Collection[str]], by: str | None = None
-    ) -> Iterator[Database]:
-        if self.is_on_spark:
-            _ = self._stored
-        layouts = self.layouts
+    def row_count(self, table: str) -> int:
+        return self.layouts[table].size
+
+    def pieces(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        layout = self._layout(self._raw[table])
+        layout = layout.only(layout.readable if columns is None else columns)
         with self.store.engine(self.memory) as engine:
-            yield from parts_of(engine, self.schema, layouts, read, by)
+            for first in range(0, max(layout.size, 1), PIECE_ROWS):
+                among = f"r >= {first} AND r < {first + PIECE_ROWS}"
+                yield layout.table(engine.fetch(f"{all_of(layout)} WHERE {among}")).frame
+
+    def spark_frame(self, table: str) -> Any:
+        if not self.is_on_spark:
+            return super().spark_frame(table)
+        layout = self.layouts[find("table", table, self.layouts)]
+        query = f"SELECT {listing(map(layout.sql, layout.readable))} FROM {layout.view}"
+        work = partial(_renamed, layout.readable)
+        with self.store.engine(self.memory) as engine:
+            return engine.deliver(query, work, work(engine.fetch(f"{query} LIMIT 0")).schema)
+
+    def with_table(self, name: str, stored: Stored, schema: Schema) -> "LargeDatabase":
+        """Add a table of its store, and read all by a resolved schema."""
+        raw = RawTable.of(stored.schema.empty_table())
+        places = {cells: (stored, at) for at, cells in enumerate(raw.columns.values())}
+        origin = replace(self._origin, places={**self._origin.places, **places})
+        tables = {each: old for each, old in self._raw.items() if each in schema.tables}
+        db = LargeDatabase(tables | {name: raw}, schema, Schema(), True, origin, self.memory)
+        return db._noting(*self.read_from)
 
     def with_memory(self, memory: Memory) -> "LargeDatabase":
         db = LargeDatabase(
@@ -151,8 +175,8 @@ class LargeDatabase(Database):
     def _stored(self) -> Tables:
         if self.is_on_spark:
             raise SettingError(
-                "Only fit, evaluate and predict run on Spark. For anything else, filter the tables "
-                "and give them as pandas frames."
+                "This needs the tables whole, so it does not run on Spark. Filter them, and give "
+                "them as pandas frames."
             )
         raise SettingError(
             f"The tables are too large for {self.memory} of memory, and this needs them whole. "
@@ -162,6 +186,10 @@ class LargeDatabase(Database):
     def __repr__(self) -> str:
         tables = ", ".join(f"{name} ({each.size:,} rows)" for name, each in self.layouts.items())
         return f"<Database {'on Spark' if self.is_on_spark else 'on disk'}: {tables}>"
+
+
+def _renamed(names: Sequence[str], rows: pa.Table) -> pa.Table:
+    return rows.rename_columns(names)
 
 
 def large_database(

@@ -71,7 +71,7 @@ def sample_of(engine: Engine, layout: Layout) -> RawTable:
     return layout.table(engine.fetch(_sample(layout)))
 
 
-def _all(layout: Layout) -> str:
+def all_of(layout: Layout) -> str:
     return f"SELECT {listing(['r', *map(layout.sql, layout.readable)])} FROM {layout.view}"
 
 
@@ -79,12 +79,12 @@ def _sample(layout: Layout) -> str:
     """Evenly spaced stretches, as for a table in memory."""
     length = SAMPLE_ROWS // SAMPLE_PIECES
     stride = max(length, (layout.size - length) // (SAMPLE_PIECES - 1))
-    return f"{_all(layout)} WHERE r % {stride} < {length}"
+    return f"{all_of(layout)} WHERE r % {stride} < {length}"
 
 
 def _one_of_each(layout: Layout, column: str) -> str:
     firsts = f"SELECT min(r) AS r FROM {layout.view} GROUP BY {layout.sql(column)}"
-    return f"{_all(layout)} WHERE r IN ({firsts} ORDER BY 1 LIMIT {MAX_CLASSES + 2})"
+    return f"{all_of(layout)} WHERE r IN ({firsts} ORDER BY 1 LIMIT {MAX_CLASSES + 2})"
 
 
 def _together(sample: pa.Table, more: pa.Table) -> pa.Table:
@@ -112,7 +112,7 @@ def _with_parents(
     }
     if not wanted:
         return sample
-    found = engine.mapped(_all(layout), partial(_holding, wanted), rows.schema)
+    found = engine.mapped(all_of(layout), partial(_holding, wanted), rows.schema)
     more = engine.fetch(f"SELECT * FROM {found} ORDER BY r LIMIT {MAX_ROWS_LOOKED_UP}")
     longer = layout.table(_together(rows, more))
     columns = {

@@ -1,6 +1,6 @@
 """Related tables, from any source, with their schema."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.cells.read import to_arrow
-from mrfcm.errors import SchemaError, UnknownNameError
+from mrfcm.errors import SchemaError, SettingError, UnknownNameError
 from mrfcm.lazy import lazy
 from mrfcm.memory import Memory, MemoryLike
 from mrfcm.tables.encoded import Categories, Link, Table, Target, Times
@@ -304,14 +304,22 @@ class Database:
         """Rows that are in memory: all, or some of each table where they are too many."""
         return self
 
-    def parts(
-        self, read: Mapping[str, Collection[str]], by: str | None = None
-    ) -> Iterator["Database"]:
-        """Databases in memory that share out the rows of table `by`.
+    def row_count(self, table: str) -> int:
+        """The number of a table's rows that are used, at any size."""
+        return self._rows[table].size
 
-        Each has at least the tables in `read`, with their keys, their times and those columns.
-        """
-        yield self
+    def is_stored(self, table: str) -> bool:
+        """Whether the source holds a table, which it need not for the keys that a log names."""
+        return table in self._raw
+
+    def pieces(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """A stored table's cells, or some columns of them, in order and in pieces that fit."""
+        frame = self._stored[table].frame
+        yield frame if columns is None else frame.select(columns)
+
+    def spark_frame(self, table: str) -> Any:
+        """A table of a database on Spark, such as the one that `label` made, as a data frame."""
+        raise SettingError("These tables are not on Spark. `frames` gives those in memory.")
 
     def raw(self, table: str) -> RawTable:
         """A table's cells, with each reading of them that has been worked out."""
@@ -359,7 +367,11 @@ class Database:
             name = find("table", name, self._rows)
             old, table = self._rows[name], schema.tables.get(name, TableSchema())
             new = RawTable.of(to_arrow(frame, f"Table {name!r}"), like=old)
-            new.origin = old.origin if table.where and new.size == old.size else None
+            is_cut = name in raw and raw[name].origin is not None  # from a larger table
+            if new.size == old.size and (table.where or is_cut):
+                new.origin = old.origin
+            elif is_cut:
+                new.origin = new.places
             new = edited(name, new, old, table)
             raw[name] = new if filtered else unfiltered(new, table)
         joins = still_valid(self._joins, all_applied(raw, schema).values())

@@ -1,6 +1,6 @@
 """The rows of a table as events: whose, when, and the cut-offs that they allow."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,25 +10,25 @@ from mrfcm.arrays import Floats, Ints
 from mrfcm.cells.dates import DAY
 from mrfcm.errors import DataError, SchemaError, SettingError, setting
 from mrfcm.progress import notes
-from mrfcm.tables.database import Database, time_style, times_of
+from mrfcm.tables.conditions import Condition, rows_meeting
+from mrfcm.tables.database import Database, column_of, numbers_of, time_style, times_of
 from mrfcm.tables.durations import Span, read_moment, show_moment
 from mrfcm.tables.encoded import Link
 from mrfcm.tables.names import ColumnRef
+from mrfcm.tables.schema import as_names
 
 MAX_CUTOFFS = 10_000
 STRAY_SHARE = 0.01
-THINNING = 100
 EXTREMES: dict[str, np.ufunc] = {"lowest": np.fmin, "highest": np.fmax}
 
 
 @dataclass(frozen=True, eq=False)
 class Events:
-    """A row for each row of `table`."""
+    """A place for each row of a log."""
 
-    table: str
     owners: Ints  # rows of the entities' table; negative where there is none
     times: Floats
-    style: str | None  # how the data writes these times
+    values: Floats  # NaN where the event does not count
 
     @cached_property
     def order(self) -> Ints:
@@ -44,9 +44,9 @@ class Events:
         """Count each entity's events from `start` until just before `end`."""
         return np.bincount(self.owners[self._between(start, end)], minlength=size)
 
-    def summary(self, kind: str, start: float, end: float, size: int, values: Floats) -> Floats:
+    def summary(self, kind: str, start: float, end: float, size: int) -> Floats:
         """For each entity: how many events have a value, and their lowest, highest or sum."""
-        rows = self._between(start, end)
+        rows, values = self._between(start, end), self.values
         rows = rows[~np.isnan(values[rows])]
         owners = self.owners[rows]
         if kind in EXTREMES:
@@ -55,47 +55,60 @@ class Events:
             found = np.bincount(owners, values[rows], size).astype(float)
         return np.array([np.bincount(owners, minlength=size), found])
 
-    @classmethod
-    def outlined(cls, parts: Iterable["Events"]) -> "Events":
-        """Enough of the events of a table's parts to show the time that they cover."""
-        times = []
-        for part in parts:
-            dated = part.sorted_times
-            some = np.linspace(0, len(dated) - 1, min(len(dated), len(dated) // THINNING + 1000))
-            undated = part.times[(part.owners >= 0) & np.isnan(part.times)]
-            times += [dated[some.astype(int)], undated]
-        every = np.concatenate(times)
-        return cls(part.table, np.zeros(len(every), np.int32), every, part.style)
-
     def _between(self, start: float, end: float) -> Ints:
         return self.order[slice(*np.searchsorted(self.sorted_times, [start, end]))]
 
 
-def find_events(
-    db: Database, entity: str, table: str, via: str | None = None, reads: Sequence[str] = ()
-) -> Events:
-    """Follow keys from `table` up to `entity`. Rows without a time take a parent's on the way.
+@dataclass(frozen=True, eq=False)
+class Log:
+    """A table of events, and what is asked of its rows."""
 
-    An event happens once its keys and the columns that the question `reads` are known too.
-    """
-    chain = chain_of(db, entity, table, via)
-    rows: Ints = np.arange(db.tables[table].size)
-    found = None
-    known = [db.tables[table].known.get(column) for column in reads]
-    for link in chain:
-        keys = (db.tables[link.child].known.get(column) for column in link.columns)
-        known += [np.append(each, [np.nan] * 2)[rows] for each in keys if each is not None]
-        if found is None and (times := times_of(db, link.child)) is not None:
-            found = np.append(times, [np.nan] * 2)[rows], time_style(db, link.child)
-        rows = np.append(link.parent_rows, [-1, -1])[rows]
-    if found is None:
-        example = setting("time", str(ColumnRef(table, "COLUMN")))
+    db: Database
+    chain: Sequence[Link]  # up to the entities. Where `db` is large, it has only some rows.
+    conditions: Sequence[Condition] = ()
+    of: str | None = None
+
+    @property
+    def table(self) -> str:
+        return self.chain[0].child
+
+    @property
+    def reads(self) -> list[str]:
+        named = (column_of(self.db, self.table, each.column) for each in self.conditions)
+        return [*named, *as_names(self.of)]
+
+    @property
+    def dated_by(self) -> str:
+        """Rows without a time take a parent's on the way."""
+        for link in self.chain:
+            if self.db.schema.tables[link.child].time_column:
+                return link.child
+        example = setting("time", str(ColumnRef(self.table, "COLUMN")))
         raise SchemaError(
-            f"Table {table!r} has no time, so its rows are not events. Give "
-            f"{example}, or set time under [tables.{table}] in schema.toml."
+            f"Table {self.table!r} has no time, so its rows are not events. Give "
+            f"{example}, or set time under [tables.{self.table}] in schema.toml."
         )
-    times = np.maximum.reduce([found[0], *(each for each in known if each is not None)])
-    return Events(table, np.where(np.isinf(times), -1, rows), times, found[1])
+
+    @property
+    def style(self) -> str | None:
+        """How the data writes the events' times."""
+        return time_style(self.db, self.dated_by)
+
+    @cached_property
+    def events(self) -> Events:
+        """An event happens once its keys and the columns that the question reads are known too."""
+        db, table = self.db, self.table
+        met = rows_meeting(db, table, self.conditions, must_occur=True)
+        values = np.where(met, numbers_of(db, table, self.of) if self.of else 1.0, np.nan)
+        rows: Ints = np.arange(len(met))
+        known = [db.tables[table].known.get(column) for column in self.reads]
+        for link in self.chain:
+            dates = [db.tables[link.child].known.get(column) for column in link.columns]
+            dates += [times_of(db, link.child)] if link.child == self.dated_by else []
+            known += [np.append(each, [np.nan] * 2)[rows] for each in dates if each is not None]
+            rows = np.append(link.parent_rows, [-1, -1])[rows]
+        times = np.maximum.reduce([each for each in known if each is not None])
+        return Events(np.where(np.isinf(times), -1, rows), times, values)
 
 
 def chain_of(db: Database, entity: str, table: str, via: str | None) -> list[Link]:
@@ -129,20 +142,30 @@ def _names(link: Link) -> tuple[str, str]:
     return link.columns[0], str(ColumnRef(link.child, link.columns[0]))
 
 
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """The time that the events of a log cover."""
+
+    table: str
+    style: str | None
+    times: Floats  # in order: all, or the first, the last and a sample of the rest
+    undated: int
+
+
 @dataclass(frozen=True)
 class Calendar:
-    events: Events
+    events: Outline
     horizon: Span
     start: float | None  # the first cut-off, if the user gave one
     end: float  # the events are complete until this
 
     @classmethod
-    def covering(cls, events: Events, horizon: Span, start: object, end: object) -> "Calendar":
+    def covering(cls, events: Outline, horizon: Span, start: object, end: object) -> "Calendar":
         """Without `end`, the data is taken to be complete until its last event."""
-        times, style = events.sorted_times, events.style
+        times, style = events.times, events.style
         if not len(times):
             raise DataError(f"No row of {events.table} has both a time and an entity.")
-        if undated := int(np.isnan(events.times[events.owners >= 0]).sum()):
+        if undated := events.undated:
             notes.warning(f"{events.table}: rows without a time count for no label: {undated:,}.")
         few = int(np.ceil(STRAY_SHARE * (len(times) - 1) / 2))
         early, late = times[few], times[-1 - few]
@@ -162,7 +185,7 @@ class Calendar:
 
     def cutoffs(self, every: Span) -> Floats:
         """Count forward from `start`, or else back from the latest that the data allows."""
-        first = self.events.sorted_times[0]
+        first = self.events.times[0]
         origin = self._latest(every) if self.start is None else self.start
         length = origin - first if self.start is None else self.end - origin
         if not every.length or length / every.length > MAX_CUTOFFS:
@@ -193,7 +216,7 @@ class Calendar:
         return latest - latest % (min(every.seconds, DAY) or DAY)
 
 
-def _stray(events: Events, moment: float, side: str, name: str) -> DataError:
+def _stray(events: Outline, moment: float, side: str, name: str) -> DataError:
     return DataError(
         f"{events.table} has a row dated {show_moment(moment, events.style)}, long {side} the "
         f"rest, so it is unclear what time the data covers. Correct it, or give "

@@ -86,20 +86,17 @@ def _with_table(db: Database, ref: ColumnRef, name: str) -> Database:
     return db.with_schema(db.schema.with_table(name, table).with_table(ref.table, log))
 
 
-def with_unlisted(db: Database, link: Link, is_whole: bool) -> Database:
-    """Those whom the events name are entities too, though their table does not list them.
-
-    Unless `db` is whole, it cannot show whether there are any.
-    """
+def with_unlisted(db: Database, link: Link) -> Database:
+    """Those whom the events name are entities too, though their table does not list them."""
     table, log = db.schema.tables[link.parent], db.schema.tables[link.child]
     keys = (key for key in log.foreign_keys or () if key.columns == link.columns)
     is_own = tuple(end.column for end in next(keys).ends(db.schema.tables)) == table.key
     if table.keys_from or not (is_own and len(table.key) == 1 and log.time):
         return db
+    if db.is_whole and not count_orphans(link):
+        return db
     ref = ColumnRef(link.child, link.columns[0])
     longer = db.with_schema(db.schema.with_table(link.parent, replace(table, keys_from=str(ref))))
-    if not is_whole or not count_orphans(link):
-        return db if is_whole else longer
-    if more := longer.raw(link.parent).size - db.raw(link.parent).size:
+    if more := longer.row_count(link.parent) - db.row_count(link.parent):
         notes.warning(f"Values of {ref} that {link.parent} lacks are asked about too: {more:,}.")
     return longer if more else db

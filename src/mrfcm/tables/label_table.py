@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,9 @@ from msgspec.structs import replace
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.cells.dates import DAY, INSTANT
+from mrfcm.cells.read import PARQUET_SUFFIXES, TEXT_SUFFIXES, suffix_of
 from mrfcm.cells.text import is_text
-from mrfcm.cells.write import write_table
+from mrfcm.cells.write import write_parts
 from mrfcm.errors import FileError
 from mrfcm.tables.database import Database, times_of
 from mrfcm.tables.entities import keys_of
@@ -24,6 +26,7 @@ from mrfcm.tables.schema import Schema, TableSchema
 from mrfcm.tables.schema_edits import parent_of
 from mrfcm.tables.sources.files import SCHEMA_FILE
 from mrfcm.tables.sources.open import own_schema
+from mrfcm.tables.sources.parts import is_one_table
 
 TABLE = "labels"
 MAX_ROWS_AS_TEXT = 500_000
@@ -68,16 +71,23 @@ def with_questions(
     cells = cells.take(pa.array(subjects, mask=subjects < 0)).rename_columns(list(key.columns))
     for column, values in [(time, cutoff_cells(cutoffs, is_counter)), *answers]:
         cells = cells.append_column(column, values)
-    absent = set(table.known_dates).difference(cells.column_names)
-    known = {column: when for column, when in (table.known or {}).items() if when not in absent}
-    table = replace(table, primary_key=(*key.columns, time), known=known or None)
-    sections = {**db.schema.tables, name: table}
-    stored = {each: raw for each, raw in db.stored.items() if each in sections}
-    tables = {each: sections[each] for each in sorted(sections, key=str.casefold)}
-    schema = replace(question, tables=tables)
+    schema = questions_schema(db.schema, question, cells.column_names)
+    stored = {each: raw for each, raw in db.stored.items() if each in schema.tables}
     asked = Database(stored | {name: RawTable.of(cells)}, schema, Schema(), is_resolved=True)
     asked.read_from = db.read_from
     return asked
+
+
+def questions_schema(schema: Schema, question: Schema, columns: Sequence[str]) -> Schema:
+    """The schema of `with_questions`, where the table of cut-offs has these columns."""
+    ((name, table),) = question.tables.items()
+    assert table.subject_key is not None and table.time_column is not None
+    absent = set(table.known_dates).difference(columns)
+    known = {column: when for column, when in (table.known or {}).items() if when not in absent}
+    key = (*table.subject_key.columns, table.time_column)
+    sections = {**schema.tables, name: replace(table, primary_key=key, known=known or None)}
+    tables = {each: sections[each] for each in sorted(sections, key=str.casefold)}
+    return replace(question, tables=tables)
 
 
 def cutoff_cells(seconds: Floats, is_counter: bool) -> pa.Array:
@@ -98,18 +108,20 @@ def check_free(out: str | os.PathLike[str], *inputs: object) -> None:
     refuse_overwriting(out, *inputs, is_folder=True)
 
 
-def write_folder(db: Database, out: str | os.PathLike[str], large: Database | None = None) -> None:
-    """Copy the tables. Those of a `large` database stay where they are, and are pointed at."""
+def write_folder(db: Database, out: str | os.PathLike[str]) -> None:
+    """Copy the tables. Large files of tables stay where they are, and are pointed at."""
     folder = Path(out)
     earlier, schema = _earlier_files(folder), replace(db.schema, ignore=None)
     written: set[str] = set()
-    schema = replace(schema, tables={**schema.tables, **(_pointing(large) if large else {})})
     for name, table in db.schema.tables.items():
-        if name not in db.stored or (large and name != db.target_table):
+        if not db.is_stored(name):
             continue
-        frame = db.stored[name].frame
-        file = _file_name(name, _suffix(frame, name == db.target_table), written)
-        write_table(frame, folder / file)
+        if path := None if name == db.target_table else _large_file(db, table):
+            schema = schema.with_table(name, replace(table, file=str(path)))
+            continue
+        first = next(pieces := db.pieces(name))
+        file = _file_name(name, _suffix(first, name == db.target_table), written)
+        write_parts(chain([first], pieces), folder / file)
         written.add(file)
         ignore = tuple(each for each in table.ignore or () if each in db.column_names(name))
         text = tuple(each for each in table.text or () if each in db.column_names(name))
@@ -120,14 +132,15 @@ def write_folder(db: Database, out: str | os.PathLike[str], large: Database | No
             path.unlink()
 
 
-def _pointing(db: Database) -> dict[str, TableSchema]:
+def _large_file(db: Database, table: TableSchema) -> Path | None:
+    """A schema can name a file of one table, or a folder of its parts. It cannot name a server."""
+    if db.is_whole or not db.read_from:
+        return None
     source = db.read_from[0]
-    return {
-        name: replace(table, file=str(source / table.file if table.file else source))
-        if table.file or not table.is_only_keys
-        else table
-        for name, table in db.schema.tables.items()
-    }
+    if source.is_dir() and not is_one_table(source, is_source=True):
+        return source / table.file if table.file else None
+    is_table = source.is_dir() or suffix_of(source) in (*TEXT_SUFFIXES, *PARQUET_SUFFIXES)
+    return source if is_table else None
 
 
 def _earlier_files(folder: Path) -> set[str]:

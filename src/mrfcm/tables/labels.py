@@ -1,48 +1,59 @@
 """Make a target from events: did something happen to each entity, within a horizon?"""
 
 import os
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from functools import cached_property
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from msgspec import structs
 
-from mrfcm.arrays import Floats, Ints
 from mrfcm.errors import DataError, SchemaError, SettingError, setting
 from mrfcm.memory import MemoryLike
 from mrfcm.progress import collected_notes, notes
-from mrfcm.tables.conditions import Condition, Where, parse_conditions, rows_meeting
-from mrfcm.tables.database import Database, column_of, numbers_of, time_style, times_of
+from mrfcm.tables.conditions import Where, parse_conditions, rows_meeting
+from mrfcm.tables.database import Database, column_of, numbers_of, time_style
 from mrfcm.tables.durations import Span, SpanLike, show_moment
-from mrfcm.tables.events import EXTREMES, Calendar, Events, chain_of, find_events
+from mrfcm.tables.encoding import read_numbers, read_times
+from mrfcm.tables.events import Calendar, Log, chain_of
 from mrfcm.tables.label_entities import unused, with_entities, with_unlisted
-from mrfcm.tables.label_table import TABLE, check_free, first_times, with_questions, write_folder
+from mrfcm.tables.label_question import OF_A_COLUMN, Labeller, Question, WholeLabeller
+from mrfcm.tables.label_table import TABLE, check_free, write_folder
 from mrfcm.tables.names import ColumnRef, find, match
-from mrfcm.tables.schema import Schema, TableSchema, as_names
+from mrfcm.tables.raw import RawTable
+from mrfcm.tables.schema import Schema, TableSchema
 from mrfcm.tables.schema_edits import foreign_key
 from mrfcm.tables.time.known import awaited_dates
 from mrfcm.tables.time.row_times import with_chosen_times, with_related_times
 
-MAX_LABELS = 100_000_000
 CUTOFF = "cutoff"
 
 _NAMES = {"none": "no_{}", "any": "any_{}", "count": "{}_count", "sum": "total_{}"}
 _NAMES |= {kind: f"{kind}_{{}}" for kind in ("mean", "lowest", "highest")}
-_OF_A_COLUMN = ("sum", "mean", "lowest", "highest")
 
 
 def by_cutoff(db: Database) -> list[tuple[str, int, float]]:
     """Each cut-off of a table that `label` made, with the number of its labels and their total."""
-    name = db.target_table
-    db = next(db.parts({name: [db.target_column]}))
-    cutoffs, places = np.unique(np.asarray(times_of(db, name)), return_inverse=True)
-    totals = np.bincount(places, numbers_of(db, name, db.target_column))
-    shown = (show_moment(cutoff, time_style(db, name)) for cutoff in cutoffs)
-    return list(zip(shown, np.bincount(places).tolist(), totals.tolist(), strict=True))
+    name, column = db.target_ref
+    section, counts, totals = (
+        db.schema.tables[name],
+        Counter[float](),
+        defaultdict[float, float](float),
+    )
+    time = str(section.time_column)
+    for raw in map(RawTable.of, db.pieces(name, [time, column])):
+        cutoffs, places = np.unique(
+            read_times(name, time, raw, section).values, return_inverse=True
+        )
+        sums = np.bincount(places, read_numbers(name, column, raw, section).values).tolist()
+        for cutoff, count, total in zip(cutoffs, np.bincount(places).tolist(), sums, strict=True):
+            counts[cutoff] += count
+            totals[cutoff] += total
+    return [
+        (show_moment(at, time_style(db, name)), counts[at], totals[at]) for at in sorted(counts)
+    ]
 
 
 def label(
@@ -79,7 +90,8 @@ def label(
     ends. Cut-offs come `every` so often (by default, each horizon) between `start` and `end`, and
     only where the data covers the whole horizon. `active_within` keeps the entities with a row of
     `event`, or of `active_in`, in that time before the cut-off. `out` is a folder to save it in.
-    Files that do not fit `memory` are read a part at a time, and `out` then only points at them.
+    Tables that do not fit `memory`, or that are on Spark, stay where they are, and so do their
+    labels. `out` then only points at files of tables.
     """
     asked = {"none": none_within, "any": any_within, "count": count_within, "sum": sum_within}
     asked |= {"mean": mean_within, "lowest": lowest_within, "highest": highest_within}
@@ -91,115 +103,65 @@ def label(
     if out is not None:
         check_free(out, source)
     db = _without_target(Database.open(source, memory=memory))
-    if out is None and not db.is_whole:
-        raise SettingError(f"The tables are too large to hold, so give {setting('out', 'DIR')}.")
+    if out is not None and db.is_on_spark:
+        raise SettingError(
+            f"On Spark, do without {setting('out')}: `fit` takes the result as it is, and its "
+            f"spark_frame({TABLE!r}).write saves the labels."
+        )
     event = _event_table(db, entity, event)
     some, entity, key = with_entities(db.preview(), entity, event)
     some, via = with_related_times(with_chosen_times(some, event, time), entity), via or key
-    some = with_unlisted(some, chain_of(some, entity, event, via)[-1], db.is_whole)
     db = some if db.is_whole else db.with_schema(some.schema)
+    db = with_unlisted(db, chain_of(some, entity, event, via)[-1])
+    some = db if db.is_whole else some
     conditions, of = parse_conditions(where or ()), of and column_of(db, event, of)
-    activity = log = _Log(db, some, entity, event, via, conditions, of).waiting()
+    chain = chain_of(some, entity, event, via)
+    activity = log = _waiting(Log(db, chain, conditions, of), some)
     if active_in is not None:
-        activity = _Log(db, some, entity, find("table", active_in, db.schema.tables))
-    elif conditions or of:
-        activity = _Log(db, some, entity, event, via)
-    events, step = log.outline(), horizon if every is None else Span.of(every, setting("every"))
-    cutoffs = Calendar.covering(events, horizon, start, end).cutoffs(step)
-    listed = next(db.parts({entity: ()}))
-    subjects = _subjects(listed, entity, activity, cutoffs, active_within)
-    found = log.answers(kind, cutoffs, horizon, subjects)
-    if not (answered := ~np.isnan(found)).any():
+        activity = Log(db, chain_of(some, entity, find("table", active_in, db.schema.tables), None))
+    elif log.reads and log.db.schema.tables[event].known:
+        activity = Log(db, chain)
+    step = horizon if every is None else Span.of(every, setting("every"))
+    lately = None if active_within is None else Span.of(active_within, setting("active_within"))
+    schema = _schema(db, entity, name or _NAMES[kind].format(of or event), kind, horizon, log.style)
+    with _labeller(db, entity, log, log if lately is None else activity) as labeller:
+        cutoffs = Calendar.covering(labeller.outline(), horizon, start, end).cutoffs(step)
+        question = Question(kind, horizon, cutoffs, lately)
+        _check_entities(db, entity, labeller, question)
+        subjects, labelled = labeller.labelled(question, schema)
+    if not subjects:
+        raise DataError(
+            f"No row of {entity} is active at any cut-off. "
+            f"Give a longer {setting('active_within')}."
+        )
+    if not labelled.row_count(labelled.target_table):
         raise DataError(f"No entity has a value of {event}.{of} after any cut-off.")
-    name = name or _NAMES[kind].format(of or event)
-    labelled = with_questions(
-        listed,
-        _schema(db, entity, name, kind, horizon, events.style),
-        np.concatenate(subjects)[answered],
-        np.repeat(cutoffs, [len(rows) for rows in subjects])[answered],
-        [(name, _answers(kind, found[answered]))],
-    )
-    if out is None:
-        return labelled
-    write_folder(labelled, out, None if db.is_whole else db)
-    return labelled if db.is_whole else Database.open(out, memory=memory)
+    if out is not None:
+        write_folder(labelled, out)
+    return labelled
 
 
-@dataclass(frozen=True, eq=False)
-class _Log:
-    """A table of events, which is gone through a part at a time if it is large."""
+@contextmanager
+def _labeller(db: Database, entity: str, log: Log, activity: Log) -> Iterator[Labeller]:
+    if db.is_whole:
+        yield WholeLabeller(db, entity, log, activity)
+        return
+    from mrfcm.large.labels import large_labeller
 
-    db: Database
-    some: Database  # rows that show its links
-    entity: str
-    table: str
-    via: str | None = None
-    conditions: Sequence[Condition] = ()
-    of: str | None = None
+    with large_labeller(db, entity, log, activity) as labeller:
+        yield labeller
 
-    def waiting(self) -> "_Log":
-        """The same log, with each row dated by when what is asked of it became known."""
-        with collected_notes():
-            met = rows_meeting(self.some, self.table, self.conditions)
-        met &= np.nan_to_num(numbers_of(self.some, self.table, self.of)) != 0 if self.of else True
-        if not (found := awaited_dates(self.some, self.table, self._reads, met)):
-            return self
-        schema, table = self.db.schema, self.db.schema.tables[self.table]
-        table = structs.replace(table, known={**(table.known or {}), **found})
-        return replace(self, db=self.db.with_schema(schema.with_table(self.table, table)))
 
-    def parts(self) -> Iterator[tuple[Events, Floats, int]]:
-        """Events, their values (NaN where they do not count), and the number of entities."""
-        yield from [self._whole] if self.db.is_whole else map(self._read, self._parts())
-
-    @cached_property
-    def _whole(self) -> tuple[Events, Floats, int]:
-        return self._read(self.db)
-
-    @cached_property
-    def _reads(self) -> list[str]:
-        named = (column_of(self.db, self.table, each.column) for each in self.conditions)
-        return [*named, *as_names(self.of)]
-
-    def _parts(self) -> Iterator[Database]:
-        above = (link.parent for link in chain_of(self.some, self.entity, self.table, self.via))
-        return self.db.parts({**dict.fromkeys(above, ()), self.table: self._reads}, self.table)
-
-    def _read(self, db: Database) -> tuple[Events, Floats, int]:
-        with nullcontext() if self.db.is_whole else collected_notes():  # A part may lack a value.
-            met = rows_meeting(db, self.table, self.conditions, must_occur=self.db.is_whole)
-        values = np.where(met, numbers_of(db, self.table, self.of) if self.of else 1.0, np.nan)
-        events = find_events(db, self.entity, self.table, self.via, self._reads)
-        return events, values, db.tables[self.entity].size
-
-    def outline(self) -> Events:
-        if self.db.is_whole:
-            return self._whole[0]
-        rows_meeting(self.some, self.table, self.conditions)  # for the note on an unknown value
-        return Events.outlined(events for events, _, _ in self.parts())
-
-    def active(self, cutoffs: Floats, lately: Span) -> list[Ints]:
-        """The entities with an event in some time before each cut-off."""
-        found: list[Ints] = [np.empty(0, np.int64)] * len(cutoffs)
-        for events, _, size in self.parts():
-            for at, (since, cutoff) in enumerate(
-                zip(lately.added(cutoffs, -1), cutoffs, strict=True)
-            ):
-                counts = events.counts(since, cutoff, size)
-                counts[found[at]] = 1
-                found[at] = np.flatnonzero(counts)
-        return found
-
-    def answers(self, kind: str, cutoffs: Floats, horizon: Span, subjects: list[Ints]) -> Floats:
-        """For each cut-off's subjects in turn. NaN where there is no answer."""
-        windows = list(zip(cutoffs, horizon.added(cutoffs), subjects, strict=True))
-        counts = np.zeros(sum(map(len, subjects)))
-        found = counts + (np.nan if kind in EXTREMES else 0)
-        for events, values, size in self.parts():
-            own = [events.summary(kind, a, b, size, values)[:, rows] for a, b, rows in windows]
-            more, totals = np.hstack(own)
-            counts, found = counts + more, EXTREMES.get(kind, np.add)(found, totals)
-        return found / np.where(counts, counts, np.nan) if kind == "mean" else found
+def _waiting(log: Log, some: Database) -> Log:
+    """The same log, with each row dated by when what is asked of it became known."""
+    with collected_notes():
+        met = rows_meeting(some, log.table, log.conditions)
+    met &= np.nan_to_num(numbers_of(some, log.table, log.of)) != 0 if log.of else True
+    if not (found := awaited_dates(some, log.table, log.reads, met)):
+        return log
+    schema, table = log.db.schema, log.db.schema.tables[log.table]
+    table = structs.replace(table, known={**(table.known or {}), **found})
+    return replace(log, db=log.db.with_schema(schema.with_table(log.table, table)))
 
 
 def _event_table(db: Database, entity: str, event: str | None) -> str:
@@ -220,7 +182,7 @@ def _question(asked: dict[str, SpanLike | None], of: str | None) -> tuple[str, S
             f"with a horizon, as in {setting('none_within', '90d')}."
         )
     kind, span = given[0]
-    if (kind in _OF_A_COLUMN) != (of is not None):
+    if (kind in OF_A_COLUMN) != (of is not None):
         own = setting(f"{kind if of is None else 'sum'}_within")
         raise SettingError(f"{own} and {setting('of', 'COLUMN')} go together.")
     name = setting(f"{kind}_within")
@@ -241,42 +203,18 @@ def _without_target(db: Database) -> Database:
     return plain.ignoring([schema.target] if is_there else [])
 
 
-def _subjects(
-    db: Database, entity: str, activity: _Log, cutoffs: Floats, active_within: SpanLike | None
-) -> list[Ints]:
-    """The rows of the entities' table that are asked about at each cut-off."""
-    size = db.tables[entity].size
-    lately = None if active_within is None else Span.of(active_within, setting("active_within"))
-    since = first_times(db, entity)
-    if lately is None and np.isneginf(since).any():
+def _check_entities(db: Database, entity: str, labeller: Labeller, question: Question) -> None:
+    size, count = db.row_count(entity), len(question.cutoffs)
+    if question.lately is None and labeller.has_undated_entities():
         notes.warning(
             f"{entity} has no time, so each row is labelled even at cut-offs before it existed. "
             f"{setting('active_within')} keeps to those seen lately."
         )
-    if size * len(cutoffs) > MAX_LABELS * (1 if lately is None else 10):
+    if size * count > labeller.max_labels * (1 if question.lately is None else 10):
         raise SettingError(
-            f"{size:,} entities at {len(cutoffs):,} cut-offs are too many to label. "
+            f"{size:,} entities at {count:,} cut-offs are too many to label. "
             f"Give a longer {setting('every')}, or a later {setting('start')}."
         )
-    active = (
-        [np.arange(size)] * len(cutoffs) if lately is None else activity.active(cutoffs, lately)
-    )
-    found = [rows[~(since[rows] > at)] for rows, at in zip(active, cutoffs, strict=True)]
-    if not any(map(len, found)):
-        raise DataError(
-            f"No row of {entity} is active at any cut-off. "
-            f"Give a longer {setting('active_within')}."
-        )
-    return found
-
-
-def _answers(kind: str, totals: Floats) -> pa.Array:
-    if kind in _OF_A_COLUMN:
-        return pa.array(totals)
-    counts = totals.astype(np.int64)
-    if kind == "count":
-        return pa.array(counts)
-    return pa.array(((counts == 0) == (kind == "none")).astype(np.int64))
 
 
 def _schema(
