@@ -7,7 +7,7 @@ import typer
 
 from mrfcm.cli import options
 from mrfcm.cli.model_output import print_if_guessing
-from mrfcm.cli.options import SOURCE_HELP, Complete, Source
+from mrfcm.cli.options import SOURCE_HELP, Complete, MemoryLimit, Source
 from mrfcm.cli.output import AsJson, print_json, print_table
 from mrfcm.errors import SettingError
 from mrfcm.progress import notes
@@ -56,6 +56,7 @@ def explain(
     ] = None,
     rows: Annotated[bool, typer.Option("--rows", help="Show the rows behind each reason.")] = False,
     out: Out = None,
+    memory: MemoryLimit = None,
     as_json: AsJson = False,
 ) -> None:
     """Split a prediction into its reasons. Without --id, write every entity's to --out."""
@@ -70,9 +71,11 @@ def explain(
     refuse_overwriting(out, source, model_file, schema=model.schema)
     if key is None:
         count = REASONS_EACH if top is None else top
-        table = model.explain_all(source, reasons=count, label=label, at=at, complete=complete)
+        table = model.explain_all(
+            source, reasons=count, label=label, at=at, complete=complete, memory=memory
+        )
     else:
-        found = model.explain(source, key, label=label, at=at, complete=complete)
+        found = model.explain(source, key, label=label, at=at, complete=complete, memory=memory)
         table = found.by(by, top) if by else found.contributions
         if not as_json:
             print_if_guessing(model)
@@ -165,6 +168,7 @@ def what_if(
     ] = None,
     label: Class = None,
     out: Out = None,
+    memory: MemoryLimit = None,
     as_json: AsJson = False,
 ) -> None:
     """Change columns or rows, for one entity or all, and compare the predictions."""
@@ -177,7 +181,9 @@ def what_if(
     changes = from_options(options, where or [])
     model = load(model_file)
     refuse_overwriting(out, source, model_file, schema=model.schema)
-    found = model.what_if(source, key, changes, label=label, at=at, complete=complete)
+    found = model.what_if(
+        source, key, changes, label=label, at=at, complete=complete, memory=memory
+    )
     if as_json:
         moved = {} if key is None else {"moved": _records(found.moved(None))}
         facts = {"done": found.done, "meaning": found.meaning}
@@ -212,6 +218,7 @@ def report(
         ),
     ] = None,
     title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
+    memory: MemoryLimit = None,
     sheet: options.Sheet = None,
     preset: options.Preset = None,
     rule: options.Rule = None,
@@ -239,7 +246,15 @@ def report(
             f"{path} is a model. --sheet and the inference options are for flat maps."
         )
     write_report(
-        subject, out, source, rows=rows, refit=refit, title=title, opened=opened, model_file=path
+        subject,
+        out,
+        source,
+        rows=rows,
+        refit=refit,
+        title=title,
+        opened=opened,
+        model_file=path,
+        memory=memory,
     )
     typer.echo(f"Wrote {out}." + " It shows individual rows." * rows)
 
@@ -250,6 +265,7 @@ def scorecard(
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv file or an .xlsx workbook.")],
     source: OptionalSource = None,
     key: Key = None,
+    memory: MemoryLimit = None,
 ) -> None:
     """Write the model as points. With SOURCE and --id, fill in one entity's values."""
     from mrfcm.model.model import load
@@ -257,7 +273,7 @@ def scorecard(
 
     model = load(model_file)
     refuse_overwriting(out, source, model_file, schema=model.schema, guess_source=not source)
-    card = model.scorecard(out, source, key)
+    card = model.scorecard(out, source, key, memory=memory)
     notes.info("Wrote %s lines to %s.", f"{card['line'].max():,}", out)
 
 

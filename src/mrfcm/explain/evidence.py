@@ -89,7 +89,8 @@ def _shown(
     bags = pooler.bags
     table = bags.view.table
     rows, key = bags.view.table_rows(bags.rows[walks]), db.schema.tables[table.name].key
-    keys = db.frames[table.name].select(key).take(rows) if key else pa.table({"data row": rows + 1})
+    places = pa.table({"data row": db.origin(table.name)[rows] + 1})
+    keys = db.frames[table.name].select(key).take(rows) if key else places
     columns = {}
     for field in [*([Field(table.time)] if table.time else []), *fields]:
         columns[field_name(field, bags.dimension)] = _cells(db, pooler, field, walks)

@@ -18,14 +18,7 @@ class Hop:
 
     @classmethod
     def all_of(cls, keyed: Keyed, step: Step, previous: Step | None = None) -> list["Hop"]:
-        """A row that is seen from either end has two keys."""
-        keys = [step.key]
-        if step.twin:
-            keys = [step.key, step.twin]
-        elif previous and previous.twin and not step.down:
-            ends = [previous.key, previous.twin]
-            keys = ends if step.key in ends else keys
-        return [cls(keyed, step, key) for key in keys]
+        return [cls(keyed, step, key) for key in keys_of_step(step, previous)]
 
     @property
     def ends(self) -> tuple[list[str], list[str]]:
@@ -68,6 +61,15 @@ class Hop:
             f"(SELECT x.*, g.v FROM {rows} AS x "
             f"LEFT JOIN {self._categories} AS g ON g.cell IS NOT DISTINCT FROM x.{cell})"
         )
+
+
+def keys_of_step(step: Step, previous: Step | None) -> list[Names]:
+    """A row that is seen from either end has two keys."""
+    if step.twin:
+        return [step.key, step.twin]
+    if previous and previous.twin and not step.down and step.key in (previous.key, previous.twin):
+        return [previous.key, previous.twin]
+    return [step.key]
 
 
 def is_to_group(step: Step) -> bool:

@@ -97,8 +97,6 @@ class NewData:
         moment = None if at is None else read_moment(at, time_format(schema), setting("at"))
         dated = schema if at is None else structs.replace(schema, cutoff=str(at))
         db = Database.open(source, dated, memory=memory)
-        if db.is_on_spark:
-            raise SettingError("A backtest does not run on Spark. Give the tables' Parquet files.")
         entities = LargeEntities(db) if isinstance(db, LargeDatabase) else WholeEntities(db)
         name, column = db.target_ref
         section, hours = db.schema.tables[name], cache(entities.hours)
@@ -106,7 +104,7 @@ class NewData:
             {column, *_identifying(section), *(section.dates or ()), *section.known_dates}
         )
         if model.feeds:
-            check_feeds(model.feeds, schema, hours, raw.size, moment, complete)
+            check_feeds(model.feeds, schema, hours, raw.size, moment, complete, may_move=False)
         cutoffs = None
         if section.time_column:
             cutoffs = read_times(name, section.time_column, raw, section).values

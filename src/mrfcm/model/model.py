@@ -24,7 +24,9 @@ from mrfcm.explain.explanation import Explanation, explain
 from mrfcm.explain.scorecard import scorecard, write_scorecard
 from mrfcm.explain.to_map import ModelMap, to_map
 from mrfcm.explain.what_if import WhatIf, what_if
+from mrfcm.large.database import LargeDatabase
 from mrfcm.large.extract import own_inputs
+from mrfcm.large.neighbourhood import around_keys
 from mrfcm.levels.learners import Learner
 from mrfcm.levels.levels import Levels
 from mrfcm.levels.losses import Label
@@ -33,7 +35,7 @@ from mrfcm.maps.map import Map
 from mrfcm.memory import MemoryLike
 from mrfcm.model.predict import predictions
 from mrfcm.model.provenance import Provenance, provenance
-from mrfcm.model.scoring import blanks_undated, emptied, fresh, refuse_undated, undated
+from mrfcm.model.scoring import blanks_undated, emptied, fresh, fresh_for, refuse_undated, undated
 from mrfcm.model.settings import Settings
 from mrfcm.model.storage import FORMAT, VERSION, ModelFile, read_model, write_model
 from mrfcm.sql.scoring import scoring_query
@@ -225,13 +227,15 @@ class Model:
         label: Label | None = None,
         at: object = None,
         complete: bool = False,
+        memory: MemoryLike = None,
     ) -> Explanation:
         """Split one entity's score exactly into its dimensions and fine concepts.
 
         With two classes the score is the log-odds of the event, and with more it is the
         predicted class's. `label` names another class, and `at` a cut-off date as in `predict`.
+        Of tables that do not fit `memory`, only the rows that the entity reaches are held.
         """
-        dated = fresh(self, source, at, complete)
+        dated = fresh_for(self, source, [key], at, complete, memory)
         key = dated.key(key)
         refuse_undated(self, dated.db, rows := dated.asked.find([key]), key)
         return explain(self.levels, dated.db, key, label, rows)
@@ -245,12 +249,15 @@ class Model:
         label: Label | None = None,
         at: object = None,
         complete: bool = False,
+        memory: MemoryLike = None,
     ) -> "pd.DataFrame":
         """A row for each entity: its score, its leading reasons, and each dimension's part."""
-        dated = fresh(self, source, at, complete)
-        is_one = isinstance(keys, str) or not isinstance(keys, Iterable)
+        if keys is not None and (isinstance(keys, str) or not isinstance(keys, Iterable)):
+            keys = [keys]
+        keys = list(keys) if isinstance(keys, Iterator) else keys
+        dated = fresh_for(self, source, keys, at, complete, memory)
         if keys is not None and at is not None:
-            keys = [dated.key(each) for each in ([keys] if is_one else keys)]
+            keys = [dated.key(each) for each in keys]
         rows = dated.rows if keys is None else dated.asked.find(keys)
         found = explain_all(self.levels, dated.db, rows, reasons=reasons, label=label)
         table = found.table(dated.asked.keys().take(rows))
@@ -265,6 +272,7 @@ class Model:
         label: Label | None = None,
         at: object = None,
         complete: bool = False,
+        memory: MemoryLike = None,
     ) -> WhatIf:
         """Predict again after some changes to one entity's rows, or with `key=None` to all.
 
@@ -272,7 +280,9 @@ class Model:
         shifts it, and "where" narrows it). `{"trans": {"add": rows}}` and
         `{"trans": {"remove": "amount > 100"}}` change which rows there are. `source` is untouched.
         """
-        dated = fresh(self, source, at, complete)
+        dated = fresh_for(
+            self, source, None if key is None else [key], at, complete, memory, changes
+        )
         found = what_if(self.levels, dated, key, changes, label)
         versions = found.original, found.changed
         for db in versions if key is not None else ():
@@ -285,15 +295,22 @@ class Model:
         return to_map(self.levels, concepts)
 
     def scorecard(
-        self, path: str | os.PathLike[str] | None = None, source: Any = None, key: object = None
+        self,
+        path: str | os.PathLike[str] | None = None,
+        source: Any = None,
+        key: object = None,
+        *,
+        memory: MemoryLike = None,
     ) -> "pd.DataFrame":
         """Each measure's points by its value, also written to a CSV file or workbook if named.
 
         With a `source` and a `key`, that entity's values are filled in.
         """
         refuse_overwriting(path, source, schema=self.schema)
-        db = None if source is None else self.open(source)
+        db = None if source is None else Database.open(source, self.schema, memory=memory)
         if db is not None and key is not None:
+            if isinstance(db, LargeDatabase):
+                db = around_keys(db, self.schema, self.levels, [key], None).db
             refuse_undated(self, db, db.find([key]), key)
         card = scorecard(self.levels, db, key)
         if path is not None:
@@ -330,12 +347,13 @@ class Model:
         rows: bool = False,
         refit: bool | None = None,
         title: str | None = None,
+        memory: MemoryLike = None,
     ) -> None:
         """Write one HTML page that works offline. It shows single entities only with `rows`."""
         from mrfcm.report.page import write_report
 
         refuse_overwriting(path, source, schema=self.schema)
-        write_report(self, path, source, rows=rows, refit=refit, title=title)
+        write_report(self, path, source, rows=rows, refit=refit, title=title, memory=memory)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON, which `mrfcm.load` opens. The file appears whole or not at all."""

@@ -1,5 +1,6 @@
 """What every way of scoring checks first: that the tables are fresh, and who has a cut-off."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -7,10 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from mrfcm.arrays import Bools, Ints
-from mrfcm.dimensions.as_of import Dated
+from mrfcm.dimensions.as_of import AsOf, Dated
 from mrfcm.dimensions.graph import UNDATED, Graph
-from mrfcm.errors import DataError, setting
-from mrfcm.large.predict import blanked, note_undated
+from mrfcm.errors import DataError, SettingError, setting
+from mrfcm.explain.changes import Changes
+from mrfcm.large.database import LargeDatabase
+from mrfcm.large.neighbourhood import around_keys
+from mrfcm.large.predict import blanked, check_large_feeds, note_undated
+from mrfcm.memory import MemoryLike
 from mrfcm.tables.database import Database
 from mrfcm.tables.entities import show_key
 from mrfcm.tables.time.feeds import check_feeds, hours_in
@@ -27,6 +32,31 @@ def fresh(model: "Model", source: Any, at: object, complete: bool) -> Dated:
         size = len(dated.rows)
         check_feeds(model.feeds, model.schema, partial(hours_in, db), size, moment, complete)
     return dated
+
+
+def fresh_for(
+    model: "Model",
+    source: Any,
+    keys: Iterable[object] | None,
+    at: object,
+    complete: bool,
+    memory: MemoryLike,
+    changes: Changes = (),
+) -> Dated:
+    """As `fresh`. Of large tables, only the rows that some entities reach are read."""
+    as_of = None if at is None else AsOf.of(model.schema, model.dimensions, at)
+    db = as_of.open(source, memory) if as_of else Database.open(source, model.schema, memory=memory)
+    if not isinstance(db, LargeDatabase):
+        return fresh(model, db, at, complete)
+    if keys is None:
+        raise SettingError(
+            f"The tables are too large to hold, so name an entity by its key. For all of them, "
+            f"`predict` with {setting('reasons', 3)} gives the reasons."
+        )
+    if model.feeds:
+        check_large_feeds(model.feeds, model.schema, db, as_of, complete)
+    listed = keys.to_pylist() if isinstance(keys, pa.Array | pa.ChunkedArray) else list(keys)
+    return around_keys(db, model.schema, model.levels, listed, at, changes)
 
 
 def blanks_undated(model: "Model") -> bool:

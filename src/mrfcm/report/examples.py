@@ -10,9 +10,12 @@ from mrfcm.dimensions.graph import Graph
 from mrfcm.explain.attribution import Output, State, base_scores, output_for
 from mrfcm.explain.contributions import explain_all, explained_measures
 from mrfcm.explain.explanation import REST, Explanation, explain
+from mrfcm.large.database import LargeDatabase
+from mrfcm.large.neighbourhood import TooManyRowsError, around_random
 from mrfcm.levels.shown import Shown
 from mrfcm.model.model import Model
 from mrfcm.model.scoring import undated
+from mrfcm.progress import notes
 from mrfcm.report.measures import scale_of
 from mrfcm.report.style import Scale, counted, decimals_for, fixed, percent
 from mrfcm.tables.database import Database
@@ -20,7 +23,7 @@ from mrfcm.tables.database import Database
 EXAMPLES, STEPS, STEPS_WITH_ROWS, ROWS_SHOWN = 3, 6, 3, 8
 # An average of fewer entities would give too much of one away.
 SMALLEST_GROUP, LARGEST_GROUP = 5, 200
-MAX_SCORED = 5_000
+MAX_SCORED, FEWEST_SCORED = 5_000, 100
 
 
 @dataclass(frozen=True)
@@ -112,15 +115,31 @@ class _Group:
 
 
 def worked_examples(model: Model, db: Database, rows: bool) -> list[Example]:
+    try:
+        db, some = _drawn(model, db)
+    except TooManyRowsError:
+        notes.warning(
+            "The report has no worked examples: their related rows exceed the memory limit."
+        )
+        return []
     if rows:
-        return [_individual(model, db, group) for group in _groups(model, db, smallest=1)]
-    return [Example(_average(model, db, group)) for group in _groups(model, db, SMALLEST_GROUP)]
+        return [_individual(model, db, group) for group in _groups(model, db, some, smallest=1)]
+    return [Example(_average(model, db, each)) for each in _groups(model, db, some, SMALLEST_GROUP)]
 
 
-def _groups(model: Model, db: Database, smallest: int) -> list[_Group]:
+def _drawn(model: Model, db: Database) -> tuple[Database, Ints]:
+    """Some entities at random, in tables that are in memory."""
+    if not isinstance(db, LargeDatabase):
+        count = db.row_count(db.target_table)
+        return db, np.sort(np.random.default_rng(model.seed).permutation(count)[:MAX_SCORED])
+    try:
+        return around_random(db, model.levels, MAX_SCORED, model.seed)
+    except TooManyRowsError:
+        return around_random(db, model.levels, FEWEST_SCORED, model.seed)
+
+
+def _groups(model: Model, db: Database, rows: Ints, smallest: int) -> list[_Group]:
     """The highest, middle and lowest scores, or the surest of the commonest predicted classes."""
-    count = Graph.of(db).target.size
-    rows = np.sort(np.random.default_rng(model.seed).permutation(count)[:MAX_SCORED])
     rows = rows[~undated(model, db, rows)]
     scores = model.levels.scores(model.levels.states(Graph.of(db), rows))
     size = int(np.clip(len(rows) // 10, smallest, LARGEST_GROUP))

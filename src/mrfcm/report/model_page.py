@@ -10,6 +10,7 @@ from mrfcm.evaluation import results
 from mrfcm.evaluation.results import Interval
 from mrfcm.explain.curves import Curve
 from mrfcm.levels.learners import name_of
+from mrfcm.memory import MemoryLike
 from mrfcm.model.model import Model
 from mrfcm.report.commands import Commands
 from mrfcm.report.decisions import Decisions
@@ -44,12 +45,11 @@ class TableEntry:
 
 
 def table_entries(model: Model, db: Database | None) -> list[TableEntry]:
-    frames = db.frames if db else {}
     unused = {model.schema.target, *summary.overwritten(model.schema)}
     return [
         TableEntry(
             name,
-            frames[name].num_rows if name in frames else None,
+            db.row_count(name) if db and name in db.schema.tables else None,
             table.key,
             [
                 f"{', '.join(key.columns)} \N{RIGHTWARDS ARROW} {', '.join(as_names(key.to))}"
@@ -240,8 +240,10 @@ def model_page(
     title: str | None,
     page: Path,
     model_file: Path | None,
+    memory: MemoryLike = None,
 ) -> str:
-    db, obstacles = None if source is None else model.open(source), {}
+    db = None if source is None else Database.open(source, model.schema, memory=memory)
+    obstacles: dict[str, str] = {}
     if db is not None and refit is not False:
         found = completed(model, db, in_full=bool(refit))
         model, obstacles = found.model, found.obstacles

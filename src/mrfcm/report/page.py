@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from mrfcm.atomic import replacing
 from mrfcm.errors import SettingError
 from mrfcm.maps.map import Map
+from mrfcm.memory import MemoryLike
 from mrfcm.report.map_page import MapSource, map_page
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def write_report(
     title: str | None = None,
     opened: MapSource | None = None,
     model_file: Path | None = None,
+    memory: MemoryLike = None,
 ) -> None:
     """Write the report of a model or a flat map. The file appears whole or not at all.
 
@@ -37,7 +39,7 @@ def write_report(
     If it has labels, the held-out scores and intervals that the model lacks are worked out: as far
     as their size makes that quick or, with `refit`, in full. `refit=False` does without them.
     `opened` says how a flat map was opened, and `model_file` where a model is saved, for the
-    commands that a page offers.
+    commands that a page offers. Of tables that do not fit `memory`, a sample gives the examples.
     """
     check_page_name(path)
     # Opened first, so that a path that cannot be written is refused before any refit.
@@ -52,6 +54,6 @@ def write_report(
 
             if rows and source is None:
                 raise SettingError("To show rows, the report needs the tables. Give their source.")
-            html = model_page(subject, source, rows, refit, title, Path(path), model_file)
+            html = model_page(subject, source, rows, refit, title, Path(path), model_file, memory)
         # Line ends are kept as they are, because the page knows its scripts by their hashes.
         draft.write_bytes(html.encode(errors="xmlcharrefreplace"))

@@ -59,7 +59,7 @@ def completed(model: Model, db: Database, in_full: bool = False) -> Completed:
     obstacles = {}
     for what, (add, allowed) in lacking.items():
         try:
-            _check_labels(db)
+            _check_labels(db.preview())
             model = add(model, problem, allowed)
         except InputError as error:
             notes.warning("The report has no %s. %s", what, error)
@@ -76,6 +76,8 @@ def has_intervals(model: Model) -> bool:
 
 def affordable_fits(model: Model, db: Database) -> int:
     """Judged by size and not by the clock, so that a report is the same on every machine."""
+    if not db.is_whole:
+        return 0
     kept = (len(low.measures) if isinstance(low, TermMap) else 0 for low in model.levels.low)
     measures = max(sum(kept), MIN_MEASURES_A_DIMENSION * len(find_dimensions(db).kept))
     entities = db.tables[db.target_table].size

@@ -55,6 +55,7 @@ from mrfcm.tables.schema_edits import (
     narrowed,
     reading_as,
     retargeted,
+    with_files_of,
     with_target,
     with_task,
 )
@@ -150,7 +151,9 @@ class Database:
             db = db if memory is None else db.with_memory(Memory.of(memory))
         elif isinstance(schema, Schema) and schema.is_resolved:
             own = own_schema(source)
-            db = cls._read(source, reading_as(schema, own), True, Memory.of(memory))
+            written = reading_as(schema, own)
+            db = cls._read(source, with_files_of(written, own), True, Memory.of(memory))
+            db = db._with(written, is_resolved=True)  # A model keeps no path of this machine.
             db._writing = own
             db._noting(source)
         else:

@@ -327,6 +327,14 @@ def reading_as(saved: Schema, own: Schema) -> Schema:
     return saved
 
 
+def with_files_of(saved: Schema, own: Schema) -> Schema:
+    """Let new data's own schema say where its tables are, as that of a folder of labels does."""
+    for name, table in saved.tables.items():
+        if file := own.tables.get(match(name, own.tables) or "", TableSchema()).file:
+            saved = saved.with_table(name, replace(table, file=file))
+    return saved
+
+
 def narrowed(schema: Schema, tables: Tables) -> Schema:
     """Refuse data that lacks a key or an input. Tables unrelated to the target may be absent."""
     if not schema.tables.keys() <= tables.keys():

@@ -98,11 +98,12 @@ def check_feeds(
     entities: int,
     at: float | None,
     complete: bool | None = None,
+    may_move: bool = True,
 ) -> None:
     """Refuse rows that end long before the cut-offs, and new rows under an old common cut-off.
 
     With `complete`, the user vouches that no row is missing before the cut-offs. It is None
-    where they have no such setting.
+    where they have no such setting. Cut-offs that have outcomes are none that they `may_move`.
     """
     name, style = schema.target_ref.table, time_format(schema)
     if at is None and schema.cutoff:
@@ -125,10 +126,11 @@ def check_feeds(
     for feed in events:
         if _may_have_stopped(feed, hours := read(feed.table, feed.column), at):
             end = show_moment(hours.last, style)
+            earlier = f", or give {setting('at', end)}" if may_move else ""
             raise FeedError(
                 f"{feed.table}.{feed.column} ends on {end}, long before the cut-off of "
                 f"{show_moment(at, style)}, so every entity would seem to have gone quiet. Bring "
-                f"{feed.table} up to date, or give {setting('at', end)}.{way_through}"
+                f"{feed.table} up to date{earlier}.{way_through}"
             )
 
 
