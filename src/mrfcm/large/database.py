@@ -141,7 +141,7 @@ class LargeDatabase(Database):
 
     def with_table(self, name: str, stored: Stored, schema: Schema) -> "LargeDatabase":
         """Add a table of its store, and read all by a resolved schema."""
-        raw = RawTable.of(stored.schema.empty_table())
+        raw = RawTable.of(pa.table(dict.fromkeys(stored.schema.names, pa.nulls(0))))
         places = {cells: (stored, at) for at, cells in enumerate(raw.columns.values())}
         origin = replace(self._origin, places={**self._origin.places, **places})
         tables = {each: old for each, old in self._raw.items() if each in schema.tables}

@@ -208,6 +208,8 @@ class LargeLabeller:
         query = f"SELECT {listing(keys)}, i, v FROM {found} WHERE v IS NOT NULL"
         gives = work(engine.fetch(f"{query} LIMIT 0")).schema
         stored = self.db.store.add_delivered(engine.deliver(f"{query} ORDER BY i, r", work, gives))
+        kinds = [pa.field(each, layout.columns[each][1]) for each in section.key]
+        stored = replace(stored, schema=pa.schema([*kinds, *list(stored.schema)[len(kinds) :]]))
         asked = engine.fetch(f"SELECT count(*) FROM {found}")[0][0].as_py()
         schema = questions_schema(self.db.schema, schema, columns)
         return asked, self.db.with_table(name, stored, schema)

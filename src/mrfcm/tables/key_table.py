@@ -32,13 +32,15 @@ def key_tables(
             yield name, table.key[0], split_name(table.keys_from, columns)
 
 
-def unlisted(keys: Cells, listed: Cells | None) -> tuple[Ints, Ints]:
+def unlisted(keys: Cells, listed: Cells | None, in_order: bool = True) -> tuple[Ints, Ints]:
     """A row for each key that is not listed, in the keys' order; and for each row, its key's."""
     same = join([keys.key], [keys.key])
     is_new = same >= 0
     if listed is not None:
         is_new &= join([keys.key], [listed.key]) == ORPHAN
     rows = np.flatnonzero(np.bincount(same[is_new], minlength=len(same)))
+    if not in_order:
+        return rows, same
     order = keys.key.values[rows] if keys.key.labels is None else keys.plain.take(rows)
     return rows[pc.sort_indices(pa.array(order) if keys.key.labels is None else order)], same
 

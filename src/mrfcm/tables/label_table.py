@@ -116,7 +116,7 @@ def write_folder(db: Database, out: str | os.PathLike[str]) -> None:
     for name, table in db.schema.tables.items():
         if not db.is_stored(name):
             continue
-        if path := None if name == db.target_table else _large_file(db, table):
+        if path := None if name == db.target_table else _large_file(db, name):
             schema = schema.with_table(name, replace(table, file=str(path)))
             continue
         first = next(pieces := db.pieces(name))
@@ -132,13 +132,17 @@ def write_folder(db: Database, out: str | os.PathLike[str]) -> None:
             path.unlink()
 
 
-def _large_file(db: Database, table: TableSchema) -> Path | None:
+def _large_file(db: Database, name: str) -> Path | None:
     """A schema can name a file of one table, or a folder of its parts. It cannot name a server."""
     if db.is_whole or not db.read_from:
         return None
     source = db.read_from[0]
     if source.is_dir() and not is_one_table(source, is_source=True):
-        return source / table.file if table.file else None
+        sections = (
+            each.tables.get(name, TableSchema()) for each in (own_schema(source), db.schema)
+        )
+        paths = (source / each.file for each in sections if each.file)
+        return next(filter(Path.exists, paths), None)
     is_table = source.is_dir() or suffix_of(source) in (*TEXT_SUFFIXES, *PARQUET_SUFFIXES)
     return source if is_table else None
 
