@@ -1,17 +1,18 @@
 """What a backtest reads of tables that are too large for the memory."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
 
 import numpy as np
+import pyarrow as pa
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.evaluation.population import parts_of, readings, scored, watched_in, width_of
 from mrfcm.evaluation.segments import SegmentColumn
 from mrfcm.large.database import LargeDatabase
-from mrfcm.large.engine import equal, listing, mix
+from mrfcm.large.engine import Engine, equal, listing, mix
 from mrfcm.large.predict import ScoringSet, keyed_for, read_hours
 from mrfcm.large.shards import Hooks, Job, run_jobs
 from mrfcm.levels.contributions import DimensionContributions
@@ -73,19 +74,39 @@ class LargeEntities:
             _job(at, *each)
             for at, each in enumerate(zip(levels.low, parts_of(levels), strict=True))
         ]
+        if self.one_in > 1 and not any(
+            s.table == asked.table for d in levels.dimensions for s in d.steps
+        ):
+            asked = self._only_among(asked, places)
         with keyed_for(self.db, asked, jobs) as keyed:
             keyed.check(strict=False)
             found, remarks = run_jobs(keyed, asked.table, jobs, Hooks(None, None))
             for remark in remarks:
                 notes.warning("%s", remark)
             query = f"SELECT * FROM ({found}) AS e WHERE {self._is_kept}"
-            gives = keyed.engine.fetch(f"{query} LIMIT 0").schema
-            for batch in keyed.engine.deliver(query, lambda rows: rows, gives):
+            for batch in self._batches(keyed.engine, query):
                 rows = batch["r"].to_numpy()
                 at = np.minimum(np.searchsorted(places, rows), len(places) - 1)
                 if (kept := places[at] == rows).any():
                     own = [np.array([batch[c].to_numpy()[kept] for c in j.columns]) for j in jobs]
                     yield at[kept], *scored(levels, own, int(kept.sum()))
+
+    def _only_among(self, asked: ScoringSet, places: Ints) -> ScoringSet:
+        """Entities that are neither kept nor anyone's relatives need not be read."""
+        layout, span = asked.layouts[asked.table], f"r BETWEEN {places[0]} AND {places[-1]}"
+        view = f"(SELECT * FROM {layout.view} AS e WHERE {self._is_kept} AND {span})"
+        size = layout.size // self.one_in
+        fewer = replace(layout, view=view, size=size, dropped=layout.span - size)
+        return replace(asked, layouts={**asked.layouts, asked.table: fewer})
+
+    def _batches(self, engine: Engine, query: str) -> Iterator[pa.Table]:
+        gives = engine.fetch(f"{query} LIMIT 0").schema
+        if not self.db.is_on_spark:
+            yield from engine.deliver(query, lambda rows: rows, gives)
+            return
+        rows = self.db.row_count(self.db.target_table) / self.one_in
+        count = ceil(rows * len(gives) * 8 / engine.shard_bytes)
+        yield from (engine.fetch(f"{query} AND r % {count} = {at}") for at in range(count))
 
 
 def _job(at: int, low: LowLevelMap, part: DimensionContributions | None) -> Job:

@@ -19,7 +19,7 @@ from mrfcm.arrays import Floats
 from mrfcm.cells.dates import INSTANT
 from mrfcm.large.database import LargeDatabase
 from mrfcm.large.engine import Pieces, equal, listing, mix
-from mrfcm.large.keys import Keyed
+from mrfcm.large.keys import HASHES_UNDER, Join, Keyed
 from mrfcm.large.layout import Layout
 from mrfcm.large.lookup import witnesses
 from mrfcm.progress import collected_notes
@@ -87,8 +87,7 @@ def _events(keyed: Keyed, log: Log) -> str:
         layouts[name] = keyed.layouts[name].only(read.difference(link.columns).union(asked))
         wanted = ["r", *map(layouts[name].sql, layouts[name].readable)]
         cells += (f"u{at}.{each} AS u{at}_{each}" for each in wanted)
-        own, to = keyed.ends(keyed.join(name, link.columns), down=False)
-        on = equal(f"u{at}", own, f"u{at + 1}", to)
+        on = _same_keys(keyed, keyed.join(name, link.columns), f"u{at}", f"u{at + 1}")
         joined += f" LEFT JOIN {keyed.view(link.parent)} AS u{at + 1} ON {on}"
     query = f"SELECT {listing(cells)}, u{len(log.chain)}.r AS owner FROM {joined}"
     shown = " UNION ".join(_witnesses(keyed, log))
@@ -97,6 +96,22 @@ def _events(keyed: Keyed, log: Log) -> str:
     reader = _Reader(Schema(tables=sections), layouts, chain, log.conditions, log.of, head)
     reader(head)  # A mistake in a condition shows here, and not on an executor.
     return keyed.engine.mapped(query, reader, _EVENTS)
+
+
+def _same_keys(keyed: Keyed, join: Join, child: str, parent: str) -> str:
+    """Text keys are compared by their hashes, unless two of the parent's share one."""
+    own, to = keyed.ends(join, down=False)
+    on, present = equal(child, own, parent, to), " AND ".join(f"{k} IS NOT NULL" for k in to)
+    shared = f"WHERE {present} GROUP BY {listing(to)} HAVING count(*) > 1 LIMIT 1"
+    if len(keyed.engine.fetch(f"SELECT 1 FROM {keyed.view(join.parent)} AS p {shared}")):
+        for key, ours, theirs in zip(to, join.columns, join.to, strict=True):
+            cells = keyed.layouts[join.child].sql(ours), keyed.layouts[join.parent].sql(theirs)
+            texts = (
+                f"trim(CAST({t}.{c} AS STRING))"
+                for t, c in zip((child, parent), cells, strict=True)
+            )
+            on += f" AND ({parent}.{key} >= {HASHES_UNDER} OR {' = '.join(texts)})"
+    return on
 
 
 def _section(table: TableSchema, read: set[str]) -> TableSchema:
