@@ -79,7 +79,11 @@ def _sample(layout: Layout) -> str:
     """Evenly spaced stretches, as for a table in memory."""
     length = SAMPLE_ROWS // SAMPLE_PIECES
     stride = max(length, (layout.size - length) // (SAMPLE_PIECES - 1))
-    return f"{all_of(layout)} WHERE r % {stride} < {length}"
+    query, starts = f"{all_of(layout)} WHERE r % {stride} < {length}", range(0, layout.span, stride)
+    if stride == length or len(starts) > 2 * SAMPLE_PIECES:
+        return query
+    # Named one by one, they let an engine skip the rest of a file.
+    return f"{query} AND ({' OR '.join(f'r BETWEEN {at} AND {at + length}' for at in starts)})"
 
 
 def _one_of_each(layout: Layout, column: str) -> str:

@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from mrfcm.arrays import Ints
-from mrfcm.large.engine import Engine, Store, listing, mix
+from mrfcm.large.engine import Engine, Store, mix
+from mrfcm.large.inference import all_of
 from mrfcm.large.keys import HASHES_UNDER, as_numbers
-from mrfcm.large.layout import EXACT_TEXT, Layout, cells_of
+from mrfcm.large.layout import EXACT_TEXT, Layout, cells_of, holds_text
+from mrfcm.large.lookup import by_spelling
 from mrfcm.memory import Memory
 from mrfcm.tables.encoding import read_times
 from mrfcm.tables.key_table import unlisted
@@ -36,7 +38,7 @@ def with_all_keys_of(
     kinds = [kind, *([stored.columns[key][1]] if stored else [])]
     as_time = any(map(pa.types.is_temporal, kinds))
     with store.engine(memory) as engine:
-        queries = [_first_rows(engine, log, ref, section)]
+        queries = [_first_rows(engine, log, ref, section, holds_text(kind) and not store.is_spark)]
         queries += [f"SELECT {stored.sql(key)} AS k FROM {stored.view}"] if stored else []
         views = [_numbered(engine, *each, as_time) for each in zip(queries, kinds, strict=True)]
         sizes = engine.fetch(f"SELECT count(*), min(n) FROM {views[0]}")
@@ -61,24 +63,19 @@ def set_apart(layout: Layout) -> Layout:
     return replace(rest, first_seen=layout.sql(FIRST_SEEN))
 
 
-def _first_rows(engine: Engine, log: Layout, ref: ColumnRef, section: TableSchema) -> str:
+def _first_rows(
+    engine: Engine, log: Layout, ref: ColumnRef, section: TableSchema, by_hash: bool
+) -> str:
     """A query of each spelling `k` of a key, and the time `t` of its first row."""
     time, own = section.time_column, log.only({ref.column, *as_names(section.time_column)})
-    rows, cell = (
-        f"SELECT {listing(['r', *map(own.sql, own.columns)])} FROM {own.view}",
-        own.sql(ref.column),
-    )
+    rows, work = all_of(own), partial(_times, own, ref, section)
     # Typed dates are in the order of their times, so only each key's lowest need be read.
     if is_typed := time and time != ref.column and pa.types.is_temporal(own.columns[time][1]):
         first = f"min({own.sql(time)}) AS {own.sql(time)}"
-        rows = f"SELECT min(r) AS r, {cell}, {first} FROM {own.view} GROUP BY {cell}"
-    work = partial(_times, own, ref, section)
-    times = engine.mapped(rows, work, work(engine.fetch(f"{rows} LIMIT 0")).schema)
-    return (
-        f"SELECT k, t FROM {times}"
-        if is_typed
-        else f"SELECT k, min(t) AS t FROM {times} GROUP BY k"
-    )
+        rows = by_spelling(engine, own.view, own.sql(ref.column), first, by_hash)
+    view = engine.mapped(rows, work, work(engine.fetch(f"{rows} LIMIT 0")).schema)
+    view = view if is_typed else f"({by_spelling(engine, view, 'k', 'min(t) AS t', by_hash)})"
+    return f"SELECT k, t FROM {view} AS f"
 
 
 def _numbered(engine: Engine, query: str, kind: pa.DataType, as_time: bool) -> str:
@@ -114,8 +111,9 @@ def _unchanged(rows: pa.Table) -> pa.Table:
 
 
 def _times(layout: Layout, ref: ColumnRef, section: TableSchema, rows: pa.Table) -> pa.Table:
-    rows = rows.sort_by("r")
+    rows = rows.sort_by("r") if (np.diff(rows["r"].to_numpy()) < 0).any() else rows
     time, times = section.time_column, np.full(len(rows), np.nan)
     if time and len(rows):
         times = read_times(ref.table, time, layout.table(rows), section).values
-    return pa.table({"k": rows[layout.sql(ref.column)], "t": pa.array(times, from_pandas=True)})
+    found = rows["r"], rows[layout.sql(ref.column)], pa.array(times, from_pandas=True)
+    return pa.table(list(found), names=["r", "k", "t"])

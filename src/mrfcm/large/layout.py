@@ -47,7 +47,7 @@ class Layout:
 
     @property
     def row_bytes(self) -> int:
-        texts = sum(_holds_text(self.columns[name][1]) for name in self.readable)
+        texts = sum(holds_text(self.columns[name][1]) for name in self.readable)
         return ROW_BYTES + CELL_BYTES * (len(self.readable) + texts)
 
     @property
@@ -99,8 +99,9 @@ class Layout:
         return RawTable(cells, len(places), self.separator, places, self.done)
 
 
-def _holds_text(kind: pa.DataType) -> bool:
-    return is_text(kind) or kind == EXACT_TEXT
+def holds_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return is_text(kind) or kind in (EXACT_TEXT, pa.string_view())
 
 
 def is_too_long(kind: pa.DataType) -> bool:

@@ -10,7 +10,7 @@ from mrfcm.arrays import Bools
 from mrfcm.cells.text import spell, tidy_label
 from mrfcm.large.engine import Engine
 from mrfcm.large.inference import all_of
-from mrfcm.large.layout import Layout
+from mrfcm.large.layout import Layout, holds_text
 from mrfcm.tables.raw import RawTable
 
 Test = Callable[[RawTable], Bools]
@@ -30,15 +30,27 @@ def _passing(layout: Layout, test: Test, rows: pa.Table) -> pa.Table:
     return pa.table([raw.places[test(raw)]], schema=_PLACES)
 
 
+def by_spelling(engine: Engine, view: str, cell: str, figure: str, by_hash: bool) -> str:
+    """A query of each distinct `cell`, with its first `r` and an aggregate `figure` AS a name.
+
+    DuckDB runs out of memory when it groups by millions of texts. `by_hash` spares it that, with
+    two hashes, which have 128 bits there.
+    """
+    if not by_hash:
+        return f"SELECT min(r) AS r, {cell}, {figure} FROM {view} AS v GROUP BY {cell}"
+    hashes = f"hash({cell}), hash(concat('~', {cell}))"
+    groups = engine.keep(f"SELECT min(r) AS r, {figure} FROM {view} AS v GROUP BY {hashes}")
+    return f"SELECT g.*, v.{cell} FROM {view} AS v JOIN {groups} AS g ON g.r = v.r"
+
+
 def witnesses(engine: Engine, layout: Layout, column: str, values: Iterable[object]) -> str:
     """A query of `r`: a row for each spelling of some values, and for each of the commonest.
 
     Beside these rows, any part of a table reads a value that a user gives as the whole would.
     """
     cell, own = layout.sql(column), layout.only([column])
-    counted = engine.keep(
-        f"SELECT min(r) AS r, {cell}, count(*) AS n FROM {layout.view} AS v GROUP BY {cell}"
-    )
+    by_hash = holds_text(layout.columns[column][1])
+    counted = engine.keep(by_spelling(engine, layout.view, cell, "count(*) AS n", by_hash))
     test = partial(_spelled_like, column, {_loosely(spell(value)) for value in values})
     named = places_where(engine, Layout(counted, layout.size, own.columns, layout.separator), test)
     common = f"SELECT r FROM {counted} ORDER BY n DESC, r LIMIT {COMMONEST}"
