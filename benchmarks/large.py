@@ -1,8 +1,10 @@
 """Fit and predict Parquet tables of growing size, each in a process with a cap on its memory.
 
-The default sizes take about a minute. The figures in docs/large-data.md come from
+Predicting is compared with DuckDB running the model's own SQL on the same files, under the same
+limit. The default sizes take about a minute. The figures in docs/large-data.md come from
 
     python benchmarks/large.py --millions 25 50 100
+    python benchmarks/large.py --millions 100 --integer-keys
     python benchmarks/large.py --millions 100 --hard
     python benchmarks/large.py --accuracy
 """
@@ -14,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,10 +26,22 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 import mrfcm
 from mrfcm.memory import Memory
+from mrfcm.parallel import thread_count
 
 ORDERS_A_CUSTOMER = 50
 ROWS_A_FILE = 5_000_000
 SECONDS_BETWEEN_LOOKS = 0.5
+
+SQL = "the model's SQL in DuckDB"
+RUN_SQL = """
+import sys, duckdb
+query, shop, out, limit, threads, scratch = sys.argv[1:]
+config = {"memory_limit": limit, "threads": threads, "temp_directory": scratch}
+connection = duckdb.connect(config=config | {"preserve_insertion_order": False})
+for name, files in ("customers", ".parquet"), ("products", ".parquet"), ("orders", "/*.parquet"):
+    connection.read_parquet(f"{shop}/{name}{files}").create_view(name)
+connection.sql(open(query, encoding="utf-8").read()).write_parquet(out)
+"""
 
 
 def write_shop(
@@ -78,51 +93,72 @@ class Cost:
     disk: float  # the most temporary bytes seen
 
 
-def run(cap: str, is_hard: bool, scratch: Path, *arguments: object) -> Cost:
-    """Run `mrfcm` and fail if it ever held more than `cap`. If `is_hard`, the kernel sees to it."""
-    limit = Memory.of(cap).total
-    started, disk = time.perf_counter(), 0
+def run(scratch: Path, addresses: int | None, *arguments: object) -> Cost:
+    """Run Python. With `addresses`, the kernel refuses it more bytes than that."""
+    started, disk, limits = time.perf_counter(), 0, (addresses, addresses)
     process = subprocess.Popen(
-        [sys.executable, "-m", "mrfcm", *map(str, arguments), "--memory", cap],
+        [sys.executable, *map(str, arguments)],
         stdout=subprocess.DEVNULL,
         env={**os.environ, "TMPDIR": str(scratch)},
-        preexec_fn=partial(resource.setrlimit, resource.RLIMIT_AS, (limit, limit))
-        if is_hard
-        else None,
+        preexec_fn=addresses and partial(resource.setrlimit, resource.RLIMIT_AS, limits),
     )
-    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        counted = subprocess.run(["du", "-sk", scratch], capture_output=True, check=False)
-        disk = max(disk, 1024 * int(counted.stdout.split()[0]))
-        time.sleep(SECONDS_BETWEEN_LOOKS)
-    _, status, usage = ended
-    if status or usage.ru_maxrss * 1024 > limit:
-        sys.exit(f"mrfcm {arguments[0]} failed under a cap of {cap}.")
-    cpu = usage.ru_utime + usage.ru_stime
-    return Cost(time.perf_counter() - started, cpu, usage.ru_maxrss * 1024, disk)
+    with ThreadPoolExecutor(1) as pool:
+        ended = pool.submit(lambda: (*os.wait4(process.pid, 0), time.perf_counter() - started))
+        while not wait([ended], SECONDS_BETWEEN_LOOKS).done:
+            counted = subprocess.run(["du", "-sk", scratch], capture_output=True, check=False)
+            disk = max(disk, 1024 * int(counted.stdout.split()[0]))
+    _, status, usage, seconds = ended.result()
+    if status:
+        sys.exit(f"This failed: {process.args}")
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, disk)
 
 
-def scaling(millions: list[float], cap: str, is_hard: bool) -> None:
+def costs(folder: Path, size: int, cap: str, is_hard: bool, text_keys: bool) -> dict[str, Cost]:
+    """Of each step on one shop. It fails if mrfcm exceeds `cap`, or if its SQL disagrees."""
+    shop = write_shop(folder / "shop", size, size // ORDERS_A_CUSTOMER, text_keys=text_keys)
+    model, query, scratch = folder / "model.json", folder / "model.sql", folder / "scratch"
+    ours, theirs = folder / "ours.parquet", folder / "theirs.parquet"
+    scratch.mkdir()
+    limit, found = Memory.of(cap).total, {}
+    for step, arguments in (
+        ("fit", (shop, "--target", "customers.churned", "--out", model)),
+        ("predict", (model, shop, "--out", ours)),
+    ):
+        command = "-m", "mrfcm", step, *arguments, "--memory", cap
+        found[step] = run(scratch, limit if is_hard else None, *command)
+        if found[step].peak > limit:
+            sys.exit(f"mrfcm {step} took {found[step].peak / 1e9:.2f} GB under a cap of {cap}.")
+    query.write_text(mrfcm.load(model).to_sql("duckdb"), encoding="utf-8")
+    settings = f"{limit}B", thread_count(), scratch
+    found[SQL] = run(scratch, None, "-c", RUN_SQL, query, shop, theirs, *settings)
+    agreeing = duckdb.execute(
+        "SELECT count(*) FROM read_parquet(?) a JOIN read_parquet(?) b USING (customer_id) "
+        "WHERE abs(a.p_1 - b.p_1) < 1e-5",
+        [str(ours), str(theirs)],
+    ).fetchone()
+    assert agreeing == (size // ORDERS_A_CUSTOMER,)
+    return found
+
+
+def scaling(millions: list[float], cap: str, is_hard: bool, text_keys: bool) -> None:
     print("| child rows | step | seconds | CPU seconds | CPU µs a row | peak GB | disk GB |")
     print("|---|---|---|---|---|---|---|")
+    ratios = []
     for size in (int(each * 1e6) for each in millions):
         with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            shop = write_shop(folder / "shop", size, size // ORDERS_A_CUSTOMER)
-            model, out, scratch = folder / "model.json", folder / "out.parquet", folder / "scratch"
-            scratch.mkdir()
-            steps = {
-                "fit": (shop, "--target", "customers.churned", "--out", model),
-                "predict": (model, shop, "--out", out),
-            }
-            for step, arguments in steps.items():
-                cost = run(cap, is_hard, scratch, step, *arguments)
-                print(
-                    f"| {size:,} | {step} | {cost.seconds:.0f} | {cost.cpu:.0f} | "
-                    f"{1e6 * cost.cpu / size:.2f} | {cost.peak / 1e9:.2f} | "
-                    f"{cost.disk / 1e9:.1f} |",
-                    flush=True,
-                )
-            assert len(duckdb.read_parquet(str(out))) == size // ORDERS_A_CUSTOMER
+            found = costs(Path(name), size, cap, is_hard, text_keys)
+        for step, cost in found.items():
+            print(
+                f"| {size:,} | {step} | {cost.seconds:.0f} | {cost.cpu:.0f} | "
+                f"{1e6 * cost.cpu / size:.2f} | {cost.peak / 1e9:.2f} | {cost.disk / 1e9:.1f} |",
+                flush=True,
+            )
+        ours, theirs = found["predict"], found[SQL]
+        ratios.append(
+            f"On {size:,} rows, predict takes {ours.seconds / theirs.seconds:.2f} times the "
+            f"seconds of {SQL}, and {ours.cpu / theirs.cpu:.2f} times its CPU."
+        )
+    print("", *ratios, sep="\n")
 
 
 def accuracy() -> None:
@@ -139,8 +175,8 @@ def accuracy() -> None:
             print(f"| {name} | {shown} | {row} |", flush=True)
 
     with tempfile.TemporaryDirectory() as name:
-        shop = write_shop(Path(name, "shop"), 20_000_000, 400_000)
-        other = mrfcm.Database.open(write_shop(Path(name, "other"), 5_000_000, 100_000, seed=1))
+        shop = write_shop(Path(name, "shop"), 20_000_000, 400_000, text_keys=False)
+        other = mrfcm.Database.open(write_shop(Path(name, "other"), 5_000_000, 100_000, 1, False))
         truth = other.frames["customers"]["churned"].to_numpy()
         compare(
             "shop, 20 million orders",
@@ -180,6 +216,10 @@ if __name__ == "__main__":
     parser.add_argument("--millions", type=float, nargs="+", default=[20])
     parser.add_argument("--cap", default="4GB")
     parser.add_argument("--hard", action="store_true", help="cap addresses too, as ulimit -v does")
+    parser.add_argument("--integer-keys", action="store_true", help="in place of text keys")
     parser.add_argument("--accuracy", action="store_true", help="compare samples with whole fits")
     options = parser.parse_args()
-    accuracy() if options.accuracy else scaling(options.millions, options.cap, options.hard)
+    if options.accuracy:
+        accuracy()
+    else:
+        scaling(options.millions, options.cap, options.hard, not options.integer_keys)

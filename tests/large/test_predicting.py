@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 import pytest
 
 import mrfcm
@@ -16,7 +17,7 @@ from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import find_dimensions
 from mrfcm.dimensions.pieces import MeasureAccumulator
 from mrfcm.dimensions.pooling import Pooler
-from mrfcm.large import duckdb, shards
+from mrfcm.large import duckdb, keys, shards
 from mrfcm.large.shards import Batch, Hooks, Job, run_jobs
 from tests.large import shapes
 
@@ -37,7 +38,7 @@ def test_a_hubs_rows_are_stored_once_for_all_groups_of_its_entities(orders, monk
     pieced, store = Batch.pieced, duckdb.Runs._store
 
     def counted(runs, run, writer):
-        stored.append(sum(map(len, run)))
+        stored.append(len(run))
         store(runs, run, writer)
 
     monkeypatch.setattr(Batch, "pieced", lambda *given: groups.append(1) or pieced(*given))
@@ -157,6 +158,26 @@ def test_keys_join_however_they_are_written_in_a_partitioned_folder(ratings, tmp
     rated.to_parquet(folder / "ratings", partition_cols=["stars"])
     found = ratings.model.predict(folder, memory="1500KB")
     pd.testing.assert_frame_equal(found, ratings.model.predict(ratings.frames), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("collide", [False, True])
+def test_text_keys_join_with_orphans_a_heavy_parent_and_hashes_that_collide(
+    collide, ratings, tmp_path, monkeypatch, caplog
+):
+    frames = {name: frame.copy() for name, frame in ratings.frames.items()}
+    for frame in frames.values():
+        for column in {"user_id", "one", "other"}.intersection(frame):
+            frame[column] = frame[column].map("u{}".format)
+    frames["ratings"].loc[5:40, "user_id"] = "gone"
+    frames["ratings"].loc[50:60, "user_id"] = None
+    if collide:
+        numbers, lost = keys.as_numbers, 2**61 - 2**9
+        monkeypatch.setattr(
+            keys, "as_numbers", lambda *given: pc.bit_wise_and(numbers(*given), ~lost)
+        )
+    found = ratings.model.predict(shapes.write(tmp_path, frames), memory="1500KB")
+    assert "36 of 2,400 rows match no row of users (such as 'gone')" in caplog.text or collide
+    pd.testing.assert_frame_equal(found, ratings.model.predict(frames), rtol=0, atol=1e-5)
 
 
 def test_a_bad_cell_and_a_repeated_key_are_named_by_their_rows(flights, tmp_path):

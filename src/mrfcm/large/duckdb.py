@@ -7,10 +7,11 @@ file, from which any shard's can be read by themselves.
 import gc
 import glob
 import tempfile
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, chain, count
 from pathlib import Path
 from typing import Any
@@ -24,14 +25,14 @@ from mrfcm.errors import NO_ROOM, FileError, SettingError, setting
 from mrfcm.large.engine import Engine, Pieces, Stored, Task, Work
 from mrfcm.large.layout import EXACT_TEXT, storable
 from mrfcm.memory import Memory
-from mrfcm.parallel import thread_count
+from mrfcm.parallel import overlapped, thread_count
 from mrfcm.progress import progress
 from mrfcm.scratch import folder_for, no_room, unwinding
 from mrfcm.tables.keys import EXACT
 from mrfcm.tables.sources.spool import regrouped
 
-LARGEST_RUN = 64 * 10**6  # bytes that are sorted at once
-
+# The bytes that are sorted at once: few enough for the processor's cache, but some for each shard.
+SMALLEST_RUN, RUN_A_SHARD = 16 * 10**6, 128 * 10**3
 BATCH_ROWS, ROW_GROUP_BYTES = 250_000, 16 * 10**6
 JOIN_BYTES_A_THREAD = 200 * 10**6
 WORTH_COLLECTING = 20 * 10**6
@@ -46,12 +47,9 @@ class Runs:
         self._batches: dict[int, list[int]] = defaultdict(list)
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         with pa.ipc.new_file(str(path), self._schema, options=options) as writer:
-            run: list[pa.RecordBatch] = []
-            for batch in rows:
-                run.append(batch)
-                if sum(each.nbytes for each in run) >= min(run_bytes, LARGEST_RUN):
-                    self._store(run, writer)
-            self._store(run, writer)
+            batches = (pa.Table.from_batches([batch]) for batch in rows)
+            runs = regrouped(batches, run_bytes)
+            deque(overlapped(partial(self._store, writer=writer), runs), 0)
 
     @property
     def shards(self) -> list[int]:
@@ -63,11 +61,8 @@ class Runs:
             batches = [reader.get_batch(at) for at in self._batches.get(shard, ())]
         return pa.Table.from_batches(batches, self._schema)
 
-    def _store(self, run: list[pa.RecordBatch], writer: pa.ipc.RecordBatchFileWriter) -> None:
-        if not run:
-            return
-        rows = pa.concat_batches(run)
-        run.clear()
+    def _store(self, run: pa.Table, writer: pa.ipc.RecordBatchFileWriter) -> None:
+        rows = pa.concat_batches(run.to_batches())
         shards = rows.column(0).to_numpy()
         counts = np.bincount(shards)
         # NumPy sorts narrow integers by counting.
@@ -142,6 +137,8 @@ class FileStore:
             }
             with duckdb.connect(config=config) as connection:
                 connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+                # Without room to run ahead, DuckDB would wait while its rows are worked on.
+                connection.execute(f"SET streaming_buffer_size = '{memory.for_joins // 64}B'")
                 for view, files in self._tables.items():
                     _define(connection, view, files)
                 yield _Duck(connection, Path(folder), memory)
@@ -198,25 +195,28 @@ class _Duck:
     ) -> str:
         own, queries = len(queries), [*queries, *(pieces.queries if pieces else ())]
         paths = [self.folder / next(self._names) for _ in queries]
+        wanted = max(SMALLEST_RUN, RUN_A_SHARD * tasks * (pieces.count if pieces else 1))
+        run_bytes = min(wanted, self.shard_bytes // 8)
         parts = [
-            Runs(
-                self.connection.sql(query).to_arrow_reader(BATCH_ROWS), path, self.shard_bytes // 8
-            )
+            Runs(self.connection.sql(query).to_arrow_reader(BATCH_ROWS), path, run_bytes)
             for query, path in zip(queries, paths, strict=True)
         ]
         shards = parts[0].shards  # The first query decides which there are.
 
-        def read(shard: int) -> Iterator[list[pa.Table]]:
-            found = [each.read(shard) for each in parts[:own]]
+        def read(shard: int) -> tuple[int, list[pa.Table]]:
+            return shard, [each.read(shard) for each in parts[:own]]
+
+        def with_pieces(shard: int, found: list[pa.Table]) -> Iterator[list[pa.Table]]:
             first = pieces.hubs[shard] * pieces.count if pieces else 0
             for piece in range(first, first + (pieces.count if pieces else 1)):
                 yield [*found, *(each.read(piece) for each in parts[own:])]
 
         def results() -> Iterator[pa.Table]:
+            held, room = pa.total_allocated_bytes(), max(self.shard_bytes // 4, WORTH_COLLECTING)
             with progress("Shards", tasks) as report:
-                for number in shards:
-                    yield task(read(number))
-                    if self.shard_bytes > WORTH_COLLECTING:
+                for number, found in overlapped(read, shards):
+                    yield task(with_pieces(number, found))
+                    if pa.total_allocated_bytes() > held + room:
                         gc.collect()
                         pa.default_memory_pool().release_unused()
                     report(number + 1)
@@ -249,8 +249,7 @@ def _write(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
     with parquet.ParquetWriter(
         path, schema, compression="lz4", dictionary_pagesize_limit=1 << 16
     ) as writer:
-        for table in tables:
-            writer.write_table(table, BATCH_ROWS)
+        deque(overlapped(partial(writer.write_table, row_group_size=BATCH_ROWS), tables), 0)
 
 
 @contextmanager

@@ -92,6 +92,11 @@ def mix(number: str, salt: int) -> str:
     return f"({line} * (({line} * 784588716 + {second}) % {PRIME}) % {PRIME})"
 
 
+def dealt(keys: Iterable[str], shards: int) -> str:
+    """SQL for the shard that a key falls to. It is empty if a part of the key is."""
+    return f"({' + '.join(mix(key, 2 + at) for at, key in enumerate(keys))}) % {shards}"
+
+
 def values(rows: Iterable[Sequence[int]], *columns: str) -> str:
     """A query that gives these whole numbers."""
     listed = ", ".join(f"({', '.join(map(str, row))})" for row in rows)

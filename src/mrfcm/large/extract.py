@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from mrfcm.dimensions.graph import MAX_INHERITING_STEPS
 from mrfcm.dimensions.paths import MAX_STEPS_UP
 from mrfcm.dimensions.steps import Dimension, Field, Step, Steps
-from mrfcm.large.engine import listing, values
+from mrfcm.large.engine import dealt, equal, listing, values
 from mrfcm.large.hops import Hop, is_to_group
 from mrfcm.large.keys import Join, Keyed, joins_of
 from mrfcm.large.layout import Layout
@@ -22,6 +22,7 @@ Tree = dict[Step, "Tree"]
 
 # A table that takes less than this share of a shard goes to every shard whole, with no join.
 SMALL_SHARE = 1 / 50
+MAX_EXCEPTIONS = 1 / 2  # as a share of the keys
 
 
 def tree_of(paths: Iterable[Steps]) -> Tree:
@@ -170,6 +171,8 @@ class Cut:
         self._rows: dict[str, list[str]] = defaultdict(list)
         self._unclosed: dict[str, list[str]] = defaultdict(list)
         self._whole: set[str] = set()
+        # For a step that leaves rows which were mostly `dealt` by its key: among how many shards.
+        self.dealt: dict[Step, int] = {}
 
     def add(self, table: str, query: str) -> str:
         query = f"SELECT * FROM {self.keyed.engine.keep(query)}" if self.is_small else query
@@ -203,11 +206,38 @@ class Cut:
         wanted = self.keyed.engine.keep(
             f"SELECT DISTINCT shard, {listing(hop.ends[0])} FROM {hop.leaving(f'({source})')} AS s"
         )
+        if hop.step in self.dealt and (query := self._dealt_alike(wanted, hop)):
+            return query
         columns = ["r"] if is_to_group(hop.step) else self.keyed.columns(hop.step.table)
         return (
             f"SELECT s.shard, {listing(columns, 't')} FROM {hop.arrival} AS t "
             f"JOIN {wanted} AS s ON {hop.on('s', 't')}"
         )
+
+    def _dealt_alike(self, wanted: str, hop: Hop) -> str | None:
+        """Children tell their shard by their own key. Only the exceptions, if few, are joined."""
+        keyed, far, shards = self.keyed, hop.ends[1], self.dealt[hop.step]
+        counts = keyed.counts(keyed.join(hop.step.child, hop.key))
+        rule = dealt((f"t.{key}" for key in far), shards)
+        odd = keyed.engine.keep(
+            f"SELECT DISTINCT {listing(far, 't')} FROM {counts} AS t LEFT JOIN {wanted} AS s "
+            f"ON {hop.on('s', 't')} WHERE s.shard IS DISTINCT FROM {rule}"
+        )
+        sizes = (keyed.engine.fetch(f"SELECT count(*) FROM {each}") for each in (odd, wanted))
+        exceptions, keys = (each[0][0].as_py() for each in sizes)
+        if exceptions > keys * MAX_EXCEPTIONS:
+            return None
+        rows, shard = f"{hop.arrival} AS t", rule
+        if exceptions:
+            placed = keyed.engine.keep(
+                f"SELECT t.*, s.shard FROM {odd} AS t LEFT JOIN {wanted} AS s ON {hop.on('s', 't')}"
+            )
+            rows += f" LEFT JOIN {placed} AS x ON {equal('x', far, 't', far)}"
+            shard = f"CASE WHEN x.{far[0]} IS NULL THEN {rule} ELSE x.shard END"
+        is_keyed = " AND ".join(f"t.{key} IS NOT NULL" for key in far)
+        is_placed = f" AND (x.{far[0]} IS NULL OR x.shard IS NOT NULL)" if exceptions else ""
+        columns = listing(keyed.columns(hop.step.table), "t")
+        return f"SELECT {shard} AS shard, {columns} FROM {rows} WHERE {is_keyed}{is_placed}"
 
     def step(self, source: str, step: Step, previous: Step | None, condition: str = "") -> str:
         """Add the rows that one step reaches, and give them."""
@@ -240,9 +270,10 @@ class Cut:
     def queries(self, once: bool = False) -> list[str]:
         """For each table in turn, each shard's rows. Unless asked for `once`, some may repeat."""
         found = []
-        for table, layout in self.keyed.layouts.items():
+        for table in self.keyed.layouts:
             cells = listing(self.keyed.cells(table))
-            none = f"SELECT CAST(0 AS BIGINT) AS shard, * FROM {layout.view} AS t WHERE false"
+            view = self.keyed.view(table)
+            none = f"SELECT CAST(0 AS BIGINT) AS shard, * FROM {view} AS t WHERE false"
             parts = (
                 f"SELECT shard, {cells} FROM ({each}) AS p" for each in self._rows[table] or [none]
             )

@@ -1,7 +1,7 @@
 """The stored tables with each key as a whole number, so that SQL joins what `join` would."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,14 +9,17 @@ import pyarrow as pa
 
 from mrfcm.cells.dates import parse_times
 from mrfcm.large.engine import Engine, equal, listing
-from mrfcm.large.layout import Layout, cells_of
+from mrfcm.large.layout import Layout, cells_of, holds_text
+from mrfcm.progress import collected_notes
 from mrfcm.tables.encoding import spelled_categories
 from mrfcm.tables.links import Orphans, check_unique, note_copies, note_orphans
+from mrfcm.tables.names import ColumnRef
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.schema import Names, Schema, TableSchema
-from mrfcm.tables.schema_edits import parent_of
+from mrfcm.tables.schema_edits import connected, parent_of
 
-# Text keys are hashed to under this. Two that collide only bring a spare row into a shard.
+# Text keys are hashed to under this. Two that collide only bring a spare row into a shard,
+# unless numbers stand for them there, which `Keyed.check` rules out.
 HASHES_UNDER = -(2**62)
 
 
@@ -45,6 +48,30 @@ class Keyed:
         self._views: dict[str, str] = {}
         self._categories: dict[tuple[str, str], str] = {}
         self._whole = self
+        self._numbered: set[ColumnRef] = set()
+
+    def use_numbers(self, read: Collection[ColumnRef]) -> None:
+        """Let shards have the numbers of text keys for their cells, where these only join.
+
+        Call it before `check`. `read` are further columns whose cells shards need.
+        """
+        keys = {ColumnRef(name, c) for name in self.schema.tables for c in self._partners(name)}
+        kinds = {key: self.layouts[key.table].columns[key.column][1] for key in keys}
+        written = set()
+        for key in (key for key in keys if not _is_whole(kinds[key])):
+            table = self.schema.tables[key.table]
+            is_read = key in read or key.column in (
+                *table.inputs,
+                *table.known_dates,
+                table.time_column,
+            )
+            written |= {key} if is_read or not holds_text(kinds[key]) else set()
+        pairs = [
+            (ColumnRef(each.child, own), ColumnRef(each.parent, to))
+            for each in self.joins
+            for own, to in zip(each.columns, each.to, strict=True)
+        ]
+        self._numbered = {key for key in keys if holds_text(kinds[key])} - connected(written, pairs)
 
     def join(self, child: str, columns: Names) -> Join:
         return next(each for each in self.joins if (each.child, each.columns) == (child, columns))
@@ -82,6 +109,10 @@ class Keyed:
     def narrowed(self, schema: Schema, columns: Mapping[str, Collection[str]]) -> "Keyed":
         """A part of the same tables, which shares the work of reading their keys."""
         layouts = {name: self.layouts[name].only(columns[name]) for name in schema.tables}
+        for name, column in self._whole._numbered:
+            if name in layouts and column in (layout := layouts[name]).columns:
+                numbers = {column: (layout.sql(column), pa.int64())}
+                layouts[name] = replace(layout, columns={**layout.columns, **numbers})
         part = Keyed(self.engine, schema, layouts)
         part._whole = self._whole
         return part
@@ -113,9 +144,15 @@ class Keyed:
 
     def check(self, strict: bool) -> None:
         """In all the rows, refuse a repeated key of any table, and note orphans."""
+        self._check_repeats()
+        for join in self.joins:
+            self._check_orphans(join, strict)
+
+    def _check_repeats(self) -> None:
         unique = {(each.parent, each.to) for each in self.joins}
         parents = {table for table, _ in unique}
         unique |= {(name, table.key) for name, table in self.schema.tables.items() if table.key}
+        collided = False
         for table, columns in sorted(unique):
             is_child = table not in parents and not self.schema.holds_target(table)
             repeats = self._repeats(table, columns)
@@ -124,8 +161,12 @@ class Keyed:
                 repeats = self._repeats(table, columns)
             for pair in repeats:
                 check_unique(table, columns, self.rows(table, pair))
-        for join in self.joins:
-            self._check_orphans(join, strict)
+            collided |= bool(repeats)
+        if collided and self._numbered:  # Two keys share a number, and need their cells after all.
+            self._numbered.clear()
+            self._views.clear()
+            with collected_notes():
+                self._check_repeats()
 
     def _drop_copies(self, table: str, columns: Names) -> None:
         """Keep one of the rows that have the same key and values."""
@@ -179,9 +220,16 @@ class Keyed:
             key: (*layout.columns[column], self.holds_times(table, column))
             for key, column in zip(self.keys(table, list(partners)), partners, strict=True)
         }
-        given = self.engine.fetch(f"{query} LIMIT 0").schema
+        numbered = {
+            cell: key
+            for column, (key, (cell, *_)) in zip(partners, wanted.items(), strict=True)
+            if (table, column) in self._numbered
+        }
+        given = self.engine.fetch(f"{query} LIMIT 0").drop_columns([*numbered]).schema
         gives = pa.schema([*given, *(pa.field(key, pa.int64()) for key in wanted)])
-        return self.engine.mapped(query, partial(_add_keys, wanted), gives)
+        view = self.engine.mapped(query, partial(_add_keys, wanted, gives.names), gives)
+        columns = [*gives.names, *(f"{key} AS {cell}" for cell, key in numbered.items())]
+        return f"(SELECT {listing(columns)} FROM {view} AS v)"
 
     def _partners(self, table: str) -> dict[str, list[pa.DataType]]:
         """Each key column, with the types of the columns that it is compared with."""
@@ -198,10 +246,12 @@ def _is_whole(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) and kind != pa.uint64())
 
 
-def _add_keys(wanted: Mapping[str, tuple[str, pa.DataType, bool]], rows: pa.Table) -> pa.Table:
+def _add_keys(
+    wanted: Mapping[str, tuple[str, pa.DataType, bool]], kept: Sequence[str], rows: pa.Table
+) -> pa.Table:
     for key, (column, kind, as_time) in wanted.items():
         rows = rows.append_column(key, as_numbers(cells_of(rows[column], kind), as_time))
-    return rows
+    return rows.select(kept)
 
 
 def _add_categories(column: str, kind: pa.DataType, table: TableSchema, rows: pa.Table) -> pa.Table:

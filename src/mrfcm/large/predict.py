@@ -174,6 +174,7 @@ def in_shards(
         None if profile is None else partial(_drift, levels.dimensions, profile),
     )
     with keyed_for(db, asked, jobs) as keyed:
+        keyed.use_numbers([schema.target_ref])
         keyed.check(strict=False)
         states, remarks = run_jobs(keyed, name, jobs, hooks, asked.first)
         for remark in [*(unseen_notes(keyed, profile) if profile else ()), *remarks]:
@@ -185,11 +186,12 @@ def in_shards(
             note_undated(schema, keyed.engine.fetch(empty)[0][0].as_py())
         whole_keys = _whole_keys(keyed, asked)
         finish = _Finish(levels, jobs, asked, own, whole_keys, columns, reasons, sides, time)
-        wanted = [*map(own.sql, own.readable), *keyed.keys(name, asked.key)]
-        query = (
-            f"SELECT {listing(['s.*', *(f'e.{each}' for each in dict.fromkeys(wanted))])} "
-            f"FROM ({states}) AS s JOIN {keyed.view(name)} AS e ON e.r = s.r"
-        )
+        wanted = ["s.*", *(f"e.{own.sql(each)}" for each in own.readable)]
+        rows = f"({states}) AS s JOIN {own.view} AS e ON e.r = s.r"
+        if whole_keys:
+            wanted += (f"k.{key}" for key in whole_keys.values())
+            rows += f" JOIN {keyed.view(name)} AS k ON k.r = s.r"
+        query = f"SELECT {listing(wanted)} FROM {rows}"
         gives = finish(keyed.engine.fetch(f"{query} LIMIT 0")).schema
         yield keyed.engine.deliver(f"{query} ORDER BY s.r", finish, gives)
 

@@ -20,7 +20,7 @@ from mrfcm.dimensions.pieces import Accumulator
 from mrfcm.dimensions.steps import Dimension, Field, Step, Steps
 from mrfcm.errors import SettingError, setting
 from mrfcm.large.budget import anchored, loaded
-from mrfcm.large.engine import Pieces, listing, mix, values
+from mrfcm.large.engine import Pieces, dealt, listing, mix, values
 from mrfcm.large.extract import Blank, Cut, Reach, own_columns, tree_of
 from mrfcm.large.hops import Hop, anchor_rows
 from mrfcm.large.keys import Keyed
@@ -36,6 +36,8 @@ ALWAYS_FITS = 200 * 10**6  # bytes, whatever the limit
 MIN_ROOM_FOR_TOTALS = 20 * 10**6
 # With fewer anchors than this in a shard, its entities are no fair sample of them all.
 MIN_REVIEWED = 500
+# Shards smaller than the memory allows are quicker, because they stay in the processor's cache.
+QUICK_SHARD, MIN_QUICK_ANCHORS = 100 * 10**6, 4 * MIN_REVIEWED
 _LIGHT = -2
 
 
@@ -259,29 +261,41 @@ class _Group:
     def _climb_bytes(self) -> int:
         return sum(Hop(self.keyed, step, step.key).row_bytes for step in self.climb)
 
+    @property
+    def _costliest_step(self) -> Step | None:
+        """Of those down from the anchors. They are dealt by its key, which spares its join."""
+        steps = (step for step in self.below if step.down and not step.by_value)
+        return max(steps, key=lambda step: self.keyed.layouts[step.child].size, default=None)
+
     def _shards_for(self, anchor: _Anchor) -> int:
         total = anchor.entities * self.entity_bytes + anchor.load
         return max(1, math.ceil(total / self.size))
 
     def _run_whole(self, light: _Anchor, heavy: Sequence[_Anchor]) -> str:
-        total = dealt = self._shards_for(light)
+        quick = min(light.load // QUICK_SHARD, light.anchors // MIN_QUICK_ANCHORS)
+        total = shared = max(self._shards_for(light), int(quick))
         places = [(_LIGHT, 0, 1)]
         for each in heavy:
             is_hub = each.load > self.size
             count = 1 if is_hub else min(each.entities, self._shards_for(each))
             places.append((each.row, -1 if is_hub else total, count))
             total += 0 if is_hub else count
-        shard = f"coalesce(h.base + {mix('e.r', 1)} % h.n, {mix('e.a', 2)} % {dealt})"
+        cut, rows, keys = Cut(self.keyed, total, self.size), f"({self.entities}) AS e", ["e.a"]
+        if step := self._costliest_step:
+            cut.dealt[step] = shared
+            rows += f" LEFT JOIN {self.anchors} AS p ON p.r = e.a" if self.climb else ""
+            ends = Hop(self.keyed, step, step.key).ends[0]
+            keys = [f"coalesce({'p' if self.climb else 'e'}.{key}, e.a)" for key in ends]
+        shard = f"coalesce(h.base + {mix('e.r', 1)} % h.n, {dealt(keys, shared)})"
         entities = (
             f"SELECT {shard} AS shard, {listing(self.keyed.columns(self.table), 'e')} "
-            f"FROM ({self.entities}) AS e LEFT JOIN ({values(places, 'a', 'base', 'n')}) AS h "
+            f"FROM {rows} LEFT JOIN ({values(places, 'a', 'base', 'n')}) AS h "
             "ON h.a = e.a WHERE h.a IS NULL OR h.base >= 0"
         )
-        cut = Cut(self.keyed, total, self.size)
         entities = cut.add(self.table, f"SELECT * FROM {self.engine.keep(entities)}")
         cut.follow(entities, tree_of(self.reach.paths))
         cut.close(self.reach.ups)
-        is_fair = total == 1 or not self.climb or light.anchors >= MIN_REVIEWED * dealt
+        is_fair = total == 1 or not self.climb or light.anchors >= MIN_REVIEWED * shared
         listed = f"SELECT shard, r, shard = 0 AND {is_fair} AS is_reviewed FROM ({entities}) AS e"
         queries = [listed, *cut.queries()]
         return self.engine.by_shard(queries, self.batch.whole, self.batch.gives, total)

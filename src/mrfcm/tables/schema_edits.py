@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path, PurePath
-from typing import Any, cast, get_args
+from typing import Any, TypeVar, cast, get_args
 
 from msgspec.structs import replace
 
@@ -26,6 +26,7 @@ from mrfcm.tables.schema import (
     one_or_many,
 )
 
+Node = TypeVar("Node")
 Tables = Mapping[str, RawTable]
 Columns = Mapping[str, Collection[str]]
 
@@ -384,8 +385,8 @@ def _refuse_lacking_cutoffs(schema: Schema, name: str) -> None:
         )
 
 
-def connected(start: Iterable[str], pairs: Collection[tuple[str, str]]) -> set[str]:
-    """Find the tables that links lead to, in either direction."""
+def connected(start: Iterable[Node], pairs: Collection[tuple[Node, Node]]) -> set[Node]:
+    """Find the tables, or the columns, that links lead to, in either direction."""
     reached = set(start)
     while more := {end for pair in pairs if reached.intersection(pair) for end in pair} - reached:
         reached |= more
