@@ -28,5 +28,12 @@ def test_the_query_equals_predict(spark, tmp_path, shop, options):
     assert_same(found, model.predict(tables, **options))
 
 
+def test_a_wide_model_equals_predict(spark, tmp_path):
+    shop = Shop(7, "labels")
+    model, tables = shop.wide_model(), shop.tables(is_new=True)
+    found = run(spark, tmp_path, tables, model.to_sql("spark"))
+    assert_same(found, model.predict(tables))
+
+
 def test_cells_and_derived_columns_are_read_as_in_memory(spark, tmp_path):
     check_cells("spark", partial(run, spark, tmp_path))

@@ -1,6 +1,6 @@
 """Small databases with every awkward thing in them, and models of randomly chosen measures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from mrfcm.dimensions.aggregates import AGGREGATES
 from mrfcm.dimensions.bags import collect_bags
 from mrfcm.dimensions.fields import counted_fields, date_fields, list_fields, outcome_fields
 from mrfcm.dimensions.graph import Graph
-from mrfcm.dimensions.measures import Contrast, Family, Window, list_measures
+from mrfcm.dimensions.measures import Contrast, Facet, Family, Window, list_measures
 from mrfcm.dimensions.paths import find_dimensions
 from mrfcm.dimensions.pooling import Pooler
 from mrfcm.dimensions.steps import Field, Match
@@ -227,6 +227,50 @@ class Shop:
         schema = with_categories(graph, lows, np.arange(graph.target.size))
         return mrfcm.Model(schema, None, 0, 1, Levels(lows, high, link, products=products), ())
 
+    def wide_model(self):
+        """More measures in one map than any engine has columns, and a map of each own row."""
+        n, rng = self.name, np.random.default_rng(self.seed)
+        model = self.model(dimensions=2, families=1)
+        db = model.open(self.tables())
+        orders = next(
+            each
+            for each in find_dimensions(db).kept
+            if each.table == n("orders") and len(each.descent) == 1 and each.descent[0].down
+        )
+        customer = structs.replace(orders, steps=orders.climb)
+        kind, amount = Facet(Field(n("kind")), tuple(KINDS)), Field(n("amount"))
+        ranges = Facet(amount, edges=tuple(np.linspace(-40, 80, 1000).tolist()))
+        late = Facet(Field(n("refund")), edges=(2.0, 6.0))
+        names = Facet(kind.field, (*KINDS, *map(str, range(150))))
+
+        def family(aggregates, *facets, cells=None, **settings):
+            cells, aggregates = cells or range(len(KINDS) if facets else 1), aggregates.split()
+            each = tuple(cell for cell in cells for _ in aggregates)
+            return Family((*aggregates,) * len(cells), each, facets, **settings)
+
+        of_orders = (
+            family("count share", ranges, cells=range(1001)),
+            family("count share", kind, late, cells=range(20)),
+            family("count share", kind, half_life=0.0),
+            family("count share", kind, half_life=0.05),
+            family("mean sum", kind, field=amount, half_life=0.0),
+            family("mean lowest highest spread", kind, field=amount),
+            family("filled daily gap", field=amount),
+            *(
+                family("mean lowest highest sum spread daily", field=each, window=Window(28.0))
+                for each in (amount, Field(amount.column, over=amount.column))
+            ),
+            family("distinct", field=kind.field),
+        )
+        of_customer = (family("share", names, cells=range(len(names.levels))),)
+        graph, outputs = Graph.of(db), model.levels.outputs
+        lows = tuple(
+            map_of(rng, graph, *each, outputs)
+            for each in ((orders, of_orders), (customer, of_customer))
+        )
+        schema = with_categories(graph, lows, np.arange(graph.target.size))
+        return replace(model, schema=schema, levels=replace(model.levels, low=lows))
+
     def _matched(self, dimensions):
         n = self.name
         matches = [
@@ -293,9 +337,15 @@ def random_map(rng, graph, dimension, count, outputs):
     pooler = Pooler(collect_bags(graph, dimension, np.arange(graph.target.size)))
     vocabulary = Vocabulary(pooler)
     families = tuple(random_family(rng, graph, dimension, vocabulary) for _ in range(count))
+    return map_of(rng, graph, dimension, families, outputs)
+
+
+def map_of(rng, graph, dimension, families, outputs):
+    pooler = Pooler(collect_bags(graph, dimension, np.arange(graph.target.size)))
     terms, size = [], len(list_measures(families))
     for at, values in enumerate(pooler.pool(families).astype(float)):
-        low, high = np.quantile(values[values == values].tolist() or [0], [0.05, 0.95])
+        known = np.sort(values[values == values].tolist() or [0])
+        low, high = known[len(known) // 20], known[-1 - len(known) // 20]
         ends = (low - 0.5, high + 0.5)[:: rng.choice([1, -1])]
         terms += [(at, *ends, rng.random()), (at, 0, 0, 1)]
     measures, *rest = np.array(terms).T.copy()

@@ -14,7 +14,7 @@ import mrfcm
 from benchmarks import sql as benchmark
 from mrfcm.datasets import make_planted
 from mrfcm.errors import InputError
-from mrfcm.sql import bags
+from mrfcm.sql import bags, stacks, states, steps
 from tests.sql.engines import ENGINES, assert_same, connected, load, run
 from tests.sql.generated import Shop
 
@@ -42,6 +42,33 @@ def test_the_query_equals_predict_on_generated_databases(name, engine):
     model, tables, options, expected = case(name)
     assert expected.filter(regex="^p").iloc[:, -1].nunique() > 5
     assert_same(run(engine, tables, model.to_sql(engine, **options)), expected)
+
+
+@cache
+def wide_case():
+    shop = Shop(7, "labels", "binary")
+    model, tables = shop.wide_model(), shop.tables(is_new=True)
+    tables[shop.name("labels")] = tables[shop.name("labels")][::4]
+    return model, tables, model.predict(tables, reasons=1)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_model_with_more_measures_than_an_engine_has_columns(engine):
+    model, tables, expected = wide_case()
+    query, width = model.to_sql(engine, reasons=1), model.levels.low[0].width
+    assert width > 2000 and len(query) < 700 * width
+    assert_same(run(engine, tables, query), expected)
+
+
+@pytest.mark.parametrize("engine", ENGINES[1:])
+@pytest.mark.parametrize("name", ["own times", "one cut-off"])
+def test_any_model_can_be_written_as_a_wide_one(name, engine, monkeypatch):
+    model, tables, options, expected = case(name)
+    for module, limit in (states, "MAX_SPELLED_OUT"), (stacks, "MIN_STACKED"), (steps, "MAX_CASES"):
+        monkeypatch.setattr(module, limit, 0)
+    query = model.to_sql(engine, **options)
+    assert "_catalog" in query
+    assert_same(run(engine, tables, query), expected)
 
 
 def test_measures_that_one_step_cannot_hold_are_split_over_several(monkeypatch):

@@ -11,6 +11,8 @@ from mrfcm.dimensions.steps import Dimension, Field
 from mrfcm.sql.rows import Row, climbed, descended, entity_row, round_down
 from mrfcm.sql.steps import (
     ALWAYS,
+    MAX_COLUMNS,
+    MAX_JOINS,
     Select,
     all_of,
     latest,
@@ -23,8 +25,7 @@ from mrfcm.sql.steps import (
 from mrfcm.sql.tables import Tables
 from mrfcm.sql.totals import Function, Reading, Totals
 
-# One SELECT of measures stays within every engine's limits on columns and joins.
-MAX_COLUMNS, MAX_JOINS = 400, 24
+FOREVER = "1e100"  # days since a row that was always known, over which any rate rounds to zero
 
 
 def _words(field: Field) -> str:
@@ -60,7 +61,8 @@ class Bags(ABC):
         value = when(f"{known} <= t.cutoff" if known else "", row.value(field, levels))
         return row.select.column(value, _words(field), "value")
 
-    entities: str
+    entities: str  # the step of the entities
+    rows: str  # and the one that holds the fields
 
     @abstractmethod
     def field(self, field: Field, levels: Sequence[str] | None = None) -> str:
@@ -86,12 +88,13 @@ class OneRow(Bags):
         self.row = self.anchor
         about = f"Dimension {dimension.route}"
         self.entities = tables.query.add(dimension.name, "row", self.entity.select, about)
+        self.rows = self.entities
 
     def field(self, field: Field, levels: Sequence[str] | None = None) -> str:
         return f"e.{self._as_of_cutoff(self.row, field, levels)}"
 
     def statistics(self, family: Family, measure: Measure) -> "Statistics":
-        return _OfOneRow(self, family, measure)
+        return OfOneRow(self, family, measure)
 
     def size(self) -> str:
         size = _one_if(self.row.is_there)
@@ -113,14 +116,12 @@ class ManyRows(Bags):
         if match := dimension.match:
             asked.append(self.entity.matched(match, match.own))
             offered.append(self.row.matched(match, match.column))
-        self._anchors = [f"anchor_{at + 1}" for at in range(len(asked))]
+        self.anchors = [f"anchor_{at + 1}" for at in range(len(asked))]
         for select, values in (self.entity.select, asked), (self.row.select, offered):
-            select.fixed += (
-                f"{v} AS {name}" for v, name in zip(values, self._anchors, strict=True)
-            )
+            select.fixed += (f"{v} AS {name}" for v, name in zip(values, self.anchors, strict=True))
         self._totals: dict[Reading, Totals] = {}
         about = f"Dimension {dimension.route}"
-        self._rows = tables.query.add(dimension.name, "rows", self.row.select, about)
+        self.rows = tables.query.add(dimension.name, "rows", self.row.select, about)
         self.entities = tables.query.add(dimension.name, "anchors", self.entity.select)
 
     def start(self) -> None:
@@ -136,7 +137,7 @@ class ManyRows(Bags):
         return self.row.select.column(self.row.value(field, levels), _words(field), "value")
 
     def statistics(self, family: Family, measure: Measure) -> "Statistics":
-        return _OfManyRows(self, family, measure)
+        return OfManyRows(self, family, measure)
 
     def size(self) -> str:
         return f"COALESCE({self.total(self.reading(()), 'COUNT', '1', 'row')}, 0)"
@@ -151,7 +152,7 @@ class ManyRows(Bags):
             return "CAST(NULL AS DOUBLE)"
         first = self.total(reading, "MIN", reading.time, "time")
         days = f"GREATEST((e.{reading.until} - {first}) / {number(DAY)}, 1)"
-        return when(f"{first} IS NOT NULL", days)
+        return f"CASE WHEN {first} > {ALWAYS} THEN {days} WHEN {first} < 0 THEN {FOREVER} END"
 
     def reading(self, fields: Sequence[Field]) -> Reading:
         """A row counts once it and all these fields are known."""
@@ -174,7 +175,7 @@ class ManyRows(Bags):
         if reading not in self._totals:
             words = self.dimension.name
             self._totals[reading] = Totals(
-                self.tables.query, words, self._rows, self.entities, self._anchors, reading
+                self.tables.query, words, self.rows, self.entities, self.anchors, reading
             )
         totals = self._totals[reading]
         return totals, self.select.join(totals.step, lambda alias: totals.on("e", alias))
@@ -203,11 +204,13 @@ class Statistics(ABC):
 
     def __getitem__(self, name: str) -> str:
         found: str = getattr(self, name)()
-        field = self.family.field
-        is_age = field is not None and field.part == "age"
-        if is_age and name in ("mean", "lowest", "highest"):
+        if self.is_age and name in ("mean", "lowest", "highest"):
             found = f"{found} + e.cutoff / {number(DAY)}"
         return found if found.replace(".", "_").isidentifier() else f"({found})"
+
+    @property
+    def is_age(self) -> bool:
+        return self.family.field is not None and self.family.field.part == "age"
 
     @property
     def value(self) -> str:
@@ -245,7 +248,7 @@ class Statistics(ABC):
         return all_of(f"{column} {sign} {number(at)}" for sign, at in pairs if at is not None)
 
 
-class _OfOneRow(Statistics):
+class OfOneRow(Statistics):
     def rows(self) -> str:
         return _one_if(self.takes_part) if self.family.fields else self.bags.size()
 
@@ -267,7 +270,7 @@ class _OfOneRow(Statistics):
         return f"0 * {self.value}"
 
 
-class _OfManyRows(Statistics):
+class OfManyRows(Statistics):
     bags: ManyRows
 
     @property
@@ -281,37 +284,47 @@ class _OfManyRows(Statistics):
             reading = replace(reading, window=family.window, by_day=by_day)
         return reading
 
+    @property
+    def reading(self) -> Reading:
+        reading = self._unweighted
+        return replace(reading, half_life=self.family.half_life) if reading.time else reading
+
     def _weighted(self, among: str) -> Reading:
         """Weights are exact beside the latest of the rows that a ratio is taken `among`."""
-        reading = self._unweighted
-        if self.family.half_life is None or not reading.time:
+        if (reading := self.reading).half_life is None:
             return reading
         # With a half-life of 0, the latest rows are those of any category.
-        only = among if self.family.half_life else self.has_fields
-        return replace(reading, half_life=self.family.half_life, only=only)
+        return replace(reading, only=among if reading.half_life else self.has_fields)
+
+    def totals(self, reading: Reading) -> tuple[Totals, str]:
+        return self.bags.totals(reading)
+
+    def _total(self, reading: Reading, function: Function, value: str, words: str) -> str:
+        totals, alias = self.totals(reading)
+        return f"{alias}.{totals.of(function, value, words)}"
 
     @property
-    def _words(self) -> str:
+    def words(self) -> str:
         return " ".join(map(_words, self.family.fields)) or "row"
 
-    def _count(self, reading: Reading, condition: str) -> str:
+    def count(self, reading: Reading, condition: str) -> str:
         counted = when("" if reading.firsts_of else condition, "1")
-        return self.bags.total(reading, "COUNT", counted, self._words)
+        return self._total(reading, "COUNT", counted, self.words)
 
     def rows(self) -> str:
         reading = self._weighted(self.takes_part if self.family.field else self.has_fields)
-        count = self._count(reading, self.takes_part)
+        count = self.count(reading, self.takes_part)
         if reading.half_life is not None:
-            totals, alias = self.bags.totals(reading)
+            totals, alias = self.totals(reading)
             count = f"{count} * {totals.decay(alias, 'e.cutoff')}"
         return f"COALESCE({count}, 0)"
 
     def share(self) -> str:
         reading = self._weighted(self.has_fields)
-        return ratio(self._count(reading, self.takes_part), self._count(reading, self.has_fields))
+        return ratio(self.count(reading, self.takes_part), self.count(reading, self.has_fields))
 
     def filled(self) -> str:
-        count = self._count(self._unweighted, self.has_fields)
+        count = self.count(self._unweighted, self.has_fields)
         return ratio(f"COALESCE({count}, 0)", self.bags.size())
 
     def days(self) -> str:
@@ -322,8 +335,8 @@ class _OfManyRows(Statistics):
 
     def mean(self) -> str:
         reading = self._weighted(self.takes_part)
-        total = self.bags.total(reading, "SUM", self.value, self._words)
-        mean = ratio(total, self._count(reading, self.takes_part))
+        total = self._total(reading, "SUM", self.value, self.words)
+        mean = ratio(total, self.count(reading, self.takes_part))
         if not self.is_divisor:
             return mean
         # Amounts that cancel out leave a rounding error, by which nothing may be divided.
@@ -331,16 +344,16 @@ class _OfManyRows(Statistics):
         return f"CASE WHEN {is_noise} THEN 0 ELSE {mean} END"
 
     def lowest(self) -> str:
-        return self.bags.total(self._unweighted, "MIN", self.value, self._words)
+        return self._total(self._unweighted, "MIN", self.value, self.words)
 
     def highest(self) -> str:
-        return self.bags.total(self._unweighted, "MAX", self.value, self._words)
+        return self._total(self._unweighted, "MAX", self.value, self.words)
 
     def variance(self) -> str:
-        reading, words = self._unweighted, self._words
-        offset = f"({self.value} - {self.bags.totals(reading)[0].pivot(self.value, words)})"
-        offsets = self.bags.total(reading, "SUM", offset, f"{words} offset")
-        squares = self.bags.total(reading, "SUM", f"{offset} * {offset}", f"{words} square")
-        count = self._count(reading, self.takes_part)
+        reading, words = self._unweighted, self.words
+        offset = f"({self.value} - {self.totals(reading)[0].pivot(self.value, words)})"
+        offsets = self._total(reading, "SUM", offset, f"{words} offset")
+        squares = self._total(reading, "SUM", f"{offset} * {offset}", f"{words} square")
+        count = self.count(reading, self.takes_part)
         variance = f"{squares} / {count} - POWER({offsets} / {count}, 2)"
         return when(f"{count} > 0", f"GREATEST({variance}, 0)")

@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from mrfcm.cells.dates import COUNTED, DAY, JULIAN_OF_1970, SERIAL_OF_1970
 from mrfcm.cells.text import MISSING, NEVER_A_VALUE, spell
-from mrfcm.sql.steps import all_of, listed, literal, number, remainder, when
+from mrfcm.sql.steps import all_of, constant_cases, listed, literal, number, remainder, when
 from mrfcm.tables.schema import TableSchema
 from mrfcm.tables.spellings import TRUTHS, UNTICKED, plain_form, truth_of, truth_order
 
@@ -116,7 +116,12 @@ def _forms(label: str) -> set[str]:
 
 
 def respelled(
-    label: str, form: str, column: str, schema: TableSchema, wanted: Collection[str] | None
+    label: str,
+    form: str,
+    column: str,
+    schema: TableSchema,
+    wanted: Collection[str] | None = None,
+    look_up: Callable[[str, Mapping[str, str]], str] = constant_cases,
 ) -> str:
     """Give a label the model's spelling. Unless it is None, only those `wanted` matter."""
     known = _known(column, schema) or ("False", "True")
@@ -128,21 +133,20 @@ def respelled(
     for word, truth in TRUTHS.items() if pair else ():
         for own in _forms(word) - owners.keys():
             owners[own].add(pair[truth])
-    forms: dict[str, list[str]] = defaultdict(list)
-    for own, (first, *others) in sorted(owners.items()):
-        if not others and (wanted is None or first in wanted):
-            forms[first].append(own)
-    codes: dict[str, list[str]] = defaultdict(list)
+    forms = {
+        own: first
+        for own, (first, *others) in sorted(owners.items())
+        if not others and (wanted is None or first in wanted)
+    }
+    alike: dict[str, list[str]] = defaultdict(list)
     for each in known:
         if (code := plain_form(each)).isdigit():
-            codes[code.lstrip("0")].append(each)
-    cases = [f"WHEN {form} IN {listed(own)} THEN {literal(each)}" for each, own in forms.items()]
-    cases += (
-        f"WHEN TRIM(LEADING '0' FROM {label}) = {literal(code)} THEN {literal(first)}"
-        for code, (first, *others) in codes.items()
-        if not others and first in forms
-    )
-    return f"CASE {' '.join(cases)} ELSE {label} END" if cases else label
+            alike[code.lstrip("0")].append(each)
+    kept = set(forms.values())
+    codes = {code: own[0] for code, own in alike.items() if len(own) == 1 and own[0] in kept}
+    ways = (form, forms), (f"TRIM(LEADING '0' FROM {label})", codes)
+    found = [look_up(value, spellings) for value, spellings in ways if spellings]
+    return f"COALESCE({', '.join(found)}, {label})" if found else label
 
 
 def is_class(label: str, level: str) -> str:

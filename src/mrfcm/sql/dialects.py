@@ -1,11 +1,12 @@
 """sqlglot writes each dialect. Here are the few functions that it has no exact word for."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, cast
 
 from mrfcm.errors import SettingError, UnknownNameError
-from mrfcm.sql.steps import Query
+from mrfcm.sql.steps import Constants, Query, literal
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -27,6 +28,7 @@ class Dialect:
     months_later: str  # the day so many months after a day, or that month's last
     as_number: str = "CAST({0} AS DOUBLE)"  # which must stop the query at any other text
     is_like: str = r"{0} LIKE REPLACE({1}, '\\', '\\\\')"  # by letter case, and with no escape
+    as_key: str = "{0}"  # text that equals no other text
     is_tested: bool = True
     # Whether it must be told to work each step out once, and not again for each row that reads it.
     materializes: bool = False
@@ -34,6 +36,9 @@ class Dialect:
         None  # on every step: no real limit, but the same hint where that is the way
     )
     max_steps: int = 1_000_000  # in one WITH
+    # A table of constants. Its columns are given as {names}, as {blanks}, or as {typed}.
+    values: str = "(VALUES {rows}) AS t({names})"
+    row: str = "({0})"
 
 
 _TEMPLATES = {each.name for each in fields(Dialect) if each.type is str}
@@ -65,6 +70,7 @@ DIALECTS = {
         "{0} GLOB REPLACE(REPLACE(REPLACE(REPLACE(REPLACE({1}, '[', '[[]'), '*', '[*]'), "
         "'?', '[?]'), '%', '*'), '_', '?')",
         materializes=True,
+        values="(SELECT {blanks} WHERE 1 = 0 UNION ALL VALUES {rows}) AS t",
     ),
     "postgres": Dialect(
         r"BTRIM(CAST({0} AS TEXT), E' \t\r\n')",
@@ -96,6 +102,9 @@ DIALECTS = {
         "THEN CAST({0} AS DOUBLE) ELSE EXP(1000 + LENGTH({0})) END",
         limit=2**64 - 1,
         max_steps=64,
+        as_key="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",  # Text is equal despite padding.
+        values="(SELECT {blanks} FROM DUAL WHERE 1 = 0 UNION ALL VALUES {rows}) AS t",
+        row="/*!80019 ROW*/({0})",  # MySQL needs the word, and MariaDB passes over it.
     ),
     "spark": Dialect(
         r"BTRIM(CAST({0} AS STRING), ' \t\r\n')",
@@ -118,6 +127,7 @@ DIALECTS = {
         "UNIX_DATE(DATE_ADD(DATE_FROM_UNIX_DATE(CAST({0} AS INT64)), "
         "INTERVAL CAST({1} AS INT64) MONTH))",
         "CAST({0} AS FLOAT64)",
+        values="UNNEST(ARRAY<STRUCT<{typed}>>[{rows}]) AS t",
         is_tested=False,
     ),
     "snowflake": Dialect(
@@ -149,6 +159,8 @@ def written(query: Query, last: str, name: str) -> str:
     for step, _, _ in steps if dialect.limit else ():
         trees[step] = cast("exp.Query", trees[step]).limit(dialect.limit or 0, copy=False)
     _inline(trees, len(steps) - dialect.max_steps)
+    for tree in trees.values():
+        _fill_in(tree, query.tables_of_constants, name)
     texts = {
         step: tree.sql(name, copy=False, pretty=True, max_text_width=WIDTH)
         for step, tree in trees.items()
@@ -185,6 +197,33 @@ def _translated(text: str, name: str) -> "exp.Expr":
         elif isinstance(node, exp.Paren | exp.Case) and len(line := flat.generate(node)) < LINE:
             keep(node, line)
     return tree
+
+
+def _fill_in(tree: "exp.Expr", constants: Mapping[str, Constants], name: str) -> None:
+    """Put each table of constants in place of its name."""
+    import sqlglot
+    from sqlglot import exp
+
+    dialect, flat = DIALECTS[name], sqlglot.Dialect.get_or_raise(name).generator()
+
+    def cell(value: str | float) -> str:
+        if not isinstance(value, str):
+            return literal(value)
+        tree = sqlglot.parse_one(literal(value)) if "${" in value else exp.Literal.string(value)
+        text = flat.generate(tree)
+        return text.replace("\n", flat.SENTINEL_LINE_BREAK)
+
+    for table in list(tree.find_all(exp.Table)):
+        if not table.this.quoted and (found := constants.get(table.name)):
+            rows = (dialect.row.format(", ".join(map(cell, row))) for row in found.rows)
+            kinds = ({int: "INT64", float: "FLOAT64", str: "STRING"}[t] for t in found.types)
+            text = dialect.values.format(
+                rows="\n  " + ",\n  ".join(rows) + "\n",
+                names=", ".join(found.names),
+                blanks=", ".join(f"NULL AS {each}" for each in found.names),
+                typed=", ".join(map("{} {}".format, found.names, kinds)),
+            )
+            table.replace(exp.var(text))
 
 
 def _inline(trees: dict[str, "exp.Expr"], count: int) -> None:

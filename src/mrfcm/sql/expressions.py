@@ -96,7 +96,7 @@ class Derived:
         if column not in (schema.categories or ()):
             return label
         form = self._add(cells.folded(label), column, label)
-        return self._add(cells.respelled(label, form, column, schema, None), column, form)
+        return self._add(cells.respelled(label, form, column, schema), column, form)
 
     def _worked_out(self, found: Typed, words: str) -> str:
         from sqlglot import exp

@@ -5,11 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from mrfcm.arrays import Floats
 from mrfcm.errors import SettingError
 from mrfcm.levels.contributions import DimensionContributions
 from mrfcm.levels.levels import Levels
 from mrfcm.sql.states import States, concept
-from mrfcm.sql.steps import Query, literal, minus, number, total
+from mrfcm.sql.steps import Query, Select, cases, minus, number, total
+from mrfcm.sql.tables import Tables
+from mrfcm.sql.weights import Changes, shortened
 
 
 def check_reasons(levels: Levels) -> None:
@@ -21,19 +24,19 @@ def check_reasons(levels: Levels) -> None:
 
 
 def ranked_reasons(
-    query: Query, levels: Levels, lows: Sequence[States], scores: str, count: int
+    tables: Tables, levels: Levels, lows: Sequence[States], scores: str, count: int
 ) -> str:
     """A step with `code_1`, `points_1` and so on, for each entity that has a reason.
 
     `scores` is the step that holds the scores, and the states under their own names.
     """
+    query, entities = tables.query, tables.entities
     codes, places = _numbered(levels)
-    digits = query.add(
-        "decimal", "digits", " UNION ALL ".join(f"SELECT {d} AS digit" for d in range(10))
-    )
     earned = [
-        _by_measure(query, part, low, digits, own)
-        for part, low, own in zip(levels.parts, lows, places, strict=True)
+        _from_changes(query, part, low.changes, by, own, entities)
+        if low.changes
+        else _by_measure(query, part, low, own)
+        for part, low, by, own in zip(levels.parts, lows, levels.state_points, places, strict=False)
     ]
     parts = (f"SELECT {at} AS low_map, t.* FROM {each} AS t" for at, each in enumerate(earned))
     step = query.add("all", "points", " UNION ALL ".join(parts))
@@ -57,12 +60,9 @@ def ranked_reasons(
         f"ORDER BY -{merit}, place) AS reason_rank FROM {step} WHERE {merit} > 0",
         "The measures that speak for the decision, strongest first",
     )
-    named = " ".join(f"WHEN {place} THEN {literal(code)}" for place, code in enumerate(codes))
-    step = query.add(
-        "leading",
-        "reasons",
-        f"SELECT t.*, CASE place {named} END AS code FROM {step} AS t WHERE reason_rank <= {count}",
-    )
+    leading = Select(f"{step} AS t", ["t.*"], f"reason_rank <= {count}")
+    leading.fixed.append(f"{query.looked_up(leading, 'place', dict(enumerate(codes)))} AS code")
+    step = query.add("leading", "reasons", leading)
     columns = (
         f"MAX(CASE WHEN reason_rank = {rank} THEN {name} END) AS {name}_{rank}"
         for rank in range(1, count + 1)
@@ -88,14 +88,10 @@ def _numbered(levels: Levels) -> tuple[list[str], list[list[int]]]:
 
 
 def _by_measure(
-    query: Query, part: DimensionContributions, states: States, digits: str, places: Sequence[int]
+    query: Query, part: DimensionContributions, states: States, places: Sequence[int]
 ) -> str:
     """A row for each entity and measure, with its points for each score."""
-    low, powers = part.low, range(len(str(len(places))))
-    # SQLite limits the parts of a union, so the measures are numbered from their digits.
-    count = " + ".join(f"{10**power} * d{power}.digit" for power in powers)
-    crossed = " CROSS JOIN ".join(f"{digits} AS d{power}" for power in powers)
-    numbers = f"(SELECT {count} AS measure FROM {crossed} WHERE {count} < {len(places)})"
+    low = part.low
     columns = []
     for output, weights in enumerate(part.points.T, 1):
         earned: list[list[str]] = [[] for _ in places]
@@ -103,13 +99,42 @@ def _by_measure(
             degree = minus(concept(low, states.measures, at), low.means[at])
             for owner in (owners := set(part.owners[at].tolist())):
                 earned[owner].append(f"{number(weights[at] / len(owners))} * {degree}")
-        cases = " ".join(f"WHEN {at} THEN {total(each)}" for at, each in enumerate(earned))
-        columns.append(f"CAST(CASE m.measure {cases} END AS DOUBLE) AS points_{output}")
-    moved = " ".join(f"WHEN {at} THEN {place}" for at, place in enumerate(places))
-    select = replace(
-        states.select, fixed=["e.entity", f"CASE m.measure {moved} END AS place", *columns]
+        points = cases("m.measure_id", dict(enumerate(map(total, earned))))
+        columns.append(f"CAST({points} AS DOUBLE) AS points_{output}")
+    numbers = query.constants("measure_id place", list(enumerate(places)))
+    select = replace(states.select, fixed=["e.entity", "m.place", *columns])
+    return query.add(low.name, "points", f"{select} CROSS JOIN ({numbers}) AS m")
+
+
+def _from_changes(
+    query: Query,
+    part: DimensionContributions,
+    changes: Changes,
+    by_state: Floats,
+    places: Sequence[int],
+    entities: str,
+) -> str:
+    """The same, in rows to be added up: the points at the baselines, and those of each change."""
+    starts, owners = np.zeros((len(places), len(by_state))), []
+    for at, pair in enumerate(part.owners.tolist()):
+        for owner in (own := dict.fromkeys(pair)):
+            starts[owner] += part.points[at] * changes.at_baseline[at] / len(own)
+            owners.append((at, places[owner], len(own)))
+    names = [f"points_{at + 1}" for at in range(len(by_state))]
+    rows = [(place, *shortened(each)) for place, each in zip(places, starts, strict=True)]
+    at_start = query.constants(" ".join(["place", *names]), rows)
+    earned = (
+        f"concept_change * {weight} * {number(by)} / owner_count"
+        for weight, by in zip(changes.weights, by_state, strict=True)
     )
-    return query.add(low.name, "points", f"{select} CROSS JOIN {numbers} AS m")
+    return query.add(
+        part.name,
+        "points",
+        f"SELECT e.entity, t.* FROM {entities} AS e CROSS JOIN ({at_start}) AS t UNION ALL "
+        f"SELECT entity, place, {', '.join(earned)} FROM {changes.step} AS c "
+        f"JOIN ({query.constants('concept_id place owner_count', owners)}) AS o "
+        "ON o.concept_id = c.concept_id",
+    )
 
 
 def _side(levels: Levels) -> str:
@@ -120,10 +145,10 @@ def _explained(levels: Levels) -> str:
     """Among several classes, the points for the predicted one."""
     if levels.outputs == 1:
         return "p.points_1"
-    cases = (
+    chosen = (
         f"WHEN s.score_{k} = top_score THEN p.points_{k}" for k in range(1, levels.outputs + 1)
     )
-    return f"CASE {' '.join(cases)} END"
+    return f"CASE {' '.join(chosen)} END"
 
 
 def _scaling(levels: Levels) -> str:

@@ -43,7 +43,7 @@ def scoring_query(
     step, results = _results(query, levels.link, step, scores)
     source = f"{tables.entities} AS e JOIN {step} AS s ON s.entity = e.entity"
     if reasons and lows:
-        ranked = ranked_reasons(query, levels, lows, step, reasons)
+        ranked = ranked_reasons(tables, levels, lows, step, reasons)
         source += f" LEFT JOIN {ranked} AS r ON r.entity = e.entity"
     for rank in range(1, reasons + 1):
         points = f"COALESCE(r.points_{rank}, 0)" if lows else "0"

@@ -1,5 +1,6 @@
 """Each low-level map as steps: from its bags to its measures, and from those to its states."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +11,14 @@ from mrfcm.levels.hebbian_unit import HebbianUnit, Scaled
 from mrfcm.levels.levels import LowLevelMap
 from mrfcm.levels.term_map import TermMap
 from mrfcm.sql.bags import Bags, bags_of
-from mrfcm.sql.steps import Select, literal, minus, number, ratio, total
+from mrfcm.sql.stacks import stacked, stacks_of
+from mrfcm.sql.steps import Select, cases, literal, minus, number, ratio, total
 from mrfcm.sql.tables import Tables
+from mrfcm.sql.weights import Changes
 
+MAX_SPELLED_OUT = 300  # weights of a low-level map. More go into a table of constants.
 SPLITTER = 2**29 + 1  # a double has 29 more bits than a single
+ROUNDS_TO_ZERO = 2.0**-150  # in single precision
 MAX_EXPONENT = 700  # beyond which some engines refuse to take exp
 
 
@@ -23,22 +28,27 @@ class States:
     columns: list[str]
     select: Select
     measures: list[str]  # each one's column, within `select`
+    changes: Changes | None  # which a wide map has in place of those
 
 
 def states_of(tables: Tables, low: LowLevelMap) -> States:
     bags = bags_of(tables, low.dimension)
     bags.start()
-    measures: list[str]
+    assert isinstance(low, HebbianUnit | TermMap)
+    measures: list[str] = []
+    changes = None
     if isinstance(low, HebbianUnit):
-        select, measures, values = bags.select, [], [_hebbian_state(bags, low)]
+        select, values = bags.select, [_hebbian_state(bags, low)]
+    elif np.count_nonzero(low.weights) > MAX_SPELLED_OUT:
+        changes = Changes(tables.query, low, _measures_as_rows(bags, low))
+        select, values = changes.states(tables.entities)
     else:
-        assert isinstance(low, TermMap)
         select, measures = _measures(bags, low)
         values = [_term_state(low, measures, state) for state in range(low.state_count)]
     columns = [f"state_{at + 1}" for at in range(len(values))]
     select.fixed += (f"{value} AS {name}" for value, name in zip(values, columns, strict=True))
     step = tables.query.add(low.name, "state", select, f"The coarse concept {low.name}")
-    return States(step, columns, select, measures)
+    return States(step, columns, select, measures, changes)
 
 
 def in_single_precision(value: str) -> str:
@@ -57,31 +67,54 @@ def bipolar(value: str) -> str:
 
 def _measures(bags: Bags, low: TermMap) -> tuple[Select, list[str]]:
     """A SELECT over all the measures, which may take several steps to hold."""
-    query, is_single = bags.tables.query, measure_type(low.families) is np.float32
     select = Select(f"{bags.tables.entities} AS e", ["e.entity"])
-    places = [(family, m) for family in low.families for m in range(len(family))]
     found: list[str] = []
-    while len(found) < len(places):
-        bags.start()
-        finished: list[str] = []
-        for family, m in places[len(found) :]:
-            finished.append(
-                _measure(bags, family, m, low.measure_name(len(found) + len(finished)), is_single)
-            )
-            if bags.is_full:
-                break
-        rounded = Select(query.add(low.name, "pooled", bags.select), ["entity"])
-        names = [
-            rounded.column(value, "m", str(at + 1), low.measure_name(at))
-            for at, value in enumerate(finished, len(found))
-        ]
-        about = "In single precision, as in training" if is_single else ""
-        step = query.add(low.name, "measures", rounded, about)
-        if len(names) == len(places):
-            return Select(f"{step} AS e", ["e.entity"]), [f"e.{name}" for name in names]
+    for step, names in _columns(bags, low, range(low.width)):
+        if len(names) == low.width:
+            return Select(f"{step} AS e", ["e.entity"]), [f"e.{name}" for name in names.values()]
         alias = select.join(step, lambda alias: f"{alias}.entity = e.entity")
-        found += (f"{alias}.{name}" for name in names)
+        found += (f"{alias}.{name}" for name in names.values())
     return select, found
+
+
+def _measures_as_rows(bags: Bags, low: TermMap) -> str:
+    """A step with `entity`, `measure_id` and `measure_value`. One at its baseline may lack."""
+    query, is_single = bags.tables.query, measure_type(low.families) is np.float32
+    value = in_single_precision("pooled_value") if is_single else "pooled_value"
+    parts, left = [], set(range(low.width))
+    for stack in stacks_of(bags, low.families):
+        step = stacked(bags, low.name, stack)
+        parts.append(f"SELECT entity, measure_id, {value} AS measure_value FROM {step}")
+        left -= {first + m for first, family in stack.items() for m in range(len(family))}
+    for step, names in _columns(bags, low, left):
+        numbers = query.constants("measure_id place", [(m, at) for at, m in enumerate(names)])
+        parts.append(
+            f"SELECT entity, measure_id, {cases('measure_id', names)} AS measure_value "
+            f"FROM {step} CROSS JOIN ({numbers}) AS m"
+        )
+    return query.add(low.name, "values", " UNION ALL ".join(parts))
+
+
+def _columns(
+    bags: Bags, low: TermMap, wanted: Collection[int]
+) -> Iterator[tuple[str, dict[int, str]]]:
+    """Steps with a row for each entity, and the column of each measure that they hold."""
+    query, is_single = bags.tables.query, measure_type(low.families) is np.float32
+    places = [(family, m) for family in low.families for m in range(len(family))]
+    left = sorted(wanted)
+    while left:
+        bags.start()
+        finished: dict[int, str] = {}
+        while left and not bags.is_full:
+            at = left.pop(0)
+            finished[at] = _measure(bags, *places[at], low.measure_name(at), is_single)
+        rounded = Select(query.add(low.name, "pooled", bags.select), ["entity"])
+        names = {
+            at: rounded.column(value, "m", str(at + 1), low.measure_name(at))
+            for at, value in finished.items()
+        }
+        about = "In single precision, as in training" if is_single else ""
+        yield query.add(low.name, "measures", rounded, about), names
 
 
 def _measure(bags: Bags, family: Family, m: int, name: str, is_single: bool) -> str:
@@ -104,9 +137,11 @@ def _measure(bags: Bags, family: Family, m: int, name: str, is_single: bool) -> 
     if contrast.own is None:
         assert family.usual is not None
         usual = pooled(family.usual, True, f"the usual, for {name}")
-        return rounded(ratio(value, rounded(usual, not family.precise)))
+        return rounded(ratio(value, rounded(usual, not family.precise), ROUNDS_TO_ZERO))
     own = bags.select.column(bags.own(contrast.own), contrast.own.column, "own")
-    return rounded(f"({own} - {value})" if contrast.is_difference else ratio(own, value))
+    if contrast.is_difference:
+        return rounded(f"({own} - {value})")
+    return rounded(ratio(own, value, ROUNDS_TO_ZERO * is_single))
 
 
 def _term(terms: Terms, term: int, measure: str) -> str:

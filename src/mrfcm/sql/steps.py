@@ -5,11 +5,15 @@ is made of a user's name is cut down to lower-case letters, digits and underscor
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 MAX_NAME = 40  # PostgreSQL cuts a name at 63 bytes
 TERMS_A_BRACKET = 30  # engines limit the depth of an expression
+MAX_CASES = 40  # past which a value is looked up in a table
+# One SELECT stays within every engine's limits on columns and joins.
+MAX_COLUMNS, MAX_JOINS = 400, 24
 # Times stand for these, so that they can be compared and no engine meets an infinity.
 ALWAYS, NEVER = "-1e18", "1e18"
 
@@ -77,9 +81,19 @@ def when(condition: str, value: str) -> str:
     return f"CASE WHEN {condition} THEN {value} END" if condition else value
 
 
-def ratio(top: str, bottom: str) -> str:
+def cases(value: str, results: Mapping[Any, str]) -> str:
+    """NULL where the value is none of the keys."""
+    listed = " ".join(f"WHEN {literal(key)} THEN {result}" for key, result in results.items())
+    return f"CASE {value} {listed} END" if results else "NULL"
+
+
+def constant_cases(value: str, results: Mapping[Any, str | int]) -> str:
+    return cases(value, {key: literal(result) for key, result in results.items()})
+
+
+def ratio(top: str, bottom: str, zero: float = 0) -> str:
     """Missing unless the divisor is above zero."""
-    return when(f"{bottom} > 0", f"{top} / {bottom}")
+    return when(f"{bottom} > {number(zero)}", f"{top} / {bottom}")
 
 
 def remainder(value: str, divisor: int) -> str:
@@ -124,6 +138,10 @@ class Select:
     def names(self) -> list[str]:
         return [name for name, _ in self._columns.values()]
 
+    @property
+    def can_join(self) -> bool:
+        return len(self._joins) < MAX_JOINS
+
     def column(self, value: str, words: str, kind: str, about: str = "") -> str:
         if value not in self._columns:
             self._columns[value] = self._names.new(words, kind), about
@@ -144,11 +162,24 @@ class Select:
         return f"SELECT {columns} FROM {self.source} {joins} {self.where and 'WHERE ' + self.where}"
 
 
+@dataclass(frozen=True)
+class Constants:
+    """A table that is written into the query. A column's first value gives its type."""
+
+    names: Sequence[str]
+    rows: Sequence[Sequence[str | float]]
+
+    @property
+    def types(self) -> list[type]:
+        return list(map(type, self.rows[0]))
+
+
 class Query:
     """Steps in order. Their text is made last, when all their columns are known."""
 
     def __init__(self, tables: Iterable[str]) -> None:
         self._names, self._shared = Names(tables), 0
+        self.tables_of_constants: dict[str, Constants] = {}
         self._steps: list[tuple[str, str, Select | str | Callable[[], str]]] = []
 
     def add(
@@ -165,6 +196,25 @@ class Query:
         self._steps.insert(self._shared, self._steps.pop())
         self._shared += 1
         return name
+
+    def constants(self, names: str, rows: Sequence[Sequence[str | float]]) -> str:
+        """A SELECT of two columns or more. Its rows are kept from sqlglot, which is slow."""
+        name = self._names.new(f"constants {len(self.tables_of_constants)}", "rows")
+        table = self.tables_of_constants[name] = Constants(names.split(), rows)
+        columns = (
+            f"CAST({each} AS DOUBLE) AS {each}" if kind is float else each
+            for each, kind in zip(table.names, table.types, strict=True)
+        )
+        return f"SELECT {', '.join(columns)} FROM {name}"
+
+    def looked_up(self, select: Select, value: str, results: Mapping[Any, str | int]) -> str:
+        """As `constant_cases`, within `select`, but by a join where they are many."""
+        if len(results) <= MAX_CASES or not select.can_join:
+            return constant_cases(value, results)
+        key = "AS_KEY({})" if isinstance(next(iter(results)), str) else "{}"
+        rows = self.constants("sought found", list(results.items()))
+        table = f"(SELECT {key.format('sought')} AS sought, found FROM ({rows}) AS t)"
+        return f"{select.join(table, lambda t: f'{t}.sought = {key.format(value)}')}.found"
 
     def steps(self) -> list[tuple[str, str, str]]:
         """Each one's name, comment and text."""

@@ -35,7 +35,7 @@ class Table:
     """Each method gives the name of a column of the step `step`, which it adds if need be."""
 
     def __init__(self, query: Query, name: str, schema: Schema, stored: Stored | None) -> None:
-        self.name, self.schema = name, schema.tables[name]
+        self.name, self.schema, self._query = name, schema.tables[name], query
         self.moment: float | None = None  # that takes the place of every row's time
         self._stored = stored or Stored("")
         self._cells, self._names = Select(f"{self._stored.step} AS t"), Names()
@@ -97,12 +97,11 @@ class Table:
     def category(self, column: str, levels: Sequence[str] | None = None) -> str:
         """Without `levels`, every category that the model knows gets its one spelling."""
         wanted = self._wanted.get(column, set())
-        wanted = None if wanted is None or levels is None else {*wanted, *levels}
-        self._wanted[column] = wanted
-        label = self._label(column)
-        form = self._cells.column(cells.folded(self._label_of_cell(column)), column, "folded")
-        value = cells.respelled(label, form, column, self.schema, wanted)
-        return self._column(column, "category", value)
+        self._wanted[column] = None if wanted is None or levels is None else {*wanted, *levels}
+        if (column, "category") not in self._read:
+            self._column(column, "category", self._label(column))
+            self._folded(column)
+        return self._read[column, "category"][0]
 
     def value(self, column: str) -> str:
         """An input, by its role."""
@@ -140,6 +139,9 @@ class Table:
     def _label(self, column: str) -> str:
         return self._cells.column(self._label_of_cell(column), column, "label")
 
+    def _folded(self, column: str) -> str:
+        return self._cells.column(cells.folded(self._label_of_cell(column)), column, "folded")
+
     def _without_copies(self) -> str:
         """A row that overlapping exports hold twice counts once."""
         if not (self._is_child and self.schema.key):
@@ -148,11 +150,17 @@ class Table:
         first = self._written(self.schema.key[0])
         copy = f"ROW_NUMBER() OVER (PARTITION BY {key} ORDER BY {first})"
         empty = (f"{self._cell(column)} IS NULL" for column in self.schema.row_key)
-        return f"WHERE {self._cells.column(copy, 'copy', 'number')} < 2 OR {' OR '.join(empty)}"
+        return f"{self._cells.column(copy, 'copy', 'number')} < 2 OR {' OR '.join(empty)}"
 
     def _text_of_step(self) -> str:
-        columns = ", ".join(f"{value} AS {name}" for name, value in self._read.values())
-        return f"SELECT {columns or '1 AS is_row'} FROM {self._source} {self._only}"
+        select = Select(self._source, where=self._only)
+        look_up = partial(self._query.looked_up, select)
+        for (column, kind), (name, value) in self._read.items():
+            if kind == "category":  # Only now is it known which categories are wanted.
+                form, wanted = self._folded(column), self._wanted[column]
+                value = cells.respelled(value, form, column, self.schema, wanted, look_up)
+            select.fixed.append(f"{value} AS {name}")
+        return str(select)
 
 
 class Tables:

@@ -32,8 +32,19 @@ class Reading:
     firsts_of: str = ""  # a column of categories, whose first row of each is all that counts
 
 
+def _all_filled(columns: Sequence[str]) -> str:
+    return all_of(f"{column} IS NOT NULL" for column in columns)
+
+
+def _power_of_two(exponent: str) -> str:
+    return f"CASE WHEN {exponent} > {SMALLEST_EXPONENT} THEN POWER(2, {exponent}) ELSE 0 END"
+
+
 class Totals:
-    """The step `step` has a row for each anchor and `until_time`, and the columns asked for."""
+    """The step `step` has a row for each anchor and `until_time`, and the columns asked for.
+
+    The columns of `split` part an anchor's rows further, and each part gets its own totals.
+    """
 
     def __init__(
         self,
@@ -43,19 +54,26 @@ class Totals:
         entities: str,
         anchors: Sequence[str],
         reading: Reading,
+        split: Sequence[str] = (),
     ) -> None:
         self._query, self._words, self._reading = query, words, reading
-        self._anchors, self._by = anchors, ", ".join(anchors)
+        self._anchors, self._keys = anchors, [*anchors, *split]
+        self._by = ", ".join(self._keys)
         self._columns: dict[tuple[Function, str], str] = {}
         self._pivots: dict[str, str] = {}
         self._names = Names()
         self.step = self._grouped(rows)
         if reading.time:
-            asked = self._add(
-                "cutoffs",
-                f"SELECT DISTINCT {self._by}, {reading.until} AS until_time FROM {entities} "
-                f"WHERE {self._has_anchor}",
+            asked = (
+                f"SELECT DISTINCT {', '.join(anchors)}, {reading.until} AS until_time "
+                f"FROM {entities} WHERE {_all_filled(anchors)}"
             )
+            if split:
+                asked = (
+                    f"SELECT p.*, e.until_time FROM ({asked}) AS e JOIN (SELECT DISTINCT "
+                    f"{self._by} FROM {self.step}) AS p ON {all_of(self._same('e', 'p'))}"
+                )
+            asked = self._add("cutoffs", asked)
             if reading.window:
                 self.step = self._in_window(self.step, asked, reading.window)
             elif reading.half_life is not None:
@@ -82,22 +100,24 @@ class Totals:
             self._pivots[near] = self._names.new(words, "pivot")
         return self._pivots[near]
 
+    def _same(self, entity: str, alias: str) -> list[str]:
+        return [f"{alias}.{anchor} = {entity}.{anchor}" for anchor in self._anchors]
+
     def on(self, entity: str, alias: str) -> str:
-        same = [f"{alias}.{anchor} = {entity}.{anchor}" for anchor in self._anchors]
         until = f"{alias}.until_time = {entity}.{self._reading.until}"
-        return all_of([*same, until if self._reading.time else ""])
+        return all_of([*self._same(entity, alias), until if self._reading.time else ""])
 
     def decay(self, alias: str, cutoff: str) -> str:
         """The factor that turns this step's weights into those at the cut-off."""
         if not self._reading.half_life:
             return "0"
         half_lives = f"{cutoff} / {number(self._reading.half_life * DAY)}"
-        exponent = f"{alias}.block_number * {HALF_LIVES_A_BLOCK}e0 - {half_lives}"
-        return f"CASE WHEN {exponent} > {SMALLEST_EXPONENT} THEN POWER(2, {exponent}) ELSE 0 END"
+        return _power_of_two(f"{alias}.block_number * {HALF_LIVES_A_BLOCK}e0 - {half_lives}")
 
-    @property
-    def _has_anchor(self) -> str:
-        return all_of(f"{anchor} IS NOT NULL" for anchor in self._anchors)
+    def beside(self, alias: str, other: str) -> str:
+        """The factor that turns this step's weights into those of one with later rows."""
+        blocks = f"({alias}.block_number - {other}.block_number)"
+        return _power_of_two(f"{blocks} * {HALF_LIVES_A_BLOCK}e0")
 
     def _add(self, kind: str, step: str | Callable[[], str], about: str = "") -> str:
         return self._query.add(self._words, kind, step, about)
@@ -111,7 +131,9 @@ class Totals:
 
     def _grouped(self, rows: str) -> str:
         by, time, column = self._by, self._reading.time, self._reading.firsts_of
-        only = all_of([self._has_anchor, self._reading.only, f"{time} < {NEVER}" if time else ""])
+        only = all_of(
+            [_all_filled(self._keys), self._reading.only, f"{time} < {NEVER}" if time else ""]
+        )
         if column:
             first = f", MIN({time}) AS {time}" if time else ""
             rows = self._add(
