@@ -5,7 +5,7 @@ from functools import partial
 import pyarrow.parquet as pq
 import pytest
 
-from tests.sql.cells import check_cells
+from tests.sql.cells import AS_WRITTEN, WRITTEN, check_cells
 from tests.sql.engines import assert_same
 from tests.sql.generated import Shop
 
@@ -37,3 +37,7 @@ def test_a_wide_model_equals_predict(spark, tmp_path):
 
 def test_cells_and_derived_columns_are_read_as_in_memory(spark, tmp_path):
     check_cells("spark", partial(run, spark, tmp_path))
+
+
+def test_numbers_and_dates_in_text_are_read_by_the_models_formats(spark, tmp_path):
+    check_cells("spark", partial(run, spark, tmp_path), WRITTEN, AS_WRITTEN)

@@ -27,6 +27,39 @@ CELLS = {
     "season": [1999, 2024, 1970, 1950, None, 2001],
     "serial": [45000.5, 45001.0, 30000.25, None, 45100.0, 45200.0],
 }
+# As people write them. A typed number is never read by the decimal mark.
+WRITTEN = {
+    "id": CELLS["id"],
+    "y": CELLS["y"],
+    "n": [1.234, float("nan"), float("inf"), None, -5.0, 1234.567],
+    "comma": ["1.234,5", "-0,25", "NA", "12", "1.234.567", "(1 234,00)"],
+    "point": ["12.5", "0.125", "1234.567", None, "-3", "1e3"],
+    "price": ["1.234 €", "5,5 €", "-2 €", "7", None, "0,125 €"],
+    "share": ["12,3%", "5 %", None, "100%", "-1%", "0%"],
+    "lap": ["1:23.456", "59:30.0", "1:00:02", None, "0:07.5", "2:00.1"],
+    "european": [
+        "31/01/2024", "1.2.24", "29-02-2024 09:05", "2024-03-01", "7/12/69, 1:02:03.5 PM", "n/a"
+    ],
+    "american": ["1/31/2024 12:10 AM", "02/01/24 12:10 pm", None, "12/7/1999", "2/3/01", "-"],
+    "year_first": ["2024/01/31", "24/2/1 23:59", None, "1999.12.07", "2001/2/3", "2001/02/04"],
+    "packed": [31012024, 1022024, None, 71269, 29022024, 10100],
+    "stamp": [20240131235958, 202402010905, None, 20240229, 240301, 19991231000001],
+}  # fmt: skip
+AS_WRITTEN = {
+    "target": "cells.y",
+    "tables": {
+        "cells": {
+            "primary_key": "id",
+            "time": False,
+            "numeric": ["n", "comma", "point", "price", "share", "lap"],
+            "dates": ["european", "american", "year_first", "packed", "stamp"],
+            "decimal": ",",
+            "date_format": {"european": "dmy", "american": "mdy", "packed": "dmy"}
+            | {"year_first": "ymd", "stamp": "ymd"},
+            "derived": {"both": "comma + day(european)"},
+        }
+    },
+}
 DERIVED = [
     "n / 2 + 1 / 4",
     "n % 2",
@@ -80,17 +113,17 @@ def reading(dialect, schema, columns):
     return written(query, last, dialect_named(dialect))
 
 
-def check_cells(dialect, run):
-    tables = {"cells": pa.table({name: pa.array(c, from_pandas=True) for name, c in CELLS.items()})}
-    db = mrfcm.Database.open(tables, SCHEMA)
+def check_cells(dialect, run, cells=CELLS, schema=SCHEMA):
+    if dialect == "mariadb":  # which has no infinity
+        cells = cells | {"n": [None if each == np.inf else each for each in cells["n"]]}
+    tables = {"cells": pa.table({name: pa.array(c, from_pandas=True) for name, c in cells.items()})}
+    db, derived = mrfcm.Database.open(tables, schema), schema["tables"]["cells"]["derived"]
     columns = db.tables["cells"].columns
-    assert len(columns) > len(DERIVED) + 5
+    assert len(columns) > len(derived) + 5
     found = run(tables, reading(dialect, db.schema, columns))
-    for (name, column), (_, cells) in zip(columns.items(), found.items(), strict=True):
-        said = SCHEMA["tables"]["cells"]["derived"].get(name, name)
+    for (name, column), (_, read) in zip(columns.items(), found.items(), strict=True):
+        said = derived.get(name, name)
         if isinstance(column, Categories):
-            assert cells.fillna("").tolist() == [[*column.labels, ""][c] for c in column.codes], (
-                said
-            )
+            assert read.fillna("").tolist() == [[*column.labels, ""][c] for c in column.codes], said
         else:
-            np.testing.assert_allclose(cells.astype(float), column.values, 1e-12, err_msg=said)
+            np.testing.assert_allclose(read.astype(float), column.values, 1e-12, err_msg=said)

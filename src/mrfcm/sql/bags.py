@@ -162,12 +162,14 @@ class ManyRows(Bags):
         if time is None:
             return Reading()
         until = round_down("t.cutoff", self.dimension.grain)
+        moment = self.tables.cutoff and round_down(self.tables.cutoff, self.dimension.grain)
         reads_outcomes = self.dimension.is_peer_group or any(f.part == "outcome" for f in fields)
         if reads_outcomes and (own := self.entity.outcome_time()):
-            until = f"LEAST({until}, {own})"
+            until, moment = f"LEAST({until}, {own})", ""
         return Reading(
             self.row.select.column(f"CAST({time} AS DOUBLE)", "known", "time"),
             self.entity.select.column(until, "until", "time"),
+            moment,
         )
 
     def totals(self, reading: Reading) -> tuple[Totals, str]:

@@ -1,33 +1,16 @@
-"""From a cell of any SQL type to a number, a time or a category, as the schema says to read it."""
+"""From a cell of any SQL type to a category, as the schema says to read it."""
 
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from mrfcm.cells.dates import COUNTED, DAY, JULIAN_OF_1970, SERIAL_OF_1970
 from mrfcm.cells.text import MISSING, NEVER_A_VALUE, spell
-from mrfcm.sql.steps import all_of, constant_cases, listed, literal, number, remainder, when
+from mrfcm.sql.steps import all_of, constant_cases, listed, literal, when
 from mrfcm.tables.schema import TableSchema
 from mrfcm.tables.spellings import TRUTHS, UNTICKED, plain_form, truth_of, truth_order
 
-_NUMBER = re.compile(r"-?\d+(\.\d+)?")
-
-
-def read_number(
-    cell: str, text: str, column: str, schema: TableSchema, is_truth: bool = False
-) -> str:
-    """`text` is the cell as a label. NaN, infinity and words such as NA have no digit."""
-    stated = [spell(value) for value in schema.missing_in(column)]
-    is_flag = is_truth or column in (schema.categories or {})
-    words = [each for each in stated if not _NUMBER.fullmatch(each)]
-    is_filled = all_of([f"HAS_DIGIT({text})", _none_of(text, words)])
-    found = when(is_filled, f"AS_NUMBER({text if is_flag else cell})")
-    if is_flag:
-        found = f"COALESCE({found}, {read_truth(text, '1', '0')})"
-    for code in filter(_NUMBER.fullmatch, stated):
-        found = f"NULLIF({found}, {number(float(code))})"
-    return found
+NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 def read_truth(text: str, yes: str = "TRUE", no: str = "FALSE") -> str:
@@ -38,48 +21,7 @@ def read_truth(text: str, yes: str = "TRUE", no: str = "FALSE") -> str:
     return f"CASE {' '.join(cases)} END"
 
 
-def read_seconds(
-    cell: str, text: str, column: str, schema: TableSchema, on_the_clock: bool = False
-) -> str:
-    """A column that training read as numbers may be a real date in the database.
-
-    Other text is cast to a number so as to stop the query: engines would each guess at its order.
-    """
-    stated = [spell(value) for value in schema.missing_in(column)]
-    counted = _counted(f"AS_NUMBER({text})", column, schema)
-    date = f"SUBSTRING({text}, 1, 19)" if on_the_clock else text if counted else cell
-    read = when(f"{text} LIKE '____-__-__%'", f"AS_SECONDS({date})")
-    otherwise = counted or f"AS_NUMBER(('Not a date like 2024-01-31: ' || {text}))"
-    is_date = [f"HAS_DIGIT({text})", f"{text} NOT LIKE '0000-%'", _none_of(text, stated)]
-    return when(all_of(is_date), f"COALESCE({read}, {otherwise})")
-
-
-def _counted(count: str, column: str, schema: TableSchema) -> str | None:
-    """The seconds of a time that is written as a number."""
-    style = schema.format_of(column)
-    if style in COUNTED:
-        return f"{count} * {number(COUNTED[style])}"
-    hundreds, year = f"FLOOR({count} / 100)", f"FLOOR({count} / 10000)"
-    if first := (schema.first_year or {}).get(column):
-        in_century = f"{first} + {remainder(f'({year} - {first})', 100)}"
-        year = f"CASE WHEN {year} < 100 THEN {in_century} ELSE {year} END"
-
-    def month(year: str, of_year: str) -> str:
-        return f"MONTHS_LATER(0, (({year} - 1970) * 12 + {of_year} - 1))"
-
-    noon = f"CASE WHEN {count} = FLOOR({count}) THEN 0.5e0 ELSE 0 END"  # a whole number is a day
-    days = {
-        "days": count,
-        "serial": f"ROUND(({count} - {number(SERIAL_OF_1970)}) * 86400) / 86400e0",
-        "julian": f"ROUND(({count} - {number(JULIAN_OF_1970)} - {noon}) * 86400) / 86400e0",
-        "year": f"{month(f'FLOOR({count})', '1')} + {remainder(count, 1)} * 365",
-        "ym": month(hundreds, remainder(count, 100)),
-        "ymd": f"{month(year, remainder(hundreds, 100))} + {remainder(count, 100)} - 1",
-    }.get(style or "")
-    return days and f"({days}) * {number(DAY)}"
-
-
-def _none_of(text: str, values: Sequence[str]) -> str:
+def none_of(text: str, values: Sequence[str]) -> str:
     return f"{text} NOT IN {listed(values)}" if values else ""
 
 
@@ -88,12 +30,12 @@ def read_label(text: str, column: str, schema: TableSchema) -> str:
     known = _known(column, schema)
     stated = [spell(value) for value in schema.missing_in(column)]
     label = text
-    if not known or any(map(_NUMBER.fullmatch, (*known, *stated))):
+    if not known or any(map(NUMBER.fullmatch, (*known, *stated))):
         versions = [each for each in known if "." in each and each.endswith("0")]
         short = f"TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM {text}))"
-        is_long = all_of([f"IS_DECIMAL({text})", _none_of(text, versions)])
+        is_long = all_of([f"IS_DECIMAL({text})", none_of(text, versions)])
         label = f"CASE WHEN {is_long} THEN {short} ELSE {text} END"
-    found = when(_none_of(label, [*NEVER_A_VALUE, *stated]), label)
+    found = when(none_of(label, [*NEVER_A_VALUE, *stated]), label)
     return f"COALESCE({found}, {literal(UNTICKED)})" if column in (schema.ticks or ()) else found
 
 

@@ -26,6 +26,11 @@ class Dialect:
     as_seconds: str  # since 1970, of a date, a time or ISO text; UTC unless it has a zone
     months_of: str  # the months from 1970 to a day, which is counted from 1970
     months_later: str  # the day so many months after a day, or that month's last
+    is_number: str  # whether a cell has a numeric type
+    part: str = "SPLIT_PART({0}, '/', {1})"  # of some text, counted from 1
+    # A short way with a date or time type. Without `is_time`, its branch of a CASE is left out.
+    is_time: str = ""
+    time_as_seconds: str = ""
     as_number: str = "CAST({0} AS DOUBLE)"  # which must stop the query at any other text
     is_like: str = r"{0} LIKE REPLACE({1}, '\\', '\\\\')"  # by letter case, and with no escape
     as_key: str = "{0}"  # text that equals no other text
@@ -52,6 +57,10 @@ DIALECTS = {
         "THEN EPOCH(CAST({0} AS TIMESTAMPTZ)) ELSE EPOCH(CAST({0} AS TIMESTAMP)) END",
         "DATE_DIFF('month', DATE '1970-01-01', DATE '1970-01-01' + CAST({0} AS INT))",
         "EPOCH(DATE '1970-01-01' + CAST({0} AS INT) + TO_MONTHS(CAST({1} AS INT))) / 86400",
+        "REGEXP_MATCHES(TYPEOF({0}), '^(U?[A-Z]*INT(EGER)?$|FLOAT|DOUBLE|DECIMAL)')",
+        is_time="REGEXP_MATCHES(TYPEOF({0}), '^(DATE|TIMESTAMP)')",
+        time_as_seconds="CASE WHEN TYPEOF({0}) LIKE '%ZONE' THEN EPOCH(CAST({0} AS TIMESTAMPTZ)) "
+        "ELSE EPOCH(CAST({0} AS TIMESTAMP)) END",
         is_like="{0} LIKE {1}",
         max_steps=200,  # Each counts towards its limit on depth.
     ),
@@ -64,10 +73,13 @@ DIALECTS = {
         "+ STRFTIME('%m', {0} * 86400, 'unixepoch') - 23641)",
         "(MIN(JULIANDAY({0} * 86400, 'unixepoch', {1} || ' months'), JULIANDAY({0} * 86400, "
         "'unixepoch', 'start of month', ({1} + 1) || ' months', '-1 day')) - 2440587.5)",
+        "TYPEOF({0}) IN ('integer', 'real')",
+        """CAST(JSON_EXTRACT('[0,' || REPLACE(JSON_QUOTE({0}), '/', '","') || ']', '$[{1}]') """
+        "AS TEXT)",
         # SQLite cannot raise an error, but a bad JSON path does, and is quoted in it.
-        "CASE WHEN {0} = CAST({0} AS NUMERIC) THEN CAST({0} AS REAL) "
+        as_number="CASE WHEN {0} = CAST({0} AS NUMERIC) THEN CAST({0} AS REAL) "
         "ELSE JSON_EXTRACT('0', 'Cannot read: ' || {0}) END",
-        "{0} GLOB REPLACE(REPLACE(REPLACE(REPLACE(REPLACE({1}, '[', '[[]'), '*', '[*]'), "
+        is_like="{0} GLOB REPLACE(REPLACE(REPLACE(REPLACE(REPLACE({1}, '[', '[[]'), '*', '[*]'), "
         "'?', '[?]'), '%', '*'), '_', '?')",
         materializes=True,
         values="(SELECT {blanks} WHERE 1 = 0 UNION ALL VALUES {rows}) AS t",
@@ -83,8 +95,9 @@ DIALECTS = {
         "+ DATE_PART('month', DATE '1970-01-01' + CAST({0} AS INT)) - 23641)",
         "(DATE_PART('epoch', DATE '1970-01-01' + CAST({0} AS INT) "
         "+ MAKE_INTERVAL(months => CAST({1} AS INT))) / 86400)",
-        "CAST({0} AS DOUBLE PRECISION)",
-        "{0} LIKE {1} ESCAPE ''",
+        "PG_TYPEOF({0}) = ANY('{{int2, int4, int8, float4, float8, numeric}}'::regtype[])",
+        as_number="CAST({0} AS DOUBLE PRECISION)",
+        is_like="{0} LIKE {1} ESCAPE ''",
         materializes=True,
     ),
     "mysql": Dialect(
@@ -97,8 +110,10 @@ DIALECTS = {
         "ELSE 0 END)",
         "(YEAR(FROM_DAYS({0} + 719528)) * 12 + MONTH(FROM_DAYS({0} + 719528)) - 23641)",
         "(TO_DAYS(FROM_DAYS({0} + 719528) + INTERVAL ({1}) MONTH) - 719528e0)",
+        "CHARSET({0}) = 'binary'",
+        "SUBSTRING_INDEX(SUBSTRING_INDEX({0}, '/', {1}), '/', -1)",
         # A bad cast only warns, but an overflow is an error that names the column.
-        "CASE WHEN {0} REGEXP '^ *[-+]?[0-9]*[.]?[0-9]*([eE][-+]?[0-9]+)? *$' "
+        as_number="CASE WHEN {0} REGEXP '^ *[-+]?[0-9]*[.]?[0-9]*([eE][-+]?[0-9]+)? *$' "
         "THEN CAST({0} AS DOUBLE) ELSE EXP(1000 + LENGTH({0})) END",
         limit=2**64 - 1,
         max_steps=64,
@@ -117,16 +132,19 @@ DIALECTS = {
         "+ MONTH(DATE_FROM_UNIX_DATE(CAST({0} AS INT))) - 23641)",
         "CAST(UNIX_DATE(ADD_MONTHS(DATE_FROM_UNIX_DATE(CAST({0} AS INT)), CAST({1} AS INT))) "
         "AS DOUBLE)",
+        "TYPEOF({0}) RLIKE 'int$|float|double|decimal'",
     ),
     "bigquery": Dialect(
         "TRIM(CAST({0} AS STRING))",
         f"REGEXP_CONTAINS({{0}}, {_DIGIT})",
         f"REGEXP_CONTAINS({{0}}, {_DECIMAL})",
-        "UNIX_MICROS(CAST({0} AS TIMESTAMP)) / 1e6",
+        "UNIX_MICROS(CAST(CAST({0} AS STRING) AS TIMESTAMP)) / 1e6",
         "DATE_DIFF(DATE_FROM_UNIX_DATE(CAST({0} AS INT64)), DATE '1970-01-01', MONTH)",
         "UNIX_DATE(DATE_ADD(DATE_FROM_UNIX_DATE(CAST({0} AS INT64)), "
         "INTERVAL CAST({1} AS INT64) MONTH))",
-        "CAST({0} AS FLOAT64)",
+        "TYPEOF({0}) != 'STRING'",
+        "SPLIT({0}, '/')[SAFE_ORDINAL({1})]",
+        as_number="CAST({0} AS FLOAT64)",
         values="UNNEST(ARRAY<STRUCT<{typed}>>[{rows}]) AS t",
         is_tested=False,
     ),
@@ -134,10 +152,11 @@ DIALECTS = {
         r"TRIM(CAST({0} AS VARCHAR), ' \t\r\n')",
         f"REGEXP_LIKE({{0}}, {_DIGIT})",
         f"REGEXP_LIKE({{0}}, {_DECIMAL})",
-        "CAST(DATE_PART(EPOCH_MICROSECOND, CAST({0} AS TIMESTAMP_TZ)) AS DOUBLE) / 1e6",
+        "CAST(DATE_PART(EPOCH_MICROSECOND, CAST(TO_VARIANT({0}) AS TIMESTAMP_TZ)) AS DOUBLE) / 1e6",
         "DATEDIFF(MONTH, DATE '1970-01-01', DATEADD(DAY, {0}, DATE '1970-01-01'))",
         "DATEDIFF(DAY, DATE '1970-01-01', "
         "DATEADD(MONTH, {1}, DATEADD(DAY, {0}, DATE '1970-01-01')))",
+        "TYPEOF(TO_VARIANT({0})) IN ('INTEGER', 'DECIMAL', 'DOUBLE')",
         is_like="{0} LIKE {1}",
         is_tested=False,
     ),
@@ -193,10 +212,17 @@ def _translated(text: str, name: str) -> "exp.Expr":
             _check_name(node.name, name)
         elif isinstance(node, exp.Anonymous) and node.name.lower() in _TEMPLATES:
             arguments = map(flat.generate, node.expressions)
-            keep(node, getattr(DIALECTS[name], node.name.lower()).format(*arguments))
+            if template := getattr(DIALECTS[name], node.name.lower()):
+                keep(node, template.format(*arguments))
+        elif isinstance(node, exp.If) and _has_no_template(node.this):
+            node.pop()
         elif isinstance(node, exp.Paren | exp.Case) and len(line := flat.generate(node)) < LINE:
             keep(node, line)
     return tree
+
+
+def _has_no_template(condition: "exp.Expr") -> bool:
+    return condition.key == "anonymous" and condition.name.lower() in _TEMPLATES
 
 
 def _fill_in(tree: "exp.Expr", constants: Mapping[str, Constants], name: str) -> None:

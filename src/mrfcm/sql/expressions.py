@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from mrfcm.cells.dates import DAY
 from mrfcm.sql import cells
-from mrfcm.sql.steps import Names, literal, months_later, number, quoted, remainder, when
+from mrfcm.sql.quantities import Reader
+from mrfcm.sql.steps import Layers, literal, months_later, number, quoted, remainder, when
 from mrfcm.tables.expressions.rewriting import ON_THE_CLOCK, Typed, typed, typed_condition
 from mrfcm.tables.schema import TableSchema
 
@@ -26,19 +27,18 @@ class Stored:
         return f"t.{quoted(self.renamed.get(column, column))}"
 
 
-class Derived:
-    """Layers over a stored table. A value lies one layer above the highest that it reads."""
+class Derived(Layers):
+    """Layers over a stored table."""
 
     def __init__(self, stored: Stored, schema: TableSchema) -> None:
-        self._stored, self._schema, self._names = stored, replace(schema, ticks=None), Names()
-        self._columns: dict[str, str] = {}
-        self._layers: dict[str, int] = {}
+        super().__init__(stored.step)
+        self._stored, self._schema = stored, replace(schema, ticks=None)
 
     def cell(self, column: str) -> str:
         """A column as a table would store it, except that a derived date is in seconds."""
         found = self._value(column)
         if self.type_of(column) == "truth":
-            return self._add(
+            return self.add(
                 f"CASE WHEN {found} THEN 'True' WHEN NOT {found} THEN 'False' END", column, found
             )
         return found
@@ -51,32 +51,14 @@ class Derived:
         return self._worked_out(typed_condition(text, self._schema.types or {}), "filter")
 
     def place(self) -> str:
-        return self._add("ROW_NUMBER() OVER () - 1", "place")
-
-    def __str__(self) -> str:
-        text = ""
-        for layer in range(max(self._layers.values(), default=0) + 1):
-            own = [
-                f"{v} AS {name}" for v, name in self._columns.items() if self._layers[name] == layer
-            ]
-            if layer:
-                text = f"SELECT {', '.join(['t.*', *own])} FROM ({text}) AS t"
-            else:
-                text = f"SELECT {', '.join(own) or '1 AS is_row'} FROM {self._stored.step} AS t"
-        return text
+        return self.add("ROW_NUMBER() OVER () - 1", "place")
 
     def _is_derived(self, column: str) -> bool:
         return column in (self._schema.derived or ())
 
-    def _add(self, value: str, words: str, *operands: str) -> str:
-        if value not in self._columns:
-            name = self._columns[value] = self._names.new(words, "value")
-            self._layers[name] = 1 + max((self._layers[each] for each in operands), default=-1)
-        return self._columns[value]
-
     def _value(self, column: str) -> str:
         if not self._is_derived(column):
-            return self._add(self._stored.cell(column), column)
+            return self.add(self._stored.cell(column), column)
         text = (self._schema.derived or {})[column]
         return self._worked_out(typed(text, self._schema.types or {}), column)
 
@@ -84,19 +66,18 @@ class Derived:
         schema, cell = self._schema, self._value(column)
         if self._is_derived(column):
             return cell
-        kind, text = (schema.types or {})[column], self._add(f"AS_LABEL({cell})", column, cell)
-        if kind == "number":
-            return self._add(cells.read_number(cell, text, column, schema), column, text)
-        if kind == "date":
+        kind, text = (schema.types or {})[column], self.add(f"AS_LABEL({cell})", column, cell)
+        if kind in ("number", "date"):
+            reader = Reader(cell, text, column, schema, self)
             is_local = on_the_clock and column in (schema.local_times or ())
-            return self._add(cells.read_seconds(cell, text, column, schema, is_local), column, text)
-        label = self._add(cells.read_label(text, column, schema), column, text)
+            return reader.named(reader.number() if kind == "number" else reader.seconds(is_local))
+        label = self.add(cells.read_label(text, column, schema), column, text)
         if kind == "truth":
-            return self._add(cells.read_truth(label), column, label)
+            return self.add(cells.read_truth(label), column, label)
         if column not in (schema.categories or ()):
             return label
-        form = self._add(cells.folded(label), column, label)
-        return self._add(cells.respelled(label, form, column, schema), column, form)
+        form = self.add(cells.folded(label), column, label)
+        return self.add(cells.respelled(label, form, column, schema), column, form)
 
     def _worked_out(self, found: Typed, words: str) -> str:
         from sqlglot import exp
@@ -111,7 +92,7 @@ class Derived:
         value = tree.this.sql()
         if found.type in ("number", "date", None):
             value = f"CAST({value} AS DOUBLE)"
-        return self._add(value, words, *operands)
+        return self.add(value, words, *operands)
 
 
 def _portable(node: Any) -> str | None:

@@ -162,6 +162,34 @@ class Select:
         return f"SELECT {columns} FROM {self.source} {joins} {self.where and 'WHERE ' + self.where}"
 
 
+class Layers:
+    """Nested SELECTs that name values. Each lies one layer above the highest that it reads."""
+
+    def __init__(self, source: str, keeps_source: bool = False) -> None:
+        self._source, self._keeps_source, self._names = source, keeps_source, Names()
+        self._columns: dict[str, str] = {}
+        self._layers: dict[str, int] = {}
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._columns
+
+    def add(self, value: str, words: str, *operands: str) -> str:
+        if value not in self._columns:
+            name = self._columns[value] = self._names.new(words, "value")
+            self._layers[name] = 1 + max((self._layers.get(o, -1) for o in operands), default=-1)
+        return self._columns[value]
+
+    def __str__(self) -> str:
+        text = ""
+        for layer in range(max(self._layers.values(), default=0) + 1):
+            own = ["t.*"] if layer or self._keeps_source else []
+            own += (f"{v} AS {n}" for v, n in self._columns.items() if self._layers[n] == layer)
+            source = f"({text})" if layer else self._source
+            text = f"SELECT {', '.join(own) or '1 AS is_row'} FROM {source} AS t"
+        return text
+
+
 @dataclass(frozen=True)
 class Constants:
     """A table that is written into the query. A column's first value gives its type."""

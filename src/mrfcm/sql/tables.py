@@ -10,9 +10,11 @@ from mrfcm.dimensions.steps import Dimension, Step
 from mrfcm.errors import setting
 from mrfcm.sql import cells
 from mrfcm.sql.expressions import Derived, Stored
+from mrfcm.sql.quantities import Reader
 from mrfcm.sql.steps import (
     ALWAYS,
     NEVER,
+    Layers,
     Names,
     Query,
     Select,
@@ -49,8 +51,9 @@ class Table:
             about = f"The derived columns and filters of {name}"
             self._cells.source = f"{query.share(name, 'derived', lambda: str(derived), about)} AS t"
             self._cells.where = derived.condition(self.schema.where) if self.schema.where else ""
+        self._source = query.share(name, "cells", self._cells, f"Table {name}") if stored else ""
+        self._layers = Layers(self._source, keeps_source=True)
         if stored:
-            self._source = query.share(name, "cells", self._cells, f"Table {name}")
             self._only = self._without_copies()
             self.step = query.share(name, "table", self._text_of_step)
 
@@ -68,18 +71,17 @@ class Table:
         return self._column("", "place", self._cells.column(place, "row", "place"))
 
     def number(self, column: str) -> str:
-        kind, value = self._derived and self._derived.type_of(column), self._cell(column)
+        kind, value = self._derived_type(column), self._cell(column)
         if kind != "number" or self.schema.missing_in(column):
-            is_truth = kind == "truth"
-            value = cells.read_number(value, self._text(column), column, self.schema, is_truth)
+            value = self._reader(column).number(is_truth=kind == "truth")
         return self._column(column, "number", value)
 
     def seconds(self, column: str) -> str:
         if self.moment is not None and column == self.schema.time_column:
             return self._column(column, "seconds", f"CAST({number(self.moment)} AS DOUBLE)")
         value = self._cell(column)
-        if not (self._derived and self._derived.type_of(column) == "date"):
-            value = cells.read_seconds(value, self._text(column), column, self.schema)
+        if self._derived_type(column) != "date":
+            value = self._reader(column).seconds()
         return self._column(column, "seconds", value)
 
     def clock(self, column: str) -> str:
@@ -87,9 +89,7 @@ class Table:
         is_moved = self.moment is not None and column == self.schema.time_column
         if is_moved or column not in (self.schema.local_times or ()):
             return self.seconds(column)
-        cell, text = self._cell(column), self._text(column)
-        value = cells.read_seconds(cell, text, column, self.schema, on_the_clock=True)
-        return self._column(column, "clock", value)
+        return self._column(column, "clock", self._reader(column).seconds(on_the_clock=True))
 
     def label(self, column: str) -> str:
         return self._column(column, "label", self._label(column))
@@ -116,6 +116,9 @@ class Table:
     def is_overwritten(self, column: str) -> bool:
         return column != self.schema.time_column and (self.schema.known or {}).get(column) is False
 
+    def _derived_type(self, column: str) -> str | None:
+        return self._derived.type_of(column) if self._derived else None
+
     def _column(self, column: str, kind: str, value: str) -> str:
         name = self.columns.get((column, kind)) or self._names.new(column, kind)
         self._read[column, kind] = name, value
@@ -130,8 +133,10 @@ class Table:
     def _cell(self, column: str) -> str:
         return self._cells.column(self._written(column), column, "cell")
 
-    def _text(self, column: str) -> str:
-        return self._cells.column(f"AS_LABEL({self._written(column)})", column, "text")
+    def _reader(self, column: str) -> Reader:
+        cell = self._cell(column)
+        text = self._cells.column(f"AS_LABEL({self._written(column)})", column, "text")
+        return Reader(cell, text, column, self.schema, self._layers)
 
     def _label_of_cell(self, column: str) -> str:
         return cells.read_label(f"AS_LABEL({self._written(column)})", column, self.schema)
@@ -153,7 +158,8 @@ class Table:
         return f"{self._cells.column(copy, 'copy', 'number')} < 2 OR {' OR '.join(empty)}"
 
     def _text_of_step(self) -> str:
-        select = Select(self._source, where=self._only)
+        source = self._source if self._layers.is_empty else f"({self._layers}) AS t"
+        select = Select(source, where=self._only)
         look_up = partial(self._query.looked_up, select)
         for (column, kind), (name, value) in self._read.items():
             if kind == "category":  # Only now is it known which categories are wanted.
@@ -181,6 +187,7 @@ class Tables:
         is_history = any(step.table == name for each in dimensions for step in each.steps)
         if as_of and not as_of.subject and not is_history:
             self.target.moment = as_of.moment
+        self.cutoff = self._common_cutoff()
         self.entities = self._entities()
 
     def __getitem__(self, name: str) -> Table:
@@ -260,17 +267,22 @@ class Tables:
         )
         return f"{end} - {number(INSTANT)}"
 
+    def _common_cutoff(self) -> str:
+        """That of every entity, if they have but one."""
+        if self.as_of:
+            moment = self.as_of.moment
+        elif self.schema.cutoff and not self.target.schema.time_column:
+            moment = read_moment(self.schema.cutoff, time_format(self.schema), setting("cutoff"))
+        else:
+            return ""
+        return f"CAST({number(moment)} AS DOUBLE)"
+
     def _entities(self) -> str:
         target, only = self.target, ""
         keys = [target.key(column) for column in self.entity_key] or [target.place()]
-        time, cutoff = target.schema.time_column, ""
-        if self.as_of:
-            cutoff = f"CAST({number(self.as_of.moment)} AS DOUBLE)"
-        elif time:
+        time, cutoff = target.schema.time_column, self.cutoff
+        if time and not cutoff:
             cutoff = f"COALESCE({target.seconds(time)}, {number(UNDATED)})"
-        elif self.schema.cutoff:
-            moment = read_moment(self.schema.cutoff, time_format(self.schema), setting("cutoff"))
-            cutoff = f"CAST({number(moment)} AS DOUBLE)"
         if self.as_of and self.as_of.keeps_history:
             only = f"WHERE {target.seconds(time or '')} >= {number(self.as_of.moment)}"
 

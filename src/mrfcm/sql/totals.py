@@ -2,6 +2,7 @@
 
 Rows and cut-offs are put in one list, in order of time, and each cut-off reads the running totals.
 So a hub costs its rows plus its entities, and never their product. Nothing is subtracted.
+Where all entities have one cut-off, a filter does the same.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from typing import Literal
 
 from mrfcm.cells.dates import DAY
 from mrfcm.dimensions.measures import Window
-from mrfcm.sql.steps import NEVER, Names, Query, all_of, number
+from mrfcm.sql.steps import NEVER, Names, Query, all_of, minus, number
 
 Function = Literal["COUNT", "SUM", "MIN", "MAX"]
 # Weights start anew after so many half-lives, or they would overflow. A row two blocks before the
@@ -25,6 +26,7 @@ class Reading:
 
     time: str | None = None  # the rows' column; without one, all of them count
     until: str = ""  # the entities' column: the earliest time that each cannot see
+    moment: str = ""  # the same as a constant, where all share it
     window: Window | None = None
     by_day: bool = False  # whether the window starts with a day
     half_life: float | None = None
@@ -38,6 +40,10 @@ def _all_filled(columns: Sequence[str]) -> str:
 
 def _power_of_two(exponent: str) -> str:
     return f"CASE WHEN {exponent} > {SMALLEST_EXPONENT} THEN POWER(2, {exponent}) ELSE 0 END"
+
+
+def _about(half_life: float) -> str:
+    return f"With a half-life of {half_life / DAY:g} days" if half_life else "The latest rows"
 
 
 class Totals:
@@ -62,8 +68,9 @@ class Totals:
         self._columns: dict[tuple[Function, str], str] = {}
         self._pivots: dict[str, str] = {}
         self._names = Names()
+        self._is_running = bool(reading.time and not reading.moment)
         self.step = self._grouped(rows)
-        if reading.time:
+        if self._is_running:
             asked = (
                 f"SELECT DISTINCT {', '.join(anchors)}, {reading.until} AS until_time "
                 f"FROM {entities} WHERE {_all_filled(anchors)}"
@@ -105,7 +112,7 @@ class Totals:
 
     def on(self, entity: str, alias: str) -> str:
         until = f"{alias}.until_time = {entity}.{self._reading.until}"
-        return all_of([*self._same(entity, alias), until if self._reading.time else ""])
+        return all_of([*self._same(entity, alias), until if self._is_running else ""])
 
     def decay(self, alias: str, cutoff: str) -> str:
         """The factor that turns this step's weights into those at the cut-off."""
@@ -129,11 +136,20 @@ class Totals:
             for (function, _), name in self._columns.items()
         )
 
+    def _counted(self) -> str:
+        """The condition on the rows."""
+        reading = self._reading
+        start, end = "", reading.moment or NEVER
+        if reading.moment and reading.window:
+            start, end = self._period(reading.moment, reading.window)
+        times = [start and f"{reading.time} >= {start}", f"{reading.time} < {end}"]
+        return all_of([_all_filled(self._keys), reading.only, *(times if reading.time else ())])
+
     def _grouped(self, rows: str) -> str:
         by, time, column = self._by, self._reading.time, self._reading.firsts_of
-        only = all_of(
-            [_all_filled(self._keys), self._reading.only, f"{time} < {NEVER}" if time else ""]
-        )
+        only = self._counted()
+        if self._reading.moment and self._reading.half_life is not None:
+            return self._decayed_at_once(rows, only, self._reading.half_life * DAY)
         if column:
             first = f", MIN({time}) AS {time}" if time else ""
             rows = self._add(
@@ -149,10 +165,30 @@ class Totals:
                 f", CAST({function}({value}) AS DOUBLE) AS {name}"
                 for (function, value), name in self._columns.items()
             )
-            dated, grouped = (f", {time} AS at_time", f", {time}") if time else ("", "")
+            dated, grouped = (f", {time} AS at_time", f", {time}") if self._is_running else ("", "")
             return f"SELECT {by}{dated}{totals} FROM {source} WHERE {only} GROUP BY {by}{grouped}"
 
-        return self._add("by_time" if time else "totals", text)
+        return self._add("by_time" if self._is_running else "totals", text)
+
+    def _decayed_at_once(self, rows: str, only: str, half_life: float) -> str:
+        """Weights are relative to each anchor's latest row, at which its block is said to start."""
+        by, time = self._by, self._reading.time
+        latest = f"MAX({time}) OVER (PARTITION BY {by}) AS row_time"
+        rows = self._add("latest", f"SELECT t.*, {latest} FROM {rows} AS t WHERE {only}")
+        block, weight = "MAX(row_time)", f"CASE WHEN {time} < row_time THEN 0e0 ELSE 1e0 END"
+        if half_life:
+            block += f" / {number(half_life * HALF_LIVES_A_BLOCK)}"
+            weight = _power_of_two(f"({time} - row_time) / {number(half_life)}")
+        rows = self._add("weighted", f"SELECT t.*, {weight} AS row_weight FROM {rows} AS t")
+
+        def text() -> str:
+            totals = "".join(
+                f", CAST(COALESCE(SUM(row_weight * ({value})), 0) AS DOUBLE) AS {name}"
+                for (_, value), name in self._columns.items()
+            )
+            return f"SELECT {by}, {block} AS block_number{totals} FROM {rows} GROUP BY {by}"
+
+        return self._add("totals", text, _about(half_life))
 
     def _read_off(self, listed: Callable[[], str], blocks: str = "") -> str:
         """From rows and cut-offs in one list. A `turn` orders those of one time."""
@@ -178,14 +214,18 @@ class Totals:
         )
         return self._add("totals", f"SELECT * FROM {found}")
 
+    def _period(self, until: str, window: Window) -> tuple[str, str]:
+        end = minus(until, window.delay * DAY)
+        start = minus(end, window.days * DAY)
+        if self._reading.by_day:
+            start = f"CEIL({start} / {number(DAY)}) * {number(DAY)}e0"
+        return start, end
+
     def _in_window(self, rows: str, asked: str, window: Window) -> str:
         """Cut time into blocks as long as the window, which is the start of one block, read
         forwards, and the end of the block before, read backwards."""
         by, length = self._by, number(window.days * DAY)
-        end = f"(until_time - {number(window.delay * DAY)})" if window.delay else "until_time"
-        start = f"({end} - {length})"
-        if self._reading.by_day:
-            start = f"CEIL({start} / {number(DAY)}) * {number(DAY)}e0"
+        start, end = self._period("until_time", window)
         ways = "CROSS JOIN (SELECT 1 AS way UNION ALL SELECT -1) AS ways"
         found = self._read_off(
             lambda: (
@@ -241,5 +281,4 @@ class Totals:
             ),
             ", block_number",
         )
-        about = f"With a half-life of {half_life / DAY:g} days" if half_life else "The latest rows"
-        return self._add("totals", f"SELECT * FROM {found}", about)
+        return self._add("totals", f"SELECT * FROM {found}", _about(half_life))
