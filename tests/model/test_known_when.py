@@ -196,6 +196,8 @@ def test_nothing_scores_on_a_stopped_feed_unless_it_is_said_to_be_complete(partl
         with pytest.raises(mrfcm.InputError, match=r"ends on 2024-10-26.*complete=True"):
             method(late, *more)
         method(late, *more, complete=True)
+    with pytest.raises(mrfcm.InputError, match=r"up to date\. If they have"):
+        mrfcm.backtest(fitted, late)
     with pytest.raises(mrfcm.InputError, match=r"ends on 2024-10-26.*model_\.predict"):
         estimator.predict(late["firms"])
 

@@ -16,6 +16,9 @@ def test_expressions_give_on_spark_what_they_give_in_memory(spark):
     model = mrfcm.fit(loans(), **ASKED)
     frames = {name: spark.createDataFrame(frame) for name, frame in loans().items()}
     assert_same(model.predict(frames), model.predict(loans()))
+    fitted = mrfcm.fit(frames, **ASKED)
+    assert (fitted.schema, fitted.trained_on) == (model.schema, model.trained_on)
+    pd.testing.assert_frame_equal(fitted.predict(loans()), model.predict(loans()), atol=1e-5)
 
 
 def test_a_model_of_a_lone_log_scores_on_spark(spark):

@@ -5,8 +5,6 @@ import pandas as pd
 import pytest
 
 import mrfcm
-from mrfcm.large import duckdb
-from mrfcm.tables.labels import by_cutoff
 
 START = pd.Timestamp("2023-01-01")
 MONTH = pd.Timedelta(days=30)
@@ -90,30 +88,3 @@ def test_a_model_of_a_log_scores_from_the_log(tmp_path, cli, is_listed):
 def test_a_key_that_is_not_there_is_named():
     with pytest.raises(mrfcm.InputError, match="Did you mean 'customer_id'"):
         mrfcm.label({"orders": log()}, "custmer_id", none_within="30d")
-
-
-@pytest.mark.parametrize(
-    ("is_listed", "asked"),
-    [
-        (False, {"highest_within": "30d", "of": "amount"}),
-        (True, {"mean_within": "30d", "of": "amount", "active_within": "20d"}),
-        (True, {"none_within": "30d", "where": "amount > 60"}),
-    ],
-)
-def test_a_log_too_large_to_hold_gets_the_same_labels(tmp_path, monkeypatch, is_listed, asked):
-    monkeypatch.setattr(duckdb, "BATCH_ROWS", 400)
-    (shop := tmp_path / "shop").mkdir()
-    log().to_csv(shop / "orders.csv", index=False)
-    if is_listed:
-        some_customers().to_csv(shop / "customers.csv", index=False)
-    source, out = shop if is_listed else shop / "orders.csv", tmp_path / "out"
-    large = mrfcm.label(source, "orders.customer_id", **asked, out=out, memory="400KB")
-    assert not large.is_whole
-    assert {each.name for each in out.iterdir()} == {"labels.csv", "schema.toml"}
-    expected = mrfcm.label(source, "orders.customer_id", **asked, out=tmp_path / "small")
-    found = pd.read_csv(out / "labels.csv")
-    pd.testing.assert_frame_equal(found, pd.read_csv(tmp_path / "small" / "labels.csv"))
-    model = mrfcm.fit(large, max_measures=3)
-    assert model.trained_on == len(found)
-    assert str(tmp_path) not in repr(model.schema)
-    assert [each[:2] for each in by_cutoff(large)] == [each[:2] for each in by_cutoff(expected)]

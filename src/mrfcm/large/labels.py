@@ -35,7 +35,7 @@ from mrfcm.tables.schema import ROLES, Schema, TableSchema, as_names
 
 EVENT_BYTES = 120  # in a shard, with its sorting
 LABEL_BYTES = 120  # for each entity and cut-off: its tallies, and its row of the result
-OUTLINED = 200_000  # events whose times are looked at
+OUTLINED = 50_000  # events whose times are looked at
 
 _EVENTS = pa.schema({"owner": pa.int64(), "t": pa.float64(), "v": pa.float64()})
 _SCATTERED = mix("(owner + CAST(t AS BIGINT))", 6)
