@@ -43,7 +43,8 @@ def test_added_rows_and_changed_keys_bring_the_rows_that_they_lead_to(ratings, f
 
 def test_earlier_outcomes_are_read_as_history_of_a_new_date(tmp_path):
     frames, schema = shapes.weekly_sales(300, 6)
-    frames["shops"]["town"] = (frames["shops"]["shop_id"] % 6).map("town {}".format)
+    towns = frames["shops"]["shop_id"] % 6
+    frames["shops"]["town"] = towns.map("town {}".format).mask(towns == 5)
     week = frames["sales"]["week"].rank(method="dense")
     frames["sales"]["sold"] += 15 * week * (frames["sales"]["shop_id"] % 3 - 1)
     model = mrfcm.fit(mrfcm.Database.open(frames, schema), max_measures=4)

@@ -79,6 +79,7 @@ class LargeEntities:
         ):
             asked = self._only_among(asked, places)
         with keyed_for(self.db, asked, jobs) as keyed:
+            keyed.use_numbers([self.db.target_ref])
             keyed.check(strict=False)
             found, remarks = run_jobs(keyed, asked.table, jobs, Hooks(None, None))
             for remark in remarks:

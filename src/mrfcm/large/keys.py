@@ -146,7 +146,9 @@ class Keyed:
         """In all the rows, refuse a repeated key of any table, and note orphans."""
         self._check_repeats()
         for join in self.joins:
-            self._check_orphans(join, strict)
+            source = self.schema.tables[join.parent].keys_from
+            if source != str(ColumnRef(join.child, join.columns[0])):  # Else it has every key.
+                self._check_orphans(join, strict)
 
     def _check_repeats(self) -> None:
         unique = {(each.parent, each.to) for each in self.joins}

@@ -30,6 +30,7 @@ from mrfcm.tables.encoding import read_times
 from mrfcm.tables.events import Events, Log, Outline
 from mrfcm.tables.label_question import Question
 from mrfcm.tables.label_table import cutoff_cells, questions_schema
+from mrfcm.tables.names import ColumnRef
 from mrfcm.tables.raw import RawTable
 from mrfcm.tables.schema import ROLES, Schema, TableSchema, as_names
 
@@ -60,6 +61,7 @@ def large_labeller(db: Database, entity: str, log: Log, activity: Log) -> Iterat
             read.update(_columns(each).get(name, ()))
         layouts[name] = db.layouts[name].only(read)
     with db.keyed(Schema(tables=sections), layouts) as keyed:
+        keyed.use_numbers([ColumnRef(log.table, each) for each in log.reads])
         keyed.check(strict=False)
         views = [_events(keyed, each) for each in dict.fromkeys([log, activity])]
         yield LargeLabeller(db, keyed, entity, log, views)
