@@ -170,9 +170,10 @@ class _Walk:
 
     def _alike(self, rows: Bools, step: Step) -> Bools:
         (key,) = _categories(step.key, self.db.schema.tables[step.child], self.db.raw(step.child))
-        if rows.any():
-            self.wanted[_Lookup(step.child, step.key, by_value=True)].append([key.take(rows)])
-        return np.isin(key.values, key.values[rows])
+        if not rows.any():
+            return rows
+        self.wanted[_Lookup(step.child, step.key, by_value=True)].append(own := [key.take(rows)])
+        return join([key], own) >= 0
 
 
 def _categories(columns: Names, section: TableSchema, raw: RawTable) -> list[Key]:
@@ -181,8 +182,8 @@ def _categories(columns: Names, section: TableSchema, raw: RawTable) -> list[Key
         return [Key(np.zeros(raw.size, np.int64))]
     found = spelled_categories(columns[0], raw.columns[columns[0]], section)
     labels = [each.rstrip("0") if "." in each else each for each in found.labels]
-    coded = pa.array([*labels, ""], pa.large_string()).dictionary_encode()
-    return [Key(coded.indices.to_numpy()[found.codes], found.codes < 0, coded.dictionary)]
+    cells = as_text(labels).take(pa.array(found.codes, mask=found.codes < 0))
+    return [Cells(cells, is_exact=True).key]
 
 
 def _holds(
@@ -263,7 +264,8 @@ class _Part:
         return sum(each.size for each in self._raw.values())
 
     def _new(self, lookup: _Lookup, keys: Sequence[Key]) -> list[Key]:
-        is_new = join(keys, keys) == np.arange(len(keys[0].values))
+        firsts = join(keys, keys)
+        is_new = firsts == np.arange(len(firsts))
         for each in self._done[lookup]:
             is_new &= join(keys, each) == ORPHAN
         if not is_new.any():
