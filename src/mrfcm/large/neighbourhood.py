@@ -34,8 +34,8 @@ from mrfcm.progress import collected_notes
 from mrfcm.tables.database import Database, column_of
 from mrfcm.tables.encoded import ORPHAN
 from mrfcm.tables.encoding import spelled_categories
-from mrfcm.tables.entities import parts_of_key
-from mrfcm.tables.keys import Key, join
+from mrfcm.tables.entities import ROW, parts_of_key
+from mrfcm.tables.keys import join
 from mrfcm.tables.names import match
 from mrfcm.tables.raw import Cells, RawTable
 from mrfcm.tables.schema import Names, Schema, TableSchema, as_names
@@ -129,6 +129,20 @@ class _Lookup:
     columns: Names
     by_value: bool = False
 
+    def keys(self, section: TableSchema, raw: RawTable) -> RawTable:
+        """Without columns, all rows are of one category, and a row's key is its number."""
+        if not self.columns:
+            numbers = np.zeros(raw.size, np.int64) if self.by_value else raw.places
+            return RawTable.of(pa.table({ROW: numbers}))
+        if not self.by_value:
+            return _only(raw, self.columns)
+        (column,) = self.columns
+        found = spelled_categories(column, raw.columns[column], section)
+        # Whether 1.50 is 1.5 turns on the other cells. Here it is, so that both are fetched.
+        labels = as_text(each.rstrip("0") if "." in each else each for each in found.labels)
+        cells = Cells(labels.take(pa.array(found.codes, mask=found.codes < 0)), is_exact=True)
+        return RawTable({column: cells}, raw.size)
+
 
 class _Walk:
     """The lookups that paths make from some entities. Cut-offs are disregarded."""
@@ -136,7 +150,7 @@ class _Walk:
     def __init__(self, db: Database, entities: Ints, reach: Reach) -> None:
         self.db, self.joins = db, {(each.child, each.columns): each for each in reach.joins}
         self.parents = {(each.child, each.columns): each.parent_rows for each in db.links}
-        self.wanted: dict[_Lookup, list[list[Key]]] = defaultdict(list)
+        self.wanted: dict[_Lookup, list[RawTable]] = defaultdict(list)
         self.reached = {name: np.zeros(db.raw(name).size, bool) for name in db.schema.tables}
         self.reached[db.target_table][entities] = True
         self._follow(self.reached[db.target_table].copy(), tree_of(reach.paths), None)
@@ -163,37 +177,34 @@ class _Walk:
         parents = self.parents[link.child, link.columns]
         leaving = rows if down else rows & (parents == ORPHAN)
         if leaving.any():
-            self.wanted[_Lookup(*far)].append(self.db.raw(table).filtered(leaving).keys(columns))
+            self.wanted[_Lookup(*far)].append(_only(self.db.raw(table), columns).filtered(leaving))
         if down:
             return np.asarray(np.append(rows, [False, False])[parents])
         return np.bincount(parents[rows] + 2, minlength=len(self.reached[link.parent]) + 2)[2:] > 0
 
     def _alike(self, rows: Bools, step: Step) -> Bools:
-        (key,) = _categories(step.key, self.db.schema.tables[step.child], self.db.raw(step.child))
         if not rows.any():
             return rows
-        self.wanted[_Lookup(step.child, step.key, by_value=True)].append(own := [key.take(rows)])
-        return join([key], own) >= 0
+        lookup = _Lookup(step.child, step.key, by_value=True)
+        every = lookup.keys(self.db.schema.tables[step.child], self.db.raw(step.child))
+        self.wanted[lookup].append(own := every.filtered(rows))
+        return _places(every, own) >= 0
 
 
-def _categories(columns: Names, section: TableSchema, raw: RawTable) -> list[Key]:
-    """A category as a key. Whether 1.50 is 1.5 turns on the other cells, so here it is."""
-    if not columns:
-        return [Key(np.zeros(raw.size, np.int64))]
-    found = spelled_categories(columns[0], raw.columns[columns[0]], section)
-    labels = [each.rstrip("0") if "." in each else each for each in found.labels]
-    cells = as_text(labels).take(pa.array(found.codes, mask=found.codes < 0))
-    return [Cells(cells, is_exact=True).key]
+def _only(raw: RawTable, columns: Names) -> RawTable:
+    return RawTable({column: raw.columns[column] for column in columns}, raw.size)
+
+
+def _places(keys: RawTable, among: RawTable) -> Ints:
+    """For each row of some keys, a row of others that is the same."""
+    return join(keys.keys(list(keys.columns)), among.keys(list(among.columns)))
 
 
 def _holds(
-    lookup: _Lookup, section: TableSchema, wanted: Sequence[Sequence[Key]], raw: RawTable
+    lookup: _Lookup, section: TableSchema, wanted: Sequence[RawTable], raw: RawTable
 ) -> Bools:
-    if lookup.by_value:
-        keys = _categories(lookup.columns, section, raw)
-    else:
-        keys = raw.keys(lookup.columns) or [Key(raw.places)]
-    return np.asarray(np.logical_or.reduce([join(keys, each) >= 0 for each in wanted]))
+    keys = lookup.keys(section, raw)
+    return np.asarray(np.logical_or.reduce([_places(keys, each) >= 0 for each in wanted]))
 
 
 class _Part:
@@ -203,7 +214,7 @@ class _Part:
         self.db, self.engine, self.layouts = db, engine, layouts
         self._rows: dict[str, list[pa.Table]] = defaultdict(list)
         self._raw: dict[str, RawTable] = {}
-        self._done: dict[_Lookup, list[Sequence[Key]]] = defaultdict(list)
+        self._done: dict[_Lookup, list[RawTable]] = defaultdict(list)
 
     def database(self) -> Database:
         return Database(dict(self._raw), self.db.schema, Schema(), is_resolved=True)
@@ -232,8 +243,12 @@ class _Part:
             name, columns = parent_of(as_of.subject, {n: t.columns for n, t in self._raw.items()})
         parts = [each for key in keys if len(each := parts_of_key(key, count)) == count]
         exact = [self._raw[name].columns[each].is_exact for each in columns] or [False]
-        wanted = [Cells(as_text(k[at] for k in parts), flag).key for at, flag in enumerate(exact)]
-        self._look_up(_Lookup(name, columns), [wanted], self._exists(name, as_of))
+        cells = {
+            f"{at}": Cells(as_text(k[at] for k in parts), flag) for at, flag in enumerate(exact)
+        }
+        self._look_up(
+            _Lookup(name, columns), [RawTable(cells, len(parts))], self._exists(name, as_of)
+        )
 
     def add_witnesses(self, change: Change) -> None:
         """Rows that show how a table spells the values that a change names."""
@@ -254,7 +269,7 @@ class _Part:
         """Fetch what some entities lack in a version of the tables. Tell if there was any."""
         size = self._size
         for lookup, asked in _Walk(db, entities, reach).wanted.items():
-            new = [keys for each in asked if (keys := self._new(lookup, each))]
+            new = [keys for each in asked if (keys := self._new(lookup, each)).size]
             if new and lookup.table in self.layouts:
                 self._look_up(lookup, new)
         return self._size > size
@@ -263,18 +278,16 @@ class _Part:
     def _size(self) -> int:
         return sum(each.size for each in self._raw.values())
 
-    def _new(self, lookup: _Lookup, keys: Sequence[Key]) -> list[Key]:
-        firsts = join(keys, keys)
-        is_new = firsts == np.arange(len(firsts))
+    def _new(self, lookup: _Lookup, keys: RawTable) -> RawTable:
+        is_new = _places(keys, keys) == np.arange(keys.size)
         for each in self._done[lookup]:
-            is_new &= join(keys, each) == ORPHAN
-        if not is_new.any():
-            return []
-        self._done[lookup].append(found := [each.take(is_new) for each in keys])
+            is_new &= _places(keys, each) == ORPHAN
+        found = keys.filtered(is_new)
+        self._done[lookup] += [found] if found.size else []
         return found
 
     def _look_up(
-        self, lookup: _Lookup, wanted: Sequence[Sequence[Key]], condition: str = "true"
+        self, lookup: _Lookup, wanted: Sequence[RawTable], condition: str = "true"
     ) -> None:
         test: Test = partial(_holds, lookup, self.db.schema.tables[lookup.table], wanted)
         view = places_where(self.engine, self.layouts[lookup.table].only(lookup.columns), test)
