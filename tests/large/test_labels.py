@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import mrfcm
-from mrfcm.large import database, duckdb, keys, labels
+from mrfcm.large import database, duckdb, inference, keys, labels
 from mrfcm.tables.labels import by_cutoff
 from tests.large import shapes
 
@@ -73,6 +73,21 @@ def test_shards_give_the_labels_that_whole_tables_do(folder, event, asked):
         mrfcm.label(folder, "customers", event, **asked, memory=m) for m in (SMALL, None)
     )
     assert_same(large, whole)
+
+
+def test_a_date_that_precedes_all_of_a_customers_orders_is_found_in_samples(tmp_path, monkeypatch):
+    monkeypatch.setattr(inference, "SAMPLE_ROWS", 100)
+    ids = np.arange(2000)
+    ids, since = ids[ids % 40 == 20], shapes.START + ids % 40 * 24 * shapes.HOUR
+    orders = {
+        "customer_id": np.tile(ids, 9),
+        "order_date": since[20] + np.arange(9 * len(ids)) * 5 * shapes.HOUR,
+    }
+    tables = {"orders": orders, "customers": {"customer_id": range(2000), "x": since}}
+    folder = shapes.write(tmp_path, {name: pd.DataFrame(each) for name, each in tables.items()})
+    db = mrfcm.label(folder, "customers", "orders", any_within="30d", memory=SMALL)
+    assert not db.is_whole
+    assert db.schema.tables["customers"].time == "x"
 
 
 def test_keys_that_share_a_hash_keep_their_own_labels(tmp_path, monkeypatch):

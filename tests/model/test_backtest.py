@@ -384,8 +384,10 @@ def test_shards_give_what_whole_tables_do(dated, tmp_path, monkeypatch):
     assert rounded(sharded) == rounded(whole)
     monkeypatch.setattr(large, "MIN_ENTITIES", 1)
     part = mrfcm.backtest(model, folder, "zone", memory="1MB")
-    assert 300 < part.entities < 500
-    assert any("1 in 2" in each for each in part.cautions)
+    assert 150 < part.entities < 250
+    assert any("1 in 4" in each for each in part.cautions)
+    monkeypatch.setattr(large.LargeEntities, "_only_among", lambda self, asked, places: asked)
+    assert rounded(mrfcm.backtest(model, folder, "zone", memory="1MB")) == rounded(part)
 
 
 def test_what_a_sample_left_is_scored_at_the_datas_own_event_rate(tmp_path, monkeypatch):

@@ -34,7 +34,8 @@ class LargeEntities:
 
     @property
     def one_in(self) -> int:
-        most = max(self.db.memory.for_data // ENTITY_BYTES, MIN_ENTITIES)
+        """Joins and shards need the other half of the memory."""
+        most = max(self.db.memory.for_data // 2 // ENTITY_BYTES, MIN_ENTITIES)
         return max(ceil(self.db.layouts[self.db.target_table].size / most), 1)
 
     @property

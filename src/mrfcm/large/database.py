@@ -12,7 +12,7 @@ import pyarrow as pa
 from mrfcm.errors import SettingError, setting
 from mrfcm.large.engine import Store, Stored, listing
 from mrfcm.large.expressions import applied_copy
-from mrfcm.large.inference import all_of, infer, sample_of
+from mrfcm.large.inference import all_of, dated_samples, infer, sample_of
 from mrfcm.large.key_table import set_apart, with_all_keys_of
 from mrfcm.large.keys import Keyed
 from mrfcm.large.layout import Layout
@@ -116,7 +116,7 @@ class LargeDatabase(Database):
         """Some rows of each table, which need not point at each other."""
         layouts = {name: self.layouts[name] for name in self.schema.tables}
         with self.store.engine(self.memory) as engine:
-            raw = {name: sample_of(engine, layout) for name, layout in layouts.items()}
+            raw = dated_samples(engine, self.schema, layouts)
         return Database(raw, self.schema, self._source_schema, is_resolved=True)
 
     def row_count(self, table: str) -> int:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from mrfcm.large.engine import Engine, listing
-from mrfcm.large.keys import as_numbers
+from mrfcm.large.keys import as_numbers, joins_of
 from mrfcm.large.layout import Layout, cells_of
 from mrfcm.tables.encoding import MAX_CLASSES
 from mrfcm.tables.infer.candidates import Candidate, candidates_of
@@ -69,6 +69,22 @@ def infer(
 
 def sample_of(engine: Engine, layout: Layout) -> RawTable:
     return layout.table(engine.fetch(_sample(layout)))
+
+
+def dated_samples(engine: Engine, schema: Schema, layouts: Mapping[str, Layout]) -> Tables:
+    """A parent's date is judged by its children's, so its sample holds those that theirs name."""
+    queries = {name: [_sample(layout)] for name, layout in layouts.items()}
+    for join in joins_of(schema, {name: each.columns for name, each in layouts.items()}):
+        child, parent = layouts[join.child], layouts[join.parent]
+        if schema.tables[join.parent].dates and parent.size > SAMPLE_ROWS:
+            own, to = child.sql(join.columns[0]), parent.sql(join.to[0])
+            named = f"SELECT CAST({own} AS STRING) FROM ({_sample(child)}) AS s"
+            queries[join.parent].append(
+                f"{all_of(parent)} WHERE CAST({to} AS STRING) IN ({named}) "
+                f"ORDER BY r LIMIT {SAMPLE_ROWS}"
+            )
+    rows = {name: pa.concat_tables(map(engine.fetch, each)) for name, each in queries.items()}
+    return {name: layouts[name].table(each) for name, each in rows.items()}
 
 
 def all_of(layout: Layout) -> str:
