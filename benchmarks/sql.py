@@ -24,11 +24,11 @@ from mrfcm.progress import notes
 TOLERANCE = 1e-6
 
 
-def scored_by_duckdb(model: mrfcm.Model, db: mrfcm.Database) -> pd.DataFrame:
+def scored_by_duckdb(query: str, db: mrfcm.Database) -> pd.DataFrame:
     with duckdb.connect() as connection:
         for name, stored in db.stored.items():
             connection.register(name, stored.frame)
-        return connection.execute(model.to_sql("duckdb")).df()
+        return connection.execute(query).df()
 
 
 def difference(found: pd.DataFrame, expected: pd.DataFrame) -> float:
@@ -51,7 +51,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+")
     parser.add_argument("--max-measures", type=lambda text: text if text == "all" else int(text))
-    parser.add_argument("--models", type=Path, help="Open NAME.json here, in place of a fit.")
+    parser.add_argument("--models", type=Path, help="Keep each model here, and fit it only once.")
     options = parser.parse_args()
     notes.setLevel(logging.ERROR)
     root = Path(os.environ["MRFCM_DATA"])
@@ -61,18 +61,25 @@ def main() -> None:
         for path in root.glob(f"{kind}/*/schema.toml")
     )
     folders = {folder.name: folder for folder in found}
-    print("| set | entities | measures | difference | seconds |\n|---|---|---|---|---|")
+    print("| set | entities | measures | difference | kB | CPU seconds to write | to run |")
+    print("|---" * 7 + "|")
     worst = 0.0
     for name in options.only or sorted(folders):
-        if options.models:
-            model = mrfcm.load(options.models / f"{name}.json")
+        saved = options.models and options.models / f"{name}.json"
+        if saved and saved.exists():
+            model = mrfcm.load(saved)
         else:
             model = mrfcm.fit(folders[name], max_measures=options.max_measures)
-        db, started = model.open(folders[name]), time.perf_counter()
-        scored = scored_by_duckdb(model, db)
-        seconds = time.perf_counter() - started
+            if saved:
+                saved.parent.mkdir(parents=True, exist_ok=True)
+                model.save(saved)
+        db, started = model.open(folders[name]), time.process_time()
+        query, written = model.to_sql("duckdb"), time.process_time()
+        scored, ended = scored_by_duckdb(query, db), time.process_time()
         worst = max(worst, gap := difference(scored, model.predict(db)))
-        cells = name, f"{len(scored):,}", len(model.measures()), f"{gap:.0e}", f"{seconds:.1f}"
+        sizes = (f"{each:,}" for each in (len(scored), len(model.measures())))
+        seconds = (f"{each:.1f}" for each in (written - started, ended - written))
+        cells = name, *sizes, f"{gap:.0e}", f"{len(query.encode()) // 1000:,}", *seconds
         print("|", " | ".join(map(str, cells)), "|", flush=True)
     sys.exit(worst > TOLERANCE)
 

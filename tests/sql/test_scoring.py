@@ -117,7 +117,7 @@ def papers_model():
 def test_the_query_equals_predict_on_public_sets(name, data):
     model = mrfcm.fit(folder := data / "relational" / name)
     db = model.open(folder)
-    found, expected = benchmark.scored_by_duckdb(model, db), model.predict(db)
+    found, expected = benchmark.scored_by_duckdb(model.to_sql(), db), model.predict(db)
     assert benchmark.difference(found, expected) < 1e-6
     assert benchmark.difference(found, expected.replace({expected.iloc[0, -1]: 2.0})) > 1
 
@@ -179,14 +179,16 @@ def test_a_model_of_nothing_gives_its_prior(planted):
     assert_same(run("duckdb", db.frames, model.to_sql(reasons=1)), model.predict(db, reasons=1))
 
 
-@pytest.mark.parametrize("listed", [0, 25])
+@pytest.mark.parametrize("listed", [[], ["buyer"], ["buyer", "age"]])
 def test_subjects_that_only_a_log_names_are_scored_once_it_has(listed):
     rng = np.random.default_rng(0)
     buyer = rng.integers(60, size=900)
     day = np.datetime64("2024-01-01") + buyer * 4 + rng.integers(0, 60 + buyer % 2 * 200)
     tables = {"orders": pa.table({"buyer": buyer, "day": day, "amount": rng.random(900)})}
     if listed:
-        tables["buyers"] = pa.table({"buyer": np.arange(listed) * 3, "age": rng.random(listed)})
+        tables["buyers"] = pa.table({"buyer": np.arange(25) * 3, "age": rng.random(25)}).select(
+            listed
+        )
     entity = "buyers" if listed else "orders.buyer"
     link = {"orders": {"foreign_keys": [{"from": "buyer", "to": "buyers.buyer"}]}}
     source = mrfcm.Database.open(tables, {"tables": link if listed else {}})

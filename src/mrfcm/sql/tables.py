@@ -204,9 +204,8 @@ class Tables:
         time = log.schema.time_column
         since = f"COALESCE({log.seconds(time)}, {NEVER})" if time else ALWAYS
         named = f"SELECT {log.key(ref.column)} AS any_key, {since} AS seen_time FROM {log.step}"
-        named += (
-            "" if section.is_only_keys else f" UNION ALL SELECT {own}, {ALWAYS} FROM {quoted(name)}"
-        )
+        if section.is_stored:
+            named += f" UNION ALL SELECT {own}, {ALWAYS} FROM {quoted(name)}"
         text = (
             f"SELECT any_key AS {key}, MIN(seen_time) AS {seen} FROM ({named}) AS t "
             "WHERE any_key IS NOT NULL GROUP BY any_key"

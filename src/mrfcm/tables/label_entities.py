@@ -75,9 +75,16 @@ def unused(name: str, taken: Collection[str]) -> str:
     return next(option for option in options if not match(option, taken))
 
 
+def _with_keys_from(table: TableSchema, ref: ColumnRef) -> TableSchema:
+    """Of a table that is there. The schema says so, unless its other columns show it."""
+    longer = replace(table, keys_from=str(ref))
+    return longer if longer.is_stored or table.keys_from else replace(longer, stored=True)
+
+
 def _with_table(db: Database, ref: ColumnRef, name: str) -> Database:
     bare = TableSchema(None, ref.column, (), False, numeric=(), categorical=(), dates=(), text=())
-    table = replace(db.schema.tables.get(name, bare), keys_from=str(ref))
+    own = db.schema.tables.get(name)
+    table = _with_keys_from(own, ref) if own else replace(bare, keys_from=str(ref))
     log = without_columns(ref.table, db.schema.tables[ref.table], [ref.column])
     keys = (*(log.foreign_keys or ()), foreign_key((ref.column,), name, table.key))
     log = replace(
@@ -96,7 +103,7 @@ def with_unlisted(db: Database, link: Link) -> Database:
     if db.is_whole and not count_orphans(link):
         return db
     ref = ColumnRef(link.child, link.columns[0])
-    longer = db.with_schema(db.schema.with_table(link.parent, replace(table, keys_from=str(ref))))
+    longer = db.with_schema(db.schema.with_table(link.parent, _with_keys_from(table, ref)))
     if more := longer.row_count(link.parent) - db.row_count(link.parent):
         notes.warning(f"Values of {ref} that {link.parent} lacks are asked about too: {more:,}.")
     return longer if more else db

@@ -97,6 +97,7 @@ class TableSchema(_Section, frozen=True):
     where: str | None = None  # SQL for the rows to use
     labelled_where: str | None = None  # SQL for the rows whose target counts; the rest have none
     keys_from: str | None = None  # "log.column": each of its values has a row, stored or not
+    stored: bool | None = None  # with `keys_from`: whether the source has the table itself too
     types: dict[str, ValueType] | None = None  # of the columns that expressions read or give
 
     @property
@@ -126,6 +127,12 @@ class TableSchema(_Section, frozen=True):
     def is_only_keys(self) -> bool:
         """Whether a log gives all that the table holds, so that the source need not have it."""
         return self.keys_from is not None and not (self.inputs or self.foreign_keys or self.types)
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether the source has this table, and not just a log that names its keys."""
+        is_shown = bool(self.file or self.text or self.ignore)
+        return not self.is_only_keys or (is_shown if self.stored is None else self.stored)
 
     @property
     def subject_key(self) -> ForeignKey | None:
