@@ -42,6 +42,7 @@ WRITTEN = {
     ],
     "american": ["1/31/2024 12:10 AM", "02/01/24 12:10 pm", None, "12/7/1999", "2/3/01", "-"],
     "year_first": ["2024/01/31", "24/2/1 23:59", None, "1999.12.07", "2001/2/3", "2001/02/04"],
+    "slashed": ["2024/01/31", "2024/02/01 09:30:00", None, "1969/12/07", "2001/02/03", "NA"],
     "packed": [31012024, 1022024, None, 71269, 29022024, 10100],
     "stamp": [20240131235958, 202402010905, None, 20240229, 240301, 19991231000001],
 }  # fmt: skip
@@ -52,7 +53,7 @@ AS_WRITTEN = {
             "primary_key": "id",
             "time": False,
             "numeric": ["n", "comma", "point", "price", "share", "lap"],
-            "dates": ["european", "american", "year_first", "packed", "stamp"],
+            "dates": ["european", "american", "year_first", "slashed", "packed", "stamp"],
             "decimal": ",",
             "date_format": {"european": "dmy", "american": "mdy", "packed": "dmy"}
             | {"year_first": "ymd", "stamp": "ymd"},

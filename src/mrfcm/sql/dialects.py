@@ -51,7 +51,7 @@ _TEMPLATES = {each.name for each in fields(Dialect) if each.type is str}
 DIALECTS = {
     "duckdb": Dialect(
         r"TRIM(CAST({0} AS TEXT), E' \t\r\n')",
-        f"REGEXP_MATCHES({{0}}, {_DIGIT})",
+        r"REGEXP_MATCHES({0}, '^[^#]*\pN')",  # of any script, so that none passes for missing
         f"REGEXP_MATCHES({{0}}, {_DECIMAL})",
         f"CASE WHEN REGEXP_MATCHES(CAST({{0}} AS TEXT), {_ZONE}) "
         "THEN EPOCH(CAST({0} AS TIMESTAMPTZ)) ELSE EPOCH(CAST({0} AS TIMESTAMP)) END",

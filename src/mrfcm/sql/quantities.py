@@ -101,9 +101,11 @@ class Reader:
         """A column that training read as numbers may be a real date in the database."""
         text, style = self.text, self.schema.format_of(self.column)
         is_date = [f"HAS_DIGIT({text})", f"{text} NOT LIKE '0000-%'", none_of(text, self._stated)]
-        is_standard = f"{text} LIKE '____-__-__%'"
+        is_standard, is_slashed = (f"{text} LIKE '____{c}__{c}__%'" for c in "-/")
         date = f"SUBSTRING({text}, 1, 19)" if on_the_clock else self.cell
         ways = [when(is_standard, f"AS_SECONDS({date})")]
+        if style is None and not on_the_clock:
+            ways.append(when(is_slashed, f"AS_SECONDS(REPLACE({text}, '/', '-'))"))
         if style in ORDERS:
             ways.append(self._in_order(style, all_of([*is_date, f"NOT {is_standard}"])))
         if style and style not in ORDERS:
