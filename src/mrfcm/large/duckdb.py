@@ -24,7 +24,7 @@ from pyarrow import parquet
 from mrfcm.errors import NO_ROOM, FileError, SettingError, setting
 from mrfcm.large.engine import Engine, Pieces, Stored, Task, Work
 from mrfcm.large.layout import EXACT_TEXT, storable
-from mrfcm.memory import Memory
+from mrfcm.memory import CELL_BYTES, Memory
 from mrfcm.parallel import overlapped, thread_count
 from mrfcm.progress import progress
 from mrfcm.scratch import folder_for, no_room, unwinding
@@ -34,6 +34,7 @@ from mrfcm.tables.sources.spool import regrouped
 # The bytes that are sorted at once: few enough for the processor's cache, but some for each shard.
 SMALLEST_RUN, RUN_A_SHARD = 16 * 10**6, 128 * 10**3
 BATCH_ROWS, ROW_GROUP_BYTES = 250_000, 16 * 10**6
+MIN_BATCH_ROWS, BATCHES_IN_JOINS = 2_048, 16
 JOIN_BYTES_A_THREAD = 200 * 10**6
 WORTH_COLLECTING = 20 * 10**6
 _PARQUET = "FORMAT parquet, COMPRESSION lz4, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false"
@@ -130,6 +131,9 @@ class FileStore:
                 "autoload_known_extensions": False,
                 "enable_external_file_cache": False,
                 "allocator_background_threads": True,
+                # Freed memory goes back at once, for the shards to use.
+                "allocator_flush_threshold": f"{memory.for_joins // 8}B",
+                "allocator_bulk_deallocation_flush_threshold": f"{memory.for_joins // 8}B",
                 "preserve_insertion_order": False,
                 "memory_limit": f"{memory.for_joins}B",
                 "temp_directory": str(Path(folder, "spilled")),
@@ -176,7 +180,8 @@ class _Duck:
     def keep(self, query: str) -> str:
         if query not in self._kept:
             path = self.folder / next(self._names)
-            self.connection.execute(f"COPY ({query}) TO ? ({_PARQUET})", [str(path)])
+            options = f"{_PARQUET}, ROW_GROUP_SIZE {self._batch_rows(self.connection.sql(query))}"
+            self.connection.execute(f"COPY ({query}) TO ? ({options})", [str(path)])
             self._kept[query] = self._view(path)
         return self._kept[query]
 
@@ -197,10 +202,8 @@ class _Duck:
         paths = [self.folder / next(self._names) for _ in queries]
         wanted = max(SMALLEST_RUN, RUN_A_SHARD * tasks * (pieces.count if pieces else 1))
         run_bytes = min(wanted, self.shard_bytes // 8)
-        parts = [
-            Runs(self.connection.sql(query).to_arrow_reader(BATCH_ROWS), path, run_bytes)
-            for query, path in zip(queries, paths, strict=True)
-        ]
+        pairs = zip(queries, paths, strict=True)
+        parts = [Runs(self._batches(query), path, run_bytes) for query, path in pairs]
         shards = parts[0].shards  # The first query decides which there are.
 
         def read(shard: int) -> tuple[int, list[pa.Table]]:
@@ -225,13 +228,22 @@ class _Duck:
         _write(path, gives, results())
         for each in paths:
             each.unlink()
+        pa.default_memory_pool().release_unused()
         return self._view(path)
 
     def deliver(self, query: str, work: Work, gives: pa.Schema) -> Iterator[pa.Table]:
-        batches = self.connection.sql(query).to_arrow_reader(BATCH_ROWS)
-        for batch in batches:
+        for batch in self._batches(query):
             yield work(pa.Table.from_batches([batch])).cast(gives)
         yield gives.empty_table()
+
+    def _batches(self, query: str) -> pa.RecordBatchReader:
+        rows = self.connection.sql(query)
+        return rows.to_arrow_reader(self._batch_rows(rows))
+
+    def _batch_rows(self, rows: Any) -> int:
+        """Fewer where they are wide, or the memory is small."""
+        fitting = self.memory.for_joins // BATCHES_IN_JOINS // (CELL_BYTES * len(rows.columns))
+        return min(BATCH_ROWS, max(fitting, MIN_BATCH_ROWS))
 
     def _view(self, path: Path) -> str:
         self.connection.read_parquet(glob.escape(str(path)), hive_partitioning=False).create_view(
