@@ -198,6 +198,19 @@ class _Duck:
         tasks: int,
         pieces: Pieces | None = None,
     ) -> str:
+        path = self.folder / next(self._names)
+        _write(path, gives, self._by_shard(queries, task, tasks, pieces))
+        return self._view(path)
+
+    def deliver_by_shard(
+        self, queries: Sequence[str], task: Task, gives: pa.Schema, tasks: int
+    ) -> Iterator[pa.Table]:
+        yield from (each.cast(gives) for each in self._by_shard(queries, task, tasks, None))
+        yield gives.empty_table()
+
+    def _by_shard(
+        self, queries: Sequence[str], task: Task, tasks: int, pieces: Pieces | None
+    ) -> Iterator[pa.Table]:
         own, queries = len(queries), [*queries, *(pieces.queries if pieces else ())]
         paths = [self.folder / next(self._names) for _ in queries]
         wanted = max(SMALLEST_RUN, RUN_A_SHARD * tasks * (pieces.count if pieces else 1))
@@ -214,22 +227,17 @@ class _Duck:
             for piece in range(first, first + (pieces.count if pieces else 1)):
                 yield [*found, *(each.read(piece) for each in parts[own:])]
 
-        def results() -> Iterator[pa.Table]:
-            held, room = pa.total_allocated_bytes(), max(self.shard_bytes // 4, WORTH_COLLECTING)
-            with progress("Shards", tasks) as report:
-                for number, found in overlapped(read, shards):
-                    yield task(with_pieces(number, found))
-                    if pa.total_allocated_bytes() > held + room:
-                        gc.collect()
-                        pa.default_memory_pool().release_unused()
-                    report(number + 1)
-
-        path = self.folder / next(self._names)
-        _write(path, gives, results())
+        held, room = pa.total_allocated_bytes(), max(self.shard_bytes // 4, WORTH_COLLECTING)
+        with progress("Shards", tasks) as report:
+            for number, found in overlapped(read, shards):
+                yield task(with_pieces(number, found))
+                if pa.total_allocated_bytes() > held + room:
+                    gc.collect()
+                    pa.default_memory_pool().release_unused()
+                report(number + 1)
         for each in paths:
             each.unlink()
         pa.default_memory_pool().release_unused()
-        return self._view(path)
 
     def deliver(self, query: str, work: Work, gives: pa.Schema) -> Iterator[pa.Table]:
         for batch in self._batches(query):

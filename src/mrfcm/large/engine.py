@@ -69,6 +69,11 @@ class Engine(Protocol):
     def deliver(self, query: str, work: Work, gives: pa.Schema) -> Any:
         """As `mapped`, for the caller: Arrow tables one by one, or a Spark data frame."""
 
+    def deliver_by_shard(
+        self, queries: Sequence[str], task: Task, gives: pa.Schema, tasks: int
+    ) -> Any:
+        """As `by_shard`, for the caller, and in the order of the shards."""
+
 
 class Store(Protocol):
     """Where the tables are."""

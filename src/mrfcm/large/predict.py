@@ -19,13 +19,13 @@ from mrfcm.evaluation.drift import Profile, drift_notes
 from mrfcm.explain.attribution import Output
 from mrfcm.explain.contributions import Explanations, Sides, beside_keys, summarise, summary_height
 from mrfcm.large.database import LargeDatabase
-from mrfcm.large.engine import Engine, listing
+from mrfcm.large.engine import Engine, Work, listing
 from mrfcm.large.extract import Reach
 from mrfcm.large.key_table import FIRST_SEEN
 from mrfcm.large.keys import HASHES_UNDER, Keyed, joins_of
 from mrfcm.large.layout import EXACT_TEXT, Layout
 from mrfcm.large.review import unseen_notes
-from mrfcm.large.shards import Hooks, Job, run_jobs
+from mrfcm.large.shards import Hooks, Job, run_groups
 from mrfcm.levels.contributions import DimensionContributions
 from mrfcm.levels.levels import Levels, LowLevelMap
 from mrfcm.progress import notes
@@ -40,6 +40,8 @@ from mrfcm.tables.schema_edits import parent_of
 from mrfcm.tables.time.feeds import Feed, Hours, check_feeds, hours_of
 
 _SINCE = "known since"
+# Predictions are made for stretches of between so many entities, at so many bytes a cell.
+STRETCH_ROWS, FINISHING_BYTES = (500, 250_000), 64
 
 Columns = Callable[[Floats], dict[str, object]]  # from scores
 
@@ -176,7 +178,7 @@ def in_shards(
     with keyed_for(db, asked, jobs) as keyed:
         keyed.use_numbers([schema.target_ref])
         keyed.check(strict=False)
-        states, remarks = run_jobs(keyed, name, jobs, hooks, asked.first)
+        states, remarks = run_groups(keyed, name, jobs, hooks, asked.first)
         for remark in [*(unseen_notes(keyed, profile) if profile else ()), *remarks]:
             notes.warning("%s", remark)
         time = schema.tables[name].time_column if blanks else None
@@ -186,14 +188,31 @@ def in_shards(
             note_undated(schema, keyed.engine.fetch(empty)[0][0].as_py())
         whole_keys = _whole_keys(keyed, asked)
         finish = _Finish(levels, jobs, asked, own, whole_keys, columns, reasons, sides, time)
-        wanted = ["s.*", *(f"e.{own.sql(each)}" for each in own.readable)]
-        rows = f"({states}) AS s JOIN {own.view} AS e ON e.r = s.r"
+        cells = listing(["r", *map(own.sql, own.readable)])
+        queries = [f"SELECT {cells} FROM {own.view} AS e WHERE r >= {asked.first}", *states]
         if whole_keys:
-            wanted += (f"k.{key}" for key in whole_keys.values())
-            rows += f" JOIN {keyed.view(name)} AS k ON k.r = s.r"
-        query = f"SELECT {listing(wanted)} FROM {rows}"
-        gives = finish(keyed.engine.fetch(f"{query} LIMIT 0")).schema
-        yield keyed.engine.deliver(f"{query} ORDER BY s.r", finish, gives)
+            numbers = listing(["r", *whole_keys.values()])
+            queries.append(
+                f"SELECT {numbers} FROM {keyed.view(name)} AS e WHERE r >= {asked.first}"
+            )
+        yield _in_order(keyed.engine, queries, own.span, finish)
+
+
+def _in_order(engine: Engine, queries: Sequence[str], span: int, finish: Work) -> Any:
+    """Put the same rows of all the queries side by side, a stretch of `r` at a time."""
+    heads = [engine.fetch(f"SELECT * FROM ({query}) AS q LIMIT 0") for query in queries]
+    task = partial(_side_by_side, finish)
+    fitting = engine.shard_bytes // (FINISHING_BYTES * sum(each.num_columns for each in heads))
+    rows = int(np.clip(fitting, *STRETCH_ROWS))
+    shard = f"CAST(floor(r / {rows}) AS BIGINT) AS shard"
+    queries = [f"SELECT {shard}, q.* FROM ({query}) AS q" for query in queries]
+    return engine.deliver_by_shard(queries, task, task(iter([heads])).schema, span // rows + 1)
+
+
+def _side_by_side(finish: Work, shards: Iterator[Sequence[pa.Table]]) -> pa.Table:
+    (parts,) = shards
+    ordered = (each.take(np.argsort(each["r"].to_numpy())) for each in parts)
+    return finish(pa.table({name: each[name] for each in ordered for name in each.column_names}))
 
 
 def blanked(columns: Mapping[str, object], rows: Bools) -> dict[str, object]:

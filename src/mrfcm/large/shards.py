@@ -38,6 +38,7 @@ MIN_ROOM_FOR_TOTALS = 20 * 10**6
 MIN_REVIEWED = 500
 # Shards smaller than the memory allows are quicker, because they stay in the processor's cache.
 QUICK_SHARD, MIN_QUICK_ANCHORS = 100 * 10**6, 4 * MIN_REVIEWED
+MOSTLY_UNLIKE = 0.75  # Beyond this share, to pool for all costs less than to hand results on.
 _LIGHT = -2
 
 
@@ -188,24 +189,30 @@ class _Anchor:
     anchors: int = 1
 
 
-def run_jobs(
+def run_groups(
     keyed: Keyed, table: str, jobs: Sequence[Job], hooks: Hooks, first: int = 0
-) -> tuple[str, list[str]]:
-    """Give a query of `r` and the jobs' columns for each entity, and the reviews' notes.
+) -> tuple[list[str], list[str]]:
+    """Give queries that share out the jobs' columns, and the reviews' notes.
 
-    The entities are the rows of `table` from `first` on.
+    Each has a row, with its `r`, for every entity: the rows of `table` from `first` on.
     """
     by_climb: dict[Steps, list[Job]] = {}
     for job in jobs:
         by_climb.setdefault(job.dimension.climb if job.dimension.descent else (), []).append(job)
     groups = [_Group(keyed, table, *each, hooks, first) for each in by_climb.items()]
-    query = f"SELECT r FROM {keyed.view(table)} AS e WHERE r >= {first}"
-    for group in groups:
+    queries = [group.run() for group in groups]
+    return queries, list(dict.fromkeys(note for each in groups for note in each.notes))
+
+
+def run_jobs(keyed: Keyed, table: str, jobs: Sequence[Job], hooks: Hooks) -> tuple[str, list[str]]:
+    """As `run_groups`, with the queries joined."""
+    parts, remarks = run_groups(keyed, table, jobs, hooks)
+    query = f"SELECT r FROM {keyed.view(table)} AS e"
+    for part in parts:
         # One join at a time: an engine may run out of memory with many large ones in a query.
-        both = f"SELECT e.*, {listing(group.batch.columns)} FROM ({query}) AS e "
-        both += f"JOIN ({group.run()}) AS g ON g.r = e.r"
+        both = f"SELECT * FROM ({query}) AS e JOIN ({part}) AS g USING (r)"
         query = f"SELECT * FROM {keyed.engine.keep(both)} AS e"
-    return query, list(dict.fromkeys(note for each in groups for note in each.notes))
+    return query, remarks
 
 
 class _Group:
@@ -308,8 +315,13 @@ class _Group:
         asked = self.engine.keep(
             f"SELECT min(r) AS r, {listing(alike)} FROM ({everyone}) AS e GROUP BY {listing(alike)}"
         )
-        counts = self.engine.fetch(f"SELECT a, count(*) AS n FROM {asked} GROUP BY a ORDER BY a")
-        found = self._run_pieces(asked, dict(zip(*counts.to_pydict().values(), strict=True)), hubs)
+        listed = self.engine.fetch(f"SELECT a, count(*) AS n FROM {asked} GROUP BY a ORDER BY a")
+        counts = dict(zip(*listed.to_pydict().values(), strict=True))
+        if sum(counts.values()) > MOSTLY_UNLIKE * sum(each.entities for each in hubs):
+            asked = self.engine.keep(f"SELECT r, a FROM ({everyone}) AS e")
+            found = self._run_pieces(asked, dict(sorted((h.row, h.entities) for h in hubs)), hubs)
+            return f"SELECT {listing(['r', *self.batch.columns])} FROM {found}"
+        found = self._run_pieces(asked, counts, hubs)
         same = " AND ".join(
             ["e.a = q.a", *(f"e.{w} IS NOT DISTINCT FROM q.{w}" for w in self.alike)]
         )

@@ -122,14 +122,16 @@ class _Spark:
                 )
                 for frame in map(self._frame, pieces.queries)
             ]
-        parts = [
-            frame.select("shard", functions.struct(*frame.columns[1:]).alias(f"p{at}"))
-            for at, frame in enumerate(frames)
-        ]
-        rows = reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), parts)
-        rows = rows.repartition(tasks, functions.expr(f"shard DIV {together}"))
+        rows = _together(frames).repartition(tasks, functions.expr(f"shard DIV {together}"))
         run = partial(_run_tasks, task, together)
         return self._view(_settled(_through(rows.sortWithinPartitions("shard"), run, gives)))
+
+    def deliver_by_shard(
+        self, queries: Sequence[str], task: Task, gives: pa.Schema, tasks: int
+    ) -> Any:
+        rows = _together([*map(self._frame, queries)]).repartitionByRange(tasks, "shard")
+        rows = _settled(rows.sortWithinPartitions("shard"))
+        return _through(rows, partial(_run_tasks, task, 1), gives)
 
     def deliver(self, query: str, work: Work, gives: pa.Schema) -> Any:
         # Spark Connect looks views up when a frame is used, by when ours are gone.
@@ -143,6 +145,14 @@ class _Spark:
         self.views.append(f"mrfcm_{uuid.uuid4().hex}")
         frame.createTempView(self.views[-1])
         return self.views[-1]
+
+
+def _together(frames: Sequence[Any]) -> Any:
+    parts = [
+        frame.select("shard", functions.struct(*frame.columns[1:]).alias(f"p{at}"))
+        for at, frame in enumerate(frames)
+    ]
+    return reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), parts)
 
 
 def _settled(frame: Any) -> Any:
