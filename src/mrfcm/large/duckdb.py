@@ -233,16 +233,24 @@ class _Duck:
                 yield task(with_pieces(number, found))
                 if pa.total_allocated_bytes() > held + room:
                     gc.collect()
-                    pa.default_memory_pool().release_unused()
+                self._give_back()
                 report(number + 1)
         for each in paths:
             each.unlink()
-        pa.default_memory_pool().release_unused()
+        self._give_back()
 
     def deliver(self, query: str, work: Work, gives: pa.Schema) -> Iterator[pa.Table]:
         for batch in self._batches(query):
             yield work(pa.Table.from_batches([batch])).cast(gives)
         yield gives.empty_table()
+
+    def _give_back(self) -> None:
+        """Allocators keep what is freed. That saves time, as long as the limit is far."""
+        import psutil
+
+        if psutil.Process().memory_info().rss > self.memory.total / 2 > WORTH_COLLECTING:
+            pa.default_memory_pool().release_unused()
+            pa.system_memory_pool().release_unused()  # NumPy's too
 
     def _batches(self, query: str) -> pa.RecordBatchReader:
         rows = self.connection.sql(query)
