@@ -131,5 +131,5 @@ def test_a_hub_that_no_sample_can_hold_is_left_out_by_name(flights, caplog):
 
 def test_what_needs_whole_tables_is_refused(flights, monkeypatch):
     monkeypatch.setenv("MRFCM_MEMORY", "1MB")
-    with pytest.raises(mrfcm.InputError, match="too large for 1 MB"):
+    with pytest.raises(mrfcm.InputError, match="too large to hold"):
         flights.model.explain_all(flights.folder)
