@@ -180,7 +180,8 @@ def test_text_keys_join_with_orphans_a_heavy_parent_and_hashes_that_collide(
     pd.testing.assert_frame_equal(found, ratings.model.predict(frames), rtol=0, atol=1e-5)
 
 
-def test_a_bad_cell_and_a_repeated_key_are_named_by_their_rows(flights, tmp_path):
+def test_a_bad_cell_and_a_repeated_key_are_named_by_their_rows(flights, tmp_path, monkeypatch):
+    monkeypatch.setattr(keys, "SORTED_ROWS", 1_000)
     weather = flights.frames["weather"].astype({"wind": str})
     weather.loc[1500, "wind"] = "gale"
     folder = shapes.write(tmp_path, {**flights.frames, "weather": weather})

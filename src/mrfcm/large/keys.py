@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from mrfcm.cells.dates import parse_times
-from mrfcm.large.engine import Engine, equal, listing
+from mrfcm.dimensions.hashing import scramble
+from mrfcm.large.engine import Engine, dealt, equal, listing
 from mrfcm.large.layout import Layout, cells_of, holds_text
 from mrfcm.progress import collected_notes
 from mrfcm.tables.encoding import spelled_categories
@@ -21,6 +22,7 @@ from mrfcm.tables.schema_edits import connected, parent_of
 # Text keys are hashed to under this. Two that collide only bring a spare row into a shard,
 # unless numbers stand for them there, which `Keyed.check` rules out.
 HASHES_UNDER = -(2**62)
+SORTED_ROWS = 1_000_000  # keys at a time
 
 
 @dataclass(frozen=True)
@@ -187,8 +189,17 @@ class Keyed:
         """A few pairs of rows that share a key."""
         keys = self.keys(table, columns)
         present = " AND ".join(f"{key} IS NOT NULL" for key in keys)
+        rows = f"{listing(['r', *keys])} FROM {self.view(table)} AS p WHERE {present}"
+        if (size := self.layouts[table].size) > SORTED_ROWS:
+            # To sort keys is several times quicker than to group them, when all of them differ.
+            shards, gives = (
+                size // SORTED_ROWS + 1,
+                pa.schema(dict.fromkeys(["r", *keys], pa.int64())),
+            )
+            query = f"SELECT {dealt(keys, shards)} AS shard, {rows}"
+            rows = f"* FROM {self.engine.by_shard([query], _suspects, gives, shards)}"
         repeats = self.engine.fetch(
-            f"SELECT min(r) AS one, max(r) AS other FROM {self.view(table)} AS p WHERE {present} "
+            f"SELECT min(r) AS one, max(r) AS other FROM (SELECT {rows}) AS p "
             f"GROUP BY {listing(keys)} HAVING count(*) > 1 ORDER BY one LIMIT 5"
         )
         return list(zip(*repeats.to_pydict().values(), strict=True))
@@ -242,6 +253,16 @@ class Keyed:
                 for column, partner in zip(columns, theirs, strict=True) if name == table else ():
                     found.setdefault(column, []).append(self.layouts[other].columns[partner][1])
         return found
+
+
+def _suspects(shards: Iterator[Sequence[pa.Table]]) -> pa.Table:
+    """The rows whose keys, which follow `r`, have the same hash as another's."""
+    ((rows,),) = shards
+    hashes = np.zeros(len(rows), np.uint64)
+    for key in rows.columns[1:]:
+        hashes = scramble(hashes + key.to_numpy().view(np.uint64))
+    ordered = np.sort(hashes)
+    return rows.filter(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
 
 
 def _is_whole(kind: pa.DataType) -> bool:
