@@ -7,12 +7,14 @@ The default size takes a few minutes. The figures in docs/large-data.md come fro
 
 import argparse
 import os
+import sys
 import tempfile
 from pathlib import Path
 
 import duckdb
 
 from benchmarks.large import run
+from mrfcm.memory import VARIABLE, Memory
 
 DAYS = 730
 DRAWS_AN_ORDER = 4  # About a third of the draws fall while their customer is one.
@@ -59,18 +61,21 @@ def commands(orders: str, customer: str) -> list[str]:
 def walk_through(size: int, orders_each: int, suffix: str, cap: str) -> None:
     with tempfile.TemporaryDirectory() as name:
         os.chdir(name)
+        os.environ[VARIABLE] = cap
         orders, scratch = Path(f"orders.{suffix}"), Path("scratch").absolute()
         customer = write_orders(orders, size, size // orders_each)
         scratch.mkdir()
         print("| command | seconds | CPU seconds | peak memory, GB | temporary disk, GB |")
         print("|---|---|---|---|---|")
         for command in commands(orders.name, customer):
-            cost = run(cap, False, scratch, *command.split())
+            cost = run(scratch, None, "-m", "mrfcm", *command.split())
             print(
                 f"| `{command.split()[0]}` | {cost.seconds:.0f} | {cost.cpu:.0f} | "
                 f"{cost.peak / 1e9:.2f} | {cost.disk / 1e9:.1f} |",
                 flush=True,
             )
+            if cost.peak > Memory.of(cap).total:
+                sys.exit(f"mrfcm {command} took more than {cap}.")
 
 
 if __name__ == "__main__":
