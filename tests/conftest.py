@@ -1,11 +1,13 @@
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from mrfcm.cli.app import main
+from mrfcm.evaluation.splits import Splitting
+from mrfcm.report import refits
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -17,6 +19,18 @@ def data():
     if "MRFCM_DATA" not in os.environ:
         pytest.skip("MRFCM_DATA is not set")
     return Path(os.environ["MRFCM_DATA"]).resolve()
+
+
+@pytest.fixture
+def few_refits(monkeypatch):
+    """Two folds at most, and the fewest rounds of a report, where no figure depends on them."""
+    plan = Splitting.plan
+
+    def shorter(self, *arguments):
+        return plan(replace(self, folds=min(self.folds, 2)), *arguments)
+
+    monkeypatch.setattr(Splitting, "plan", shorter)
+    monkeypatch.setattr(refits, "ROUNDS", refits.MIN_ROUNDS)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
+@pytest.mark.usefixtures("few_refits")
 def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch, cli, request):
     blocks = BLOCK.findall(page.read_text("utf-8"))
     if any(re.search(r"(?<![\w/-])data/", code) for _, code in blocks):

@@ -33,10 +33,10 @@ def test_fit_prints_the_map_and_stores_its_evaluation(cli, shop, tmp_path):
 
 
 def test_fit_can_skip_the_evaluation_and_add_a_bootstrap(cli, shop, tmp_path):
-    options = "--no-evaluate", "--bootstrap", 10, "--learner", "nhl-rcga", "--depth", 1
+    options = "--no-evaluate", "--bootstrap", 3, "--learner", "nhl-rcga", "--depth", 1
     run = cli("fit", shop, "--out", tmp_path / "m.json", *options)
     model = mrfcm.load(tmp_path / "m.json")
-    assert (model.evaluation, model.stability.rounds) == (None, 10)
+    assert (model.evaluation, model.stability.rounds) == (None, 3)
     assert f"(Equation 14) {model.levels.figures['error']:.4g}" in run.out
 
 

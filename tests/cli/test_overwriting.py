@@ -30,7 +30,11 @@ def commands(file, shop):
     }
 
 
-@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+@pytest.mark.parametrize(
+    ("saved", "suffix"),
+    [("binary", "csv"), ("multiclass", "xlsx"), ("regression", "csv")],
+    indirect=["saved"],
+)
 def test_results_beside_the_data_are_no_inputs_and_can_be_replaced(cli, saved, tmp_path, suffix):
     planted, file = saved
     shop = planted.write(tmp_path / "shop")

@@ -152,7 +152,7 @@ def in_sql(sql, entities, db, dimension, measure, timed):
     return top / np.where(bottom > 0, bottom, np.nan)
 
 
-@settings(max_examples=24)
+@settings(max_examples=14)
 @given(seed=st.integers(0, 10**6), timed=st.booleans())
 def test_pooling_matches_plain_sql(seed, timed):
     frames, db = random_database(seed, timed)

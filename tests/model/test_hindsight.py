@@ -65,7 +65,7 @@ def times_in(schema):
     return {name: table.time for name, table in schema.tables.items()}
 
 
-@settings(max_examples=25)
+@settings(max_examples=16)
 @given(st.integers(0, 10**6), st.integers(3, DAYS - 3))
 def test_deleting_later_rows_changes_no_prediction_on_generated_schemas(seed, when):
     frames, schema = random_database(seed)

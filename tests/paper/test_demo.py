@@ -3,7 +3,7 @@ import shlex
 import mrfcm
 
 
-def test_the_demo_leaves_a_folder_in_which_its_next_steps_run(cli, tmp_path):
+def test_the_demo_leaves_a_folder_in_which_its_next_steps_run(cli, tmp_path, few_refits):
     folder = tmp_path / "my demo"
     run = cli("demo", "--out", folder)
     assert run.status == 0

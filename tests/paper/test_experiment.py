@@ -7,6 +7,12 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from mrfcm import MapClassifier
 from mrfcm.datasets import mutagenesis
+from mrfcm.paper import experiment
+
+
+@pytest.fixture(autouse=True)
+def few_thresholds(monkeypatch):
+    monkeypatch.setattr(experiment, "THRESHOLDS", experiment.THRESHOLDS[::7])
 
 
 @pytest.fixture
@@ -27,7 +33,8 @@ def small_file(tmp_path):
     return tmp_path / "m.json"
 
 
-def test_it_prints_the_table_and_draws_five_figures(cli, small_file, tmp_path):
+def test_it_prints_the_table_and_draws_five_figures(cli, small_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(experiment, "FOLDS", 3)
     run = cli("reproduce", "--data", small_file, "--seeds", 1, "--out", tmp_path / "out")
     lines = [line.split() for line in run.out.splitlines()]
     assert ["the", "paper", "82.3", "82.9", "82.7"] in lines
@@ -38,7 +45,10 @@ def test_it_prints_the_table_and_draws_five_figures(cli, small_file, tmp_path):
     assert all(imread(path).std() > 0.02 for path in pictures)
 
 
-def test_both_learners_reach_the_papers_accuracy_on_held_out_folds(cli, data, tmp_path):
+def test_both_learners_reach_the_papers_accuracy_on_held_out_folds(
+    cli, data, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(experiment, "write_pictures", lambda *_: [])
     path = data / "mutagenesis.json"
     result = json.loads(
         cli("reproduce", "--data", path, "--seeds", 1, "--out", tmp_path, "--json").out

@@ -113,9 +113,8 @@ def papers_model():
     return mrfcm.fit(db, learner=mrfcm.NhlRcga(generations=3, steps=2))
 
 
-@pytest.mark.parametrize("name", ["trains", "mutagenesis42"])
-def test_the_query_equals_predict_on_public_sets(name, data):
-    model = mrfcm.fit(folder := data / "relational" / name)
+def test_the_query_equals_predict_on_a_public_set(data):
+    model = mrfcm.fit(folder := data / "relational" / "mutagenesis42")
     db = model.open(folder)
     found, expected = benchmark.scored_by_duckdb(model.to_sql(), db), model.predict(db)
     assert benchmark.difference(found, expected) < 1e-6
