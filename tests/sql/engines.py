@@ -16,7 +16,10 @@ SERVERS = {
     "postgres": ("MRFCM_POSTGRES", "postgresql+psycopg"),
     "mariadb": ("MRFCM_MYSQL", "mysql+pymysql"),
 }
-ENGINES = ["duckdb", "sqlite", *SERVERS]
+ENGINES = ["duckdb", "sqlite"] + [
+    pytest.param(name, marks=pytest.mark.skipif(key not in os.environ, reason=f"{key} is not set"))
+    for name, (key, _) in SERVERS.items()
+]
 
 
 @contextmanager
@@ -31,8 +34,6 @@ def connected(engine):
             yield cursor
         return
     variable, driver = SERVERS[engine]
-    if variable not in os.environ:
-        pytest.skip(f"{variable} is not set")
     address, name = sa.make_url(os.environ[variable]).set(drivername=driver), f"t{uuid.uuid4().hex}"
     settings = {"poolclass": sa.NullPool, "isolation_level": "AUTOCOMMIT"}
     with sa.create_engine(address, **settings).connect() as admin:
