@@ -55,7 +55,7 @@ def test_a_saved_model_predicts_alike_through_hubs_though_a_task_fails(
     monkeypatch.setattr(shards, "MIN_ROOM_FOR_TOTALS", 0)  # so that there are tasks to share out
     frames = {name: frames[name] for name in model.schema.tables}
     tables = on_spark(spark, shapes.write(tmp_path / "flights", frames))
-    found = model.predict(tables, memory="1MB")
+    found = model.predict(tables, memory="700KB")
     assert type(found).__module__.startswith("pyspark")
     assert_same(found, model.predict(frames))
     assert failed.exists()

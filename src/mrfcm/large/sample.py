@@ -32,6 +32,8 @@ TOO_LARGE = "too large for the memory"
 MAX_ENTITIES = 250_000
 MIN_SAMPLED_ENTITIES = 1_000  # that are asked for, whatever the memory
 ENTITY_BYTES = 6_000  # in the learner
+# On few entities the learner weighs more measures. It needs so much, and so much for each.
+LEARNER_BASE, FEW_ENTITY_BYTES = 800 * 10**6, 14_000
 SHARE_FOR_ROWS = 0.55  # of the memory for data; the learner has the rest
 MIN_ROOM = 200 * 10**6  # Less would cost accuracy, and save little beside the interpreter.
 MAX_PILOT_ROWS = 200_000  # for each link
@@ -83,7 +85,8 @@ def draw_sample(
     room = max(db.memory.for_data, MIN_ROOM)
     budget = int(room * SHARE_FOR_ROWS)
     each_entity = ENTITY_BYTES + db.layouts[name].row_bytes
-    most = int(np.clip((room - budget) // each_entity, MIN_SAMPLED_ENTITIES, MAX_ENTITIES))
+    few = max(db.memory.total - LEARNER_BASE, MIN_ROOM) // FEW_ENTITY_BYTES
+    most = int(np.clip(min((room - budget) // each_entity, few), MIN_SAMPLED_ENTITIES, MAX_ENTITIES))
     keyless = {n: t if n == name else replace(t, primary_key=()) for n, t in schema.tables.items()}
     with db.keyed(replace(schema, tables=keyless), _layouts(db, times)) as keyed:
         keyed.check(strict=not db.is_resolved)
