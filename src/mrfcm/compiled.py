@@ -9,8 +9,12 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from llvmlite import ir
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 from mrfcm.progress import notes
 
@@ -59,6 +63,38 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 def inlined(function: Function) -> Function:
     """A part of a kernel that is pasted into its caller, and compiled with the caller's options."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def adder(lanes: int) -> Callable[[NDArray[Any], int, NDArray[Any], int], None]:
+    """For kernels: `into[at:at + lanes] += values[first:first + lanes]`, as one instruction.
+
+    Both arrays are contiguous and of one type, and are indexed as if flat. LLVM leaves a loop so
+    short as it is.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        def vector(which: int) -> Any:
+            array = context.make_array(signature.args[which])(context, builder, given[which])
+            kind = ir.VectorType(context.get_data_type(signature.args[which].dtype), lanes)
+            return builder.bitcast(builder.gep(array.data, [given[which + 1]]), kind.as_pointer())
+
+        into, values = vector(0), vector(2)
+        total = builder.fadd(builder.load(into, align=4), builder.load(values, align=4))
+        builder.store(total, into, align=4)
+
+    def add(_: Any, into: Any, at: Any, values: Any, first: Any) -> Any:
+        if into.dtype == values.dtype and into.layout == values.layout == "C":
+            return numba.void(into, numba.intp, values, numba.intp), emit
+        return None
+
+    return cast(Any, intrinsic(add))  # type: ignore[no-any-return]
+
+
+def read_only(array: NDArray[Any], kind: type) -> Any:
+    """Arrays from Arrow are read-only. Making all of them so spares a second compilation."""
+    view: Any = np.ascontiguousarray(array, kind).view()
+    view.setflags(write=False)
+    return view
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

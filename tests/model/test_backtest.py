@@ -14,7 +14,7 @@ from sklearn import metrics
 import mrfcm
 from mrfcm.datasets import make_planted
 from mrfcm.evaluation import segments
-from mrfcm.evaluation.population import Histogram
+from mrfcm.evaluation.population import Histogram, watched
 from mrfcm.large import backtest as large
 from mrfcm.large import sample
 from mrfcm.levels.examples import Examples
@@ -154,16 +154,19 @@ def test_a_planted_shift_is_traced_to_its_measure_by_the_textbooks_index(churn):
     leading, *rest = own.measure_shifts
     assert "age" in leading.name.lower().split()
     assert (leading.verdict, {each.verdict for each in rest}) == ("shifted", {"stable"})
+    stored = dict(
+        zip((w.code for w in watched(model.levels)), model.provenance.histograms, strict=True)
+    )
     for shift, values in (leading, customers.age), (own.score_shift, model.predict(older).p_yes):
-        then, edges = values[:OLD], model.provenance.histograms[shift.code].edges
+        then, edges = values[:OLD], stored[shift.code].edges
         deciles = np.unique(np.quantile(then, np.arange(1, 10) / 10, method="lower"))
         assert np.array_equal(np.searchsorted(edges, then), np.searchsorted(deciles, then))
         assert shift.psi == pytest.approx(psi(then, values[OLD:], edges))
 
 
 def test_the_edges_of_bins_tell_no_ones_own_value():
-    assert Histogram.of(np.r_[np.zeros(200), 73_219.0], 0).edges == ()
-    assert Histogram.of(np.r_[np.zeros(200), 73_219.0 + np.arange(5)], 0).edges == (40_000,)
+    rows = np.array([np.r_[np.zeros(205 - n), 73_219.0 + np.arange(n)] for n in (1, 5)])
+    assert [each.edges for each in Histogram.of_each(rows, [0, 0])] == [(), (40_000,)]
 
 
 def test_a_look_up_counts_once_and_is_compared_by_category():
@@ -453,7 +456,7 @@ def test_the_command_prints_gives_json_and_writes_a_page(churn, cli, tmp_path):
 @pytest.mark.parametrize(
     "damage",
     [
-        {"histograms": {}},
+        {"histograms": []},
         {"members": None},
         {"members": {"salt": 1, "bits": 30, "packed": "AAAA", "outcomes": 1}},
     ],

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mrfcm.arrays import Bools
+from mrfcm.arrays import Bools, Ints
 
 # No one names a category like this. "NA" (Namibia), "None" and "nan" can be real names.
 NEVER_A_VALUE = ("", "\\N", "NULL", "null", "#N/A", "N/A", "n/a", "<NA>")
@@ -70,11 +70,17 @@ def is_ascii(cells: pa.Array) -> bool:
 
 def bytes_of(cells: pa.Array) -> NDArray[np.uint8]:
     """View the characters of a text array, end to end."""
-    _, ends, data = cells.buffers()
-    if data is None or not len(cells):
+    if (data := cells.buffers()[2]) is None or not len(cells):
         return np.empty(0, np.uint8)
-    ends = np.frombuffer(ends, np.int32 if cells.type == pa.string() else np.int64)
-    return np.frombuffer(data, np.uint8)[ends[cells.offset] : ends[cells.offset + len(cells)]]
+    offsets = offsets_of(cells)
+    return np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]
+
+
+def offsets_of(cells: pa.Array) -> Ints:
+    """Where each text starts among an array's characters, and where the last one ends."""
+    kind = "i4" if cells.type == pa.string() else "i8"
+    found: Ints = np.frombuffer(cells.buffers()[1], kind)
+    return found[cells.offset : cells.offset + len(cells) + 1]
 
 
 def as_text(cells: Iterable[object] | pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:

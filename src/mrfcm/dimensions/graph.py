@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.cells.dates import DAY, INSTANT
+from mrfcm.compiled import read_only
 from mrfcm.dimensions import kernels
-from mrfcm.dimensions.hashing import hash_rows, scramble
+from mrfcm.dimensions.hashing import hash_rows, mix_into
 from mrfcm.dimensions.steps import Match, Step, TimeResolution
 from mrfcm.errors import DataError, setting
 from mrfcm.tables.database import Database
@@ -38,7 +39,7 @@ class Groups:
     @classmethod
     def of(cls, groups: Ints, size: int) -> "Groups":
         starts, members = np.zeros(size + 2, np.int64), np.empty(len(groups), np.int32)
-        kernels.group_rows(_read_only(groups, np.int32), starts, members)
+        kernels.group_rows(read_only(groups, np.int32), starts, members)
         return cls(starts[:-1], members[: starts[size]])
 
     @cached_property
@@ -61,22 +62,15 @@ class View:
 def take(values: Ints, rows: Ints) -> Ints:
     """Look up row numbers or codes. A negative row gives -1."""
     out = np.empty(len(rows), np.int32)
-    kernels.gather(_read_only(values, np.int32), _read_only(rows, np.int32), -1, out)
+    kernels.gather(read_only(values, np.int32), read_only(rows, np.int32), -1, out)
     return out
 
 
 def take_floats(values: Floats, rows: Ints) -> Floats:
     """Look up numbers. A negative row gives NaN."""
     out = np.empty(len(rows))
-    kernels.gather(_read_only(values, np.float64), _read_only(rows, np.int32), np.nan, out)
+    kernels.gather(read_only(values, np.float64), read_only(rows, np.int32), np.nan, out)
     return out
-
-
-def _read_only(array: Floats | Ints, kind: type) -> Any:
-    """Arrays from Arrow are read-only. Making all of them so spares a second compilation."""
-    view: Any = np.ascontiguousarray(array, kind).view()
-    view.setflags(write=False)
-    return view
 
 
 def own_times(table: Table) -> Floats | None:
@@ -330,7 +324,7 @@ def _has_mirror(view: View, step: Step) -> Bools:
     content = hash_rows(view.table.columns.values(), view.table.size)
     for key, rows in view.parents.items():
         if key not in (step.key, step.twin):
-            content = scramble(content + rows.astype(np.uint64))
+            mix_into(content, rows)
     near, far = (view.parents[key].astype(np.uint64) for key in (step.key, step.twin))
     rows, mirrors = content + (near << 32) + far, content + (far << 32) + near
     # A row and its mirror image share the lesser of the two hashes. Sorting is the quick way to

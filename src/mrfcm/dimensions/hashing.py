@@ -2,20 +2,36 @@
 
 import zlib
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mrfcm.compiled import kernel, read_only
 from mrfcm.tables.encoded import Categories, Column
 
 Hashes = NDArray[np.uint64]
 
 
 def scramble(hashes: Hashes) -> Hashes:
-    """Spread every bit over the whole word, by multiplying with 2^64 over the golden ratio."""
-    for _ in range(2):
-        hashes = (hashes ^ (hashes >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    """Spread every bit over the whole word."""
+    return mix_into(np.zeros(len(hashes), np.uint64), hashes)
+
+
+def mix_into(hashes: Hashes, words: NDArray[np.integer[Any]]) -> Hashes:
+    """Add a word to each hash, in place, and scramble the sum."""
+    _mix(hashes, read_only(words, np.uint64))
     return hashes
+
+
+@kernel
+def _mix(hashes: Hashes, words: Hashes) -> None:
+    """By multiplying with 2^64 over the golden ratio."""
+    for i in range(len(hashes)):
+        word = hashes[i] + words[i]
+        for _ in range(2):
+            word = (word ^ (word >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+        hashes[i] = word
 
 
 def hash_rows(columns: Iterable[Column], size: int) -> Hashes:
@@ -23,11 +39,11 @@ def hash_rows(columns: Iterable[Column], size: int) -> Hashes:
     for column in columns:
         if isinstance(column, Categories):
             by_code = [zlib.crc32(label.encode()) for label in column.labels]
-            bits = np.array([*by_code, 0], np.uint64)[column.codes]
+            mix_into(hashes, np.array([*by_code, 0], np.uint64).take(column.codes))
         else:
             # Single precision, so that a value hashes alike whichever source it came from.
             with np.errstate(over="ignore"):
-                single = np.fmin(column.values.astype(np.float32), np.inf) + np.float32(0)
-            bits = single.view(np.uint32).astype(np.uint64)
-        hashes = scramble(hashes + bits)
+                single = column.values.astype(np.float32)
+            np.fmin(single, np.inf, out=single)
+            mix_into(hashes, np.add(single, 0, out=single).view(np.uint32))
     return hashes

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from mrfcm.arrays import Floats, Ints
+from mrfcm.compiled import kernel
 from mrfcm.dimensions.bags import Bags, by_blocks
 from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.wording import DIGITS, is_whole, number, writer
@@ -34,17 +35,28 @@ class Histogram(Struct, frozen=True):
     edges: tuple[float, ...]
     counts: tuple[int, ...]
 
-    def __post_init__(self) -> None:
-        is_whole = len(self.counts) == len(self.edges) + 2 and min(self.counts) >= 0
-        if not (is_whole and any(self.counts)) or any(a > b for a, b in pairwise(self.edges)):
-            raise ValueError("a histogram needs rising edges and a count for each bin")
+    @property
+    def is_whole(self) -> bool:
+        has_counts = len(self.counts) == len(self.edges) + 2 and min(self.counts) >= 0
+        return has_counts and any(self.counts) and all(a <= b for a, b in pairwise(self.edges))
 
     @classmethod
-    def of(cls, values: Floats, categories: int) -> "Histogram":
-        """By decile or, if the values number some `categories`, one bin for each."""
-        edges = np.arange(categories - 1) + 0.5 if categories else _deciles(values)
-        counts = np.bincount(_bins(edges, values), minlength=len(edges) + 2)
-        return cls(tuple(edges.tolist()), tuple(counts.tolist()))
+    def of_each(cls, rows: Floats, categories: Sequence[int]) -> "Histograms":
+        """By decile or, where a row's values number some `categories`, one bin for each."""
+        edges, counts = np.empty((len(rows), BINS - 1)), np.empty((len(rows), BINS + 1), np.int64)
+        sizes = np.empty(len(rows), np.int64)
+        _by_decile(np.sort(rows, axis=1), sizes, edges, counts)
+        found = [
+            cls(tuple(own[:size]), tuple(counted[: size + 2]))
+            for size, own, counted in zip(
+                *(a.tolist() for a in (sizes, edges, counts)), strict=True
+            )
+        ]
+        for at in np.flatnonzero(categories).tolist():
+            between = np.arange(categories[at] - 1) + 0.5
+            counted = np.bincount(_bins(between, rows[at]), minlength=len(between) + 2)
+            found[at] = cls(tuple(between.tolist()), tuple(counted.tolist()))
+        return tuple(found)
 
     def count(self, values: Floats, groups: Ints, size: int) -> Ints:
         """Count other values in these bins: a row for each of `size` groups."""
@@ -52,26 +64,33 @@ class Histogram(Struct, frozen=True):
         return np.bincount(groups * width + bins, minlength=size * width).reshape(size, width)
 
 
-Histograms = dict[str, Histogram]  # by the code of each of `watched`
+Histograms = tuple[Histogram, ...]  # for each of `watched`
 
 
 def _bins(edges: Floats, values: Floats) -> Ints:
     return np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
 
 
-def _deciles(values: Floats) -> Floats:
-    """Each is a round number between two values: it tells no one's own, and splits no tie."""
-    filled = np.sort(values[np.isfinite(values)])
-    steps = np.flatnonzero(np.diff(filled) > 1e-12 * np.abs(filled[1:]))
-    steps = steps[(steps >= MIN_SHARING - 1) & (steps < len(filled) - MIN_SHARING)]
-    bins = min(BINS, max(len(filled) // MIN_A_BIN, 2))
-    if not len(steps):
-        return np.empty(0)
-    ranks = (len(filled) - 1) * np.arange(1, bins) // bins
-    cuts = np.unique(steps[np.minimum(np.searchsorted(steps, ranks), len(steps) - 1)])
-    middles, gaps = filled[cuts] / 2 + filled[cuts + 1] / 2, filled[cuts + 1] - filled[cuts]
-    units = 10.0 ** np.floor(np.log10(gaps / 2))
-    return np.asarray(np.round(middles / units) * units)
+@kernel
+def _by_decile(ranked: Floats, sizes: Ints, edges: Floats, counts: Ints) -> None:
+    """Each edge is a round number between two values: it tells no one's own, and splits no tie."""
+    steps = np.empty(ranked.shape[1], np.int64)
+    for row, values in enumerate(ranked):
+        known, found = int(np.searchsorted(values, np.nan)), 0
+        for at in range(MIN_SHARING - 1, known - MIN_SHARING):
+            steps[found] = at
+            found += values[at + 1] - values[at] > 1e-12 * abs(values[at + 1])
+        bins, size, last = min(BINS, max(known // MIN_A_BIN, 2)), 0, -1
+        for decile in range(1, bins if found else 0):
+            rank = (known - 1) * decile // bins
+            cut = steps[min(int(np.searchsorted(steps[:found], rank)), found - 1)]
+            if cut != last:
+                low, high = np.float64(values[cut]), np.float64(values[cut + 1])
+                unit = 10.0 ** np.floor(np.log10((high - low) / 2))
+                edges[row, size] = np.rint((low / 2 + high / 2) / unit) * unit
+                counts[row, size], size, last = cut - last, size + 1, cut
+        sizes[row] = size
+        counts[row, size], counts[row, size + 1] = known - 1 - last, len(values) - known
 
 
 def stability_index(then: Sequence[int] | Ints, now: Sequence[int] | Ints) -> float:
@@ -139,10 +158,13 @@ class Watched:
 
 def watched(levels: Levels) -> list[Watched]:
     """The score, and then what `readings` gives for each low-level map in turn."""
-    classes = levels.link.classes
-    score = Watched(SCORE, SCORE, [*map(str, classes)] if len(classes) > 2 else ())
     pairs = zip(levels.low, parts_of(levels), strict=True)
-    return [score, *(each for pair in pairs for each in watched_in(*pair))]
+    return [_of_the_score(levels), *(each for pair in pairs for each in watched_in(*pair))]
+
+
+def _of_the_score(levels: Levels) -> Watched:
+    classes = levels.link.classes
+    return Watched(SCORE, SCORE, [*map(str, classes)] if len(classes) > 2 else ())
 
 
 def watched_in(low: LowLevelMap, part: DimensionContributions | None) -> list[Watched]:
@@ -167,18 +189,21 @@ def readings(low: LowLevelMap, part: DimensionContributions | None, pooled: Floa
     states = low.states(pooled)
     if part is None:
         return np.vstack([states, states])
-    found, by_measure = [states], cache(lambda position: part.by_measure(pooled, position)[0])
-    for at, shown in enumerate(part.shown):
+    found = np.vstack([states, pooled[part.low.leaders]], dtype=float)
+    by_measure = cache(lambda position: part.by_measure(pooled, position)[0])
+    for at, shown in enumerate(() if _has_only_curves(part.low) else part.shown):
         if shown.kind in ("average", "total"):
             leading = int(np.abs(part.points[shown.concepts]).sum(axis=0).argmax())
-            found.append(by_measure(leading)[at].round(POINT_DECIMALS))
+            found[len(states) + at] = by_measure(leading)[at].round(POINT_DECIMALS)
         elif shown.kind == "category":
             values = shown.values(pooled)
-            places = np.c_[values[:, None] == shown.cells, values == values].argmax(axis=1)
-            found.append(np.where(np.isnan(values), np.nan, places))
-        else:
-            found.append(shown.values(pooled))
-    return np.vstack(found)
+            found[len(states) + at] = np.where(np.isnan(values), np.nan, shown.places(values))
+    return found
+
+
+def _has_only_curves(low: TermMap) -> bool:
+    """Of numbers, that is. A full model has too many to ask each one."""
+    return not low.dimension.single and len(low.leaders) == low.width
 
 
 def parts_of(levels: Levels) -> Sequence[DimensionContributions | None]:
@@ -219,12 +244,23 @@ def _of_bags(low: LowLevelMap, part: DimensionContributions | None, bags: Bags) 
 
 
 def histograms(levels: Levels, graph: Graph, entities: Ints) -> Histograms:
-    rows = zip(watched(levels), read_entities(levels, graph, entities)[1], strict=True)
-    return {each.code: Histogram.of(values, len(each.categories)) for each, values in rows}
+    return Histogram.of_each(read_entities(levels, graph, entities)[1], _category_counts(levels))
+
+
+def _category_counts(levels: Levels) -> list[int]:
+    """How many categories each of `watched` has."""
+    found = [len(_of_the_score(levels).categories)]
+    for low, part in zip(levels.low, parts_of(levels), strict=True):
+        if part is not None and _has_only_curves(part.low):
+            found += [0] * low.width
+        else:
+            found += (len(each.categories) for each in watched_in(low, part))
+    return found
 
 
 def fits(levels: Levels, stored: Histograms) -> bool:
-    listed = {each.code: len(each.categories) for each in watched(levels)}
-    return SCORE in stored and all(
-        listed.get(code, 0) in (0, len(each.edges) + 1) for code, each in stored.items()
+    listed = _category_counts(levels)
+    return len(listed) == len(stored) and all(
+        each.is_whole and count in (0, len(each.edges) + 1)
+        for count, each in zip(listed, stored, strict=True)
     )

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from mrfcm.cells.dates import parse_times
 from mrfcm.dimensions.hashing import scramble
 from mrfcm.large.engine import Engine, dealt, equal, listing
 from mrfcm.large.layout import Layout, cells_of, holds_text
@@ -289,18 +288,12 @@ def _add_categories(column: str, kind: pa.DataType, table: TableSchema, rows: pa
 
 def as_numbers(cells: Cells, as_time: bool = False) -> pa.Array:
     """Give equal keys equal numbers, whichever other cells they are read with."""
-    from pandas.util import hash_array
-
-    key = cells.key
+    key = cells.key.as_times if as_time and cells.key.labels is not None else cells.key
     if key.labels is None:
         return pa.array(key.values.astype(np.int64, copy=False), mask=key.null)
-    if as_time:
-        seconds = parse_times(pa.chunked_array([key.labels])).values[key.values]
-        return pa.array(
-            np.round(np.nan_to_num(seconds) * 1e6).astype(np.int64), mask=seconds != seconds
-        )
-    texts = key.labels.fill_null("").to_numpy(zero_copy_only=False)
-    hashes = HASHES_UNDER - 1 - (hash_array(texts, categorize=False) >> 3).astype(np.int64)
+    hashes = key.by_row(HASHES_UNDER - 1 - (key.labels.hashes() >> 3).view(np.int64))
+    if key.labels.is_plain:
+        return pa.array(hashes, mask=key.null)
     whole = key.as_integers
     assert whole.null is not None
-    return pa.array(np.where(whole.null, hashes[key.values], whole.values), mask=key.null)
+    return pa.array(np.where(whole.null, hashes, whole.values), mask=key.null)

@@ -31,7 +31,7 @@ class DimensionContributions:
     @cached_property
     def owners(self) -> Ints:
         """For each of a concept's two terms, the one of `shown` that it reads."""
-        places = np.unique(self.low.shown_as, return_inverse=True)[1]
+        places = np.searchsorted(self.low.leaders, self.low.shown_as)
         return places[self.low.terms.measures[self.low.pairs]]
 
     @cached_property

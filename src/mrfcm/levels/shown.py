@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Literal
 
 import numpy as np
 from msgspec.structs import replace
 
 from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.compiled import kernel
 from mrfcm.dimensions import wording
+from mrfcm.dimensions.graph import Groups
+from mrfcm.dimensions.kernels import bin_numbers
 from mrfcm.dimensions.measures import Family, Measure
 from mrfcm.dimensions.steps import Dimension
+from mrfcm.lazy import lazy
 from mrfcm.levels.term_map import Tally, TermMap
 from mrfcm.tables.encoded import MIN_SHARING
 
@@ -44,7 +47,7 @@ class Shown:
     def measure(self) -> Measure:
         return self.low.measures[int(self.members[0])]
 
-    @cached_property
+    @lazy
     def kind(self) -> Kind:
         if self.dimension.single and self.family.facets and self.family.facets[0].levels:
             return "category"
@@ -52,20 +55,20 @@ class Shown:
             return "curve"
         return "total" if self.measure.aggregate.unit == "count" else "average"
 
-    @cached_property
+    @lazy
     def name(self) -> str:
         named = wording.measure_name if self.kind == "curve" else wording.lookup_name
         return named(self.measure, self.dimension)
 
-    @cached_property
+    @lazy
     def code(self) -> str:
         return wording.measure_code(self.measure, self.dimension, self.kind != "curve")
 
-    @cached_property
+    @lazy
     def unit(self) -> str:
         return wording.unit_of(self.measure, self.dimension) if self.kind == "curve" else "category"
 
-    @cached_property
+    @lazy
     def column(self) -> str:
         return " & ".join(wording.main_columns(self.measure, self.dimension))
 
@@ -73,14 +76,14 @@ class Shown:
     def missing(self) -> float:
         return float(self.low.missing[self.members[0]])
 
-    @cached_property
+    @lazy
     def knots(self) -> Floats:
         """The values at which its terms bend."""
         terms = self.low.terms
         own = (terms.measures == self.members[0]) & (terms.zeros != terms.ones)
-        return np.union1d(terms.zeros[own], terms.ones[own])
+        return np.array(sorted({*terms.zeros[own].tolist(), *terms.ones[own].tolist()}))
 
-    @cached_property
+    @lazy
     def rows(self) -> Floats:
         """The value that each row of its scorecard stands for. The last is a missing one."""
         if self.kind != "curve":
@@ -99,7 +102,7 @@ class Shown:
         held = np.array([bool(self.stored) and each.entities != 0 for each in self.tallies[:-1]])
         return np.append(found, self.rows[1:-1][held[:-1] & held[1:]])
 
-    @cached_property
+    @lazy
     def row_names(self) -> list[str]:
         """A knot's row reaches up to the next knot, and the first row reaches all the way down."""
         if self.kind == "curve":
@@ -107,7 +110,7 @@ class Shown:
         last = {"category": "missing", "average": "no rows", "total": "to start with"}[self.kind]
         return [*map(self.value_text, self.rows[:-1]), last]
 
-    @cached_property
+    @lazy
     def are_wide(self) -> list[bool]:
         """Whether each row of a curve, but for the last two, holds more values than its knot."""
         widths = np.diff(self.rows[:-1])
@@ -184,7 +187,7 @@ class Shown:
         special = self._special
         return [special.get(text) or f"{self.name} is {text}" for _, text in texts]
 
-    @cached_property
+    @lazy
     def _special(self) -> dict[str, str]:
         """The statements that are not "name is value", by the value's text."""
         measure, dimension = self.measure, self.dimension
@@ -205,7 +208,7 @@ class Shown:
             return f"{self.name} is missing"
         return f"{self.name}, as a whole" if value == OTHER else f"{self.name}, led by {text}"
 
-    @cached_property
+    @lazy
     def is_joined(self) -> bool:
         """Whether a concept of two terms reads it."""
         return bool(np.diff(self.low.pairs[self.concepts]).any())
@@ -245,25 +248,29 @@ class Shown:
         known = start + rises[np.nan_to_num(values).astype(int)]
         return np.asarray(np.where(np.isnan(values)[:, None], absent, known))
 
-    def tallied(self, pooled: Floats, outputs: Floats, weights: Floats) -> tuple[Tally, ...]:
-        """Count the entities in each row. In a bag's table, those that have such a row."""
-        weighted = np.column_stack([np.ones(len(weights)), weights, outputs * weights[:, None]])
-        if self.kind in ("average", "total"):
-            sums = np.array([each @ weighted for each in self._holders(pooled)])
+    def tallied(self, pooled: Floats, addends: Floats) -> tuple[Tally, ...]:
+        """Count the entities in each row. In a bag's table, those that have such a row.
+
+        Each entity's `addends` are 1, its weight, and its weighted outputs.
+        """
+        is_bag = self.kind in ("average", "total")
+        if is_bag:
+            sums = np.array([each @ addends for each in self._holders(pooled)])
         else:
-            places = self.places(self.values(pooled))
-            sums = np.transpose([np.bincount(places, each, len(self.rows)) for each in weighted.T])
-        are_few = (sums[:, 0] > 0) & (sums[:, 0] < MIN_SHARING)
-        if self.kind in ("curve", "category"):
-            # A blank alone would not do: the other rows and the total would give it away.
-            large = np.flatnonzero(sums[:, 0] >= MIN_SHARING)
-            for few in np.flatnonzero(are_few) if len(large) else ():
-                is_ordered = self.kind == "curve" and few < len(sums) - 1
-                distances = np.abs(large - few) if is_ordered else -sums[large, 0]
-                sums[large[distances.argmin()]] += sums[few]
+            sums = np.zeros((len(self.rows), addends.shape[1]))
+            _add_up(self.places(self.values(pooled)), addends, sums)
+        counts = sums[:, 0].tolist()
+        are_few = [0 < count < MIN_SHARING for count in counts]
+        # A blank alone would not do: the other rows and the total would give it away.
+        large = [] if is_bag else [at for at, count in enumerate(counts) if count >= MIN_SHARING]
+        for few in compress(range(len(sums)), are_few) if large else ():
+            is_ordered = self.kind == "curve" and few < len(sums) - 1
+            distances = [abs(at - few) if is_ordered else -sums[at, 0] for at in large]
+            sums[large[distances.index(min(distances))]] += sums[few]
+        rows = zip(are_few, _as_means(sums).tolist(), strict=True)
         return tuple(
-            Tally(None) if is_few else Tally(int(count), _means(totals, weight))
-            for is_few, (count, weight, *totals) in zip(are_few, sums.tolist(), strict=True)
+            Tally(None) if is_few else Tally(int(row[0]), tuple(row[2:]) if row[1] > 0 else ())
+            for is_few, row in rows
         )
 
     def _holders(self, pooled: Floats) -> list[Bools]:
@@ -275,27 +282,47 @@ class Shown:
     def places(self, values: Floats) -> Ints:
         """The one of `rows` that each value falls in."""
         if self.kind == "curve":
-            places = np.searchsorted(self.rows[1:-1].astype(values.dtype), values, side="right")
+            places = np.empty(values.shape, np.int32)
+            # A row starts at its knot, so the values above the number before the knot are in it.
+            edges = np.nextafter(self.rows[1:-1].astype(values.dtype), -np.inf).astype(float)
+            bin_numbers(values.astype(float).ravel(), edges, places.ravel())
         else:
-            by_cell = np.full(self.family.facets[0].width, len(self.cells))
+            by_cell = np.full(self.family.facets[0].width, len(self.cells), np.int32)
             by_cell[self.cells] = np.arange(len(self.cells))
             places = by_cell[np.nan_to_num(values).astype(int)]
-        return np.where(np.isnan(values), len(self.rows) - 1, places)
+        places[np.isnan(values)] = len(self.rows) - 1
+        return places
 
 
-def _means(totals: Sequence[float], weight: float) -> tuple[float, ...]:
-    return tuple(float(f"{each / weight:.6g}") for each in totals) if weight > 0 else ()
+@kernel
+def _add_up(places: Ints, addends: Floats, sums: Floats) -> None:
+    for entity, place in enumerate(places):
+        for k in range(addends.shape[1]):
+            sums[np.uint32(place), k] += addends[entity, k]
 
 
-def shown_measures(low: TermMap) -> list[Shown]:
-    """In the order of their first members."""
-    families = [family for family in low.families for _ in range(len(family))]
-    cells = np.array([cell for family in low.families for cell in family.cells])
+@kernel
+def _as_means(sums: Floats) -> Floats:
+    """Divide each row's outputs by its weight, to six significant digits."""
+    for row in sums:
+        for k in range(2, len(row) if row[1] > 0 else 0):
+            mean = row[k] / row[1]
+            row[k] = round(mean, 5 - int(np.floor(np.log10(abs(mean))))) if mean else 0.0
+    return sums
+
+
+def shown_measures(low: TermMap, places: Ints | None = None) -> list[Shown]:
+    """One for each of the map's `leaders`, or for those at some `places` among them."""
+    families = np.arange(len(low.families)).repeat([len(family) for family in low.families])
+    cells = np.concatenate([np.arange(0), *(family.cells for family in low.families)])
     owners = low.shown_as[low.terms.measures[low.pairs]]
-    found = []
-    for at, first in enumerate(np.unique(low.shown_as).tolist()):
-        members = np.flatnonzero(low.shown_as == first)
-        concepts = np.flatnonzero((owners[:, 0] == first) | (owners[:, 1] == first))
+    owners[owners[:, 0] == owners[:, 1], 1] = -1
+    members, readers = (Groups.of(each, low.width) for each in (low.shown_as, owners.ravel()))
+    concepts, found = readers.members.astype(np.int64) // 2, []
+    for at in range(len(low.leaders)) if places is None else places.tolist():
+        first = low.leaders[at]
+        own = members.members[members.starts[first] : members.starts[first + 1]].astype(np.int64)
+        reading = concepts[readers.starts[first] : readers.starts[first + 1]]
         tallies = low.tallies[at] if low.tallies else ()
-        found.append(Shown(low, families[first], members, cells[members], concepts, tallies))
+        found.append(Shown(low, low.families[families[first]], own, cells[own], reading, tallies))
     return found

@@ -67,6 +67,11 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
                 found[members] = members[:1]
         return found
 
+    @cached_property
+    def leaders(self) -> Ints:
+        """The measures that stand for themselves."""
+        return np.flatnonzero(self.shown_as == np.arange(self.width))
+
     def _straight(self, measures: Ints) -> Ints:
         """The most of these measures that have one and the same straight line from zero."""
         terms = self.terms
@@ -188,8 +193,7 @@ class TermMap(Struct, frozen=True, eq=False, dict=True, tag="terms"):
             and _within(self.concepts[:, 0], 0, len(self.terms))
             and _within(self.concepts[:, 1], NO_TERM, len(self.terms))
             and all(_can_pool(family, self.dimension, schema) for family in self.families)
-            and all(map(_has_its_levels, self.families))
-            and (not self.tallies or len(self.tallies) == len(np.unique(self.shown_as)))
+            and (not self.tallies or len(self.tallies) == len(self.leaders))
             and {len(t.means) for each in self.tallies for t in each} <= {0, self.state_count}
         )
 
@@ -200,17 +204,6 @@ def undecided(terms: Terms, families: Sequence[Family], measures: Floats) -> Ter
     is_open = (np.array(is_pair, bool) & ~np.isnan(measures).any(axis=1))[terms.measures]
     is_open &= terms.zeros != terms.ones
     return structs.replace(terms, if_missing=np.where(is_open, 0.5, terms.if_missing))
-
-
-def _has_its_levels(family: Family) -> bool:
-    """No measure reads the part of a facet that holds its unlisted categories."""
-    if not family.facets:
-        return True
-    if any(facet.is_pair and len(facet.levels) != 2 for facet in family.facets):
-        return False
-    parts = np.unravel_index(np.array(family.cells, int), [facet.width for facet in family.facets])
-    pairs = zip(family.facets, parts, strict=True)
-    return all(facet.edges or _within(own, 0, len(facet.levels)) for facet, own in pairs)
 
 
 def _within(indexes: Ints, first: int, end: int) -> bool:
@@ -234,6 +227,7 @@ def _can_pool(family: Family, dimension: Dimension, schema: Schema) -> bool:
         and {field.since for field in family.fields} <= {"", *schema.tables[dimension.table].inputs}
         and all(0 <= cell < cells for cell in family.cells)
         and all(field.column or field.counted for field in family.fields)
+        and all(len(facet.levels) == 2 for facet in family.facets if facet.is_pair)
         and all(_names_its_parts(family, cell) for cell in set(family.cells))
         and all(
             {field.column, field.over} <= {"", *schema.tables[table].inputs}

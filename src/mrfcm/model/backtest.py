@@ -271,7 +271,8 @@ class _Trial:
     def run(self, data: NewData, training: Training) -> _Run:
         levels, size = data.model.levels, max(len(self.periods.labels), 1)
         watched, scores = population.watched(levels), np.empty((len(self.held_out), levels.outputs))
-        then = training.histograms if training.histograms and len(scores) >= MIN_COMPARED else {}
+        stored = training.histograms if training.histograms and len(scores) >= MIN_COMPARED else ()
+        then = {each.code: histogram for each, histogram in zip(watched, stored, strict=False)}
         rows = {each.code: row for row, each in enumerate(watched) if each.code in then}
         counts = {code: np.zeros((size, len(then[code].counts)), int) for code in rows}
         for at, own, values in data.entities.read(levels, data.places[self.held_out.entities]):

@@ -1,6 +1,7 @@
 """What made a model: the version, the period, and a fingerprint of the data."""
 
 import hashlib
+import re
 import zlib
 from collections.abc import Iterable
 from importlib.metadata import version
@@ -10,7 +11,7 @@ from msgspec import Struct
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions.graph import Graph
-from mrfcm.dimensions.hashing import Hashes, hash_rows, scramble
+from mrfcm.dimensions.hashing import Hashes, hash_rows, mix_into, scramble
 from mrfcm.evaluation.population import Histograms, fits, histograms
 from mrfcm.large.keys import as_numbers
 from mrfcm.levels.examples import Examples
@@ -30,6 +31,8 @@ MAX_DATED_MEMBERS = 250_000
 MIN_IN_HISTOGRAMS, MAX_IN_HISTOGRAMS, MAX_CELLS_IN_HISTOGRAMS = 1_000, 5_000, 1_000_000
 FINGERPRINT_DIGITS = 32
 MAX_SECONDS = 1e15
+
+_LIKE_A_DATE = re.compile(r"\s*(\d|[^\W\d]{3}).*\d\d")
 
 
 class Members(Struct, frozen=True):
@@ -166,9 +169,7 @@ def _contents(raw: RawTable, section: TableSchema, inputs: Iterable[tuple[str, C
     columns = [column for _, column in sorted(inputs, key=lambda pair: pair[0])]
     hashes = hash_rows((each for each in columns if not isinstance(each, Times)), raw.size)
     for times in (each.values for each in columns if isinstance(each, Times)):
-        hashes = scramble(
-            hashes + np.nan_to_num(times, nan=0.5).round().astype(np.int64).view("u8")
-        )
+        mix_into(hashes, np.nan_to_num(times, nan=0.5).round().astype(np.int64))
     keys = {*section.key, *(c for key in section.foreign_keys or () for c in key.columns)}
     return _with_keys(hashes, (raw.columns[each] for each in sorted(keys - {*section.inputs})))
 
@@ -176,7 +177,7 @@ def _contents(raw: RawTable, section: TableSchema, inputs: Iterable[tuple[str, C
 def _with_keys(hashes: Hashes, keys: Iterable[Cells]) -> Hashes:
     for cells in keys:
         numbers = as_numbers(cells, _spells_dates(cells)).fill_null(np.iinfo(np.int64).min)
-        hashes = scramble(hashes + numbers.to_numpy().view(np.uint64))
+        mix_into(hashes, numbers.to_numpy().view(np.uint64))
     return hashes
 
 
@@ -184,8 +185,10 @@ def _spells_dates(cells: Cells) -> bool:
     """A text file spells the key that another source holds as a date."""
     if cells.key.labels is None:
         return False
-    head = Cells(cells.plain.drop_null()[:1]).times()
-    if head.failed is not None or np.isnan(head.values).all():
+    head = (cells.plain.drop_null() if cells.plain.null_count else cells.plain)[:1]
+    if not _LIKE_A_DATE.match(str(head[0] if len(head) else "")):
+        return False
+    if (first := Cells(head).times()).failed is not None or np.isnan(first.values).all():
         return False
     return cells.times().failed is None and cells.times().doubt is None
 

@@ -5,10 +5,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.cells.dates import parse_times, seconds_of
@@ -25,6 +27,9 @@ from mrfcm.cells.text import (
 )
 from mrfcm.lazy import lazy
 from mrfcm.tables.encoded import NO_KEY, ORPHAN
+from mrfcm.tables.texts import Texts
+
+Array = TypeVar("Array", bound=NDArray[Any])
 
 # A table with a slot for every integer in the keys' range beats hashing, while it stays this small.
 SLOTS_PER_ROW = 8
@@ -43,12 +48,19 @@ class Key:
 
     values: Ints  # the integers themselves, or positions in `labels`
     null: Bools | None = None
-    labels: pa.Array | None = None  # distinct texts
+    labels: Texts | None = None  # one for each row, or else distinct
     is_time: bool = False  # the integers are microseconds
 
     def take(self, rows: Ints | Bools) -> "Key":
         null = None if self.null is None else self.null[rows]
-        return Key(self.values[rows], null, self.labels, self.is_time)
+        return Key(self.values[rows], null, is_time=self.is_time)
+
+    @classmethod
+    def of_rows(cls, texts: Texts, null: Bools | None) -> "Key":
+        return cls(np.arange(len(texts), dtype=np.int32), null, texts)
+
+    def by_row(self, by_label: Array) -> Array:
+        return by_label if len(by_label) == len(self.values) else cast(Array, by_label[self.values])
 
     @lazy
     def present(self) -> Ints:
@@ -61,7 +73,16 @@ class Key:
     @lazy
     def as_integers(self) -> "Key":
         """Text keys as integers; null where they are not."""
-        return _integers_among(self.labels).take(self.values)
+        assert self.labels is not None
+        if self.labels.is_plain:
+            return Key(np.zeros(len(self.values), np.int64), np.ones(len(self.values), np.bool_))
+        return _integers_among(self.labels.cells).take(self.values)
+
+    @lazy
+    def as_times(self) -> "Key":
+        """Likewise, as times."""
+        assert self.labels is not None
+        return _time_key(parse_times(self.labels.cells).values).take(self.values)
 
     @lazy
     def is_rising(self) -> bool:
@@ -85,9 +106,9 @@ class Key:
     @lazy
     def repeated(self) -> Ints:
         """The rows whose value another row holds too, less one row for each such value."""
-        if self.is_rising:
+        if self.labels is None and self.is_rising:
             return np.empty(0, np.int64)
-        rows = _rows_of(self.values, self)
+        rows = _join(self, self)
         differs = rows != np.arange(len(rows))
         return np.flatnonzero(differs if self.null is None else differs & ~self.null)
 
@@ -114,9 +135,7 @@ def key_of(cells: pa.ChunkedArray) -> Key:
 
 def exact_key(text: pa.ChunkedArray) -> Key:
     """Read text as keys of which each spelling is its own, and only null is empty."""
-    coded = pc.dictionary_encode(whole(text), null_encoding="encode")
-    null = flags(text.is_null()) if text.null_count else None
-    return Key(coded.indices.to_numpy(), null, coded.dictionary.cast(pa.large_string()))
+    return Key.of_rows(Texts(text), flags(text.is_null()) if text.null_count else None)
 
 
 def plain_integers(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -145,6 +164,19 @@ def _time_key(seconds: Floats) -> Key:
 
 
 def _text_key(text: pa.ChunkedArray) -> Key:
+    texts = Texts(text)
+    if not texts.is_plain:
+        return _tidied_key(text)
+    may_be_absent = text.null_count or texts.shortest <= max(map(len, NEVER_A_VALUE))
+    absent = _are_absent(text) if may_be_absent else np.empty(0, np.bool_)
+    return Key.of_rows(texts, absent if absent.any() else None)
+
+
+def _are_absent(labels: pa.Array | pa.ChunkedArray) -> Bools:
+    return flags(pc.is_in(labels, value_set=pa.array([*NEVER_A_VALUE, None], labels.type)))
+
+
+def _tidied_key(text: pa.ChunkedArray) -> Key:
     coded = pc.dictionary_encode(whole(text), null_encoding="encode")
     codes, labels = coded.indices.to_numpy(), tidy(coded.dictionary)
     if ord(".") in bytes_of(labels):
@@ -159,12 +191,12 @@ def _text_key(text: pa.ChunkedArray) -> Key:
         assert integers.null is not None
         if np.array_equal(integers.null, missing):
             return Key(integers.values[codes], missing[codes] if missing.any() else None)
-    absent = flags(pc.is_in(labels, value_set=pa.array([*NEVER_A_VALUE, None], labels.type)))
+    absent = _are_absent(labels)
     null = absent[codes] if absent.any() else None
     if not labels.equals(coded.dictionary):
         coded = pc.dictionary_encode(labels, null_encoding="encode")
         codes, labels = coded.indices.to_numpy()[codes], coded.dictionary
-    return Key(codes, null, labels.cast(pa.large_string()))
+    return Key(codes, null, Texts(labels))
 
 
 def _start_as_integers(labels: pa.Array) -> bool:
@@ -181,9 +213,7 @@ def _integers_among(labels: pa.Array) -> Key:
 
 def _like(text: Key, other: Key) -> Key:
     """Read text keys as the integers or times that the other side holds; null where they aren't."""
-    if other.is_time:
-        return _time_key(parse_times(pa.chunked_array([text.labels])).values).take(text.values)
-    return text.as_integers
+    return text.as_times if other.is_time else text.as_integers
 
 
 def join(child: Sequence[Key], parent: Sequence[Key]) -> Ints:
@@ -218,10 +248,7 @@ def _paired(first: Ints, second: Ints, size: int) -> Key:
 
 def _join(child: Key, parent: Key) -> Ints:
     if child.labels is not None and parent.labels is not None:
-        if child.labels is parent.labels:
-            rows = _rows_of(child.values, parent)
-        else:
-            rows = _rows_of(_places(child.labels, parent.labels), parent)[child.values]
+        rows = child.by_row(_rows_of(parent.labels.places_of(child.labels), parent))
     elif child.labels is not None:
         read = _like(child, parent)
         assert read.null is not None
@@ -231,15 +258,6 @@ def _join(child: Key, parent: Key) -> Ints:
     if child.null is not None:
         rows[child.null] = NO_KEY
     return rows
-
-
-def _places(labels: pa.Array, among: pa.Array) -> Ints:
-    """Give each label's position among others, or -1. The shorter side is the one hashed."""
-    if len(labels) >= len(among):
-        return np.asarray(pc.fill_null(pc.index_in(labels, value_set=among), -1).to_numpy())
-    places = np.full(len(labels) + 1, -1, np.int32)
-    places[_places(among, labels)] = np.arange(len(among), dtype=np.int32)
-    return places[:-1]
 
 
 def _rows_of(values: Ints, parent: Key) -> Ints:

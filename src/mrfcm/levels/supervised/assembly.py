@@ -21,7 +21,7 @@ from mrfcm.levels.shown import shown_measures
 from mrfcm.levels.supervised.deciles import safe_deciles
 from mrfcm.levels.supervised.design import Design, Fit
 from mrfcm.levels.surrogate import ConceptMoments
-from mrfcm.levels.term_map import TermMap, undecided
+from mrfcm.levels.term_map import Tally, TermMap, undecided
 from mrfcm.maps.map import Map
 from mrfcm.parallel import in_threads
 
@@ -283,7 +283,9 @@ def assemble(
     bounds = _bounds(parts, shares).reshape(-1, outputs)
     repeats = most_repeats(graph, examples.entities[:ENTITIES_DESCRIBED])
     described = describe(parts, products, bounds, shares, scaling, repeats)
-    lows = _named([_tallied(*each, examples) for each in zip(described.lows, parts, strict=True)])
+    addends = np.c_[np.ones(len(design)), examples.weights, examples.outputs]
+    addends[:, 2:] *= addends[:, 1:2]
+    lows = _named([_tallied(*each, addends) for each in zip(described.lows, parts, strict=True)])
     joint = [each.weight * bounds[each.first] * bounds[each.second] for each in products]
     points, coarse = np.vstack([bounds, *joint]), bounds.size
     gain, size = float(np.abs(points).max(initial=0)) or 1.0, points.size
@@ -311,14 +313,13 @@ def assemble(
     return Levels(lows, high, link, moments=described.moments, products=pairs)
 
 
-def _tallied(low: TermMap, part: DimensionFit, examples: Examples) -> TermMap:
+def _tallied(low: TermMap, part: DimensionFit, addends: Floats) -> TermMap:
     """Count all the training entities in each row of the scorecard."""
-    about = part.measures, examples.outputs, examples.weights
     weakest = np.sort(low.influences)[-MEASURES_TALLIED:][0]
-    tallies = (
-        each.tallied(*about) if low.influences[each.members[0]] >= weakest else ()
-        for each in shown_measures(low)
-    )
+    places = np.flatnonzero(low.influences[low.leaders] >= weakest)
+    tallies: list[tuple[Tally, ...]] = [()] * len(low.leaders)
+    for at, shown in zip(places.tolist(), shown_measures(low, places), strict=True):
+        tallies[at] = shown.tallied(part.measures, addends)
     return structs.replace(low, tallies=tuple(tallies))
 
 

@@ -32,21 +32,25 @@ class Booster:
     def __init__(self, design: Design, rows: Ints, seed: int, rate: float) -> None:
         self.design, self.rows, self.rate = design, rows.astype(np.int32), rate
         self.scores = design.start.copy()
-        self.splits: list[Ints] = []
-        self.leaves: list[Floats] = []
-        self.priors = design.candidates.allowances
+        width, candidates = design.outputs.shape[1], design.candidates
+        self.splits: Ints = np.empty((0, 3, 3), np.int64)
+        self.leaves: Floats = np.empty((0, 4, width))
         self._places = np.full(len(design), -1, np.int32)
         self._places[rows] = np.arange(len(rows))
         self._random = np.random.default_rng(seed)
-        width = design.outputs.shape[1]
-        unit = design.loss.hessian_scale
-        self._l2, self._min_hessian = unit * L2_REGULARISATION, unit * MIN_CHILD_HESSIAN
+        unit, bins = design.loss.hessian_scale, candidates.bins
+        self._limits = unit * L2_REGULARISATION, unit * MIN_CHILD_HESSIAN
+        self._measures = (
+            bins.codes,
+            bins.counts,
+            candidates.signs,
+            candidates.merits,
+            *bins.exceptions,
+        )
         stretch = int(np.clip(len(design) * ROW_SHARE, *ROWS_A_ROUND))
-        tried = int(np.clip(len(self.priors) * MEASURE_SHARE, *MEASURES_A_ROUND))
-        self._gradients = np.empty((min(len(rows), stretch), width + 1), np.float32)
-        self._sides = np.zeros((2, len(self._gradients)), np.uint8)
-        self._tried = np.empty(tried, np.int64)
-        self._gains = np.zeros((2, len(self.priors)))  # as a root, and beneath one
+        self._tried = int(np.clip(len(candidates) * MEASURE_SHARE, *MEASURES_A_ROUND))
+        self._gradients = np.zeros((min(len(rows), stretch), width // 2 * 2 + 2), np.float32)
+        self._gains = np.zeros((2, len(candidates)))
         self.survey()
 
     @property
@@ -57,38 +61,29 @@ class Booster:
 
     def survey(self) -> Floats:
         """Try every measure."""
-        self._search(
-            self._next_rows(),
-            np.flatnonzero(self.design.candidates.allowances),
-            np.empty((1, 3), np.int64),
-        )
+        tried, sides = np.flatnonzero(self.design.candidates.allowances), len(self._gradients)
+        kernels.find_splits(
+            self._measures, tried, self._next_rows(), np.zeros(sides, np.uint8), self._limits,
+            self.gains, np.full((1, 3), -1), self.scores.shape[1],
+        )  # fmt: skip
         return self.gains
 
     def advance(self, rounds: int) -> None:
-        for _ in range(rounds):
-            self._round()
+        candidates = self.design.candidates
+        splits = np.empty((rounds, *self.splits.shape[1:]), np.int64)
+        leaves = np.empty((rounds, *self.leaves.shape[1:]))
+        for rule in zip(splits, leaves, strict=True):
+            kernels.add_rule(
+                self._measures, self._next_rows(), candidates.allowances, candidates.bounds,
+                self._tried, self._random.random(2), self._limits, self.rate, self._gains, *rule,
+                self.scores,
+            )  # fmt: skip
+        self.splits, self.leaves = (
+            np.vstack([self.splits, splits]),
+            np.vstack([self.leaves, leaves]),
+        )
 
-    def _round(self) -> None:
-        candidates, rows = self.design.candidates, self._next_rows()
-        # Measures that showed more gain are tried more often, but none is given up.
-        odds = self.priors * (self.gains + self.gains.sum() / (2 * len(self.priors)) + 1e-12)
-        splits = np.full((3, 3), -1)
-        self._search(rows, self._draw(odds, 0, len(odds)), splits[:1])
-        root = splits[0, 0]
-        # Beneath a split that must rise or fall, a second one could turn it round.
-        if root >= 0 and not candidates.signs[root]:
-            kernels.mark_sides(candidates.bins.codes, splits, rows, self._sides[1])
-            owner = candidates.owners[root]
-            self._search(rows, self._draw(odds, *candidates.bounds[owner : owner + 2]), splits[1:])
-        leaves = np.empty((4, self.scores.shape[1]))
-        kernels.apply_rule(
-            candidates.bins.codes, splits, rows, self._gradients, self._l2, self.rate, leaves,
-            self.scores,
-        )  # fmt: skip
-        self.splits.append(splits)
-        self.leaves.append(leaves)
-
-    def _next_rows(self) -> Ints:
+    def _next_rows(self) -> kernels.Rows:
         """The rows of this round, with their gradients. Many rows are taken a stretch at a time."""
         design, size = self.design, len(self._gradients)
         first = self._random.integers(len(self.rows) - size + 1) if len(self.rows) > size else 0
@@ -96,19 +91,7 @@ class Booster:
         design.loss.gradient_hessian(
             design.outputs, design.weights, self.scores, rows, self._gradients
         )
-        return rows
-
-    def _draw(self, odds: Floats, first: int, last: int) -> Ints:
-        return self._tried[: kernels.draw(odds, first, last, self._random.random(), self._tried)]
-
-    def _search(self, rows: Ints, tried: Ints, splits: Ints) -> None:
-        """Fill in one split as a root, or two as its sides."""
-        candidates, level = self.design.candidates, len(splits) - 1
-        kernels.find_splits(
-            candidates.bins.codes, candidates.bins.counts, candidates.bins.exceptions,
-            candidates.signs, candidates.merits, tried, rows, self._places, self._sides[level],
-            self._gradients, self._l2, self._min_hessian, self._gains[level], splits,
-        )  # fmt: skip
+        return rows, self._places, self._gradients
 
 
 def boost(design: Design, seed: int) -> Fit:

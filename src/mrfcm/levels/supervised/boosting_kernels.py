@@ -8,153 +8,195 @@ where the root fails and holds. A measure of -1 is no split.
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.compiled import kernel
+from mrfcm.compiled import adder, inlined, kernel
 
 CODES = 72
+TOGETHER = 4  # measures that are tallied in one pass over the rows
+
+# Each measure's codes, number of steps, sign and merit; then `Bins.exceptions`.
+Measures = tuple[Ints, Ints, Ints, Floats, Ints, Ints, Ints]
+# The rows of a round, each entity's place among all those boosted on, and the rows' gradients.
+Rows = tuple[Ints, Ints, Floats]
+
+_add_8, _add_2 = adder(8), adder(2)
 
 
-@kernel
-def _tally_few(
-    codes: Ints,
-    listed: Ints,
-    places: Ints,
-    first: int,
-    sides: Ints,
-    gradients: Floats,
-    sums: Floats,
+@inlined
+def _add(sums: Floats, cell: int, gradients: Floats, row: int, width: int) -> None:
+    """Add one row of `gradients` to one of `sums`."""
+    at, first, done = cell * width, row * width, 0
+    while done + 8 <= width:
+        _add_8(sums, at + done, gradients, first + done)
+        done += 8
+    while done < width:
+        _add_2(sums, at + done, gradients, first + done)
+        done += 2
+
+
+@inlined
+def _tally(
+    codes: Ints, group: Ints, rows: Ints, sides: Ints, gradients: Floats, sums: Floats, width: int
 ) -> None:
-    """Like `_tally`, for the `listed` entities. Entity e has the gradients `places[e] - first`."""
+    """Add up the gradients of `rows` by measure, side of the root and code."""
+    a, b, c, d = codes[group[0]], codes[group[1]], codes[group[2]], codes[group[3]]
+    for i in range(len(rows)):
+        row, side = np.uint32(rows[i]), np.int64(sides[i])
+        _add(sums, side + a[row], gradients, i, width)
+        _add(sums, side + b[row] + 2 * CODES, gradients, i, width)
+        _add(sums, side + c[row] + 4 * CODES, gradients, i, width)
+        _add(sums, side + d[row] + 6 * CODES, gradients, i, width)
+
+
+@inlined
+def _tally_few(
+    codes: Ints, listed: Ints, own: Rows, sides: Ints, sums: Floats, first: int, width: int
+) -> None:
+    """Likewise for one measure, whose sums begin at `first`, and for the `listed` entities."""
+    rows, places, gradients = own
+    start = places[rows[0]]
     for entity in listed:
-        i = places[entity] - first
-        if 0 <= i < len(gradients):
-            cell = np.uint32(sides[i] + codes[entity])
-            for k in range(gradients.shape[1]):
-                sums[cell, k] += gradients[i, k]
+        i = places[np.uint32(entity)] - start
+        is_in = np.uint64(i) < np.uint64(len(rows))
+        i = i if is_in else 0
+        cell = first + sides[np.uint32(i)] + codes[np.uint32(entity)]
+        _add(sums, cell if is_in else len(sums) - 1, gradients, i, width)
 
 
-@kernel
-def _give_the_rest(sums: Floats, totals: Floats, used: int, usual: int) -> None:
-    """On each side, the usual code has whatever the others do not."""
-    for side in range(2):
-        for k in range(sums.shape[1]):
-            rest = totals[side, k]
-            for code in range(used):
-                rest -= sums[side * CODES + code, k]
-            sums[side * CODES + usual, k] = rest
+@inlined
+def _give_the_rest(sums: Floats, first: int, used: int, usual: int, totals: Floats) -> None:
+    """The usual code has whatever the others do not."""
+    for k in range(len(totals)):
+        rest = totals[k]
+        for code in range(used):
+            rest -= sums[np.uint32(first + code), k]
+        sums[first + usual, k] = rest
 
 
-@kernel
-def _tally(codes: Ints, rows: Ints, sides: Ints, gradients: Floats, sums: Floats) -> None:
-    """Add up the gradients of `rows` by their side of the root and their code."""
-    width = gradients.shape[1]
-    if width == 2:
-        flat, pairs = sums.reshape(-1), gradients.reshape(-1)
-        for i in range(len(rows)):
-            cell = np.uint32(2 * (sides[i] + codes[np.uint32(rows[i])]))
-            flat[cell] += pairs[2 * i]
-            flat[cell + np.uint32(1)] += pairs[2 * i + 1]
-    else:
-        for i in range(len(rows)):
-            cell = np.uint32(sides[i] + codes[np.uint32(rows[i])])
-            for k in range(width):
-                sums[cell, k] += gradients[i, k]
-
-
-@kernel
+@inlined
 def _best_split(
-    sums: Floats, first: int, used: int, sign: int, l2: float, min_hessian: float
+    sums: Floats,
+    first: int,
+    used: int,
+    sign: int,
+    limits: tuple[float, float],
+    outputs: int,
+    width: int,
 ) -> tuple[float, int, int]:
     """The gain, code and missing side of the best split of `sums[first:first + used]`.
 
     The sums become running totals. A `sign` other than 0 is the way that the score must go.
     """
-    last, width = first + used - 1, sums.shape[1] - 1
-    for code in range(first + 1, last + 1):
-        for k in range(width + 1):
-            sums[code, k] += sums[code - 1, k]
+    (l2, min_hessian), start, last = limits, np.uint32(first), np.uint32(first + used - 1)
+    for code in range(first + 1, first + used):
+        _add(sums, code, sums, code - 1, width)
     whole = 0.0
-    for k in range(width):
+    for k in range(outputs):
         whole += sums[last, k] ** 2
-    whole /= sums[last, width] + l2
+    whole /= sums[last, outputs] + l2
     best, best_code, best_missing = 0.0, 0, 0
-    for missing in range(2 if sums[first, width] > 0 else 1):
-        for code in range(first + missing, last):
-            low = sums[code, width] - missing * sums[first, width]
-            high = sums[last, width] - low
-            if low < min_hessian or high < min_hessian:
-                continue
+    for missing in range(2 if sums[start, outputs] > 0 else 1):
+        for code in range(first + missing, first + used - 1):
+            low = sums[np.uint32(code), outputs] - missing * sums[start, outputs]
+            high = sums[last, outputs] - low
             under = over = gradient = 0.0
-            for k in range(width):
-                gradient = sums[code, k] - missing * sums[first, k]
+            for k in range(outputs):
+                gradient = sums[np.uint32(code), k] - missing * sums[start, k]
                 under += gradient**2
                 over += (sums[last, k] - gradient) ** 2
+            is_allowed = min(low, high) >= min_hessian
             low, high = low + l2, high + l2
-            gain = under / low + over / high - whole
-            if gain > best and sign * ((sums[last, 0] - gradient) / high - gradient / low) >= 0:
-                # Where no entity lacks the measure, one that does will go with the majority.
-                best_missing = missing if sums[first, width] > 0 else int(high > low)
-                best, best_code = gain, code - first
+            if sign:
+                is_allowed &= sign * ((sums[last, 0] - gradient) / high - gradient / low) >= 0
+            gain = (under / low + over / high - whole) * is_allowed
+            is_better = gain > best
+            best_code = code - first if is_better else best_code
+            best_missing = missing if is_better else best_missing
+            best = max(best, gain)
+    if not sums[start, outputs] > 0:  # One that lacks the measure will go with the majority.
+        best_missing = int(2 * sums[first + best_code, outputs] < sums[last, outputs])
     return best, best_code, best_missing
+
+
+@inlined
+def _find_splits(
+    measures: Measures,
+    tried: Ints,
+    own: Rows,
+    sides: Ints,
+    limits: tuple[float, float],
+    gains: Floats,
+    splits: Ints,
+    outputs: int,
+    width: int,
+) -> None:
+    (codes, counts, signs, merits, usual, starts, listed), (rows, _, gradients) = measures, own
+    sums = np.empty((TOGETHER * 2 * CODES + 1, width), np.float32)  # The last row is for nothing.
+    best, totals = np.zeros(2), np.zeros((2, outputs + 1))
+    order, dense, sparse = np.empty(len(tried), np.int64), 0, len(tried)
+    for m in tried:
+        if usual[m] < 0 or starts[m + 1] - starts[m] > len(rows):
+            order[dense], dense = m, dense + 1
+        else:
+            order[sparse - 1], sparse = m, sparse - 1
+    for i in range(len(rows) if dense < len(tried) else 0):
+        for k in range(outputs + 1):
+            totals[np.uint32(sides[i] > 0), k] += gradients[i, k]
+    flat = sums.reshape(-1)
+    for begin in range(0, len(order), TOGETHER):
+        group = order[begin : begin + TOGETHER]
+        for at, m in enumerate(group):
+            for side in range(len(splits)):
+                first = (2 * at + side) * CODES * width
+                for k in range(first, first + (counts[m] + 2) * width):
+                    flat[np.uint32(k)] = 0
+        if begin + TOGETHER <= dense:
+            _tally(codes, group, rows, sides, gradients, sums, width)
+        for at, m in enumerate(group):
+            first, used, is_sparse = 2 * at * CODES, counts[m] + 2, begin + at >= dense
+            if begin + TOGETHER > dense:
+                entities = listed[starts[m] : starts[m + 1]] if is_sparse else rows
+                _tally_few(codes[m], entities, own, sides, sums, first, width)
+            gains[m] = 0
+            for side in range(len(splits)):
+                if is_sparse:
+                    _give_the_rest(sums, first, used, usual[m], totals[side])
+                gain, code, missing = _best_split(
+                    sums, first, used, signs[m], limits, outputs, width
+                )
+                gains[m], gain, first = gains[m] + gain, gain * merits[m], first + CODES
+                if gain > best[side] or (gain == best[side] and m < splits[side, 0]):
+                    best[side] = gain
+                    splits[side, 0], splits[side, 1], splits[side, 2] = m, code, missing
 
 
 @kernel
 def find_splits(
-    codes: Ints,
-    counts: Ints,
-    exceptions: tuple[Ints, Ints, Ints],
-    signs: Ints,
-    merits: Floats,
+    measures: Measures,
     tried: Ints,
-    rows: Ints,
-    places: Ints,
+    own: Rows,
     sides: Ints,
-    gradients: Floats,
-    l2: float,
-    min_hessian: float,
+    limits: tuple[float, float],
     gains: Floats,
     splits: Ints,
+    outputs: int,
 ) -> None:
-    """Among the `tried` measures, find the best split for each side. Record each one's gain."""
-    sums = np.empty((2 * CODES, gradients.shape[1]), np.float32)
-    best, totals = np.zeros(2), np.zeros((2, gradients.shape[1]))
-    for i, side in enumerate(sides):
-        for k in range(gradients.shape[1]):
-            totals[side // CODES, k] += gradients[i, k]
-    usual, starts, listed = exceptions
-    for m in tried:
-        used = counts[m] + 2
-        for code in range(used):
-            for k in range(gradients.shape[1]):
-                sums[code, k] = sums[CODES + code, k] = 0
-        if usual[m] < 0 or starts[m + 1] - starts[m] > len(rows):
-            _tally(codes[m], rows, sides, gradients, sums)
-        else:
-            others = listed[starts[m] : starts[m + 1]]
-            _tally_few(codes[m], others, places, places[rows[0]], sides, gradients, sums)
-            _give_the_rest(sums, totals, used, usual[m])
-        gains[m] = 0
-        for side in range(len(splits)):
-            gain, code, missing = _best_split(sums, side * CODES, used, signs[m], l2, min_hessian)
-            gains[m] += gain
-            gain *= merits[m]
-            if gain > best[side]:
-                best[side] = gain
-                splits[side, 0], splits[side, 1], splits[side, 2] = m, code, missing
+    """Among the `tried` measures, find the best split for each side. Record each one's gain.
+
+    `limits` are the L2 penalty and the least hessian of a side. Rows of gradients have even length.
+    """
+    if outputs == 1:  # Constants let the compiler take the inner loops away.
+        _find_splits(measures, tried, own, sides, limits, gains, splits, 1, 2)
+    else:
+        _find_splits(measures, tried, own, sides, limits, gains, splits, outputs, own[2].shape[1])
 
 
-@kernel
+@inlined
 def _holds(code: int, above: int, missing: int) -> bool:
     return (code > above) | ((code == 0) & (missing == 1))
 
 
 @kernel
-def mark_sides(codes: Ints, splits: Ints, rows: Ints, sides: Ints) -> None:
-    for i, row in enumerate(rows):
-        sides[i] = CODES * _holds(codes[splits[0, 0], row], splits[0, 1], splits[0, 2])
-
-
-@kernel
-def apply_rule(
+def _apply_rule(
     codes: Ints,
     splits: Ints,
     rows: Ints,
@@ -176,10 +218,9 @@ def apply_rule(
     where, left, right = holds[0], holds[1], holds[2]
     for row in range(len(where)):
         where[row] = 2 + right[row] if where[row] else left[row]
-    sums = np.zeros((4, width + 1))
-    for i, row in enumerate(rows):
-        for k in range(width + 1):
-            sums[where[row], k] += gradients[i, k]
+    sums = np.zeros((4, gradients.shape[1]), np.float32)
+    for i in range(len(rows)):
+        _add(sums, np.int64(where[np.uint32(rows[i])]), gradients, i, gradients.shape[1])
     for leaf in range(4):
         for k in range(width):
             leaves[leaf, k] = rate * sums[leaf, k] / (sums[leaf, width] + l2)
@@ -189,25 +230,65 @@ def apply_rule(
             flat[row] += steps[where[row]]
     else:
         for row in range(len(scores)):
-            for k in range(width):
-                scores[row, k] += leaves[where[row], k]
+            for k in range(0, width - 1, 2):
+                _add_2(scores, row * width + k, leaves, where[row] * width + k)
+            if width % 2:
+                scores[row, width - 1] += leaves[where[row], width - 1]
 
 
 @kernel
-def draw(odds: Floats, first: int, last: int, start: float, tried: Ints) -> int:
-    """Fill `tried` with measures from `first` to before `last`, by evenly spaced draws.
+def _draw(running: Floats, first: int, last: int, start: float, tried: Ints) -> Ints:
+    """Measures from `first` to before `last`, by evenly spaced draws from their `running` odds.
 
-    Gives how many were drawn: a measure with great odds is drawn only once.
+    One with great odds is drawn only once.
     """
-    total = 0.0
+    stride, drawn = (running[last] - running[first]) / len(tried), 0
+    mark = running[first] + (start * stride if last - first > len(tried) else 0)
     for m in range(first, last):
-        total += odds[m]
-    stride = total / len(tried)
-    mark, running, drawn = start * stride, 0.0, 0
-    for m in range(first, last):
-        running += odds[m]
-        if drawn < len(tried) and odds[m] > 0 and (running > mark or last - first <= len(tried)):
-            tried[drawn] = m
-            drawn += 1
-            mark += stride * (1 + (running - mark) // stride)
-    return drawn
+        total = running[np.uint32(m + 1)]
+        if total > mark and drawn < len(tried):
+            tried[drawn], drawn = m, drawn + 1
+            skipped = stride * (1 + np.floor((total - mark) / stride))
+            mark = mark + skipped if last - first > len(tried) else total
+    return tried[:drawn]
+
+
+@kernel
+def add_rule(
+    measures: Measures,
+    own: Rows,
+    priors: Floats,
+    bounds: Ints,
+    tried: int,
+    starts: Floats,
+    limits: tuple[float, float],
+    rate: float,
+    gains: Floats,
+    splits: Ints,
+    leaves: Floats,
+    scores: Floats,
+) -> None:
+    """One round. `bounds` part the dimensions, and `starts` are two random numbers from 0 to 1.
+
+    `gains` are each measure's latest as a root, and beneath one.
+    """
+    codes, signs, (rows, _, gradients), outputs = measures[0], measures[2], own, scores.shape[1]
+    # Measures that showed more gain are tried more often, but none is given up.
+    running, total = np.zeros(len(priors) + 1), 0.0
+    floor = gains[0].sum() / (2 * len(priors)) + 1e-12
+    for m in range(len(priors)):
+        running[m + 1] = total = total + priors[m] * (gains[0, m] + floor)
+    sides, room = np.zeros(len(rows), np.uint8), np.empty(tried, np.int64)
+    splits[:] = -1
+    drawn = _draw(running, 0, len(priors), starts[0], room)
+    find_splits(measures, drawn, own, sides, limits, gains[0], splits[:1], outputs)
+    root, above, missing = splits[0]
+    # Beneath a split that must rise or fall, a second one could turn it round.
+    if root >= 0 and not signs[root]:
+        column = codes[root]
+        for i in range(len(rows)):
+            sides[i] = CODES * _holds(column[np.uint32(rows[i])], above, missing)
+        owner = np.searchsorted(bounds, root, side="right")
+        drawn = _draw(running, bounds[owner - 1], bounds[owner], starts[1], room)
+        find_splits(measures, drawn, own, sides, limits, gains[1], splits[1:], outputs)
+    _apply_rule(codes, splits, rows, gradients, limits[0], rate, leaves, scores)

@@ -21,7 +21,7 @@ def screen(design: Design, entities: int, seed: int) -> Ints:
     booster = Booster(design, np.arange(len(design)), seed, SCREENING_RATE)
     promise = booster.gains * candidates.allowances
     booster.advance(SCREENING_ROUNDS)
-    passed = np.isin(np.arange(len(candidates)), np.array(booster.splits)[:, :, 0])
+    passed = np.isin(np.arange(len(candidates)), booster.splits[:, :, 0])
     passed[_kept_unscreened(candidates, passed)[: min(MAX_UNJUDGED, MAX_CELLS // entities)]] = True
     for merits in promise, booster.survey() * candidates.allowances:
         passed[np.argsort(-merits, kind="stable")[:PROMISING]] = True
