@@ -21,6 +21,8 @@ from mrfcm.progress import notes
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 COMPILING = "Compiling for this machine"
+# For kernels: an index that cannot be negative, which spares the test for counting from the end.
+unsigned = cast(Callable[[Any], int], np.uint32)
 
 _DAMAGE = OSError, EOFError, pickle.UnpicklingError
 
@@ -62,7 +64,12 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 def inlined(function: Function) -> Function:
     """A part of a kernel that is pasted into its caller, and compiled with the caller's options."""
-    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+    return cast(
+        Function,
+        numba.njit(
+            forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+        )(function),
+    )
 
 
 def adder(lanes: int) -> Callable[[NDArray[Any], int, NDArray[Any], int], None]:

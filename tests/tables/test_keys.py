@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from mrfcm import Database
 from mrfcm.errors import DataError, SchemaError
 from mrfcm.tables.encoded import NO_KEY, ORPHAN
+from mrfcm.tables.texts import Texts
 
 LONG = 12345678901234567890
 
@@ -115,3 +116,20 @@ def test_keys_come_back_as_written_and_can_be_found():
 def test_entities_with_no_key_are_numbered():
     db = Database.open({"t": {"x": [0.5, 0.5], "y": [0, 1]}}, target="t.y")
     assert (db.keys().to_pydict(), db.find(["1"]).tolist()) == ({"row": [0, 1]}, [1])
+
+
+@given(st.lists(st.none() | st.text("ab\0é", max_size=40), max_size=60), st.data())
+def test_an_index_of_texts_finds_what_a_list_does(held, data):
+    asked = [*data.draw(st.permutations(held)), *(each + "a" for each in held if each)]
+    cut = data.draw(st.integers(0, len(held)))
+    cells = pa.array(["skipped", *held], pa.string())[1:]
+    texts = Texts(pa.chunked_array([cells[:cut], cells[cut:]]))
+    expected = [held.index(each) if each is not None and each in held else -1 for each in asked]
+    assert texts.places_of(Texts(pa.array(asked, pa.large_string()))).tolist() == expected
+    assert texts.firsts.tolist() == [-1 if each is None else held.index(each) for each in held]
+
+
+def test_many_long_keys_that_differ_in_one_place_all_join():
+    keys = np.array([f"customer/eu-west/{i:06}/account/main" for i in range(150_000)])
+    order = np.random.default_rng(0).permutation(len(keys))
+    assert rows(keys[1:], keys[order]) == np.where(order, order - 1, ORPHAN).tolist()

@@ -12,12 +12,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.compiled import inlined, kernel
+from mrfcm.compiled import inlined, kernel, unsigned
 
 # Rows of an array of statistics, which has a column for each slot. Moments are about the pivot.
 STATISTICS = 7
 COUNT, TOTAL, LOWEST, HIGHEST, PIVOT, OFFSETS, SQUARES = range(STATISTICS)
+NO_WALKS = np.array([0, 0, np.inf, -np.inf, 0, 0, 0])
 SMALLEST_SCALE = 1e-100
+ENTITIES_AT_ONCE = 64  # that are finished together, so that their statistics stay in the cache
 LARGEST = 1e38  # that a value or a measure can be, so that it is finite in single precision too
 # A sum this small beside its largest term is rounding, whose sign would depend on row order.
 ROUNDING = 1e-11
@@ -38,6 +40,7 @@ class Statistics(NamedTuple):
 
 # Each entity's bag size, days observed, decay and origin; each measure's slot and code; the result.
 Finishing = tuple[Ints, Floats, Floats, Floats, Ints, Ints, Floats]
+Moments = tuple[float, float, float, float, float, float, float]  # the statistics of one slot
 Formula = Callable[[Statistics], float]
 
 
@@ -192,16 +195,47 @@ AGGREGATES = {each.name: each for each in _TABLE}
 CODES = {each.name: code for code, each in enumerate(_TABLE)}
 
 
-def _dispatcher(aggregates: Sequence[Aggregate]) -> Callable[[int, Statistics], float]:
-    """Compile the choice of a formula by its code."""
+@inlined
+def _nothing(wanted: int, sums: Floats, bags: Floats, slot: int, out: Floats) -> None:
+    pass
+
+
+def _finisher(
+    aggregates: Sequence[Aggregate],
+) -> Callable[[int, Floats, Floats, int, Floats], None]:
+    """Compile a loop for each formula, which then works out only the statistics that it reads."""
     formula, code = inlined(aggregates[-1].formula), len(aggregates) - 1
-    if not code:
-        return inlined(lambda _, statistics: formula(statistics))
-    others = _dispatcher(aggregates[:-1])
-    return inlined(lambda wanted, s: formula(s) if wanted == code else others(wanted, s))
+    others = _finisher(aggregates[:-1]) if code else _nothing
+
+    def fill(wanted: int, sums: Floats, bags: Floats, slot: int, out: Floats) -> None:
+        if wanted != code:
+            others(wanted, sums, bags, slot, out)
+            return
+        for entity in range(len(out)):
+            result = formula(_statistics(sums, bags, entity, slot))
+            out[entity] = LARGEST * np.sign(result) if abs(result) > LARGEST else result
+
+    return inlined(fill)
 
 
-_apply_formula = _dispatcher(_TABLE)
+@inlined
+def _statistics(sums: Floats, bags: Floats, e: int, slot: int) -> Statistics:
+    present, size, days, decay, origin = bags[0, e], bags[1, e], bags[2, e], bags[3, e], bags[4, e]
+    count = sums[e, COUNT, slot]
+    mean = lowest = highest = variance = np.nan
+    if sums.shape[1] > 1 and count:
+        lowest, highest = sums[e, LOWEST, slot], sums[e, HIGHEST, slot]
+        mean = sums[e, TOTAL, slot] / count + origin
+        if lowest < 0 < highest and abs(mean) < ROUNDING * highest:
+            mean = 0.0
+        variance = sums[e, SQUARES, slot] / count - (sums[e, OFFSETS, slot] / count) ** 2
+        lowest, highest, variance = lowest + origin, highest + origin, max(variance, 0.0)
+    return Statistics(
+        count * decay, count / present, present / size, days, mean, lowest, highest, variance
+    )
+
+
+_fill = _finisher(_TABLE)
 
 
 @inlined
@@ -214,15 +248,39 @@ def _clear(sums: Floats, valued: bool) -> None:
 
 
 @inlined
-def _add_value(sums: Floats, slot: int, value: float, weight: float) -> None:
+def _with_value(moments: Moments, value: float, weight: float) -> Moments:
+    count, total, lowest, highest, pivot, offsets, squares = moments
     value = min(max(value, -LARGEST), LARGEST)
-    if sums[LOWEST, slot] == np.inf:
-        sums[PIVOT, slot] = value
-    sums[TOTAL, slot] += weight * value
-    sums[LOWEST, slot] = min(sums[LOWEST, slot], value)
-    sums[HIGHEST, slot] = max(sums[HIGHEST, slot], value)
-    sums[OFFSETS, slot] += value - sums[PIVOT, slot]
-    sums[SQUARES, slot] += (value - sums[PIVOT, slot]) ** 2
+    pivot = value if lowest == np.inf else pivot
+    return (
+        count + weight, total + weight * value, min(lowest, value), max(highest, value), pivot,
+        offsets + (value - pivot), squares + (value - pivot) ** 2,
+    )  # fmt: skip
+
+
+@inlined
+def _moments(sums: Floats, slot: int) -> Moments:
+    return (
+        sums[COUNT, slot], sums[TOTAL, slot], sums[LOWEST, slot], sums[HIGHEST, slot],
+        sums[PIVOT, slot], sums[OFFSETS, slot], sums[SQUARES, slot],
+    )  # fmt: skip
+
+
+@inlined
+def _keep(sums: Floats, slot: int, moments: Moments) -> None:
+    for row in range(STATISTICS):
+        sums[row, slot] = moments[row]
+
+
+@inlined
+def _add_values(sums: Floats, values: Floats, first: int, end: int) -> None:
+    """All in slot 0 and of weight 1, so that the sums can stay in registers."""
+    moments = _moments(sums, 0)
+    for i in range(first, end):
+        value = values[unsigned(i)]
+        if value == value:
+            moments = _with_value(moments, value, 1.0)
+    _keep(sums, 0, moments)
 
 
 @inlined
@@ -231,39 +289,6 @@ def _decay(sums: Floats, factor: float, valued: bool) -> None:
         sums[COUNT, slot] *= factor
         if valued:
             sums[TOTAL, slot] *= factor
-
-
-@inlined
-def _finish_bag(
-    sums: Floats,
-    valued: bool,
-    present: float,
-    size: int,
-    days: float,
-    decay: float,
-    origin: float,
-    slots: Ints,
-    codes: Ints,
-    out: Floats,
-    entity: int,
-) -> None:
-    """`present` is the weight of all slots. `decay` turns weights into those at the cut-off."""
-    for m in range(len(codes)):
-        slot = slots[m]
-        count = sums[COUNT, slot]
-        mean = lowest = highest = variance = np.nan
-        if valued and count:
-            lowest, highest = sums[LOWEST, slot], sums[HIGHEST, slot]
-            mean = sums[TOTAL, slot] / count + origin
-            if lowest < 0 < highest and abs(mean) < ROUNDING * highest:
-                mean = 0.0
-            variance = max(sums[SQUARES, slot] / count - (sums[OFFSETS, slot] / count) ** 2, 0.0)
-            lowest, highest = lowest + origin, highest + origin
-        statistics = Statistics(
-            count * decay, count / present, present / size, days, mean, lowest, highest, variance
-        )
-        result = _apply_formula(codes[m], statistics)
-        out[m, entity] = LARGEST * np.sign(result) if abs(result) > LARGEST else result
 
 
 @kernel
@@ -277,7 +302,6 @@ def accumulate(
     decay_factors: Floats,
     statistics: Floats,
     last_walks: Ints,
-    finishing: Finishing,
 ) -> None:
     """Gather the statistics of each entity's bag, the walks `firsts[e]:ends[e]`, by slot.
 
@@ -288,67 +312,58 @@ def accumulate(
     missing cell or value takes no part. `decay_factors[i]` is what remains of a weight from walk
     i - 1 to walk i; it is empty when nothing decays.
 
-    Given room in `last_walks`, every entity's `statistics` are kept, with its last walk at weight
-    1. Otherwise each is finished at once: its decay is that from the bag's end to the cut-off.
+    Each entity's `statistics` have its last walk at weight 1, and `last_walks` says which that is.
     """
-    sizes, days, last_decay_factors, origins, slots, codes, out = finishing
     split, valued, decays = len(cells) > 0, len(values) > 0, len(decay_factors) > 0
-    sums = np.empty((STATISTICS, statistics.shape[2]))
+    sums: Floats = np.zeros((statistics.shape[1], statistics.shape[2]))
+    # Counts are kept whole, which is quicker. The last is of the walks that take no part.
+    counts = np.zeros(sums.shape[1] + 1, np.int32)
     first, position, last = -1, 0, -1
     # Decay is kept in one `scale` for all slots, and in `pending` while walks take no part.
     scale = pending = weight = 1.0
-    present = 0.0
     for entity in order:
+        end, own = ends[entity], statistics[entity]
         if firsts[entity] != first:
             first = position = firsts[entity]
-            scale = pending = weight = 1.0
-            present, last = 0.0, -1
-            _clear(sums, valued)
-        if split and not (valued or decays):  # most families only count
-            known = 0
-            for i in range(position, ends[entity]):
-                if cells[i] >= 0:
-                    sums[COUNT, np.uint32(slot_of_cell[np.uint32(cells[i])])] += 1
-                    known += 1
-            present, position = present + known, ends[entity]
-        for i in range(position, ends[entity]):
+            scale, pending, weight, last = 1.0, 1.0, 1.0, -1
+            if valued or decays:
+                _clear(sums, valued)
+            else:
+                counts[:] = 0
+        if not (valued or decays):
+            counts[0] += 0 if split else end - position
+            for i in range(position, end if split else 0):
+                cell = cells[unsigned(i)]
+                slot = slot_of_cell[unsigned(cell)] if cell >= 0 else len(counts) - 1
+                counts[unsigned(slot)] += 1
+            for slot in range(own.shape[1]):
+                own[COUNT, slot] = counts[slot]
+            position = end
+            continue
+        if not (split or decays):
+            _add_values(sums, values, position, end)
+            position = end
+        for i in range(position, end):
+            walk = unsigned(i)
             if decays:
-                pending *= decay_factors[i]
-            if (split and cells[i] < 0) or (valued and values[i] != values[i]):
+                pending *= decay_factors[walk]
+            if (split and cells[walk] < 0) or (valued and values[walk] != values[walk]):
                 continue
             if decays:
                 scale, pending = scale * pending, 1.0
                 if scale < SMALLEST_SCALE:
                     _decay(sums, scale, valued)
-                    present, scale = present * scale, 1.0
+                    scale = 1.0
                 weight, last = 1 / scale, i
-            slot = slot_of_cell[cells[i]] if split else 0
+            at = unsigned(slot_of_cell[unsigned(cells[walk])] if split else 0)
             if valued:
-                _add_value(sums, slot, values[i], weight)
-            sums[COUNT, slot] += weight
-            present += weight
-        position = ends[entity]
-        if len(last_walks):
-            last_walks[entity] = last
-            for row in range(STATISTICS if valued else 1):
-                for slot in range(sums.shape[1]):
-                    statistics[entity, row, slot] = sums[row, slot] * (scale if row < 2 else 1)
-        else:
-            decay = scale * pending * last_decay_factors[entity] if decays else 1.0
-            origin = origins[entity] if len(origins) else 0.0
-            _finish_bag(
-                sums,
-                valued,
-                present,
-                sizes[entity],
-                days[entity],
-                decay,
-                origin,
-                slots,
-                codes,
-                out,
-                entity,
-            )
+                _keep(sums, at, _with_value(_moments(sums, at), values[walk], weight))
+            else:
+                sums[COUNT, at] += weight
+        position, last_walks[entity] = end, last
+        for row in range(len(sums)):
+            for slot in range(sums.shape[1]):
+                own[row, slot] = sums[row, slot] * (scale if row < 2 else 1)
 
 
 @inlined
@@ -380,15 +395,22 @@ def merge(statistics: Floats, decays: Floats, others: Floats, other_decays: Floa
 def finish(statistics: Floats, finishing: Finishing) -> None:
     """Fill `out[m, entity]` by formula `codes[m]` of slot `slots[m]`.
 
-    `sizes` are those of the whole bags. `origins`, unless empty, is added to each entity's values.
+    `sizes` are those of the whole bags. Unless empty, `origins` is added to each entity's values,
+    and `decays` turns its weights into those at its cut-off.
     """
     sizes, days, decays, origins, slots, codes, out = finishing
-    for e, sums in enumerate(statistics):
-        origin = origins[e] if len(origins) else 0.0
-        present, valued = sums[COUNT].sum(), len(sums) > 1
-        _finish_bag(
-            sums, valued, present, sizes[e], days[e], decays[e], origin, slots, codes, out, e
-        )
+    bags = np.zeros((5, ENTITIES_AT_ONCE))
+    for first in range(0, len(statistics), ENTITIES_AT_ONCE):
+        sums = statistics[first : first + ENTITIES_AT_ONCE]
+        for at in range(len(sums)):
+            e, present = first + at, 0.0
+            for slot in range(sums.shape[2]):
+                present += sums[at, COUNT, slot]
+            bags[0, at], bags[1, at], bags[2, at] = present, sizes[e], days[e]
+            bags[3, at] = decays[e] if len(decays) else 1.0
+            bags[4, at] = origins[e] if len(origins) else 0.0
+        for m in range(len(codes)):
+            _fill(codes[m], sums, bags, unsigned(slots[m]), out[m, first : first + len(sums)])
 
 
 @kernel
@@ -417,12 +439,11 @@ def accumulate_windows(
             for turn in range(stop - at):
                 entity = order[at + turn if forward else stop - 1 - turn]
                 bound = ends[entity] if forward else firsts[entity]
-                for i in range(min(position, bound), max(position, bound)):
-                    if (split and cells[i] < 0) or (valued and values[i] != values[i]):
-                        continue
-                    if valued:
-                        _add_value(sums, 0, values[i], 1.0)
-                    sums[COUNT, 0] += 1
+                low, high = min(position, bound), max(position, bound)
+                if valued:
+                    _add_values(sums, values, low, high)
+                for i in range(low, high if split else 0):
+                    sums[COUNT, 0] += cells[unsigned(i)] >= 0
                 position = bound
                 _merge_bag(statistics[entity], sums)
         at = stop

@@ -1,9 +1,7 @@
 """Compiled loops that list walks, look up their values and cut them at a time."""
 
-import numpy as np
-
 from mrfcm.arrays import Bools, Floats, Ints
-from mrfcm.compiled import kernel
+from mrfcm.compiled import kernel, unsigned
 
 
 @kernel
@@ -33,7 +31,7 @@ def spread_down(rows: Ints, starts: Ints, members: Ints, children: Ints) -> None
 @kernel
 def gather(values: Floats | Ints, rows: Ints, absent: float, out: Floats | Ints) -> None:
     for i, row in enumerate(rows):
-        out[i] = values[np.uint32(row)] if row >= 0 else absent
+        out[i] = values[unsigned(row)] if row >= 0 else absent
 
 
 @kernel

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -13,6 +12,7 @@ from msgspec import Struct, structs
 from mrfcm.arrays import Ints
 from mrfcm.dimensions.aggregates import AGGREGATES, CODES, Aggregate
 from mrfcm.dimensions.steps import Field
+from mrfcm.lazy import lazy
 
 
 class Facet(Struct, frozen=True, omit_defaults=True, cache_hash=True, dict=True):
@@ -27,7 +27,7 @@ class Facet(Struct, frozen=True, omit_defaults=True, cache_hash=True, dict=True)
     def width(self) -> int:
         return len(self.levels or self.edges) + 1
 
-    @cached_property
+    @lazy
     def parts(self) -> dict[str, int]:
         return {level: part for part, level in enumerate(self.levels)}
 
@@ -107,7 +107,7 @@ class Family(Struct, frozen=True, omit_defaults=True, dict=True):
     def takes_categories(self) -> bool:
         return bool(self.aggregates) and AGGREGATES[self.aggregates[0]].takes == "categories"
 
-    @cached_property
+    @lazy
     def fields(self) -> tuple[Field, ...]:
         used = [self.field, self.times, *(facet.field for facet in self.facets)]
         return tuple(field for field in used if field is not None)
@@ -116,7 +116,7 @@ class Family(Struct, frozen=True, omit_defaults=True, dict=True):
     def own_fields(self) -> tuple[Field, ...]:
         return (self.contrast.own,) if self.contrast and self.contrast.own else ()
 
-    @cached_property
+    @lazy
     def layout(self) -> tuple[Ints, Ints, Ints]:
         """For the pooling kernel: each cell's slot, then each measure's slot and aggregate."""
         # Slot 0 takes the cells that no measure asks for.
@@ -126,7 +126,7 @@ class Family(Struct, frozen=True, omit_defaults=True, dict=True):
         aggregates = np.array([CODES[name] for name in self.aggregates])
         return slot_of_cell, slot_of_cell[list(self.cells)], aggregates
 
-    @cached_property
+    @lazy
     def usual(self) -> "Family | None":
         """The same measures of the whole bag, where those are what it is set against."""
         if self.contrast is None or self.contrast.own is not None:
@@ -138,9 +138,9 @@ class Family(Struct, frozen=True, omit_defaults=True, dict=True):
         """Whether it reads several columns, or two periods."""
         return len(self.fields) > 1 or bool(self.contrast or (self.field and self.field.over))
 
-    @property
+    @lazy
     def slot_count(self) -> int:
-        return min(len(self), len(self.layout[0])) + bool(self.facets)
+        return len(set(self.cells)) + bool(self.facets)
 
     def measure(self, m: int) -> Measure:
         cell, where = self.cells[m], []

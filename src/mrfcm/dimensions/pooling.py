@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions import kernels
 from mrfcm.dimensions.aggregates import (
-    HIGHEST,
     LARGEST,
-    LOWEST,
+    NO_WALKS,
     STATISTICS,
     Finishing,
     accumulate,
@@ -52,7 +51,7 @@ class Pooler(Rows):
         self._codes: dict[Facet, Ints] = {}
         self._known: dict[Field, Floats | None] = {}
         self._timelines: dict[tuple[Field, ...], Timeline] = {(): self._own}
-        self._decay_factors: dict[tuple[Timeline, float], tuple[Floats, Floats]] = {}
+        self._decay_factors: dict[tuple[Timeline, float], Floats] = {}
 
     @classmethod
     def of(cls, families: Sequence[Family]) -> Callable[[Bags], Floats]:
@@ -136,44 +135,35 @@ class Pooler(Rows):
     def accumulate(self, family: Family) -> tuple[Floats, Floats]:
         """Each entity's statistics, and the time at which their weights stand."""
         timeline = self.timeline(family.fields)
+        statistics, last_walks = self._gathered(family, timeline)
+        return statistics, _times_of(timeline, last_walks)
+
+    def _gathered(self, family: Family, timeline: Timeline) -> tuple[Floats, Ints]:
         size, valued = len(self.bags.anchors), family.field and not family.takes_categories
-        statistics = np.zeros((size, STATISTICS if valued else 1, family.slot_count))
+        statistics = np.empty((size, STATISTICS if valued else 1, family.slot_count))
         last_walks = np.full(size, -1, np.int32)
-        if valued:  # as they stand for a piece without walks
-            statistics[:, LOWEST], statistics[:, HIGHEST] = np.inf, -np.inf
-        if family.window is None:
-            self._run(family, statistics, last_walks, np.empty((0, 0), np.float32))
-        elif size:
+        if family.window or not len(self.bags.rows):
+            statistics[:] = NO_WALKS[: statistics.shape[1], None]
+        walks = self._cells_of(family, timeline), self._values_of(family, timeline)
+        if family.window:
             slices = self.visible(family.fields, family.window)
-            walks = self._cells_of(family, timeline), self._values_of(family, timeline)
             accumulate_windows(slices.order, slices.firsts, slices.ends, *walks, statistics)
-        times = NO_VALUES if timeline.slices.times is None else timeline.slices.times
-        return statistics, np.fmax(take_floats(times, last_walks), -np.inf)
+        elif len(self.bags.rows):
+            slices, between = timeline.slices, self._between(timeline, family.half_life)
+            accumulate(
+                slices.order, slices.firsts, slices.ends, walks[0], family.layout[0], walks[1],
+                between, statistics, last_walks,
+            )  # fmt: skip
+        return statistics, last_walks
 
     def _pool(self, family: Family, out: Floats) -> None:
-        if family.window is None:
-            self._run(family, np.empty((0, 0, family.slot_count)), NO_CODES, out)
-        else:
-            sizes, no_decay = self.bags.slices.sizes, np.ones(len(self.bags.anchors))
-            last = finishing(family, self.bags, sizes, self._days_observed, no_decay, out)
-            finish(self.accumulate(family)[0], last)
-
-    def _run(self, family: Family, statistics: Floats, last_walks: Ints, out: Floats) -> None:
-        timeline = self.timeline(family.fields)
-        slices, slot_of_cell = timeline.slices, family.layout[0]
-        between, last = self._decayed(timeline, family.half_life)
-        accumulate(
-            slices.order,
-            slices.firsts,
-            slices.ends,
-            self._cells_of(family, timeline),
-            slot_of_cell,
-            self._values_of(family, timeline),
-            between,
-            statistics,
-            last_walks,
-            finishing(family, self.bags, self.bags.slices.sizes, self._days_observed, last, out),
-        )
+        bags, timeline, decays = self.bags, self.timeline(family.fields), NO_VALUES
+        statistics, last_walks = self._gathered(family, timeline)
+        if len(self._between(timeline, family.half_life)):
+            assert bags.cutoffs is not None
+            decays = decay_factors(bags.cutoffs - _times_of(timeline, last_walks), family.half_life)
+        days = self._days_observed
+        finish(statistics, finishing(family, bags, bags.slices.sizes, days, decays, out))
 
     def _cells_of(self, family: Family, timeline: Timeline) -> Ints:
         if family.field and family.takes_categories:
@@ -193,17 +183,21 @@ class Pooler(Rows):
                 values = values * self.numbers(family.times)
         return timeline.sorted(values)
 
-    def _decayed(self, timeline: Timeline, half_life: float | None) -> tuple[Floats, Floats]:
-        times, cutoffs = timeline.slices.times, self.bags.cutoffs
-        if half_life is None or times is None or cutoffs is None or not len(times):
-            return NO_VALUES, NO_VALUES
+    def _between(self, timeline: Timeline, half_life: float | None) -> Floats:
+        """The decay from each walk to the next."""
+        times = timeline.slices.times
+        if half_life is None or times is None or self.bags.cutoffs is None:
+            return NO_VALUES
         if (timeline, half_life) not in self._decay_factors:
-            latest = times[np.maximum(timeline.slices.ends - 1, 0)]
             with np.errstate(invalid="ignore"):  # rows that are never or always known
-                gaps = np.diff(times, prepend=times[:1]), cutoffs - latest
-            between, last = (decay_factors(gap, half_life) for gap in gaps)
-            self._decay_factors[timeline, half_life] = between, last
+                gaps = np.diff(times, prepend=times[:1])
+            self._decay_factors[timeline, half_life] = decay_factors(gaps, half_life)
         return self._decay_factors[timeline, half_life]
+
+
+def _times_of(timeline: Timeline, walks: Ints) -> Floats:
+    times = NO_VALUES if timeline.slices.times is None else timeline.slices.times
+    return np.fmax(take_floats(times, walks), -np.inf)
 
 
 def period(bags: Bags, window: Window, fields: Sequence[Field]) -> tuple[Floats, Floats]:

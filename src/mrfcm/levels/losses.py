@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.compiled import kernel
+from mrfcm.compiled import kernel, unsigned, vector_kernel
 from mrfcm.tables.encoded import Task
 
 Label = str | int | float | bool
@@ -208,6 +208,18 @@ class Gamma(_Tweedie):
         return _is_skewed(labels) and bool(labels.min() > 0)
 
 
+@vector_kernel
+def _exponentiate(values: Floats) -> None:
+    """In place, to single precision, as a power of Taylor's series: that compiles to vectors."""
+    for i in range(len(values)):
+        small, power = min(max(np.float64(values[i]), -80.0), 80.0) / 1024, 1.0
+        for order in range(6, 0, -1):
+            power = 1 + power * small * (1 / order)
+        for _ in range(10):
+            power *= power
+        values[i] = power
+
+
 class _LogLoss(Loss):
     def working(self, outputs: Floats, scores: Floats) -> Floats:
         return outputs
@@ -243,8 +255,12 @@ class Logistic(_LogLoss):
     def gradient_hessian(
         outputs: Floats, weights: Floats, scores: Floats, rows: Ints, out: Floats
     ) -> None:
+        odds = np.empty(len(rows), np.float32)
         for i, row in enumerate(rows):
-            probability = 1 / (1 + np.exp(-scores[row, 0]))
+            odds[i] = -scores[unsigned(row), 0]
+        _exponentiate(odds)
+        for i in range(len(rows)):
+            row, probability = unsigned(rows[i]), 1 / (1 + odds[i])
             out[i, 0] = weights[row] * (outputs[row, 0] - probability)
             out[i, 1] = weights[row] * probability * (1 - probability)
 
@@ -279,14 +295,18 @@ class Softmax(_LogLoss):
     ) -> None:
         width = outputs.shape[1]
         for i, row in enumerate(rows):
-            top, total, hessian = scores[row, 0], 0.0, 0.0
+            top = scores[row, 0]
             for k in range(width):
                 top = max(top, scores[row, k])
             for k in range(width):
-                out[i, k] = np.exp(scores[row, k] - top)
+                out[i, k] = scores[row, k] - top
+        _exponentiate(out.reshape(-1))
+        for i, row in enumerate(rows):
+            total = hessian = 0.0
+            for k in range(width):
                 total += out[i, k]
             for k in range(width):
-                probability = out[i, k] / total
+                probability = out[i, k] * (1 / total)
                 hessian += probability * (1 - probability)
                 out[i, k] = weights[row] * (outputs[row, k] - probability)
             out[i, width] = weights[row] * hessian / 2

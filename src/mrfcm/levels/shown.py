@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from mrfcm.arrays import Bools, Floats, Ints
-from mrfcm.compiled import kernel
+from mrfcm.compiled import kernel, unsigned
 from mrfcm.dimensions import wording
 from mrfcm.dimensions.graph import Groups
 from mrfcm.dimensions.kernels import bin_numbers
@@ -298,7 +298,7 @@ class Shown:
 def _add_up(places: Ints, addends: Floats, sums: Floats) -> None:
     for entity, place in enumerate(places):
         for k in range(addends.shape[1]):
-            sums[np.uint32(place), k] += addends[entity, k]
+            sums[unsigned(place), k] += addends[entity, k]
 
 
 @kernel

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mrfcm.arrays import Bools, Ints
 from mrfcm.cells.text import bytes_of, flags, is_ascii, offsets_of
-from mrfcm.compiled import inlined, kernel
+from mrfcm.compiled import inlined, kernel, unsigned
 from mrfcm.lazy import lazy
 from mrfcm.parallel import in_threads
 
@@ -192,7 +192,7 @@ def _probe(slots: Ints, held: Words, asked: Words, null: Bools, adds: bool, foun
             for at in range(count):
                 own = pending[at]
                 holder = found[own]
-                other = np.uint32(max(holder, 0))
+                other = unsigned(max(holder, 0))
                 differs = (held[other, 0] ^ asked[own, 0]) | (held[other, 1] ^ asked[own, 1])
                 pending[left] = own
                 left += (holder >= 0) & (differs != 0)

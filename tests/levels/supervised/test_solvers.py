@@ -69,3 +69,13 @@ def test_a_measures_gain_is_that_of_its_best_threshold_whether_it_is_sparse_or_n
         for x in values[:, rows]
     ]
     assert Booster(design, rows, 0, 0.1).gains == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_small_penalty_on_a_few_terms_gives_the_exact_ridge():
+    random = np.random.default_rng(0)
+    values = random.integers(0, 4, (3, 5000)) - 1.5
+    wanted = values[0] - 2 * values[2] + random.normal(size=5000)
+    given = values, np.ones((1, 3)), np.ones((1, 5000)), wanted[None, None]
+    paths = RidgePaths(*(each.astype(np.float32) for each in given), np.array([1e-3]))
+    exact = Ridge(1e-3, fit_intercept=False).fit(values.T, wanted)
+    assert paths.points(0)[:, 0, 0] == pytest.approx(exact.coef_, abs=1e-4)

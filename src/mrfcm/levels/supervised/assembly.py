@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from msgspec import structs
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.compiled import kernel, vector_kernel
-from mrfcm.dimensions.graph import Graph
+from mrfcm.dimensions.graph import Graph, Groups
 from mrfcm.dimensions.measures import Family, keep_measures
 from mrfcm.dimensions.sharing import most_repeats
 from mrfcm.dimensions.steps import Dimension
@@ -144,20 +145,18 @@ def describe(
         scores += (part.scores * (own - 1))[:, : len(shares)]
     # Centred and weighted like this, a product of two rows is their covariance.
     scores = (scores - (scores @ shares)[:, None]) * np.sqrt(shares)
-    lows, contenders = [], []
+    lows, contenders = [], list[tuple[float, int, int]]()
     for at, part in enumerate(parts):
-        low, centred = _low_level_map(
-            part, bounds[at], shares, scores, scaling[at, : len(shares)], repeats
-        )
+        low = _low_level_map(part, bounds[at], shares, scores, scaling[at, : len(shares)], repeats)
         strengths = low.spreads * np.linalg.norm(part.points, axis=1)
-        for c in np.argsort(-strengths, kind="stable")[:CONTENDERS].tolist():
-            contenders.append((-strengths[c], at, c, centred[c].astype(np.float32)))
-        contenders = sorted(contenders, key=lambda each: each[:3])[:CONTENDERS]
+        strongest = np.argsort(-strengths, kind="stable")[:CONTENDERS]
+        contenders += zip((-strengths[strongest]).tolist(), repeat(at), strongest.tolist())
         lows.append(low)
     if not scores.any():
         return Description(tuple(lows), None, shift)
-    concepts = [each[1:3] for each in contenders]
-    rows = [each[3] for each in contenders]
+    concepts, rows = sorted(each[1:] for each in sorted(contenders)[:CONTENDERS]), list[Floats]()
+    for at, own in groupby(concepts, key=lambda each: each[0]):
+        rows += list(_centred(parts[at], lows[at], [c for _, c in own], shares))
     points = [parts[at].points[c] for at, c in concepts]
     favour = [1 if parts[at].concepts[c, 1] == NO_TERM else FAVOUR_OF_PAIRS for at, c in concepts]
     joint = []
@@ -171,7 +170,7 @@ def describe(
         concepts.append((at, 0))
         points.append(2 * weight * bounds[first] * bounds[second])
         favour.append(1)
-    centred = np.array(rows, float)
+    centred = np.array(rows)
     moments = ConceptMoments(
         np.array(concepts),
         np.array(favour, float),
@@ -184,6 +183,17 @@ def describe(
     return Description(tuple(lows), moments.take(moments.forward(SURROGATE_CONCEPTS)), shift)
 
 
+def _centred(part: DimensionFit, low: TermMap, chosen: list[int], shares: Floats) -> Floats:
+    """Some concepts' values, centred and weighted as the scores are."""
+    used, pairs = np.unique(part.concepts[chosen], return_inverse=True)
+    pairs = np.where(part.concepts[chosen] == NO_TERM, NO_TERM, pairs.reshape(-1, 2))
+    degrees = part.terms.take(used).values(np.ascontiguousarray(part.measures[:, : len(shares)]))
+    values = concept_values(degrees, pairs)
+    values -= low.means[chosen, None]
+    values *= np.sqrt(shares)
+    return values
+
+
 def _low_level_map(
     part: DimensionFit,
     bounds: Floats,
@@ -191,13 +201,8 @@ def _low_level_map(
     scores: Floats,
     scaling: Floats,
     repeats: int,
-) -> tuple[TermMap, Floats]:
-    """Also gives the concepts' values, centred and weighted as `scores` are."""
+) -> TermMap:
     measures = np.ascontiguousarray(part.measures[:, : len(shares)])
-    centred = concept_values(part.terms.values(measures), part.concepts)
-    means = centred @ shares
-    centred -= means[:, None]
-    centred *= np.sqrt(shares)
     largest = np.abs(part.points).max(axis=0)
     low = TermMap(
         part.dimension,
@@ -206,58 +211,77 @@ def _low_level_map(
         part.concepts,
         _ratio(part.points, largest),
         _ratio(largest, bounds),
-        means,
-        np.sqrt(np.einsum("ce,ce->c", centred, centred)),
+        np.zeros(len(part.concepts)),
+        np.zeros(len(part.concepts)),
         np.zeros(len(measures)),
         np.zeros(len(measures)),
         safe_deciles(measures, repeats),
         np.isnan(measures).mean(axis=1),
     )
-    scaled = centred if (scaling == 1).all() else centred * scaling
-    influences, of_variance = _effects(part, low.shown_as, scaled, scores)
-    return structs.replace(low, influences=influences, shares=of_variance), centred
+    # A concept of two terms counts half for the measure of each.
+    owners = low.shown_as[part.terms.measures[part.concepts]]
+    owners[part.concepts == NO_TERM] = -1
+    points = part.points / (part.concepts != NO_TERM).sum(axis=1, keepdims=True)
+    readers = Groups.of(owners.ravel(), len(measures))
+    _fill_statistics(
+        part.terms.values(measures), part.concepts, readers.starts, readers.members // 2, points,
+        shares, np.sqrt(shares) * scaling, scores, low.means, low.spreads, low.influences,
+        low.shares,
+    )  # fmt: skip
+    low.shares[:] = _ratio(low.shares, (scores**2).sum())
+    return low
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
     return top / np.where(bottom > 0, bottom, np.inf)
 
 
-def _effects(
-    part: DimensionFit, shown_as: Ints, centred: Floats, scores: Floats
-) -> tuple[Floats, Floats]:
-    """For each shown measure, the spread of its points and their share of the variance."""
-    first, second = shown_as[part.terms.measures[part.concepts]].T
-    paired = np.flatnonzero(part.concepts[:, 1] != NO_TERM)
-    measures, concepts = np.r_[first, second[paired]], np.r_[np.arange(len(first)), paired]
-    points = part.points.copy()
-    points[paired] /= 2
-    by_concept = (centred @ scores.T * points).sum(axis=1)
-    covariances = np.bincount(measures, by_concept[concepts], len(shown_as))
-    starts = np.append(0, np.cumsum(np.bincount(measures, minlength=len(shown_as))))
-    variances = np.zeros(len(covariances))
-    _add_variances(
-        starts, concepts[np.argsort(measures, kind="stable")], points, centred, variances
-    )
-    return np.sqrt(variances), _ratio(covariances.astype(float), (scores**2).sum())
-
-
 @vector_kernel
-def _add_variances(
-    starts: Ints, concepts: Ints, points: Floats, centred: Floats, out: Floats
+def _fill_statistics(
+    terms: Floats,
+    concepts: Ints,
+    starts: Ints,
+    readers: Ints,
+    points: Floats,
+    shares: Floats,
+    scaling: Floats,
+    scores: Floats,
+    means: Floats,
+    spreads: Floats,
+    influences: Floats,
+    covariances: Floats,
 ) -> None:
-    effect = np.empty(centred.shape[1])
-    for measure in range(len(out)):
-        for output in range(points.shape[1]):
-            for entity in range(len(effect)):
-                effect[entity] = 0
-            for concept in concepts[starts[measure] : starts[measure + 1]]:
-                weight, values = points[concept, output], centred[concept]
-                for entity in range(len(effect)):
-                    effect[entity] += weight * values[entity]
-            variance = 0.0
-            for entity in range(len(effect)):
-                variance += effect[entity] ** 2
-            out[measure] += variance
+    """Each concept's mean and spread. For each measure, the spread of the points that its `readers`
+    give, and their covariance with the scores."""
+    size = len(shares)
+    centred, effects = np.empty(size), np.empty((points.shape[1], size))
+    for measure in range(len(influences)):
+        if starts[measure] == starts[measure + 1]:
+            continue
+        effects[:] = 0
+        for concept in readers[starts[measure] : starts[measure + 1]]:
+            first, second = concepts[concept, 0], concepts[concept, 1]
+            mean = variance = 0.0
+            for e in range(size):
+                centred[e] = terms[first, e]
+            for e in range(size if second != NO_TERM else 0):
+                centred[e] *= terms[second, e]
+            for e in range(size):
+                mean += centred[e] * shares[e]
+            for e in range(size):
+                variance += (centred[e] - mean) ** 2 * shares[e]
+                centred[e] = (centred[e] - mean) * scaling[e]
+            means[concept], spreads[concept] = mean, np.sqrt(variance)
+            for output in range(len(effects)):
+                weight = points[concept, output]
+                for e in range(size):
+                    effects[output, e] += weight * centred[e]
+        variance = covariance = 0.0
+        for output in range(len(effects)):
+            for e in range(size):
+                variance += effects[output, e] ** 2
+                covariance += effects[output, e] * scores[output, e]
+        influences[measure], covariances[measure] = np.sqrt(variance), covariance
 
 
 def assemble(

@@ -151,14 +151,17 @@ def _fingerprint(codes: Ints, prints: Ints) -> None:
 @vector_kernel
 def _correlate(codes: Ints, centred: Floats, out: Floats) -> None:
     size = centred.shape[1]
+    row = np.empty(size, np.float32)
     for m in range(len(codes)):
-        row, total, squares = codes[m], 0, 0
+        usual, total, squares = np.int32(codes[m, 0]), np.float32(0), np.float32(0)
         for i in range(size):
-            total += row[i]
-            squares += int(row[i]) ** 2
-        out[m] = 0.0
-        for values in centred:
+            row[i] = np.int32(codes[m, i]) - usual
+            total, squares = total + row[i], squares + row[i] * row[i]
+        explained = 0.0
+        for output in range(len(centred)):
             covariance = np.float32(0)
             for i in range(size):
-                covariance += np.float32(row[i]) * values[i]
-            out[m] += covariance**2 / (squares - total**2 / size + 1e-9)
+                covariance += row[i] * centred[output, i]
+            explained += float(covariance) ** 2
+        variance = np.float64(squares) - np.float64(total) ** 2 / size
+        out[m] = explained / variance if variance > 0.25 else 0.0

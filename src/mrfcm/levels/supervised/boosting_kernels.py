@@ -8,7 +8,7 @@ where the root fails and holds. A measure of -1 is no split.
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.compiled import adder, inlined, kernel
+from mrfcm.compiled import adder, inlined, kernel, unsigned
 
 CODES = 72
 TOGETHER = 4  # measures that are tallied in one pass over the rows
@@ -40,7 +40,7 @@ def _tally(
     """Add up the gradients of `rows` by measure, side of the root and code."""
     a, b, c, d = codes[group[0]], codes[group[1]], codes[group[2]], codes[group[3]]
     for i in range(len(rows)):
-        row, side = np.uint32(rows[i]), np.int64(sides[i])
+        row, side = unsigned(rows[i]), np.int64(sides[i])
         _add(sums, side + a[row], gradients, i, width)
         _add(sums, side + b[row] + 2 * CODES, gradients, i, width)
         _add(sums, side + c[row] + 4 * CODES, gradients, i, width)
@@ -55,10 +55,10 @@ def _tally_few(
     rows, places, gradients = own
     start = places[rows[0]]
     for entity in listed:
-        i = places[np.uint32(entity)] - start
+        i = places[unsigned(entity)] - start
         is_in = np.uint64(i) < np.uint64(len(rows))
         i = i if is_in else 0
-        cell = first + sides[np.uint32(i)] + codes[np.uint32(entity)]
+        cell = first + sides[unsigned(i)] + codes[unsigned(entity)]
         _add(sums, cell if is_in else len(sums) - 1, gradients, i, width)
 
 
@@ -68,7 +68,7 @@ def _give_the_rest(sums: Floats, first: int, used: int, usual: int, totals: Floa
     for k in range(len(totals)):
         rest = totals[k]
         for code in range(used):
-            rest -= sums[np.uint32(first + code), k]
+            rest -= sums[unsigned(first + code), k]
         sums[first + usual, k] = rest
 
 
@@ -86,7 +86,7 @@ def _best_split(
 
     The sums become running totals. A `sign` other than 0 is the way that the score must go.
     """
-    (l2, min_hessian), start, last = limits, np.uint32(first), np.uint32(first + used - 1)
+    (l2, min_hessian), start, last = limits, unsigned(first), unsigned(first + used - 1)
     for code in range(first + 1, first + used):
         _add(sums, code, sums, code - 1, width)
     whole = 0.0
@@ -96,11 +96,11 @@ def _best_split(
     best, best_code, best_missing = 0.0, 0, 0
     for missing in range(2 if sums[start, outputs] > 0 else 1):
         for code in range(first + missing, first + used - 1):
-            low = sums[np.uint32(code), outputs] - missing * sums[start, outputs]
+            low = sums[unsigned(code), outputs] - missing * sums[start, outputs]
             high = sums[last, outputs] - low
             under = over = gradient = 0.0
             for k in range(outputs):
-                gradient = sums[np.uint32(code), k] - missing * sums[start, k]
+                gradient = sums[unsigned(code), k] - missing * sums[start, k]
                 under += gradient**2
                 over += (sums[last, k] - gradient) ** 2
             is_allowed = min(low, high) >= min_hessian
@@ -140,7 +140,7 @@ def _find_splits(
             order[sparse - 1], sparse = m, sparse - 1
     for i in range(len(rows) if dense < len(tried) else 0):
         for k in range(outputs + 1):
-            totals[np.uint32(sides[i] > 0), k] += gradients[i, k]
+            totals[unsigned(sides[i] > 0), k] += gradients[i, k]
     flat = sums.reshape(-1)
     for begin in range(0, len(order), TOGETHER):
         group = order[begin : begin + TOGETHER]
@@ -148,7 +148,7 @@ def _find_splits(
             for side in range(len(splits)):
                 first = (2 * at + side) * CODES * width
                 for k in range(first, first + (counts[m] + 2) * width):
-                    flat[np.uint32(k)] = 0
+                    flat[unsigned(k)] = 0
         if begin + TOGETHER <= dense:
             _tally(codes, group, rows, sides, gradients, sums, width)
         for at, m in enumerate(group):
@@ -220,7 +220,7 @@ def _apply_rule(
         where[row] = 2 + right[row] if where[row] else left[row]
     sums = np.zeros((4, gradients.shape[1]), np.float32)
     for i in range(len(rows)):
-        _add(sums, np.int64(where[np.uint32(rows[i])]), gradients, i, gradients.shape[1])
+        _add(sums, unsigned(where[unsigned(rows[i])]), gradients, i, gradients.shape[1])
     for leaf in range(4):
         for k in range(width):
             leaves[leaf, k] = rate * sums[leaf, k] / (sums[leaf, width] + l2)
@@ -245,7 +245,7 @@ def _draw(running: Floats, first: int, last: int, start: float, tried: Ints) -> 
     stride, drawn = (running[last] - running[first]) / len(tried), 0
     mark = running[first] + (start * stride if last - first > len(tried) else 0)
     for m in range(first, last):
-        total = running[np.uint32(m + 1)]
+        total = running[unsigned(m + 1)]
         if total > mark and drawn < len(tried):
             tried[drawn], drawn = m, drawn + 1
             skipped = stride * (1 + np.floor((total - mark) / stride))
@@ -287,7 +287,7 @@ def add_rule(
     if root >= 0 and not signs[root]:
         column = codes[root]
         for i in range(len(rows)):
-            sides[i] = CODES * _holds(column[np.uint32(rows[i])], above, missing)
+            sides[i] = CODES * _holds(column[unsigned(rows[i])], above, missing)
         owner = np.searchsorted(bounds, root, side="right")
         drawn = _draw(running, bounds[owner - 1], bounds[owner], starts[1], room)
         find_splits(measures, drawn, own, sides, limits, gains[1], splits[1:], outputs)

@@ -7,10 +7,11 @@ without each inner fold, so that the labels of that fold can say how many measur
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
-from scipy.linalg import block_diag, solve_triangular
+from msgspec import structs
+from scipy.linalg import solve_triangular
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.compiled import inlined, vector_kernel
@@ -19,6 +20,7 @@ from mrfcm.levels.supervised.blocks import Block, blocks_of
 from mrfcm.levels.supervised.curves import merged_ramps, straightened
 from mrfcm.levels.supervised.design import Design, Fit
 from mrfcm.levels.supervised.stacking import calibrate
+from mrfcm.parallel import in_threads
 
 MAX_SHORT = 30  # measures; past this, the full model is kept
 ENTITIES_DISTILLED = 8_000
@@ -29,7 +31,7 @@ NOISE, SMALL_LOSSES = 0.25, (0.005, 0.02)
 MAX_UNEXPLAINED = 0.15  # of the variance of its held-out scores
 # However many the entities, a bend must account for about this share of the scores' variance.
 MIN_NOISE = 5e-4
-NEGLIGIBLE = 1e-6
+NEGLIGIBLE, MIN_WEIGHT = 1e-6, 1e-20
 ROUNDING = 1e-5  # added to the diagonal, as the products are made in single precision
 
 
@@ -94,24 +96,43 @@ def _enough(design: Design, path: Floats, rival: Floats, is_capped: bool) -> int
     return None
 
 
+class _Equations(NamedTuple):
+    mixed: Floats  # the columns of the blocks that mix their terms
+    means: Floats  # of all the columns
+    level: Floats  # the mean score
+    gram: Floats  # penalised
+    products: Floats
+
+
 class _LeastSquares:
     """Least squares on the full model's scores, by each inner fit. The last has every entity."""
 
     def __init__(
         self, design: Design, blocks: Sequence[Block], scores: Floats, rival: Floats
     ) -> None:
-        self.design, self.blocks, self.wanted = design, blocks, scores
+        self.design, self.blocks = design, blocks
         self.widths = np.array([block.width for block in blocks])
         self.starts = np.append(0, np.cumsum(self.widths))
-        self.penalty = block_diag(*(block.penalty for block in blocks))
+        self.penalty = np.zeros((self.starts[-1], self.widths.max()))  # each block's, side by side
+        for block, first in zip(blocks, self.starts.tolist(), strict=False):
+            self.penalty[first : first + block.width, : block.width] = block.penalty
         hessians = design.loss.hessians(rival)
-        self.weights = (design.weights * hessians / hessians.mean()).astype(np.float32)
+        weights = (design.weights * hessians / hessians.mean()).astype(np.float32)
+        weights = np.maximum(weights, MIN_WEIGHT)
         # The squared error in the scores that one standard error of the labels amounts to.
         self.noise = design.loss.dispersion(design.loss_of(rival) / len(design))
         self.noise /= design.loss.hessian_scale * hessians.mean()
+        # Entities are put in the order of their folds, each of which is then a slice.
+        self.order = np.argsort(design.folds, kind="stable")
+        ends = np.cumsum([0, *np.bincount(design.folds)]).tolist()
+        self.folds = [slice(*each) for each in pairwise(ends)]
+        self.roots, self.wanted = np.sqrt(weights[self.order]), scores[..., self.order]
         terms = Terms.joined([block.terms for block in blocks])
-        degrees = terms.values(np.ascontiguousarray(design.candidates.values))
-        degrees -= (degrees @ self.weights / self.weights.sum())[:, None]
+        measures, own = np.unique(terms.measures, return_inverse=True)
+        values = design.candidates.values[measures].take(self.order, axis=1)
+        degrees = structs.replace(terms, measures=own).values(values)
+        degrees -= (degrees @ self.roots**2 / weights.sum())[:, None]
+        degrees *= self.roots
         # Blocks that mix their terms come last. Their columns differ from one fit to the next.
         mixed = [block for block in blocks if block.mixes is not None]
         self.shared, *rest = np.split(
@@ -121,30 +142,47 @@ class _LeastSquares:
             )[:-1],
         )
         self._mixed = [(block.mixes, own) for block, own in zip(mixed, rest, strict=True)]
-        weighted = self.shared * np.sqrt(self.weights)
-        folds = (weighted[:, design.folds == fold] for fold in range(design.fold_count))
-        self._grams = [each @ each.T for each in folds]
+        self._grams = in_threads(
+            lambda rows: self.shared[:, rows] @ self.shared[:, rows].T,
+            self.folds,
+            len(design) > 2_000,
+        )
+        self._whole = sum(self._grams)
 
     def held_out_path(self, most: int) -> Floats:
         """Each entity's scores by the fit that did not see it: by (measures, entity, output)."""
         found = np.empty((most + 1, *self.design.outputs.shape))
-        for fold in range(self.design.fold_count):
-            rows = self.design.folds == fold
-            columns, level, gram, products = self._equations(fold)
-            order, factor, projected = self._order(gram, products, most)
-            places, path = self._places(order), [np.tile(level, (int(rows.sum()), 1))]
+
+        def fill(fold: int) -> int:
+            rows, equations = self.folds[fold], self._equations(fold)
+            order, factor, projected = self._order(equations, most)
+            places = self._places(order)
+            # Column s has the weights of the model of s blocks.
+            is_in = np.arange(len(places))[:, None] < np.cumsum([0, *self.widths[order]])
+            sizes = np.arange(most + 1).clip(max=len(order))
+            weights = projected[: len(places), None] * is_in[:, sizes, None]
+            weights = weights.reshape(len(places), len(sizes) * len(equations.level))
             if len(places):
                 root = factor[: len(places), places]
-                tested = solve_triangular(root, columns[places][:, rows], "T", check_finite=False)
-                for first, end in pairwise(np.cumsum([0, *self.widths[order]])):
-                    path.append(path[-1] + tested[first:end].T @ projected[first:end])
-            found[:, rows] = path + path[-1:] * (most + 1 - len(path))
-        return found
+                weights = solve_triangular(root, weights, check_finite=False)
+            own, mixed = places < len(self.shared), places - len(self.shared)
+            columns = np.empty((len(places), rows.stop - rows.start))
+            columns[own], columns[~own] = (
+                self.shared[places[own], rows],
+                equations.mixed[mixed[~own], rows],
+            )
+            columns = columns / self.roots[rows] - equations.means[places, None]
+            scores = (columns.T @ weights).reshape(-1, most + 1, len(equations.level))
+            found[:, self.order[rows]] = scores.swapaxes(0, 1) + equations.level
+            return len(order)
+
+        longest = max(in_threads(fill, range(len(self.folds)), len(self.design) > 2_000))
+        return found[: longest + 1]
 
     def solved(self, size: int) -> tuple[list[Block], Terms, Floats]:
         """The last fit of so many blocks, with no more bends than the data calls for."""
-        *_, gram, products = self._equations(-1)
-        order = self._order(gram, products, size)[0]
+        equations = self._equations(-1)
+        gram, products, order = equations.gram, equations.products, self._order(equations, size)[0]
         chosen, places = [self.blocks[at] for at in order], self._places(order)
         if not chosen:
             return [], Terms.joined([]), np.empty(0)
@@ -162,34 +200,48 @@ class _LeastSquares:
             found.append((block.terms, own) if block.is_lookup else merged_ramps(block.terms, own))
         return chosen, Terms.joined([t for t, _ in found]), np.concatenate([p for _, p in found])
 
-    def _equations(self, fit: int) -> tuple[Floats, Floats, Floats, Floats]:
-        """The centred columns, the mean score, and the penalised normal equations."""
-        weights, shared = self.weights * (self.design.folds != fit), len(self.shared)
-        mixed = (cast(Floats, mixes)[fit].T.astype(np.float32) @ own for mixes, own in self._mixed)
-        columns = np.concatenate([self.shared, *mixed])
-        gram = np.empty((len(columns), len(columns)))
-        gram[:shared, :shared] = sum(each for fold, each in enumerate(self._grams) if fold != fit)
-        gram[shared:] = (columns[shared:] * weights) @ columns.T
-        gram[:, shared:] = gram[shared:].T
-        means, level = (each @ weights / weights.sum() for each in (columns, self.wanted[fit]))
-        gram += self.penalty - weights.sum() * np.outer(means, means)
-        gram = (gram + gram.T) / 2 + np.diag(ROUNDING * gram.diagonal())
-        columns -= means[:, None]
-        wanted = ((self.wanted[fit] - level[:, None]) * weights).astype(np.float32)
-        return columns, level, gram, (columns @ wanted.T).astype(float)
+    def _equations(self, fit: int) -> _Equations:
+        roots, shared = self.roots.copy(), len(self.shared)
+        if fit >= 0:
+            roots[self.folds[fit]] = 0
+        parts = (cast(Floats, mixes)[fit].T.astype(np.float32) @ own for mixes, own in self._mixed)
+        mixed, total = np.concatenate([self.shared[:0], *parts]), float(roots @ roots)
+        level = self.wanted[fit] @ roots**2 / total
+        wanted = (self.wanted[fit] - level[:, None]) * roots
+        others = np.vstack([mixed * (roots > 0), wanted, roots / total], dtype=np.float32)
+        across = np.hstack([others @ self.shared.T, others @ mixed.T], dtype=float)
+        gram = np.empty((shared + len(mixed),) * 2)
+        np.subtract(self._whole, self._grams[fit] if fit >= 0 else 0, out=gram[:shared, :shared])
+        gram[shared:], gram[:, shared:] = across[: len(mixed)], across[: len(mixed)].T
+        _penalise(gram, across[-1], total, self.starts, self.penalty)
+        return _Equations(mixed, across[-1], level, gram, across[len(mixed) : -1].T)
 
-    def _order(self, gram: Floats, products: Floats, most: int) -> tuple[Ints, Floats, Floats]:
+    def _order(self, equations: _Equations, most: int) -> tuple[Ints, Floats, Floats]:
+        gram, products = equations.gram, equations.products
         merits = np.array([block.merit for block in self.blocks])
         order = np.empty(min(most, len(self.blocks)), np.int64)
         room = int(np.sort(self.widths)[::-1][: len(order)].sum())
         factor, projected = np.empty((room, len(gram))), np.empty((room, products.shape[1]))
-        count = _forward(gram, products.copy(), self.starts, merits, order, factor, projected)
+        count = _forward(gram, products.T.copy(), self.starts, merits, order, factor, projected)
         return order[:count], factor, projected
 
     def _places(self, order: Ints) -> Ints:
         return np.concatenate(
             [np.arange(0), *(np.arange(*self.starts[at : at + 2]) for at in order)]
         )
+
+
+@vector_kernel
+def _penalise(gram: Floats, means: Floats, weight: float, starts: Ints, penalty: Floats) -> None:
+    """Centre a Gram matrix, and add each block's penalty."""
+    for block in range(len(starts) - 1):
+        for i in range(starts[block], starts[block + 1]):
+            row, own = gram[i], weight * means[i]
+            for j in range(len(row)):
+                row[j] -= own * means[j]
+            for j in range(starts[block], starts[block + 1]):
+                row[j] += penalty[i, j - starts[block]]
+            row[i] *= 1 + ROUNDING
 
 
 @vector_kernel
@@ -207,12 +259,12 @@ def _forward(
     `factor` gets the rows of the Cholesky factor, and `projected` the response in their terms.
     """
     widest = np.diff(starts).max()
-    left = np.zeros((len(gram), widest))  # each block's own Gram matrix, less what is explained
-    for block in range(len(merits)):
-        for i in range(starts[block], starts[block + 1]):
-            for j in range(starts[block], starts[block + 1]):
-                left[i, j - starts[block]] = gram[i, j]
-    work = np.empty((widest, widest + products.shape[1]))
+    # The diagonals that hold each block's own Gram matrix, less what is explained.
+    left = np.zeros((widest, len(gram)))
+    for lag in range(widest):
+        for j in range(len(gram) - lag):
+            left[lag, j] = gram[j + lag, j]
+    work = np.empty((widest, widest + len(products)))
     taken, rank, total = np.zeros(len(merits), np.bool_), 0, 0.0
     for step in range(len(order)):
         best, best_gain = -1, 1e-5 * total + 1e-12
@@ -224,41 +276,52 @@ def _forward(
         if best < 0:
             return step
         order[step], taken[best], total = best, True, total + best_gain
-        for column in range(starts[best], starts[best + 1]):
-            row = factor[rank]
+        first, width = starts[best], starts[best + 1] - starts[best]
+        for at in range(width):
+            row, own = factor[rank + at], gram[first + at]
             for j in range(len(row)):
-                row[j] = gram[column, j]
-            for earlier in range(rank):
-                weight, other = factor[earlier, column], factor[earlier]
+                row[j] = own[j]
+        for earlier in range(rank + width):
+            if earlier >= rank:
+                _settle(factor[earlier], first + earlier - rank, products, projected[earlier])
+            other = factor[earlier]
+            for at in range(max(earlier + 1 - rank, 0), width):
+                row, weight = factor[rank + at], other[first + at]
                 for j in range(len(row)):
                     row[j] -= weight * other[j]
-            scale = 1 / np.sqrt(max(row[column], 1e-9))
-            for j in range(len(row)):
-                row[j] *= scale
-            for k in range(products.shape[1]):
-                projected[rank, k] = products[column, k] * scale
-                for j in range(len(row)):
-                    products[j, k] -= row[j] * projected[rank, k]
-            for block in range(len(merits)):
-                for i in range(starts[block], starts[block + 1]):
-                    for j in range(starts[block], i + 1):
-                        left[i, j - starts[block]] -= row[i] * row[j]
-            rank += 1
+        for row in factor[rank : rank + width]:
+            for lag in range(widest):
+                band, ahead = left[lag], row[lag:]
+                for j in range(len(ahead)):
+                    band[j] -= row[j] * ahead[j]
+        rank += width
     return len(order)
+
+
+@inlined
+def _settle(row: Floats, column: int, products: Floats, projected: Floats) -> None:
+    """Scale a new row of the factor, and take what it explains out of the products."""
+    scale = 1 / np.sqrt(max(row[column], 1e-9))
+    for j in range(len(row)):
+        row[j] *= scale
+    for k in range(len(products)):
+        own = projected[k] = products[k, column] * scale
+        for j in range(len(row)):
+            products[k, j] -= row[j] * own
 
 
 @inlined
 def _gain(left: Floats, products: Floats, first: int, end: int, work: Floats) -> float:
     """By a Cholesky factorisation of one block, with the response beside it."""
-    width, outputs, gain = end - first, products.shape[1], 0.0
+    width, outputs, gain = end - first, len(products), 0.0
     for i in range(width):
         for j in range(i + 1):
-            value = left[first + i, j]
+            value = left[i - j, first + j]
             for k in range(j):
                 value -= work[i, k] * work[j, k]
             work[i, j] = np.sqrt(max(value, 1e-6)) if i == j else value / work[j, j]
         for output in range(outputs):
-            value = products[first + i, output]
+            value = products[output, first + i]
             for k in range(i):
                 value -= work[i, k] * work[k, width + output]
             work[i, width + output] = value / work[i, i]

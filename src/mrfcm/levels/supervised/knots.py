@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mrfcm.arrays import Floats
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.compiled import kernel
 
 SEGMENTS = 6
 LEEWAY = 0.3  # of a segment's entities, by which a knot may move to a rounder value
@@ -16,33 +17,56 @@ DIGITS = 7
 def find_knots(measures: Floats) -> list[Floats]:
     """For each row of values, with NaN for those that are missing."""
     ranked = np.sort(measures, axis=1).astype(float)
-    known = np.count_nonzero(ranked == ranked, axis=1)
+    known = count_known(ranked)
     middles = np.linspace(0, 1, SEGMENTS + 1)
     shares = np.array([middles - LEEWAY / SEGMENTS, middles + LEEWAY / SEGMENTS, middles])
     shares[:, 0], shares[:, -1] = (0, TAIL, TAIL / 4), (1 - TAIL, 1, 1 - TAIL / 4)
     places = (shares[:, None] * np.maximum(known - 1, 0)[:, None]).round().astype(int)
     rounded = roundest(*(np.take_along_axis(ranked, each, axis=1) for each in places))
-    return [_with_codes(row[:n], own) for row, n, own in zip(ranked, known, rounded, strict=True)]
-
-
-def _with_codes(ranked: Floats, knots: Floats) -> Floats:
-    """A code is kept apart by knots at it and at the values on either side."""
-    firsts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1])[: len(ranked)])
-    if len(firsts) <= FEW_VALUES:
-        return np.unique(tidy(ranked[firsts]))
-    counts = np.diff(firsts, append=len(ranked))
-    least = max(MIN_CODE_SHARE * len(ranked), CODE_CONTRAST * len(ranked) / len(firsts), 5)
-    if counts.max() < least:
-        return np.unique(knots)
-    codes = np.argsort(-counts, kind="stable")[:MAX_CODES]
-    codes = codes[counts[codes] >= least]
-    values, padded = ranked[firsts], np.r_[ranked[0], ranked[firsts], ranked[-1]]
-    around = np.r_[padded[codes], padded[codes + 2]]
-    gaps = around - np.tile(values[codes], 2)
-    ends = np.sort([around - gaps / 2, around], axis=0)
+    # A code is kept apart by knots at it and at the values on either side.
+    codes = np.full((3, len(ranked), FEW_VALUES), np.nan)
+    are_few = _find_codes(ranked, known, codes)
+    around = codes[1:]
+    ends = np.sort([(around + codes[0]) / 2, around], axis=0)
     # Between whole numbers, only the next one keeps a code apart from every other value.
     beside = np.where(around % 1 == 0, around, roundest(ends[0], ends[1], around))
-    return np.unique(np.r_[knots, tidy(values[codes]), beside])
+    rounded[are_few] = np.nan
+    knots = np.sort(np.hstack([rounded, tidy(codes[0]), *beside]), axis=1)
+    is_new = np.diff(knots, axis=1, prepend=-np.inf) > 0
+    return [row[own] for row, own in zip(knots, is_new, strict=True)]
+
+
+@kernel
+def count_known(ranked: Floats) -> Ints:
+    """How many values of each sorted row are not missing."""
+    return np.array([np.searchsorted(ranked[row], np.nan) for row in range(len(ranked))], np.int64)
+
+
+@kernel
+def _find_codes(ranked: Floats, known: Ints, codes: Floats) -> Bools:
+    """Fill in each row's special codes, then the values before them and after them.
+
+    Gives the rows with so few values that each is a knot. Those stand in as their codes.
+    """
+    are_few, firsts = np.zeros(len(ranked), np.bool_), np.empty(ranked.shape[1] + 1, np.int64)
+    for row, values in enumerate(ranked):
+        distinct, size = 0, known[row]
+        for at in range(size):
+            firsts[distinct] = at
+            distinct += at == 0 or values[at] != values[at - 1]
+        firsts[distinct], are_few[row] = size, distinct <= FEW_VALUES
+        for at in range(distinct if are_few[row] else 0):
+            codes[0, row, at] = values[firsts[at]]
+        least = max(MIN_CODE_SHARE * size, CODE_CONTRAST * size / max(distinct, 1), 5)
+        counts = firsts[1 : distinct + 1] - firsts[:distinct]
+        for found in range(0 if are_few[row] else MAX_CODES):
+            at = int(counts.argmax())
+            if counts[at] < least:
+                break
+            counts[at], codes[0, row, found] = 0, values[firsts[at]]
+            codes[1, row, found] = values[max(firsts[at] - 1, 0)]
+            codes[2, row, found] = values[min(firsts[at + 1], size - 1)]
+    return are_few
 
 
 def roundest(lows: Floats, highs: Floats, near: Floats) -> Floats:

@@ -7,10 +7,13 @@ sides of the matrix, where a factorisation's would grow as a cube.
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
+from mrfcm.compiled import vector_kernel
 from mrfcm.dimensions.terms import NO_TERM, Terms
 from mrfcm.levels.supervised.design import Design, Fit
+from mrfcm.levels.supervised.knots import count_known
 
 DIRECTIONS = 16
+ROUNDING = 3e-6  # of single precision, as a share of the largest eigenvalue
 
 RAMPS = 3
 PENALTIES = np.logspace(-3, 2, 16)  # as shares of the terms' total prior variance
@@ -42,17 +45,21 @@ class RidgePaths:
         for step in range(steps):
             length = np.linalg.norm(direction, axis=2, keepdims=True)
             self._basis[:, :, step] = direction / np.where(length > 1e-4, length, np.inf)
-            points = self._points(self._basis[:, :, step])
-            self._images[:, :, step] = (points.reshape(fits * width, -1) @ values).reshape(
-                wanted.shape
-            )
+            image = np.zeros(wanted.shape, np.float32)
+            _add_images(values, priors, self._roots * self._basis[:, :, step], image)
+            self._images[:, :, step] = image
             direction, done = self._roots * self._images[:, :, step], self._basis[:, :, : step + 1]
             for _ in range(2):  # once is not enough in single precision
                 direction -= ((done @ direction[..., None]).swapaxes(2, 3) @ done)[:, :, 0]
         small = (self._basis * self._roots[:, :, None]) @ self._images.swapaxes(2, 3)
-        systems = small[:, :, None] + penalties[:, None, None] * np.eye(steps)
-        # fit, output, penalty, direction
-        self._mixes = (np.linalg.inv(systems)[..., 0] * lengths[..., None, None]).astype(np.float32)
+        sizes, axes = np.linalg.eigh((small + small.swapaxes(2, 3)).astype(float) / 2)
+        # What no term can explain lies along an axis of size zero. It adds only rounding to the
+        # weights, which a small penalty would blow up.
+        along = axes[:, :, 0] * lengths[..., None] * (sizes > ROUNDING * sizes[..., -1:])
+        solved = along[:, :, None] / (np.abs(sizes[:, :, None]) + penalties[:, None])
+        self._mixes = (solved @ axes.swapaxes(2, 3)).astype(
+            np.float32
+        )  # fit, output, penalty, step
 
     def predictions(self, fit: int, entities: Ints) -> Floats:
         """By (penalty, entity, output)."""
@@ -62,12 +69,33 @@ class RidgePaths:
     def points(self, penalty: int) -> Floats:
         """The weights, by (term, fit, output)."""
         directions = (self._mixes[:, :, penalty, None] @ self._basis)[:, :, 0]
-        return self._points(directions).transpose(2, 0, 1).astype(float)
-
-    def _points(self, directions: Floats) -> Floats:
         weighted = (self._roots * directions).reshape(-1, directions.shape[2])
         covariances: Floats = (weighted @ self._values.T).reshape(*directions.shape[:2], -1)
-        return covariances * self._priors
+        return (covariances * self._priors).transpose(2, 0, 1).astype(float)
+
+
+@vector_kernel
+def _add_images(values: Floats, priors: Floats, directions: Floats, out: Floats) -> None:
+    """For each fit, `(directions @ values.T * priors) @ values`, with `values` read only once.
+
+    BLAS is several times slower with so few directions.
+    """
+    last, zero = len(values) - 1, np.float32(0)
+    for first in range(0, len(values), 4):
+        t1, t2, t3 = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        v0, v1, v2, v3 = values[first], values[t1], values[t2], values[t3]
+        for fit in range(len(directions)):
+            for output in range(directions.shape[1]):
+                a = b = c = d = zero
+                for e in range(len(v0)):
+                    along = directions[fit, output, e]
+                    a, b = a + v0[e] * along, b + v1[e] * along
+                    c, d = c + v2[e] * along, d + v3[e] * along
+                a, b = a * priors[fit, first], b * priors[fit, t1] if first < t1 else zero
+                c = c * priors[fit, t2] if t1 < t2 else zero
+                d = d * priors[fit, t3] if t2 < t3 else zero
+                for e in range(len(v0)):
+                    out[fit, output, e] += a * v0[e] + b * v1[e] + c * v2[e] + d * v3[e]
 
 
 def ridge(design: Design) -> Fit:
@@ -136,7 +164,7 @@ def _ramps(ranked: Floats) -> tuple[Terms, Floats]:
 
     Also gives what stands in for a missing value during the fit, which for a ramp is its mean.
     """
-    known: Ints = np.count_nonzero(ranked == ranked, axis=1)
+    known = count_known(ranked)
     places = np.outer(known - 1, np.arange(RAMPS + 1)) // RAMPS
     knots = np.take_along_axis(ranked, places, axis=1).astype(float)
     measures, steps = np.nonzero(knots[:, 1:] > knots[:, :-1])
