@@ -29,19 +29,20 @@ def make(shape: str, size: float = 1.0, seed: int = 0) -> Sample:
 
 
 def mutagenesis(size: float, rng: Generator) -> Sample:
-    """1,000 copies, with new keys and jittered numbers. A molecule's copies share their split."""
+    """1,000 copies, with jittered numbers. A molecule's copies share their split.
+
+    Keys are the published ones with the copy's number, such as "d100_12-37".
+    """
     base, copies = Sample.public("mutagenesis"), _count(1000, size, least=1)
     molecule, atom, bond = (base.frames[name] for name in ("molecule", "atom", "bond"))
     molecule = molecule.assign(**_split(rng.random(len(molecule))))
-    molecules, atoms = pd.Index(molecule["molecule_id"]), pd.Index(atom["atom_id"])
-    keys = {"molecule_id": molecules, "atom_id": atoms, "atom1_id": atoms, "atom2_id": atoms}
 
     def copied(frame: pd.DataFrame) -> pd.DataFrame:
         copy, row = np.divmod(np.arange(copies * len(frame)), len(frame))
         new = frame.take(row).reset_index(drop=True)
         for name, column in frame.items():
-            if name in keys:
-                new[name] = keys[name].get_indexer(column)[row] + copy * len(keys[name])
+            if name.endswith("_id"):
+                new[name] += _numbered("-", copy)
             elif column.dtype.kind == "f":
                 new[name] = (new[name] + rng.normal(0, JITTER * column.std(), len(new))).round(4)
         return new
@@ -51,14 +52,11 @@ def mutagenesis(size: float, rng: Generator) -> Sample:
     return Sample(frames, base.schema)
 
 
-def text_keys(size: float, rng: Generator) -> Sample:
-    """The copies of Mutagenesis, with keys that are text and rows in no order."""
+def shuffled(size: float, rng: Generator) -> Sample:
+    """The copies of Mutagenesis, with rows in no order."""
     sample = mutagenesis(size, rng)
     for name, frame in sample.frames.items():
-        keys = {key: "k" + frame[key].astype(str) for key in frame if key.endswith("_id")}
-        sample.frames[name] = frame.assign(**keys).sample(
-            frac=1, random_state=rng, ignore_index=True
-        )
+        sample.frames[name] = frame.sample(frac=1, random_state=rng, ignore_index=True)
     return sample
 
 
@@ -178,8 +176,7 @@ def classes(size: float, rng: Generator) -> Sample:
 
 
 SHAPES: dict[str, Callable[[float, Generator], Sample]] = {
-    each.__name__: each
-    for each in (mutagenesis, text_keys, shop, wide, giant, hub, tables, classes)
+    each.__name__: each for each in (mutagenesis, shuffled, shop, wide, giant, hub, tables, classes)
 }
 
 

@@ -63,17 +63,16 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 
 def inlined(function: Function) -> Function:
-    """A part of a kernel that is pasted into its caller, and compiled with the caller's options."""
-    return cast(
-        Function,
-        numba.njit(
-            forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
-        )(function),
-    )
+    """A part of a kernel that is pasted into its caller.
+
+    It may neither make an array nor give one back, so that no references need be counted.
+    """
+    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy", **unwrapped)(function))
 
 
-def adder(lanes: int) -> Callable[[NDArray[Any], int, NDArray[Any], int], None]:
-    """For kernels: `into[at:at + lanes] += values[first:first + lanes]`, as one instruction.
+def adder(lanes: int) -> Callable[[NDArray[Any], int, NDArray[Any], int, float], None]:
+    """For kernels: `into[at:at + lanes] += values[first:first + lanes] * factor`, in one step.
 
     Both arrays are contiguous and of one type, and are indexed as if flat. LLVM leaves a loop so
     short as it is.
@@ -86,12 +85,16 @@ def adder(lanes: int) -> Callable[[NDArray[Any], int, NDArray[Any], int], None]:
             return builder.bitcast(builder.gep(array.data, [given[which + 1]]), kind.as_pointer())
 
         into, values = vector(0), vector(2)
-        total = builder.fadd(builder.load(into, align=4), builder.load(values, align=4))
+        kind, places = into.type.pointee, ir.VectorType(ir.IntType(32), lanes)
+        factor = builder.insert_element(kind(None), given[4], ir.IntType(32)(0))
+        factors = builder.shuffle_vector(factor, factor, places(None))
+        added = builder.fmul(builder.load(values, align=4), factors)
+        total = builder.fadd(builder.load(into, align=4), added)
         builder.store(total, into, align=4)
 
-    def add(_: Any, into: Any, at: Any, values: Any, first: Any) -> Any:
+    def add(_: Any, into: Any, at: Any, values: Any, first: Any, factor: Any) -> Any:
         if into.dtype == values.dtype and into.layout == values.layout == "C":
-            return numba.void(into, numba.intp, values, numba.intp), emit
+            return numba.void(into, numba.intp, values, numba.intp, into.dtype), emit
         return None
 
     return cast(Any, intrinsic(add))  # type: ignore[no-any-return]

@@ -19,6 +19,7 @@ STATISTICS = 7
 COUNT, TOTAL, LOWEST, HIGHEST, PIVOT, OFFSETS, SQUARES = range(STATISTICS)
 NO_WALKS = np.array([0, 0, np.inf, -np.inf, 0, 0, 0])
 SMALLEST_SCALE = 1e-100
+SPARE_COUNTS = 4  # a power of two
 ENTITIES_AT_ONCE = 64  # that are finished together, so that their statistics stay in the cache
 LARGEST = 1e38  # that a value or a measure can be, so that it is finite in single precision too
 # A sum this small beside its largest term is rounding, whose sign would depend on row order.
@@ -273,14 +274,69 @@ def _keep(sums: Floats, slot: int, moments: Moments) -> None:
 
 
 @inlined
-def _add_values(sums: Floats, values: Floats, first: int, end: int) -> None:
-    """All in slot 0 and of weight 1, so that the sums can stay in registers."""
+def _add_values(
+    sums: Floats, values: Floats, factors: Floats, first: int, end: int, pending: float, last: int
+) -> tuple[float, int]:
+    """Add walks to slot 0, with its sums in registers. Gives the new `pending` and `last`."""
     moments = _moments(sums, 0)
     for i in range(first, end):
         value = values[unsigned(i)]
+        if len(factors):
+            pending *= factors[unsigned(i)]
         if value == value:
-            moments = _with_value(moments, value, 1.0)
+            if len(factors):
+                moments = (moments[0] * pending, moments[1] * pending) + moments[2:]  # noqa: RUF005
+            moments, pending, last = _with_value(moments, value, 1.0), 1.0, i
     _keep(sums, 0, moments)
+    return pending, last
+
+
+@inlined
+def _add_by_slot(
+    sums: Floats, cells: Ints, slot_of_cell: Ints, values: Floats, first: int, end: int, room: Ints
+) -> None:
+    """Walks that no measure asks for are only counted, which spares them a trip to memory."""
+    known = wanted = 0
+    for i in range(first, end):
+        cell = cells[unsigned(i)]
+        takes_part = (cell >= 0) & (values[unsigned(i)] == values[unsigned(i)])
+        room[unsigned(wanted)], known = i, known + takes_part
+        wanted += takes_part & (slot_of_cell[unsigned(max(cell, 0))] > 0)
+    sums[COUNT, 0] += known - wanted
+    for at in range(wanted):
+        walk = unsigned(room[at])
+        slot = unsigned(slot_of_cell[unsigned(cells[walk])])
+        _keep(sums, slot, _with_value(_moments(sums, slot), values[walk], 1.0))
+
+
+@inlined
+def _count(
+    order: Ints,
+    firsts: Ints,
+    ends: Ints,
+    cells: Ints,
+    slot_of_cell: Ints,
+    statistics: Floats,
+    counts: Ints,
+) -> None:
+    """Most walks may be of slot 0. They take turns in spare counts, so as not to wait for one."""
+    first, position, slots = -1, 0, statistics.shape[2]
+    for entity in order:
+        if firsts[entity] != first:
+            first = position = firsts[entity]
+            for slot in range(len(counts)):
+                counts[slot] = 0
+        for i in range(position, ends[entity] if len(cells) else 0):
+            cell = cells[unsigned(i)]
+            if cell >= 0:
+                slot = slot_of_cell[unsigned(cell)]
+                counts[unsigned(slot + (slot == 0) * (slots + (i & SPARE_COUNTS - 1)))] += 1
+        position, rest = ends[entity], 0 if len(cells) else ends[entity] - first
+        for slot in range(slots):
+            statistics[unsigned(entity), COUNT, slot] = counts[slot]
+        for spare in range(SPARE_COUNTS):
+            rest += counts[unsigned(slots + spare)]
+        statistics[unsigned(entity), COUNT, 0] = rest
 
 
 @inlined
@@ -314,56 +370,63 @@ def accumulate(
 
     Each entity's `statistics` have its last walk at weight 1, and `last_walks` says which that is.
     """
+    bags, slots = (order, firsts, ends, cells, slot_of_cell), statistics.shape[2]
+    if len(values) or len(decay_factors):
+        sums, room = np.zeros((statistics.shape[1], slots)), np.empty(len(cells) + 1, np.int32)
+        _add_up(*bags, values, decay_factors, statistics, last_walks, sums, room)
+    else:
+        _count(*bags, statistics, np.zeros(slots + SPARE_COUNTS, np.int32))
+
+
+@inlined
+def _add_up(
+    order: Ints,
+    firsts: Ints,
+    ends: Ints,
+    cells: Ints,
+    slot_of_cell: Ints,
+    values: Floats,
+    decay_factors: Floats,
+    statistics: Floats,
+    last_walks: Ints,
+    sums: Floats,
+    room: Ints,
+) -> None:
     split, valued, decays = len(cells) > 0, len(values) > 0, len(decay_factors) > 0
-    sums: Floats = np.zeros((statistics.shape[1], statistics.shape[2]))
-    # Counts are kept whole, which is quicker. The last is of the walks that take no part.
-    counts = np.zeros(sums.shape[1] + 1, np.int32)
     first, position, last = -1, 0, -1
     # Decay is kept in one `scale` for all slots, and in `pending` while walks take no part.
-    scale = pending = weight = 1.0
+    scale = pending = 1.0
     for entity in order:
-        end, own = ends[entity], statistics[entity]
+        end = ends[entity]
         if firsts[entity] != first:
             first = position = firsts[entity]
-            scale, pending, weight, last = 1.0, 1.0, 1.0, -1
-            if valued or decays:
-                _clear(sums, valued)
-            else:
-                counts[:] = 0
-        if not (valued or decays):
-            counts[0] += 0 if split else end - position
-            for i in range(position, end if split else 0):
-                cell = cells[unsigned(i)]
-                slot = slot_of_cell[unsigned(cell)] if cell >= 0 else len(counts) - 1
-                counts[unsigned(slot)] += 1
-            for slot in range(own.shape[1]):
-                own[COUNT, slot] = counts[slot]
-            position = end
-            continue
-        if not (split or decays):
-            _add_values(sums, values, position, end)
-            position = end
-        for i in range(position, end):
-            walk = unsigned(i)
-            if decays:
+            scale, pending, last = 1.0, 1.0, -1
+            _clear(sums, valued)
+        if valued and not split:
+            pending, last = _add_values(sums, values, decay_factors, position, end, pending, last)
+        elif not decays:
+            _add_by_slot(sums, cells, slot_of_cell, values, position, end, room)
+        else:
+            for i in range(position, end):
+                walk = unsigned(i)
                 pending *= decay_factors[walk]
-            if (split and cells[walk] < 0) or (valued and values[walk] != values[walk]):
-                continue
-            if decays:
-                scale, pending = scale * pending, 1.0
+                if (split and cells[walk] < 0) or (valued and values[walk] != values[walk]):
+                    continue
+                scale, pending, last = scale * pending, 1.0, i
                 if scale < SMALLEST_SCALE:
                     _decay(sums, scale, valued)
                     scale = 1.0
-                weight, last = 1 / scale, i
-            at = unsigned(slot_of_cell[unsigned(cells[walk])] if split else 0)
-            if valued:
-                _keep(sums, at, _with_value(_moments(sums, at), values[walk], weight))
-            else:
-                sums[COUNT, at] += weight
+                at = unsigned(slot_of_cell[unsigned(cells[walk])] if split else 0)
+                if valued:
+                    _keep(sums, at, _with_value(_moments(sums, at), values[walk], 1 / scale))
+                else:
+                    sums[COUNT, at] += 1 / scale
         position, last_walks[entity] = end, last
         for row in range(len(sums)):
             for slot in range(sums.shape[1]):
-                own[row, slot] = sums[row, slot] * (scale if row < 2 else 1)
+                statistics[unsigned(entity), row, slot] = sums[row, slot] * (
+                    scale if row < 2 else 1
+                )
 
 
 @inlined
@@ -428,7 +491,7 @@ def accumulate_windows(
         for entity in order:
             statistics[entity, COUNT, 0] = ends[entity] - firsts[entity]
         return
-    sums, at = np.zeros((rows, 1)), 0
+    sums, no_decay, at = np.zeros((rows, 1)), np.empty(0), 0
     while at < len(order):
         middle, stop = ends[order[at]], at + 1
         while stop < len(order) and firsts[order[stop]] < middle:
@@ -441,7 +504,7 @@ def accumulate_windows(
                 bound = ends[entity] if forward else firsts[entity]
                 low, high = min(position, bound), max(position, bound)
                 if valued:
-                    _add_values(sums, values, low, high)
+                    _add_values(sums, values, no_decay, low, high, 1.0, 0)
                 for i in range(low, high if split else 0):
                     sums[COUNT, 0] += cells[unsigned(i)] >= 0
                 position = bound

@@ -6,10 +6,10 @@ import numpy as np
 from msgspec import Struct
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.compiled import kernel
+from mrfcm.compiled import inlined, kernel
 
 NO_TERM = -1
-CELLS_IN_CACHE = 65_536
+ENTITIES_IN_CACHE = 1_024
 
 
 class Terms(Struct, frozen=True, eq=False):
@@ -71,10 +71,20 @@ def concept_values(terms: Floats, concepts: Ints) -> Floats:
 
 def weighted_sums(terms: Terms, concepts: Ints, weights: Floats, measures: Floats) -> Floats:
     """A row for each column of `weights`: the sum of the fine concepts, each times its weight."""
-    # A few entities at a time, so that their concepts stay in the processor's cache.
-    size = max(64, CELLS_IN_CACHE // len(concepts))
-    chunks = (measures[:, i : i + size].copy() for i in range(0, measures.shape[1] or 1, size))
-    return np.hstack([weights.T @ concept_values(terms.values(each), concepts) for each in chunks])
+    out = np.zeros((weights.shape[1], measures.shape[1]))
+    ramps = terms.measures, terms.zeros, terms.ones, terms.if_missing
+    given = np.ascontiguousarray(weights, float), np.ascontiguousarray(measures)
+    _add_concepts(ramps, np.ascontiguousarray(concepts), *given, out)
+    return out
+
+
+@inlined
+def _fill_term(values: Floats, zero: float, one: float, absent: float, out: Floats) -> None:
+    slope, level = (0.0, 1 - absent) if one == zero else (1 / (one - zero), 0.0)
+    for entity in range(len(values)):
+        value = values[entity]
+        ramp = min(max((value - zero) * slope + level, 0.0), 1.0)
+        out[entity] = ramp if value == value else absent
 
 
 @kernel
@@ -82,13 +92,38 @@ def _fill_terms(
     measures: Floats, rows: Ints, zeros: Floats, ones: Floats, if_missing: Floats, out: Floats
 ) -> None:
     for term, row in enumerate(rows):
-        zero, absent = zeros[term], if_missing[term]
-        flat = ones[term] == zero
-        slope, level = (0.0, 1 - absent) if flat else (1 / (ones[term] - zero), 0.0)
-        for entity in range(out.shape[1]):
-            value = measures[row, entity]
-            ramp = min(max((value - zero) * slope + level, 0.0), 1.0)
-            out[term, entity] = ramp if value == value else absent
+        _fill_term(measures[row], zeros[term], ones[term], if_missing[term], out[term])
+
+
+@kernel
+def _add_concepts(
+    ramps: tuple[Ints, Floats, Floats, Floats],
+    concepts: Ints,
+    weights: Floats,
+    measures: Floats,
+    out: Floats,
+) -> None:
+    """A few entities and four concepts at a time, so that all stays in the processor's cache."""
+    rows, zeros, ones, if_missing = ramps
+    degrees, own = np.empty((4, ENTITIES_IN_CACHE)), np.empty(ENTITIES_IN_CACHE, np.float32)
+    padded = np.vstack((weights, np.zeros((3, len(out)))))
+    for first in range(0, out.shape[1], ENTITIES_IN_CACHE):
+        end = min(first + ENTITIES_IN_CACHE, out.shape[1])
+        for c in range(0, len(concepts), 4):
+            for at in range(4):
+                for side in range(2):
+                    t = concepts[min(c + at, len(concepts) - 1), side]
+                    if t != NO_TERM:
+                        values = measures[rows[t], first:end]
+                        _fill_term(values, zeros[t], ones[t], if_missing[t], own)
+                        for e in range(end - first):
+                            degrees[at, e] = own[e] * (degrees[at, e] if side else 1.0)
+            for k in range(len(out)):
+                w0, w1, w2, w3 = padded[c, k], padded[c + 1, k], padded[c + 2, k], padded[c + 3, k]
+                sums = out[k, first:end]
+                for e in range(end - first):
+                    two = w0 * degrees[0, e] + w1 * degrees[1, e]
+                    sums[e] += two + (w2 * degrees[2, e] + w3 * degrees[3, e])
 
 
 @kernel

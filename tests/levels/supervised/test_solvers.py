@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.sparse.linalg import cg
+from scipy.sparse.linalg import lsqr
 from sklearn.linear_model import Lasso, Ridge
 
 from mrfcm.dimensions.measures import Family
@@ -25,13 +25,13 @@ def test_ridge_paths_match_a_direct_solver():
         assert paths.points(index)[:, 0] == pytest.approx(expected, abs=1e-4)
 
 
-def test_with_more_terms_than_directions_lanczos_is_as_many_steps_of_conjugate_gradients():
+def test_with_more_terms_than_directions_lanczos_is_as_many_steps_of_lsqr():
     random = np.random.default_rng(0)
-    values, wanted = random.normal(size=(5 * DIRECTIONS, 200)), random.normal(size=200)
+    values, wanted = random.normal(size=(20 * DIRECTIONS, 200)), random.normal(size=200)
     given = values, np.ones((1, len(values))), np.ones((1, 200)), wanted[None, None]
     paths = RidgePaths(*(each.astype(np.float32) for each in given), np.array([5.0, 300.0]))
-    dual, _ = cg(values.T @ values + 5 * np.eye(200), wanted, rtol=0, maxiter=DIRECTIONS)
-    assert paths.points(0)[:, 0, 0] == pytest.approx(values @ dual, abs=1e-4)
+    stopped = lsqr(values.T, wanted, damp=5**0.5, atol=0, btol=0, iter_lim=DIRECTIONS)[0]
+    assert paths.points(0)[:, 0, 0] == pytest.approx(stopped, abs=2e-6)
     converged = Ridge(300, fit_intercept=False).fit(values.T, wanted)
     assert paths.points(1)[:, 0, 0] == pytest.approx(converged.coef_, abs=1e-5)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.compiled import kernel, vector_kernel
+from mrfcm.levels.supervised.sparse import exceptions_of
 from mrfcm.parallel import in_threads
 
 STEPS = 24
@@ -14,7 +15,6 @@ MAX_STEPS = 64
 ENTITIES_SORTED = 4_096
 MIN_IN_A_BIN = 3
 CELLS_AT_ONCE = 500_000
-SPARSE_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +52,8 @@ class Bins:
 
         The lists come as starts and entities. Any other measure has the code -1 and no list.
         """
-        usual, starts = np.empty(len(self.codes), np.int64), np.zeros(len(self.codes) + 1, np.int64)
-        _find_usual(self.codes, usual, starts)
-        entities = np.empty(starts[-1] + 1, np.int32)
-        _list_exceptions(self.codes, usual, starts, entities)
-        return usual, starts, entities
+        is_sparse, usual, starts, entities = exceptions_of(self.codes)
+        return np.where(is_sparse, usual.astype(np.int64), -1), starts, entities
 
     def correlations(self, values: Floats) -> Floats:
         """The share of the variance in `values` that a line in each measure's codes explains.
@@ -111,31 +108,6 @@ def _encode(measures: Floats, counts: Ints, below: Floats, codes: Ints) -> None:
                 edge = below[m, step]
                 for i in range(len(some)):
                     into[i] += some[i] > edge
-
-
-@kernel
-def _find_usual(codes: Ints, usual: Ints, starts: Ints) -> None:
-    for m in range(len(codes)):
-        row = codes[m]
-        # Entities are shuffled, so the first few nearly always name a code that most of them have.
-        code, lead = row[0], 0
-        for each in row[:64]:
-            code = code if lead else each
-            lead += 1 if each == code else -1
-        others = 0
-        for i in range(len(row)):
-            others += row[i] != code
-        is_sparse = others < SPARSE_SHARE * len(row)
-        usual[m], starts[m + 1] = code if is_sparse else -1, starts[m] + others * is_sparse
-
-
-@kernel
-def _list_exceptions(codes: Ints, usual: Ints, starts: Ints, entities: Ints) -> None:
-    for m in range(len(codes)):
-        row, filled = codes[m], starts[m]
-        for entity in range(len(row) if usual[m] >= 0 else 0):
-            entities[filled] = entity
-            filled += row[entity] != usual[m]
 
 
 @kernel

@@ -26,10 +26,10 @@ def _add(sums: Floats, cell: int, gradients: Floats, row: int, width: int) -> No
     """Add one row of `gradients` to one of `sums`."""
     at, first, done = cell * width, row * width, 0
     while done + 8 <= width:
-        _add_8(sums, at + done, gradients, first + done)
+        _add_8(sums, at + done, gradients, first + done, 1.0)
         done += 8
     while done < width:
-        _add_2(sums, at + done, gradients, first + done)
+        _add_2(sums, at + done, gradients, first + done, 1.0)
         done += 2
 
 
@@ -126,13 +126,12 @@ def _find_splits(
     limits: tuple[float, float],
     gains: Floats,
     splits: Ints,
+    room: tuple[Floats, Floats, Floats, Floats, Ints],
     outputs: int,
     width: int,
 ) -> None:
     (codes, counts, signs, merits, usual, starts, listed), (rows, _, gradients) = measures, own
-    sums = np.empty((TOGETHER * 2 * CODES + 1, width), np.float32)  # The last row is for nothing.
-    best, totals = np.zeros(2), np.zeros((2, outputs + 1))
-    order, dense, sparse = np.empty(len(tried), np.int64), 0, len(tried)
+    (flat, sums, best, totals, order), dense, sparse = room, 0, len(tried)
     for m in tried:
         if usual[m] < 0 or starts[m + 1] - starts[m] > len(rows):
             order[dense], dense = m, dense + 1
@@ -141,7 +140,6 @@ def _find_splits(
     for i in range(len(rows) if dense < len(tried) else 0):
         for k in range(outputs + 1):
             totals[unsigned(sides[i] > 0), k] += gradients[i, k]
-    flat = sums.reshape(-1)
     for begin in range(0, len(order), TOGETHER):
         group = order[begin : begin + TOGETHER]
         for at, m in enumerate(group):
@@ -184,10 +182,13 @@ def find_splits(
 
     `limits` are the L2 penalty and the least hessian of a side. Rows of gradients have even length.
     """
+    width = own[2].shape[1]
+    sums = np.empty((TOGETHER * 2 * CODES + 1, width), np.float32)  # The last row is for nothing.
+    room = sums.reshape(-1), sums, np.zeros(2), np.zeros((2, outputs + 1)), np.empty_like(tried)
     if outputs == 1:  # Constants let the compiler take the inner loops away.
-        _find_splits(measures, tried, own, sides, limits, gains, splits, 1, 2)
+        _find_splits(measures, tried, own, sides, limits, gains, splits, room, 1, 2)
     else:
-        _find_splits(measures, tried, own, sides, limits, gains, splits, outputs, own[2].shape[1])
+        _find_splits(measures, tried, own, sides, limits, gains, splits, room, outputs, width)
 
 
 @inlined
@@ -231,7 +232,7 @@ def _apply_rule(
     else:
         for row in range(len(scores)):
             for k in range(0, width - 1, 2):
-                _add_2(scores, row * width + k, leaves, where[row] * width + k)
+                _add_2(scores, row * width + k, leaves, where[row] * width + k, 1.0)
             if width % 2:
                 scores[row, width - 1] += leaves[where[row], width - 1]
 

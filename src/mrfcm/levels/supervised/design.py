@@ -117,6 +117,8 @@ class Candidates:
 
     def take(self, chosen: Ints) -> "Candidates":
         """Keep the `chosen` measures, which are in rising order."""
+        if len(chosen) == len(self):
+            return self
         wanted = np.zeros(len(self), np.bool_)
         wanted[chosen] = True
         pairs = zip(self.families, np.split(wanted, self.bounds[1:-1]), strict=True)
@@ -225,14 +227,19 @@ class Design:
         """Each entity's scores before any fit."""
         return np.zeros_like(self.outputs) + self.offset + self.prior_scores
 
-    def intercept(self, scores: Floats) -> Floats:
-        """The best constant to add to some scores, by Newton's method."""
-        found = self.loss.prior(self.outputs, self.weights) - self.weights @ scores / len(self)
+    def intercept(self, scores: Floats, near: Floats | None = None) -> Floats:
+        """The best constant to add to some scores, by Newton's method.
+
+        One step is enough from a constant that is `near`.
+        """
+        found = near
+        if found is None:
+            found = self.loss.prior(self.outputs, self.weights) - self.weights @ scores / len(self)
         gradients = np.empty((len(self), scores.shape[1] + 1), np.float32)
         rows = np.arange(len(self), dtype=np.int32)
-        for _ in range(NEWTON_STEPS):
+        for _ in range(NEWTON_STEPS if near is None else 1):
             self.loss.gradient_hessian(self.outputs, self.weights, scores + found, rows, gradients)
-            totals = gradients.sum(axis=0, dtype=float)
+            totals = (np.ones(len(self), np.float32) @ gradients).astype(float)
             found = found + totals[:-1] / (totals[-1] + 1)
         return found
 

@@ -80,7 +80,10 @@ def _enough(design: Design, path: Floats, rival: Floats, is_capped: bool) -> int
 
     Under a cap, the rival is no choice.
     """
-    losses = np.array([design.losses(each + design.intercept(each)) for each in path])
+    losses, intercept = np.empty(path.shape[:2]), None
+    for size, scores in enumerate(path):
+        intercept = design.intercept(scores, intercept)
+        losses[size] = design.losses(scores + intercept)
     best, theirs = losses[losses.sum(axis=1).argmin()], design.losses(rival)
     best = best if is_capped or best.sum() < theirs.sum() else theirs
     constant = np.tile(design.loss.prior(design.outputs, design.weights), (len(design), 1))

@@ -7,8 +7,8 @@ sides of the matrix, where a factorisation's would grow as a cube.
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.compiled import vector_kernel
 from mrfcm.dimensions.terms import NO_TERM, Terms
+from mrfcm.levels.supervised.covariance import Covariance
 from mrfcm.levels.supervised.design import Design, Fit
 from mrfcm.levels.supervised.knots import count_known
 
@@ -37,7 +37,7 @@ class RidgePaths:
     ) -> None:
         self._values, self._priors, self._roots = values, priors[:, None], roots[:, None]
         fits, width, size = wanted.shape
-        steps = min(DIRECTIONS, size)
+        steps, covariance = min(DIRECTIONS, size), Covariance(values, priors, width)
         # Each direction is a weight for every entity, and its image is what those weights predict.
         self._basis, self._images = np.zeros((2, fits, width, steps, size), np.float32)
         direction: Floats = self._roots * wanted
@@ -45,21 +45,13 @@ class RidgePaths:
         for step in range(steps):
             length = np.linalg.norm(direction, axis=2, keepdims=True)
             self._basis[:, :, step] = direction / np.where(length > 1e-4, length, np.inf)
-            image = np.zeros(wanted.shape, np.float32)
-            _add_images(values, priors, self._roots * self._basis[:, :, step], image)
-            self._images[:, :, step] = image
+            self._images[:, :, step] = covariance.times(self._roots * self._basis[:, :, step])
             direction, done = self._roots * self._images[:, :, step], self._basis[:, :, : step + 1]
             for _ in range(2):  # once is not enough in single precision
                 direction -= ((done @ direction[..., None]).swapaxes(2, 3) @ done)[:, :, 0]
         small = (self._basis * self._roots[:, :, None]) @ self._images.swapaxes(2, 3)
-        sizes, axes = np.linalg.eigh((small + small.swapaxes(2, 3)).astype(float) / 2)
-        # What no term can explain lies along an axis of size zero. It adds only rounding to the
-        # weights, which a small penalty would blow up.
-        along = axes[:, :, 0] * lengths[..., None] * (sizes > ROUNDING * sizes[..., -1:])
-        solved = along[:, :, None] / (np.abs(sizes[:, :, None]) + penalties[:, None])
-        self._mixes = (solved @ axes.swapaxes(2, 3)).astype(
-            np.float32
-        )  # fit, output, penalty, step
+        beyond = np.linalg.norm(direction, axis=2)
+        self._mixes = _least_squares(small, lengths, beyond, penalties).astype(np.float32)
 
     def predictions(self, fit: int, entities: Ints) -> Floats:
         """By (penalty, entity, output)."""
@@ -74,28 +66,22 @@ class RidgePaths:
         return (covariances * self._priors).transpose(2, 0, 1).astype(float)
 
 
-@vector_kernel
-def _add_images(values: Floats, priors: Floats, directions: Floats, out: Floats) -> None:
-    """For each fit, `(directions @ values.T * priors) @ values`, with `values` read only once.
+def _least_squares(small: Floats, lengths: Floats, beyond: Floats, penalties: Floats) -> Floats:
+    """The best mix of the directions, as in LSQR: by (fit, output, penalty, direction).
 
-    BLAS is several times slower with so few directions.
+    `small` is the problem within the directions, and the last one's image reaches `beyond` them.
     """
-    last, zero = len(values) - 1, np.float32(0)
-    for first in range(0, len(values), 4):
-        t1, t2, t3 = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-        v0, v1, v2, v3 = values[first], values[t1], values[t2], values[t3]
-        for fit in range(len(directions)):
-            for output in range(directions.shape[1]):
-                a = b = c = d = zero
-                for e in range(len(v0)):
-                    along = directions[fit, output, e]
-                    a, b = a + v0[e] * along, b + v1[e] * along
-                    c, d = c + v2[e] * along, d + v3[e] * along
-                a, b = a * priors[fit, first], b * priors[fit, t1] if first < t1 else zero
-                c = c * priors[fit, t2] if t1 < t2 else zero
-                d = d * priors[fit, t3] if t2 < t3 else zero
-                for e in range(len(v0)):
-                    out[fit, output, e] += a * v0[e] + b * v1[e] + c * v2[e] + d * v3[e]
+    sizes, axes = np.linalg.eigh((small + small.swapaxes(2, 3)).astype(float) / 2)
+    # What no term can explain lies along an axis of size zero, where there is only rounding.
+    is_real = sizes > ROUNDING * sizes[..., -1:].clip(0)
+    scales = is_real / np.sqrt(np.where(is_real, sizes, 1))
+    wanted = (axes[:, :, 0] * lengths[..., None] * sizes * scales)[:, :, None]
+    last = (axes[:, :, -1] * beyond[..., None] * scales)[:, :, None]
+    # The normal equations are a diagonal plus `last` times itself (Sherman and Morrison).
+    diagonal = np.abs(sizes[:, :, None]) + penalties[:, None]
+    share = (last * wanted / diagonal).sum(axis=3) / (1 + (last**2 / diagonal).sum(axis=3))
+    solved = (wanted - last * share[..., None]) / diagonal * scales[:, :, None]
+    return np.asarray(solved @ axes.swapaxes(2, 3))
 
 
 def ridge(design: Design) -> Fit:
