@@ -19,13 +19,14 @@ from benchmarks.speed.cost import PATIENCE
 from benchmarks.speed.peers import PEERS, Peers
 from benchmarks.speed.preface import preface
 from benchmarks.speed.rows import HEADER
-from benchmarks.speed.sections import features, large, scaling, shapes, small, startup
+from benchmarks.speed.sections import features, forward, large, scaling, shapes, small, startup
 from benchmarks.speed.shapes import SHAPES
 
 SECTIONS = {
     "startup": startup.rows,
     "large": large.rows,
     "small": small.rows,
+    "forward": forward.rows,
     "features": features.rows,
     "scaling": scaling.rows,
     "shapes": shapes.rows,

@@ -5,6 +5,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import pandas as pd
+
 import mrfcm
 from benchmarks.speed.sample import Sample
 from mrfcm.tables.overview import summarise_columns, summarise_links
@@ -22,6 +24,20 @@ def fit(sample: Sample, _: Path) -> Work:
 def holdout(sample: Sample, model_file: Path) -> Work:
     """A fit that does not see the labels of the test entities."""
     return fit(sample.for_training(), model_file)
+
+
+def encode_keys(sample: Sample, _: Path) -> Work:
+    """What a peer needs first: pandas turns each foreign key into row numbers."""
+
+    def encode() -> None:
+        indexes: dict[str, pd.Index] = {}
+        for name, table in sample.schema["tables"].items():
+            for key in table["foreign_keys"]:
+                parent, column = key["to"].split(".", 1)
+                index = indexes.setdefault(key["to"], pd.Index(sample.frames[parent][column]))
+                index.get_indexer(sample.frames[name][key["from"]])
+
+    return encode
 
 
 def evaluate(sample: Sample, _: Path) -> Work:
@@ -88,7 +104,7 @@ def inspect(sample: Sample, _: Path) -> Work:
 CALLS: dict[str, Callable[[Sample, Path], Work]] = {
     each.__name__: each
     for each in (
-        *(fit, holdout, evaluate, predict, predict_one),
+        *(fit, holdout, encode_keys, evaluate, predict, predict_one),
         *(explain, explain_all, what_if, report, label, inspect),
     )
 }

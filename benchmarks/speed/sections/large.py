@@ -1,4 +1,7 @@
-"""Fitting and predicting on copies of Mutagenesis, beside getML and featuretools."""
+"""Fitting and predicting on copies of Mutagenesis, beside getML and featuretools.
+
+Keys are text, and encoding them counts on both sides.
+"""
 
 from collections.abc import Iterator
 
@@ -17,9 +20,9 @@ def rows(bench: Bench) -> Iterator[Row]:
 
 def _hundred_copies(bench: Bench, data: Data) -> Iterator[Row]:
     fit, getml = bench.call("fit", data), _peer(bench, GETML, data, predict=True)
-    yield _beside(bench, "fit", data, fit, GETML, getml.get("fit"), 10)
+    yield _beside(bench, "fit", data, fit, GETML, getml.get("fit"), 15)
     for work, call, target in (
-        ("predict in bulk", "predict", 10),
+        ("predict in bulk", "predict", 40),
         ("predict one entity", "predict_one", 20),
     ):
         yield _beside(bench, work, data, bench.call(call, data), GETML, getml.get(call), target)
@@ -33,10 +36,10 @@ def _hundred_copies(bench: Bench, data: Data) -> Iterator[Row]:
 
 def _thousand_copies(bench: Bench, data: Data) -> Iterator[Row]:
     fit, getml = bench.call("fit", data), _peer(bench, GETML, data).get("fit")
-    yield _beside(bench, "fit", data, fit, GETML, getml, 10)
+    yield _beside(bench, "fit", data, fit, GETML, getml, 20)
     if getml is not None and not getml.failure and fit.is_whole:
         ratio = getml.megabytes / fit.megabytes
-        outcome = at_least(ratio, 3, "times less memory", not getml.finished)
+        outcome = at_least(ratio, 5, "times less memory", not getml.finished)
         yield Row("fit, peak memory", data.title, fit, named(GETML.title, getml), outcome)
 
 
@@ -44,7 +47,13 @@ def _peer(bench: Bench, peer: Peer, data: Data, predict: bool = False) -> dict[s
     if bench.peers is None:
         return {}
     limit = bench.peer_limit
-    return bench.peers.measure(peer, data.folder, limit, FIT_ONLY, EVERY_JOIN, predict=predict)
+    costs = bench.peers.measure(peer, data.folder, limit, FIT_ONLY, EVERY_JOIN, predict=predict)
+    keys = bench.call("encode_keys", data)
+    return costs | {
+        work: replace(cost, wall=cost.wall + keys.wall, cpu=cost.cpu + keys.cpu)
+        for work in ("fit", "predict")
+        if not (cost := costs[work]).failure
+    }
 
 
 def _beside(

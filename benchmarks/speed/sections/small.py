@@ -1,4 +1,4 @@
-"""The scored public sets: one fit beside the fastest peer, and ten folds beside one fit."""
+"""The scored public sets: one fit beside the fastest peer, and refits beside one fit."""
 
 from collections.abc import Iterator
 from statistics import geometric_mean
@@ -13,10 +13,13 @@ SETS = (
     *("biodegradability", "carcinogenesis", "bzr", "proteins", "genes"),
     *("mondial", "musk1", "cora", "chinook", "northwind"),
 )
+# Each call, its title, and how many fits it may take.
+REFITS = ("evaluate", "evaluate, 10 folds", 6), ("report", "report with intervals", 10)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    leads, folds = [], []
+    leads = []
+    in_fits: dict[tuple[str, str, int], list[float | None]] = {each: [] for each in REFITS}
     for data in map(Data.public, bench.sets):
         fit = bench.call("fit", data)
         if bench.peers is None:
@@ -24,16 +27,18 @@ def rows(bench: Bench) -> Iterator[Row]:
         else:
             name, best = fastest_peer(bench, data, bench.peer_limit, FIT_ONLY)
             leads.append(bench.ratio(best, fit))
-            outcome = at_least(leads[-1], 1 / 1.5, is_bound=not best.finished)
+            outcome = at_least(leads[-1], 1, is_bound=not best.finished)
             yield Row("fit", data.title, fit, named(name, best), outcome)
-        evaluation = bench.call("evaluate", data)
-        folds.append(bench.ratio(evaluation, fit))
-        yield Row("evaluate, 10 folds", data.title, evaluation, "one fit", at_most(folds[-1], 6))
+        for (call, work, most), ratios in in_fits.items():
+            cost = bench.call(call, data)
+            ratios.append(bench.ratio(cost, fit))
+            yield Row(work, data.title, cost, "one fit", at_most(ratios[-1], most))
     if known := list(filter(None, leads)):
         title = f"geometric mean of {len(known)} sets"
         yield Row(
-            "fit", title, None, "the fastest peer on each", at_least(geometric_mean(known), 2)
+            "fit", title, None, "the fastest peer on each", at_least(geometric_mean(known), 3)
         )
-    if known := list(filter(None, folds)):
-        title = f"geometric mean of {len(known)} sets"
-        yield Row("evaluate, 10 folds", title, None, "one fit", at_most(geometric_mean(known), 6))
+    for (_, work, most), ratios in in_fits.items():
+        if known := list(filter(None, ratios)):
+            title = f"geometric mean of {len(known)} sets"
+            yield Row(work, title, None, "one fit", at_most(geometric_mean(known), most))

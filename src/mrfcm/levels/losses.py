@@ -289,7 +289,7 @@ class Softmax(_LogLoss):
     meaning = "score of {}"
 
     @staticmethod
-    @kernel
+    @vector_kernel
     def gradient_hessian(
         outputs: Floats, weights: Floats, scores: Floats, rows: Ints, out: Floats
     ) -> None:

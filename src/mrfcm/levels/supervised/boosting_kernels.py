@@ -18,19 +18,23 @@ Measures = tuple[Ints, Ints, Ints, Floats, Ints, Ints, Ints]
 # The rows of a round, each entity's place among all those boosted on, and the rows' gradients.
 Rows = tuple[Ints, Ints, Floats]
 
-_add_8, _add_2 = adder(8), adder(2)
+_add_8, _add_4, _add_2 = adder(8), adder(4), adder(2)
 
 
 @inlined
-def _add(sums: Floats, cell: int, gradients: Floats, row: int, width: int) -> None:
+def _add(
+    sums: Floats, cell: int, gradients: Floats, row: int, width: int, factor: float = 1.0
+) -> None:
     """Add one row of `gradients` to one of `sums`."""
     at, first, done = cell * width, row * width, 0
     while done + 8 <= width:
-        _add_8(sums, at + done, gradients, first + done, 1.0)
+        _add_8(sums, at + done, gradients, first + done, factor)
         done += 8
-    while done < width:
-        _add_2(sums, at + done, gradients, first + done, 1.0)
-        done += 2
+    if done + 4 <= width:
+        _add_4(sums, at + done, gradients, first + done, factor)
+        done += 4
+    if done < width:
+        _add_2(sums, at + done, gradients, first + done, factor)
 
 
 @inlined
@@ -63,13 +67,14 @@ def _tally_few(
 
 
 @inlined
-def _give_the_rest(sums: Floats, first: int, used: int, usual: int, totals: Floats) -> None:
+def _give_the_rest(
+    sums: Floats, first: int, used: int, usual: int, totals: Floats, side: int, width: int
+) -> None:
     """The usual code has whatever the others do not."""
-    for k in range(len(totals)):
-        rest = totals[k]
-        for code in range(used):
-            rest -= sums[unsigned(first + code), k]
-        sums[first + usual, k] = rest
+    _add(sums, first + usual, totals, side, width)
+    for code in range(used):
+        if code != usual:
+            _add(sums, first + usual, sums, first + code, width, -1.0)
 
 
 @inlined
@@ -138,8 +143,7 @@ def _find_splits(
         else:
             order[sparse - 1], sparse = m, sparse - 1
     for i in range(len(rows) if dense < len(tried) else 0):
-        for k in range(outputs + 1):
-            totals[unsigned(sides[i] > 0), k] += gradients[i, k]
+        _add(totals, unsigned(sides[i] > 0), gradients, i, width)
     for begin in range(0, len(order), TOGETHER):
         group = order[begin : begin + TOGETHER]
         for at, m in enumerate(group):
@@ -157,7 +161,7 @@ def _find_splits(
             gains[m] = 0
             for side in range(len(splits)):
                 if is_sparse:
-                    _give_the_rest(sums, first, used, usual[m], totals[side])
+                    _give_the_rest(sums, first, used, usual[m], totals, side, width)
                 gain, code, missing = _best_split(
                     sums, first, used, signs[m], limits, outputs, width
                 )
@@ -184,7 +188,13 @@ def find_splits(
     """
     width = own[2].shape[1]
     sums = np.empty((TOGETHER * 2 * CODES + 1, width), np.float32)  # The last row is for nothing.
-    room = sums.reshape(-1), sums, np.zeros(2), np.zeros((2, outputs + 1)), np.empty_like(tried)
+    room = (
+        sums.reshape(-1),
+        sums,
+        np.zeros(2),
+        np.zeros((2, width), np.float32),
+        np.empty_like(tried),
+    )
     if outputs == 1:  # Constants let the compiler take the inner loops away.
         _find_splits(measures, tried, own, sides, limits, gains, splits, room, 1, 2)
     else:

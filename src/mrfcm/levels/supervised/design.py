@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.compiled import kernel, unsigned
 from mrfcm.dimensions.bags import by_blocks, collect_bags
 from mrfcm.dimensions.candidates import DEPTH_OF_JOINS, propose
 from mrfcm.dimensions.graph import Graph
@@ -96,7 +97,7 @@ class Candidates:
     def proposed(
         cls, graph: Graph, dimensions: Sequence[Dimension], entities: Ints, signs: Mapping[str, int]
     ) -> "Candidates":
-        """Every measure worth trying. One that says nothing new of these entities has prior 0."""
+        """Every measure worth trying: each says something new of these entities."""
         bags = [collect_bags(graph, dimension, entities) for dimension in dimensions]
         large = len(entities) > 1_000
         families = in_threads(lambda each: _allowed(Pooler(each), signs), bags, large)
@@ -106,7 +107,11 @@ class Candidates:
         in_threads(lambda job: Pooler(job[0]).pool(job[1], job[2]), jobs, large)
         bins = Bins.of(values)
         useful = np.split(bins.informative(), np.cumsum(sizes)[:-1])
-        priors = np.concatenate(list(map(_priors, families, dimensions, useful)))
+        families = [keep_measures(f, own.tolist()) for f, own in zip(families, useful, strict=True)]
+        kept = np.flatnonzero(np.concatenate(useful))
+        _move_up(values, kept)
+        values, bins = values[: len(kept)], bins.take(kept)
+        priors = np.concatenate(list(map(_priors, families, dimensions)))
         found = [signs_of(*pair, signs) for pair in zip(families, dimensions, strict=True)]
         trends: Floats = np.zeros(len(priors))
         if graph.cutoffs is not None and np.ptp(graph.cutoffs[entities]) > 0:
@@ -117,8 +122,6 @@ class Candidates:
 
     def take(self, chosen: Ints) -> "Candidates":
         """Keep the `chosen` measures, which are in rising order."""
-        if len(chosen) == len(self):
-            return self
         wanted = np.zeros(len(self), np.bool_)
         wanted[chosen] = True
         pairs = zip(self.families, np.split(wanted, self.bounds[1:-1]), strict=True)
@@ -142,6 +145,14 @@ class Candidates:
         return replace(self, values=values, bins=Bins.of(values))
 
 
+@kernel
+def _move_up(values: Floats, kept: Ints) -> None:
+    """Keep some rows, in place: they may be most of the memory in use."""
+    for row, source in enumerate(kept):
+        for entity in range(values.shape[1] if source > row else 0):
+            values[row, entity] = values[unsigned(source), entity]
+
+
 def _allowed(pooler: Pooler, signs: Mapping[str, int]) -> Sequence[Family]:
     families = propose(pooler)
     families += of_ranks(families, pooler, signs) if signs else []
@@ -155,16 +166,16 @@ def _joins(families: Sequence[Family]) -> Ints:
     return joins.repeat([len(family) for family in families])
 
 
-def _priors(families: Sequence[Family], dimension: Dimension, useful: Bools) -> Floats:
+def _priors(families: Sequence[Family], dimension: Dimension) -> Floats:
     """A dimension's plain measures share one allowance, and its joins another.
 
     An allowance grows more slowly than the number that share it, so that a wide table cannot
     drown a narrow one.
     """
     joined = _joins(families)
-    sharers = np.maximum(np.bincount(joined, useful)[joined], 1)
+    sharers = np.bincount(joined)[joined]
     is_remote = depth_of(dimension.steps) > DEPTH_OF_JOINS and not dimension.is_peer_group
-    priors: Floats = useful * sharers**-CROWDING * np.where(joined, JOIN_PRIOR, 1.0)
+    priors: Floats = sharers**-CROWDING * np.where(joined, JOIN_PRIOR, 1.0)
     return priors * (REMOTE_PRIOR if is_remote else 1.0)
 
 

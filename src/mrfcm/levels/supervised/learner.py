@@ -38,9 +38,9 @@ SAMPLE_SIZES = (2_000, 8_000)
 class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
     """Settings of the default learner. None needs tuning: they are for those who defend a model.
 
-    `max_measures` caps the measures that the model uses, and gives each a curve of its own, with
-    no pairs. Raising a "table.column" in `rising` never lowers a score, and raising one in
-    `falling` never raises it.
+    By default the model is the shortest that is within noise of the full one. `max_measures` caps
+    its measures, and "all" keeps the full one. Raising a "table.column" in `rising` never lowers a
+    score, and raising one in `falling` never raises it.
     """
 
     max_measures: int | Literal["all"] | None = None
@@ -98,12 +98,11 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
         signs = required_signs(db, self.rising, self.falling, examples.task)
         sample = examples if len(examples) <= MAX_UNSCREENED else examples.take(_sample(examples))
         candidates = Candidates.proposed(graph, dimensions, sample.entities, signs)
-        if not candidates.priors.any():
+        if not len(candidates):
             raise DataError(
                 f"Nothing tells the entities of {graph.target.name!r} apart: every input is the "
                 "same for all of them. `mrfcm inspect` shows the roles and links that were found."
             )
-        candidates = candidates.take(np.flatnonzero(candidates.priors))
         own = (loss for loss in LOSSES.values() if loss.task == examples.task)
         losses = [
             default_loss(examples.task),

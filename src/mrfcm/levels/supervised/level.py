@@ -120,9 +120,7 @@ def _contenders(design: Design) -> Ints:
         found.append(is_date or is_outcome or is_amount)
     if not any(found) or design.loss.transfer != "identity":
         return np.empty(0, np.int64)
-    usable = np.flatnonzero(
-        candidates.by_family(found) & (candidates.priors > 0) & (candidates.signs == 0)
-    )
+    usable = np.flatnonzero(candidates.by_family(found) & (candidates.signs == 0))
     low, high = (end.reduce(candidates.values[usable], axis=1) for end in (np.fmin, np.fmax))
     return np.asarray(usable[(low < high) & ((low >= 0) | (not design.loss.is_log))])
 

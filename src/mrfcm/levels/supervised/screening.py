@@ -25,7 +25,7 @@ def screen(design: Design, entities: int, seed: int) -> Ints:
     passed[_kept_unscreened(candidates, passed)[: min(MAX_UNJUDGED, MAX_CELLS // entities)]] = True
     for merits in promise, booster.survey() * candidates.allowances:
         passed[np.argsort(-merits, kind="stable")[:PROMISING]] = True
-    return np.flatnonzero(passed & (candidates.priors > 0))
+    return np.flatnonzero(passed)
 
 
 def _kept_unscreened(candidates: Candidates, used: Bools) -> Ints:
