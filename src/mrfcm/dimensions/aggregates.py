@@ -486,27 +486,41 @@ def accumulate_windows(
     earlier part, and going on gives those of the later. So each walk is read twice at most, and
     nothing is subtracted.
     """
-    rows, valued, split = statistics.shape[1], len(values) > 0, len(cells) > 0
-    if not (valued or split):
-        for entity in order:
-            statistics[entity, COUNT, 0] = ends[entity] - firsts[entity]
-        return
-    sums, no_decay, at = np.zeros((rows, 1)), np.empty(0), 0
+    if len(values) or len(cells):
+        sums = np.zeros((statistics.shape[1], 1))
+        _add_up_windows(order, firsts, ends, cells, values, statistics, sums)
+    else:
+        statistics[:, COUNT, 0] = ends - firsts
+
+
+@inlined
+def _add_up_windows(
+    order: Ints,
+    firsts: Ints,
+    ends: Ints,
+    cells: Ints,
+    values: Floats,
+    statistics: Floats,
+    sums: Floats,
+) -> None:
+    at = 0
     while at < len(order):
         middle, stop = ends[order[at]], at + 1
         while stop < len(order) and firsts[order[stop]] < middle:
             stop += 1
-        for forward in False, True:
-            _clear(sums, valued)
+        for forward in range(2):
+            _clear(sums, len(values) > 0)
             position = middle
             for turn in range(stop - at):
-                entity = order[at + turn if forward else stop - 1 - turn]
+                entity = unsigned(order[at + turn if forward else stop - 1 - turn])
                 bound = ends[entity] if forward else firsts[entity]
-                low, high = min(position, bound), max(position, bound)
-                if valued:
-                    _add_values(sums, values, no_decay, low, high, 1.0, 0)
-                for i in range(low, high if split else 0):
+                low, high, position = min(position, bound), max(position, bound), bound
+                if len(values):
+                    _add_values(sums, values, values[:0], low, high, 1.0, 0)
+                for i in range(low, high if len(cells) else 0):
                     sums[COUNT, 0] += cells[unsigned(i)] >= 0
-                position = bound
-                _merge_bag(statistics[entity], sums)
+                if forward:
+                    _merge_bag(statistics[entity], sums)
+                for row in range(0 if forward else len(sums)):
+                    statistics[entity, row, 0] = sums[row, 0]
         at = stop

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -13,6 +12,7 @@ from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions import kernels
 from mrfcm.dimensions.graph import Graph, Groups, View, own_times, round_down, take, take_floats
 from mrfcm.dimensions.steps import Dimension, Field, Steps
+from mrfcm.lazy import lazy
 from mrfcm.parallel import in_threads, serial_blas
 
 Result = TypeVar("Result", bound=NDArray[Any])
@@ -29,15 +29,16 @@ class Slices:
     firsts: Ints
     ends: Ints
     times: Floats | None = None  # of each walk, rising within an anchor
+    by_horizon: Ints | None = None  # the entities by anchor, and then by how far they see
 
-    @cached_property
+    @lazy
     def sizes(self) -> Ints:
         return self.ends - self.firsts
 
-    @cached_property
+    @lazy
     def order(self) -> Ints:
         """The entities, in an order that lets each carry on from the one before."""
-        return np.lexsort((self.ends, self.firsts))
+        return np.lexsort((self.ends, self.firsts)) if self.by_horizon is None else self.by_horizon
 
     def coverage(self, walks: int) -> Ints:
         """How many of the bags hold each walk."""
@@ -62,12 +63,12 @@ class Bags:
     def view(self) -> View:
         return self.graph.view(self.dimension.steps[-1] if self.dimension.steps else None)
 
-    @cached_property
+    @lazy
     def seen(self) -> Bools:
         """The walks that are in some bag. Nothing may be learned from the others."""
         return self.slices.coverage(len(self.rows)) > 0
 
-    @cached_property
+    @lazy
     def horizons(self) -> Floats:
         """The earliest time that each entity cannot see. Its own row and its parents may tie."""
         assert self.cutoffs is not None
@@ -96,8 +97,12 @@ class Bags:
             order = np.argsort(times)
             order = order[Groups.of(owners[order], len(self.starts) - 1).members]
         firsts, ends, times = self.starts[self.anchors], self.starts[self.anchors + 1], times[order]
-        kernels.cut_bags(times, firsts, ends, horizons)
-        return order, Slices(firsts, ends, times)
+        entities = self.slices.by_horizon
+        if entities is None or not np.array_equal(horizons, self.horizons):
+            entities = np.argsort(horizons)
+            entities = entities[Groups.of(self.anchors[entities], len(self.starts) - 1).members]
+        kernels.cut_bags(times, entities, firsts, ends, horizons)
+        return order, Slices(firsts, ends, times, entities)
 
 
 def find_anchors(graph: Graph, climb: Steps, entities: Ints) -> Ints:

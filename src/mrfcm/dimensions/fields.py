@@ -172,6 +172,8 @@ class Rows:
         self.bags = bags
         self._reached: dict[Steps, tuple[View, Ints]] = {(): (bags.view, bags.rows)}
         self._read: dict[Field, Numbers | Categories] = {}
+        self._known: dict[Field, Floats | None] = {}
+        self._waits: dict[object, Floats | None] = {}
 
     def reach(self, via: Steps) -> tuple[View, Ints]:
         """The rows that `via` leads to from each walk; negative where there is none."""
@@ -201,15 +203,25 @@ class Rows:
 
     def known(self, field: Field) -> Floats | None:
         """When a field became known on each walk, if that is ever later than the walk itself."""
-        graph, dimension = self.bags.graph, self.bags.dimension
-        if not may_be_late(graph, dimension, field):
-            return None
+        if field not in self._known:
+            graph = self.bags.graph
+            found = () if graph.cutoffs is None else _delays(graph, self.bags.dimension, field)
+            delays = {(via, id(times)): times for via, times in found}
+            key = frozenset(delays), field.part == "outcome"
+            if key not in self._waits:  # Fields that wait for the same dates share one array.
+                self._waits[key] = self._waited(delays, key[1]) if delays else None
+            self._known[field] = self._waits[key]
+        return self._known[field]
+
+    def _waited(
+        self, delays: Mapping[tuple[Steps, int], Floats], is_outcome: bool
+    ) -> Floats | None:
         base = self.bags.slices.times
         known = np.full(len(self.bags.rows), -np.inf) if base is None else base
-        for via, times in _delays(graph, dimension, field):
+        for (via, _), times in delays.items():
             view, rows = self.reach(via)
             known = np.fmax(known, take_floats(times, view.table_rows(rows)))
-        is_prompt = field.part != "outcome" and base is not None and np.array_equal(known, base)
+        is_prompt = not is_outcome and base is not None and np.array_equal(known, base)
         return None if is_prompt else known
 
     def _stored(self, via: Steps, name: str) -> Floats:

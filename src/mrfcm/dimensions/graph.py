@@ -128,6 +128,7 @@ class Graph:
         self._views: dict[str | Step, View] = {}
         self._children: dict[Step, Groups] = {}
         self._times: dict[Step, Floats | None] = {}
+        self._key_times: dict[Step, Floats | None] = {}
 
     @classmethod
     def of(cls, db: Database) -> "Graph":
@@ -283,9 +284,11 @@ class Graph:
 
     def key_times(self, step: Step) -> Floats | None:
         """When each child row got the key that a step follows, if that may be after the row."""
-        found = (self.tables[step.child].known.get(name) for name in (*step.key, *step.twin))
-        later = [times for times in found if times is not None]
-        return np.maximum.reduce(later) if later else None
+        if step not in self._key_times:
+            found = (self.tables[step.child].known.get(name) for name in (*step.key, *step.twin))
+            later = [times for times in found if times is not None]
+            self._key_times.setdefault(step, np.maximum.reduce(later) if later else None)
+        return self._key_times[step]
 
     def _known(self, view: View, came_by: tuple[str, ...], reach: int) -> Floats | None:
         times = own_times(view.table)

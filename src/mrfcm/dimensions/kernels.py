@@ -35,16 +35,24 @@ def gather(values: Floats | Ints, rows: Ints, absent: float, out: Floats | Ints)
 
 
 @kernel
-def cut_bags(times: Floats, firsts: Ints, ends: Ints, cutoffs: Floats) -> None:
-    """Move each end back to the first walk that is not earlier than the entity's cut-off."""
-    for entity, cutoff in enumerate(cutoffs):
-        low, high = firsts[entity], ends[entity]
+def cut_bags(times: Floats, order: Ints, firsts: Ints, ends: Ints, cutoffs: Floats) -> None:
+    """Move each end back to the first walk that is not earlier than the entity's cut-off.
+
+    In `order`, an anchor's cut-offs rise, so each search gallops on from the one before.
+    """
+    first = low = -1
+    for entity in order:
+        cutoff, high, stride = cutoffs[entity], ends[entity], 1
+        if firsts[entity] != first:
+            first = low = firsts[entity]
+        else:
+            while low + stride < high and times[unsigned(low + stride)] < cutoff:
+                low, stride = low + stride, 2 * stride
+            high = min(high, low + stride)
         while low < high:
             middle = (low + high) // 2
-            if times[middle] < cutoff:
-                low = middle + 1
-            else:
-                high = middle
+            is_earlier = times[unsigned(middle)] < cutoff
+            low, high = middle + 1 if is_earlier else low, high if is_earlier else middle
         ends[entity] = low
 
 

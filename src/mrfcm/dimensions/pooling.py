@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -24,6 +23,7 @@ from mrfcm.dimensions.fields import DAY, Rows, entity_values, ratio
 from mrfcm.dimensions.graph import take, take_floats
 from mrfcm.dimensions.measures import Contrast, Facet, Family, Window, measure_type
 from mrfcm.dimensions.steps import Field
+from mrfcm.lazy import lazy
 
 Array = TypeVar("Array", bound=NDArray[Any])
 NO_CODES: Ints = np.empty(0, np.int32)
@@ -38,7 +38,7 @@ class Timeline:
     slices: Slices
 
     def sorted(self, by_walk: Array) -> Array:
-        return by_walk if self.order is None else cast(Array, by_walk[self.order])
+        return by_walk if self.order is None else cast(Array, by_walk.take(self.order))
 
 
 class Pooler(Rows):
@@ -49,8 +49,7 @@ class Pooler(Rows):
         self._own = Timeline(None, bags.slices)
         self._windows: dict[tuple[Timeline, Window, bool], Slices] = {}
         self._codes: dict[Facet, Ints] = {}
-        self._known: dict[Field, Floats | None] = {}
-        self._timelines: dict[tuple[Field, ...], Timeline] = {(): self._own}
+        self._timelines: dict[tuple[frozenset[int], bool], Timeline] = {}
         self._decay_factors: dict[tuple[Timeline, float], Floats] = {}
 
     @classmethod
@@ -73,7 +72,7 @@ class Pooler(Rows):
                 own[:] = contrasted(family.contrast, self.bags, own, usual)
         return out
 
-    @cached_property
+    @lazy
     def earliest(self) -> Floats:
         """The time of each bag's first row; NaN without one."""
         slices = self.bags.slices
@@ -81,7 +80,7 @@ class Pooler(Rows):
             return np.full(len(slices.firsts), np.nan)
         return take_floats(slices.times, np.where(slices.sizes > 0, slices.firsts, -1))
 
-    @cached_property
+    @lazy
     def _days_observed(self) -> Floats:
         return days_observed(self.bags, self.earliest)
 
@@ -95,8 +94,10 @@ class Pooler(Rows):
             firsts, ends = slices.ends.copy(), slices.ends.copy()
             limits = period(self.bags, window, fields)
             for bounds, times in zip((firsts, ends), limits, strict=True):
-                kernels.cut_bags(slices.times, slices.firsts, bounds, times)
-            self._windows[timeline, window, by_day] = Slices(firsts, ends, slices.times)
+                kernels.cut_bags(slices.times, slices.order, slices.firsts, bounds, times)
+            self._windows[timeline, window, by_day] = Slices(
+                firsts, ends, slices.times, slices.order
+            )
         return self._windows[timeline, window, by_day]
 
     def cells(self, facets: Sequence[Facet]) -> Ints:
@@ -110,14 +111,14 @@ class Pooler(Rows):
     def timeline(self, fields: Sequence[Field]) -> Timeline:
         if self.bags.cutoffs is None:
             return self._own
-        for field in fields:
-            if field not in self._known:
-                self._known[field] = self.known(field)
-        late = {field: times for field in fields if (times := self._known[field]) is not None}
-        if tuple(late) not in self._timelines:
+        late = {id(times): times for times in map(self.known, fields) if times is not None}
+        if not late:
+            return self._own
+        key = frozenset(late), any(field.part == "outcome" for field in fields)
+        if key not in self._timelines:
             times, horizons = np.maximum.reduce(list(late.values())), self.bags.horizons_of(fields)
-            self._timelines[tuple(late)] = Timeline(*self.bags.by_time(times, horizons))
-        return self._timelines[tuple(late)]
+            self._timelines[key] = Timeline(*self.bags.by_time(times, horizons))
+        return self._timelines[key]
 
     def _facet_codes(self, facet: Facet) -> Ints:
         if facet not in self._codes:
@@ -142,13 +143,13 @@ class Pooler(Rows):
         size, valued = len(self.bags.anchors), family.field and not family.takes_categories
         statistics = np.empty((size, STATISTICS if valued else 1, family.slot_count))
         last_walks = np.full(size, -1, np.int32)
-        if family.window or not len(self.bags.rows):
-            statistics[:] = NO_WALKS[: statistics.shape[1], None]
         walks = self._cells_of(family, timeline), self._values_of(family, timeline)
-        if family.window:
+        if not len(self.bags.rows):
+            statistics[:] = NO_WALKS[: statistics.shape[1], None]
+        elif family.window:
             slices = self.visible(family.fields, family.window)
             accumulate_windows(slices.order, slices.firsts, slices.ends, *walks, statistics)
-        elif len(self.bags.rows):
+        else:
             slices, between = timeline.slices, self._between(timeline, family.half_life)
             accumulate(
                 slices.order, slices.firsts, slices.ends, walks[0], family.layout[0], walks[1],

@@ -58,7 +58,11 @@ class Terms(Struct, frozen=True, eq=False):
     def values(self, measures: Floats) -> Floats:
         """A row for each term, from a row for each measure."""
         out = np.empty((len(self), measures.shape[1]), np.float32)
-        _fill_terms(measures, self.measures, self.zeros, self.ones, self.if_missing, out)
+        rows = self.measures
+        if not measures.flags.c_contiguous:  # Only the rows that are read are copied.
+            read, rows = np.unique(rows, return_inverse=True)
+            measures = np.ascontiguousarray(measures[read])
+        _fill_terms(measures, rows, self.zeros, self.ones, self.if_missing, out)
         return out
 
 

@@ -187,7 +187,7 @@ def _centred(part: DimensionFit, low: TermMap, chosen: list[int], shares: Floats
     """Some concepts' values, centred and weighted as the scores are."""
     used, pairs = np.unique(part.concepts[chosen], return_inverse=True)
     pairs = np.where(part.concepts[chosen] == NO_TERM, NO_TERM, pairs.reshape(-1, 2))
-    degrees = part.terms.take(used).values(np.ascontiguousarray(part.measures[:, : len(shares)]))
+    degrees = part.terms.take(used).values(part.measures[:, : len(shares)])
     values = concept_values(degrees, pairs)
     values -= low.means[chosen, None]
     values *= np.sqrt(shares)

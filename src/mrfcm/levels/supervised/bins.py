@@ -1,9 +1,12 @@
 """Each measure cut into a few bins of about equal counts, between which terms can step."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.compiled import kernel, vector_kernel
@@ -43,6 +46,11 @@ class Bins:
         in_threads(fill, [slice(first, first + stride) for first in range(0, size, stride)])
         return cls(codes, counts, below, above)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Bins"], kept: Sequence[Bools]) -> "Bins":
+        fields = zip(*((p.codes, p.counts, p.below, p.above) for p in parts), strict=True)
+        return cls(*(stacked(each, kept, np.result_type(*each)) for each in fields))
+
     def take(self, chosen: Ints) -> "Bins":
         return Bins(self.codes[chosen], self.counts[chosen], self.below[chosen], self.above[chosen])
 
@@ -65,14 +73,23 @@ class Bins:
         _correlate(self.codes, np.ascontiguousarray(centred.T), out)
         return out / (float((centred**2).sum()) or np.inf)
 
-    def informative(self) -> Bools:
-        """Whether each measure splits the entities, and does so unlike any earlier measure."""
-        prints = np.empty(len(self.codes), np.uint64)
-        _fingerprint(self.codes, prints)
-        first = np.zeros(len(prints), np.bool_)
-        first[np.unique(prints, return_index=True)[1]] = True
-        splits: Bools = self.codes.min(axis=1) < self.codes.max(axis=1)
-        return first & splits
+
+def informative(parts: Sequence[Bins]) -> list[Bools]:
+    """Whether each measure splits the entities, and does so unlike any earlier measure."""
+    prints = [_fingerprints(each.codes) for each in parts]
+    every = np.concatenate(prints)
+    first = np.zeros(len(every), np.bool_)
+    first[np.unique(every, return_index=True)[1]] = True
+    return np.split(first & (every != 0), np.cumsum([len(each) for each in prints])[:-1])
+
+
+def stacked(parts: Sequence[NDArray[Any]], kept: Sequence[Bools], kind: DTypeLike) -> NDArray[Any]:
+    """The `kept` rows of some arrays, each copied only once."""
+    found, first = np.empty((sum(map(np.count_nonzero, kept)), *parts[0].shape[1:]), kind), 0
+    for part, own in zip(parts, kept, strict=True):
+        rows = found[first : (first := first + int(np.count_nonzero(own)))]
+        part.astype(kind, copy=False).take(np.flatnonzero(own), 0, rows, "clip")
+    return found
 
 
 @kernel
@@ -111,13 +128,17 @@ def _encode(measures: Floats, counts: Ints, below: Floats, codes: Ints) -> None:
 
 
 @kernel
-def _fingerprint(codes: Ints, prints: Ints) -> None:
+def _fingerprints(codes: Ints) -> NDArray[np.uint64]:
+    """Zero for a measure on which all entities agree."""
+    places = np.arange(1, codes.shape[1] + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    factors, prints = (places ^ (places >> np.uint64(29))) * places, np.zeros(len(codes), np.uint64)
     for m in range(len(codes)):
-        total = np.uint64(0)
+        total, differences = np.uint64(0), 0
         for i in range(codes.shape[1]):
-            place = np.uint64(i + 1) * np.uint64(0x9E3779B97F4A7C15)
-            total += (place ^ (place >> np.uint64(29))) * place * np.uint64(codes[m, i])
-        prints[m] = total
+            total += factors[i] * np.uint64(codes[m, i])
+            differences |= codes[m, i] ^ codes[m, 0]
+        prints[m] = total if differences else 0
+    return prints
 
 
 @vector_kernel

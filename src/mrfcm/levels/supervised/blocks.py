@@ -49,7 +49,7 @@ def blocks_of(design: Design, full: Fit, scores: Floats, most: int) -> Iterator[
     plainness = _plainness(candidates) * (candidates.allowances > 0)
     strengths = np.zeros(len(candidates))
     terms, concepts, points, measures = full.part(np.ones(len(full.concepts), bool))
-    spreads = terms.values(np.ascontiguousarray(candidates.values[measures, :300])).std(axis=1)
+    spreads = terms.values(candidates.values[measures, :300]).std(axis=1)
     for own in concepts.T:
         sizes = np.linalg.norm(points[:, -1], axis=1) * spreads[own] * (own != NO_TERM)
         strengths += np.bincount(measures[terms.measures[own]], sizes, len(candidates))
@@ -106,12 +106,12 @@ def _lookup_points(design: Design, full: Fit, family: Ints, terms: Terms) -> Flo
     members = terms.measures
     reads = full.terms.measures[full.concepts[:, 0]]
     chosen = (full.concepts[:, 1] == NO_TERM) & np.isin(reads, family)
-    lines = terms.values(np.ascontiguousarray(values))
+    lines = terms.values(values)
     lines -= lines.mean(axis=1, keepdims=True)
     listed = design.candidates.cells
     place_of_cell = dict(zip(listed[members].tolist(), range(len(members)), strict=True))
     places = np.array([place_of_cell.get(cell, -1) for cell in listed[reads[chosen]].tolist()], int)
-    degrees = full.terms.take(full.concepts[chosen, 0]).values(np.ascontiguousarray(values))
+    degrees = full.terms.take(full.concepts[chosen, 0]).values(values)
     variances = np.einsum("te,te->t", lines, lines) + 1e-30
     slopes = np.einsum("te,te->t", degrees, lines[places]) / variances[places] * (places >= 0)
     points = np.zeros((len(members), *full.points.shape[1:]))

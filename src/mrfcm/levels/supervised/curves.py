@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mrfcm.arrays import Floats, Ints
+from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.compiled import kernel
 from mrfcm.dimensions.terms import Terms
 
 # A bend stays if it is worth so much squared error, in units of the noise; a turn back, so much.
@@ -38,34 +39,60 @@ def straightened(
     if not rows:
         return points
     one, other, factor, curve_of, is_bend = (np.array(each) for each in zip(*rows, strict=True))
-    is_ramp, required = curve_of >= 0, np.append(signs, 0)[curve_of]
-    points, covariance = points.copy(), covariance.copy()
-    whole = _variances(covariance, one, other, factor)
-    is_open = whole > 0
+    points, required = np.array(points), np.append(signs, 0)[curve_of]
+    _constrain(points, covariance.copy(), one, other, factor, curve_of, is_bend, required, noise)
+    return points
+
+
+@kernel
+def _constrain(
+    points: Floats,
+    covariance: Floats,
+    one: Ints,
+    other: Ints,
+    factor: Floats,
+    curve_of: Ints,
+    is_bend: Bools,
+    required: Ints,
+    noise: float,
+) -> None:
+    """Constraint c is `points[one[c]] + factor[c] * points[other[c]] = 0`.
+
+    For a ramp, `curve_of` is its curve, and otherwise -1.
+    """
+    outputs, values = points.shape[1], np.empty((len(one), points.shape[1]))
+    least, is_open = np.full(len(one), -1.0), np.ones(len(one), np.bool_)
     while True:
-        values = points[one] + factor[:, None] * points[other]
-        variances = _variances(covariance, one, other, factor)
-        is_open &= variances > 1e-9 * whole
-        costs = (values**2).sum(axis=1) / np.where(is_open, variances, 1) / noise
-        allowed = is_bend * MIN_BEND_WORTH * points.shape[1]
-        if points.shape[1] == 1:
-            rises = np.bincount(curve_of + 1, values[:, 0])[curve_of + 1]
-            turns = is_ramp & (values[:, 0] * np.where(required, required, rises) < 0)
-            allowed = np.where(turns, np.where(required, np.inf, MIN_TURN_WORTH), allowed)
-        due = np.flatnonzero(is_open & (costs < allowed))
-        if not len(due):
-            return points
-        at = due[costs[due].argmin()]
-        is_open[at] = False
-        moves = covariance[one[at]] + factor[at] * covariance[other[at]]
-        points -= np.outer(moves, values[at] / variances[at])
-        covariance -= np.outer(moves, moves / variances[at])
-
-
-def _variances(covariance: Floats, one: Ints, other: Ints, factor: Floats) -> Floats:
-    across = 2 * covariance[one, other] + factor * covariance[other, other]
-    found: Floats = covariance[one, one] + factor * across
-    return found
+        rises = np.zeros(curve_of.max() + 2)
+        for c in range(len(one)):
+            for k in range(outputs):
+                values[c, k] = points[one[c], k] + factor[c] * points[other[c], k]
+            rises[curve_of[c]] += values[c, 0]
+        best, best_cost, best_variance = -1, np.inf, 0.0
+        for c in range(len(one)):
+            across = 2 * covariance[one[c], other[c]] + factor[c] * covariance[other[c], other[c]]
+            variance, cost = covariance[one[c], one[c]] + factor[c] * across, 0.0
+            least[c] = max(1e-9 * variance, 0) if least[c] < 0 else least[c]
+            is_open[c] &= variance > least[c]
+            for k in range(outputs):
+                cost += values[c, k] ** 2 / variance / noise
+            allowed, way = (
+                is_bend[c] * MIN_BEND_WORTH * outputs,
+                1.0 * required[c] or rises[curve_of[c]],
+            )
+            if outputs == 1 and curve_of[c] >= 0 and values[c, 0] * way < 0:
+                allowed = np.inf if required[c] else MIN_TURN_WORTH
+            if is_open[c] and cost < min(allowed, best_cost):
+                best, best_cost, best_variance = c, cost, variance
+        if best < 0:
+            return
+        is_open[best] = False
+        moves = covariance[one[best]] + factor[best] * covariance[other[best]]
+        for i, move in enumerate(moves / best_variance):
+            for k in range(outputs):
+                points[i, k] -= move * values[best, k]
+            for j in range(len(moves)):
+                covariance[i, j] -= move * moves[j]
 
 
 def merged_ramps(terms: Terms, points: Floats) -> tuple[Terms, Floats]:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from mrfcm.arrays import Bools, Floats, Ints
-from mrfcm.compiled import kernel, unsigned
 from mrfcm.dimensions.bags import by_blocks, collect_bags
 from mrfcm.dimensions.candidates import DEPTH_OF_JOINS, propose
 from mrfcm.dimensions.graph import Graph
@@ -19,7 +18,7 @@ from mrfcm.dimensions.steps import Dimension, depth_of
 from mrfcm.dimensions.terms import NO_TERM, Terms, weighted_sums
 from mrfcm.levels.examples import Examples
 from mrfcm.levels.losses import Loss, default_loss
-from mrfcm.levels.supervised.bins import Bins
+from mrfcm.levels.supervised.bins import Bins, informative, stacked
 from mrfcm.levels.supervised.monotonic import of_ranks, signs_of
 from mrfcm.parallel import in_threads
 
@@ -98,19 +97,19 @@ class Candidates:
         cls, graph: Graph, dimensions: Sequence[Dimension], entities: Ints, signs: Mapping[str, int]
     ) -> "Candidates":
         """Every measure worth trying: each says something new of these entities."""
-        bags = [collect_bags(graph, dimension, entities) for dimension in dimensions]
-        large = len(entities) > 1_000
-        families = in_threads(lambda each: _allowed(Pooler(each), signs), bags, large)
-        sizes = [sum(map(len, each)) for each in families]
-        values = np.empty((sum(sizes), len(entities)), measure_type(chain(*families)))
-        jobs = list(zip(bags, families, np.split(values, np.cumsum(sizes)[:-1]), strict=True))
-        in_threads(lambda job: Pooler(job[0]).pool(job[1], job[2]), jobs, large)
-        bins = Bins.of(values)
-        useful = np.split(bins.informative(), np.cumsum(sizes)[:-1])
-        families = [keep_measures(f, own.tolist()) for f, own in zip(families, useful, strict=True)]
-        kept = np.flatnonzero(np.concatenate(useful))
-        _move_up(values, kept)
-        values, bins = values[: len(kept)], bins.take(kept)
+
+        def pooled(dimension: Dimension) -> tuple[Sequence[Family], Floats, Bins]:
+            pooler = Pooler(collect_bags(graph, dimension, entities))
+            families = _allowed(pooler, signs)
+            return families, (values := pooler.pool(families)), Bins.of(values)
+
+        parts = in_threads(pooled, dimensions, len(entities) > 1_000)
+        useful = informative([bins for _, _, bins in parts])
+        families = [
+            keep_measures(f, own.tolist()) for (f, _, _), own in zip(parts, useful, strict=True)
+        ]
+        bins = Bins.joined([bins for _, _, bins in parts], useful)
+        values = stacked([values for _, values, _ in parts], useful, measure_type(chain(*families)))
         priors = np.concatenate(list(map(_priors, families, dimensions)))
         found = [signs_of(*pair, signs) for pair in zip(families, dimensions, strict=True)]
         trends: Floats = np.zeros(len(priors))
@@ -143,14 +142,6 @@ class Candidates:
                 rows = values[self.bounds[d] : self.bounds[d + 1]]
                 by_blocks(graph, dimension, entities, len(rows), Pooler.of(families), rows)
         return replace(self, values=values, bins=Bins.of(values))
-
-
-@kernel
-def _move_up(values: Floats, kept: Ints) -> None:
-    """Keep some rows, in place: they may be most of the memory in use."""
-    for row, source in enumerate(kept):
-        for entity in range(values.shape[1] if source > row else 0):
-            values[row, entity] = values[unsigned(source), entity]
 
 
 def _allowed(pooler: Pooler, signs: Mapping[str, int]) -> Sequence[Family]:

@@ -7,6 +7,7 @@ sides of the matrix, where a factorisation's would grow as a cube.
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
+from mrfcm.compiled import kernel
 from mrfcm.dimensions.terms import NO_TERM, Terms
 from mrfcm.levels.supervised.covariance import Covariance
 from mrfcm.levels.supervised.design import Design, Fit
@@ -91,7 +92,7 @@ def ridge(design: Design) -> Fit:
     size = max(size, MIN_RIDGE_ENTITIES)
     terms, fills = _ramps(np.sort(candidates.values[:, :size], axis=1))
     values = Terms(terms.measures, terms.zeros, terms.ones, fills).values(
-        np.ascontiguousarray(candidates.values[:, :size])
+        candidates.values[:, :size]
     )
     signs = candidates.signs[terms.measures] * (terms.ones > terms.zeros)
     points, held_out = _solve(design, values, candidates.allowances[terms.measures], signs)
@@ -153,10 +154,12 @@ def _ramps(ranked: Floats) -> tuple[Terms, Floats]:
     known = count_known(ranked)
     places = np.outer(known - 1, np.arange(RAMPS + 1)) // RAMPS
     knots = np.take_along_axis(ranked, places, axis=1).astype(float)
+    low = knots[:, RAMPS // 2]
+    knots = np.sort(np.c_[knots, _beside_codes(ranked, known, knots)], axis=1)
     measures, steps = np.nonzero(knots[:, 1:] > knots[:, :-1])
     gappy = np.flatnonzero(known < ranked.shape[1])
     # Where no entity lacks a measure, one that does is taken to lie near its middle.
-    as_if_middling = (known[measures] == ranked.shape[1]) & (steps < RAMPS // 2)
+    as_if_middling = (known[measures] == ranked.shape[1]) & (knots[measures, steps] < low[measures])
     terms = Terms(
         np.r_[measures, gappy],
         np.pad(knots[measures, steps], (0, len(gappy))),
@@ -169,6 +172,25 @@ def _ramps(ranked: Floats) -> tuple[Terms, Floats]:
         known[measures[theirs]], 1
     )
     return terms, fills
+
+
+@kernel
+def _beside_codes(ranked: Floats, known: Ints, quantiles: Floats) -> Floats:
+    """A knot that parts either end from the rest, where it lies far off, as a code like 999 does.
+
+    Elsewhere the end itself is given.
+    """
+    found = np.empty((len(ranked), 2))
+    for m, own in enumerate(quantiles):
+        found[m, 0], found[m, 1], values = own[0], own[-1], ranked[m, : known[m]]
+        if own[1] < own[-2]:
+            second = values[np.searchsorted(values, own[0], side="right")]
+            last_but_one = values[np.searchsorted(values, own[-1]) - 1]
+            if 2 * (second - own[0]) > own[-1] - own[0]:
+                found[m, 0] = second
+            if 2 * (own[-1] - last_but_one) > own[-1] - own[0]:
+                found[m, 1] = last_but_one
+    return found
 
 
 def fill_in(terms: Terms, fills: Floats, points: Floats) -> Floats:
