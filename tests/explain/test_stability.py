@@ -1,11 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import linregress
 
 import mrfcm
 from mrfcm.datasets.planted import make_planted
 from mrfcm.levels.examples import Examples
-from mrfcm.model.stability import Refitter, bootstrap
+from mrfcm.model.stability import _groups, bootstrap
 
 
 def test_planted_edges_are_stable_and_are_saved(fitted, tmp_path):
@@ -41,9 +42,8 @@ def test_entities_that_repeat_over_time_are_drawn_together():
     db = mrfcm.Database.open(
         frames, {"target": "asked.left", "tables": {"asked": {"time": "as_of"}}}
     )
-    model = mrfcm.fit(db, learner=mrfcm.NhlRcga(generations=2, population=4))
-    assert Refitter.of(model, db, Examples.of(db), None).groups.tolist() == people.tolist()
-    assert Refitter.of(model, db, Examples.of(db), "as_of").groups.max() == 2
+    assert _groups(db, Examples.of(db), None).tolist() == people.tolist()
+    assert _groups(db, Examples.of(db), "as_of").max() == 2
 
 
 def test_too_few_rounds_are_refused(fitted):
@@ -58,3 +58,17 @@ def test_edges_fitted_to_pure_noise_are_unstable():
     into_target = [edge for edge in edges if edge.target == "churned = yes"]
     assert into_target
     assert not any(edge.stable for edge in into_target)
+
+
+@pytest.mark.parametrize("is_dated", [False, True], ids=["a curve", "a line in the offset"])
+def test_an_interval_is_as_wide_as_that_of_least_squares(is_dated):
+    random = np.random.default_rng(0)
+    x = random.uniform(1, 5, 1000)
+    frame = pd.DataFrame({"x": x, "y": x + random.normal(0, 2, 1000) - 10})
+    if is_dated:
+        frame["as_of"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(1000) // 10, "D")
+    schema = {"target": "t.y", "tables": {"t": {"time": "as_of" if is_dated else False}}}
+    db = mrfcm.Database.open({"t": frame}, schema)
+    found = mrfcm.fit(db, max_measures=1, bootstrap=60).stability.measures[0]
+    line = linregress(x, frame["y"])
+    assert found.high - found.low == pytest.approx(2 * 1.645 * line.stderr / line.slope, rel=0.35)

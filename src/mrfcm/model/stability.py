@@ -1,27 +1,30 @@
 """How sure a model's weights are: bootstrap intervals and the stability of signs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import by_blocks
 from mrfcm.dimensions.graph import Graph
-from mrfcm.dimensions.paths import Paths, find_dimensions
+from mrfcm.dimensions.paths import find_dimensions
 from mrfcm.errors import DataError, check_between, check_count
 from mrfcm.evaluation.groups import missing_as_singletons, repeated_subjects
 from mrfcm.evaluation.results import Interval, Stability
 from mrfcm.explain.attribution import output_for
 from mrfcm.explain.to_map import Leading
 from mrfcm.levels.examples import Examples
-from mrfcm.levels.levels import Levels
-from mrfcm.levels.losses import Link, Loss
+from mrfcm.levels.losses import Loss
+from mrfcm.levels.supervised.assembly import associations
+from mrfcm.levels.supervised.halves import Half, Halves
+from mrfcm.levels.supervised.learner import Supervised
 from mrfcm.levels.training import TrainingProblem
 from mrfcm.model.model import Model
-from mrfcm.parallel import in_jobs
+from mrfcm.parallel import in_jobs, serial_blas
 from mrfcm.tables.database import Database, column_of
 
 ROUNDS = 40
@@ -44,8 +47,9 @@ def bootstrap(
     weights: ArrayLike | None = None,
     jobs: int | None = None,
 ) -> Model:
-    """Refit on entities drawn with replacement, and give the model with its `stability`.
+    """Refit on resampled entities, and give the model with its `stability`.
 
+    The default learner is refitted on random halves, and the paper's on draws with replacement.
     `db` and `weights` are those that it was fitted with. Entities that share a value of the column
     `group` are drawn together; by default, so are dated entities that share their finest parent.
     Refits run on threads, unless `joblib.parallel_config` names another backend.
@@ -57,17 +61,25 @@ def bootstrap(
     examples.check()
     if examples.classes != model.classes:
         raise DataError("These tables have other classes than the model. Give its training tables.")
-    refitter = Refitter.of(model, db, examples, group)
-    seeds = np.random.default_rng(model.seed if seed is None else seed).integers(2**31, size=rounds)
-    refits = [each for each in in_jobs(refitter.refit, seeds.tolist(), "Refitting", jobs) if each]
+    groups, paths = _groups(db, examples, group), find_dimensions(db)
+    seed = model.seed if seed is None else seed
+    seeds = np.random.default_rng(seed).integers(2**31, size=rounds).tolist()
+    problem, refitter = TrainingProblem(db, examples, model.learner, paths, seed), None
+    if isinstance(model.learner, Supervised):
+        refitter = Refitter.of(model, model.learner, problem, groups)
+        work: Callable[[int], list[Refit]]
+        work, seeds = refitter.refit, seeds[::2] if groups.any() else []
+    else:
+        work = partial(_drawn_again, problem, groups)
+    refits = [each for found in in_jobs(work, seeds, "Refitting", jobs) for each in found][:rounds]
     if len(refits) < MIN_ROUNDS:
         raise DataError(f"{len(examples)} labelled entities are too few to draw again from.")
-    leading = refitter.concept_weights(refitter.leading.points) if refitter.leading else {}
+    leading = refitter.concept_weights(refitter.leading.points) if refitter else {}
     products = model.map.concepts[len(model.levels.low) :][: len(model.levels.products)]
     learned = {edge: w for edge, w in model.map.edges.items() if edge[1] not in products}
     edges = _intervals(learned, [each.edges for each in refits], level)
     concepts = _intervals(leading, [each.concepts for each in refits], level)
-    whole = dict.fromkeys(refitter.effects.edges if refitter.effects else (), 1.0)
+    whole = dict.fromkeys(refitter.effects.edges if refitter else (), 1.0)
     measures = _intervals(whole, [each.measures for each in refits], level)
     stability = Stability(len(refits), float(level), edges, concepts, measures)
     return replace(model, stability=stability)
@@ -101,7 +113,6 @@ class Refit(NamedTuple):
 class Effects:
     """What the leading measures add to some entities' scores, to look for the same in refits."""
 
-    link: Link
     edges: list[tuple[str, str]]  # a measure's code, and the target's concept that it moves most
     positions: Ints  # of those concepts
     points: Floats  # score, entity, measure
@@ -125,88 +136,92 @@ class Effects:
         positions = np.array([output_for(levels, curve.label).position for curve in curves], int)
         targets = levels.high.concepts[-levels.outputs :]
         edges = [(curve.code, targets[k]) for curve, k in zip(curves, positions, strict=True)]
-        return cls(levels.link, edges, positions, points, levels.scores(states))
+        return cls(edges, positions, points, levels.scores(states))
 
-    def kept_by(self, link: Link, scores: Floats) -> Weights:
-        """Regress a refit's scores on the measures' points, and on all the rest as one.
-
-        A refit may choose another link. Its predictions are then compared, to first order.
-        """
-        changes, slopes = scores - self.scores, np.ones_like(scores)
-        if link.loss_name != self.link.loss_name and link.task == "regression":
-            expected, step = self.link.loss.expected, 1e-4 * self.scores.std() or 1.0
-            changes = (link.numbers(scores) - self.link.numbers(self.scores))[:, None]
-            slopes = (expected(self.scores + step) - expected(self.scores)) / step
+    def kept_by(self, scores: Floats) -> Weights:
+        """Regress a refit's scores on the measures' points, and on all the rest as one."""
+        changes = scores - self.scores
         kept = np.ones(len(self.edges))
         for k in np.unique(self.positions):
             rest = self.scores[:, k] - self.points[k].sum(axis=1)
-            basis = np.column_stack([self.points[k], rest, np.ones(len(rest))]) * slopes[:, [k]]
+            basis = np.column_stack([self.points[k], rest, np.ones(len(rest))])
             found = np.linalg.lstsq(basis, changes[:, k], rcond=1e-5)[0][:-2]
             kept += np.where(self.positions == k, found, 0)
         return dict(zip(self.edges, kept.round(6).tolist(), strict=True))
 
 
+def _drawn_again(problem: TrainingProblem, groups: Ints, seed: int) -> list[Refit]:
+    """One refit from the start, or none if the draw is all alike."""
+    size, examples = int(groups.max()) + 1, problem.examples
+    counts = np.bincount(np.random.default_rng(seed).integers(size, size=size), minlength=size)
+    # Repeats become weights, or the learner's own validation would meet copies of its rows.
+    drawn = replace(examples, weights=examples.weights * counts[groups])
+    try:
+        levels = replace(problem.on(drawn.take(np.flatnonzero(counts[groups]))), seed=seed).train()
+    except DataError:
+        return []
+    return [Refit(levels.high.edges, {}, {})]
+
+
 @dataclass(frozen=True, eq=False)
 class Refitter:
+    """Looks for a model's edges, concepts and measures in refits of the default learner."""
+
     model: Model
-    db: Database
-    examples: Examples
-    groups: Ints  # of each example
-    paths: Paths
-    sample: Ints  # the examples on which a refit is read
+    halves: Halves
+    sample: Examples  # on which a refit is read
     parts: Floats  # of the score in the sample: a column for each coarse concept, centred
-    leading: Leading | None
+    leading: Leading
     degrees: Floats  # of the leading concepts in the sample, centred
-    effects: Effects | None
+    effects: Effects
 
     @classmethod
-    def of(cls, model: Model, db: Database, examples: Examples, group: str | None) -> "Refitter":
-        graph, levels = Graph.of(db), model.levels
-        sample = np.linspace(0, len(examples) - 1, min(len(examples), MAX_ENTITIES_READ), dtype=int)
-        entities, leading = examples.entities[sample], None
-        degrees: Floats = np.empty((len(sample), 0))
-        parts = degrees
-        if levels.is_additive:
-            parts = levels.states(graph, entities) * levels.state_points.ravel()
-            leading = Leading.of(levels, LEADING_CONCEPTS)
-            degrees = leading.degrees(graph, entities)
-        effects = Effects.of(model, graph, entities) if levels.is_additive else None
-        groups = _groups(db, examples, group)
-        paths, degrees = find_dimensions(db), degrees - degrees.mean(axis=0)
-        parts = parts - parts.mean(axis=0)
-        return cls(model, db, examples, groups, paths, sample, parts, leading, degrees, effects)
+    def of(
+        cls, model: Model, learner: Supervised, problem: TrainingProblem, groups: Ints
+    ) -> "Refitter":
+        graph, levels, examples = Graph.of(problem.db), model.levels, problem.examples
+        with serial_blas:
+            given = problem.db, problem.paths.kept, examples, levels.link.loss, problem.seed
+            level, order = learner.settled(*given)
+        read = np.arange(min(len(examples), MAX_ENTITIES_READ))
+        sample, leading = examples.take(order[read]), Leading.of(levels, LEADING_CONCEPTS)
+        entities = examples.entities[order] if levels.products else sample.entities
+        parts = levels.states(graph, entities) * levels.state_points.ravel()
+        products = parts.T[len(levels.low) :] if levels.products else np.empty((0, len(order)))
+        halves = Halves(level, groups[order], read, levels.dimensions, products)
+        parts, degrees = parts[read], leading.degrees(graph, sample.entities)
+        effects = Effects.of(model, graph, sample.entities)
+        parts, degrees = parts - parts.mean(axis=0), degrees - degrees.mean(axis=0)
+        return cls(model, halves, sample, parts, leading, degrees, effects)
 
     def concept_weights(self, points: Floats) -> Weights:
         """Among several classes, each concept is followed for the one that it moves most."""
-        assert self.leading is not None
         targets = self.model.map.concepts[-self.model.levels.outputs :]
         moved = np.abs(self.leading.points).argmax(axis=1)
         pairs = enumerate(zip(self.leading.names, moved, strict=True))
         return {(name, targets[k]): float(points[c, k]) for c, (name, k) in pairs}
 
-    def refit(self, seed: int) -> Refit | None:
-        """None if the draw is all alike."""
-        size = int(self.groups.max()) + 1
-        draws = np.random.default_rng(seed).integers(size, size=size)
-        counts = np.bincount(draws, minlength=size)[self.groups]
-        # Repeats become weights, or the learner's own validation would meet copies of its rows.
-        drawn = replace(self.examples, weights=self.examples.weights * counts)
-        drawn = drawn.take(np.flatnonzero(counts))
-        try:
-            levels = TrainingProblem(self.db, drawn, self.model.learner, self.paths, seed).train()
-        except DataError:
-            return None
-        if self.effects is None:
-            return Refit(levels.high.edges, {}, {})
-        states = levels.states(Graph.of(self.db), self.examples.entities[self.sample])
-        scores = levels.scores(states)
-        into_target = self._into_target(levels, states, scores, counts[self.sample] == 0)
-        into_target |= self._multiplied(scores)
-        concepts = self.concept_weights(
-            np.linalg.lstsq(self.degrees, scores - scores.mean(axis=0))[0]
-        )
-        measures = self.effects.kept_by(levels.link, scores)
-        return Refit(levels.high.edges | into_target, concepts, measures)
+    def refit(self, seed: int) -> list[Refit]:
+        return [self._read(half) for half in self.halves.refit(seed)]
+
+    def _read(self, half: Half) -> Refit:
+        edges = self._between(half) | self._into_target(half) | self._multiplied(half.scores)
+        centred = half.scores - half.scores.mean(axis=0)
+        concepts = self.concept_weights(np.linalg.lstsq(self.degrees, centred)[0])
+        return Refit(edges, concepts, self.effects.kept_by(half.scores))
+
+    def _between(self, half: Half) -> Weights:
+        """The associations, over the entities that this refit learned from."""
+        levels, shares = self.model.levels, self.sample.weights * ~half.unseen
+        found: Weights = {}
+        for k in range(levels.outputs if len(half.parts) and shares.any() else 0):
+            states, names = half.parts[:, k].copy(), levels.high.concepts[k :: levels.outputs]
+            for at in {at for pair in levels.products for at in pair}:
+                states[at] = self.parts[:, at]  # A refit has no such concept of its own.
+            states -= np.average(states, axis=1, weights=shares)[:, None]
+            weights = associations(states, shares / shares.sum())
+            found |= {(names[a], names[b]): weights[a, b] for a, b in np.argwhere(weights).tolist()}
+        return found
 
     def _multiplied(self, scores: Floats) -> Weights:
         """The edges of products and their parts, by how much of each a refit's scores hold.
@@ -223,19 +238,17 @@ class Refitter:
             for at in (*own, *range(len(levels.low), len(slopes)))
         }
 
-    def _into_target(
-        self, levels: Levels, states: Floats, scores: Floats, unseen: Bools
-    ) -> Weights:
+    def _into_target(self, half: Half) -> Weights:
         """A state is its own part of the score, so as fitted its edge is positive even for noise.
 
         Here the edge's size follows the spread of that part. Its sign is whether the part goes with
-        what the rest of the model gets wrong, on the entities that this refit did not draw.
+        what the rest of the model gets wrong, on the entities that this refit did not see.
         """
-        parts, outputs = states * levels.state_points.ravel(), levels.outputs
-        held = self.examples.take(self.sample[unseen])
+        levels, scores, unseen = self.model.levels, half.scores, half.unseen
+        held, outputs = self.sample.take(np.flatnonzero(unseen)), levels.outputs
         names, fitted, found = levels.high.concepts, self.model.map.edges, {}
         spreads = dict(zip(self.model.map.concepts, self.parts.std(axis=0), strict=False))
-        for at, part in enumerate(parts.T):
+        for at, part in enumerate(half.parts.reshape(-1, len(scores))):
             k = at % outputs
             edge = names[at], names[k - outputs]
             if edge in fitted and spreads[edge[0]] > 0:

@@ -24,8 +24,8 @@ from mrfcm.progress import notes
 from mrfcm.tables.database import Database
 
 SCORES, INTERVALS = "held-out scores", "intervals"
-# Scores matter more than intervals, so their folds may overdraw the budget.
-MIN_FITS, MIN_ROUNDS = 3, 10
+# Folds may overdraw the budget, and so may the default learner's refits on halves, which are cheap.
+MIN_FITS, MIN_ROUNDS, HALVES_A_FIT = 3, 10, 8
 # Over the public sets, a fit's time goes as the root of its size, and this is some ten seconds.
 BUDGET = 60_000
 SIZE_OF_A_ROW, MIN_MEASURES_A_DIMENSION = 20, 200
@@ -53,9 +53,10 @@ def completed(model: Model, db: Database, in_full: bool = False) -> Completed:
     lacking: dict[str, tuple[Callable[..., Model], int]] = {}
     if model.evaluation is None:
         lacking[SCORES] = _evaluated, fits
-        fits -= Splitting.folds
     if not has_intervals(model):
-        lacking[INTERVALS] = _bootstrapped, min(fits, ROUNDS)
+        left = fits - Splitting.folds * (model.evaluation is None)
+        rounds = fits * HALVES_A_FIT if model.levels.is_additive and fits >= MIN_FITS else left
+        lacking[INTERVALS] = _bootstrapped, min(rounds, ROUNDS)
     obstacles = {}
     for what, (add, allowed) in lacking.items():
         try:

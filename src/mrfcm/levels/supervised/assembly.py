@@ -69,7 +69,7 @@ class Product(NamedTuple):
 def split(design: Design, fit: Fit, lookups: Collection[int] = ()) -> list[DimensionFit]:
     """The last fit by dimension. `lookups` are measures in a look-up."""
     candidates = design.candidates
-    owners = candidates.owners[fit.terms.measures[fit.concepts[:, 0]]]
+    owners = design.owners_of(fit)
 
     def part(owner: int) -> DimensionFit:
         terms, concepts, points, wanted = fit.part(owners == owner)

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions.bags import by_blocks, collect_bags
@@ -98,25 +99,21 @@ class Candidates:
     ) -> "Candidates":
         """Every measure worth trying: each says something new of these entities."""
 
-        def pooled(dimension: Dimension) -> tuple[Sequence[Family], Floats, Bins]:
+        def pooled(dimension: Dimension) -> Pooled:
             pooler = Pooler(collect_bags(graph, dimension, entities))
             families = _allowed(pooler, signs)
-            return families, (values := pooler.pool(families)), Bins.of(values)
+            return Pooled(families, values := pooler.pool(families), Bins.of(values))
 
         parts = in_threads(pooled, dimensions, len(entities) > 1_000)
-        useful = informative([bins for _, _, bins in parts])
+        useful = informative([part.bins for part in parts])
         families = [
-            keep_measures(f, own.tolist()) for (f, _, _), own in zip(parts, useful, strict=True)
+            keep_measures(p.families, u.tolist()) for p, u in zip(parts, useful, strict=True)
         ]
-        bins = Bins.joined([bins for _, _, bins in parts], useful)
-        values = stacked([values for _, values, _ in parts], useful, measure_type(chain(*families)))
+        bins = Bins.joined([part.bins for part in parts], useful)
+        values = stacked([part.values for part in parts], useful, measure_type(chain(*families)))
         priors = np.concatenate(list(map(_priors, families, dimensions)))
         found = [signs_of(*pair, signs) for pair in zip(families, dimensions, strict=True)]
-        trends: Floats = np.zeros(len(priors))
-        if graph.cutoffs is not None and np.ptp(graph.cutoffs[entities]) > 0:
-            times = graph.cutoffs[entities]
-            trends = bins.correlations(np.searchsorted(np.sort(times), times)[:, None] * 1.0)
-        required = np.concatenate(found).astype(int)
+        required, trends = np.concatenate(found).astype(int), _trends(graph, entities, bins)
         return cls(dimensions, families, values, bins, priors, required, trends)
 
     def take(self, chosen: Ints) -> "Candidates":
@@ -142,6 +139,18 @@ class Candidates:
                 rows = values[self.bounds[d] : self.bounds[d + 1]]
                 by_blocks(graph, dimension, entities, len(rows), Pooler.of(families), rows)
         return replace(self, values=values, bins=Bins.of(values))
+
+
+class Pooled(NamedTuple):
+    families: Sequence[Family]
+    values: Floats
+    bins: Bins
+
+
+def _trends(graph: Graph, entities: Ints, bins: Bins) -> Floats:
+    if graph.cutoffs is None or not np.ptp(times := graph.cutoffs[entities]) > 0:
+        return np.zeros(len(bins.counts))
+    return bins.correlations(np.searchsorted(np.sort(times), times)[:, None] * 1.0)
 
 
 def _allowed(pooler: Pooler, signs: Mapping[str, int]) -> Sequence[Family]:
@@ -250,6 +259,16 @@ class Design:
         scores = weighted_sums(terms, concepts, points.reshape(len(points), -1), measures)
         scores -= (scores @ self.weights / len(self))[:, None]
         return scores.reshape(*points.shape[1:], -1)
+
+    def part_of(self, fit: "Fit", chosen: Bools) -> Floats:
+        """Likewise, for the `chosen` of a fit's concepts."""
+        terms, concepts, points, measures = fit.part(chosen)
+        read = structs.replace(terms, measures=measures[terms.measures])
+        return self.scores_of(read, concepts, points, self.candidates.values)
+
+    def owners_of(self, fit: "Fit") -> Ints:
+        """The dimension of each concept."""
+        return self.candidates.owners[fit.terms.measures[fit.concepts[:, 0]]]
 
     def held_out(self, scores: Floats) -> Floats:
         """Of such scores, each entity's by the fit that did not see it."""

@@ -14,7 +14,7 @@ from msgspec import structs
 from scipy.linalg import solve_triangular
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.compiled import inlined, vector_kernel
+from mrfcm.compiled import inlined, unsigned, vector_kernel
 from mrfcm.dimensions.terms import Terms
 from mrfcm.levels.supervised.blocks import Block, blocks_of
 from mrfcm.levels.supervised.curves import merged_ramps, straightened
@@ -279,26 +279,45 @@ def _forward(
         if best < 0:
             return step
         order[step], taken[best], total = best, True, total + best_gain
-        first, width = starts[best], starts[best + 1] - starts[best]
-        for at in range(width):
-            row, own = factor[rank + at], gram[first + at]
-            for j in range(len(row)):
-                row[j] = own[j]
-        for earlier in range(rank + width):
-            if earlier >= rank:
-                _settle(factor[earlier], first + earlier - rank, products, projected[earlier])
-            other = factor[earlier]
-            for at in range(max(earlier + 1 - rank, 0), width):
-                row, weight = factor[rank + at], other[first + at]
-                for j in range(len(row)):
-                    row[j] -= weight * other[j]
-        for row in factor[rank : rank + width]:
-            for lag in range(widest):
-                band, ahead = left[lag], row[lag:]
-                for j in range(len(ahead)):
-                    band[j] -= row[j] * ahead[j]
-        rank += width
+        _add_block(gram, starts[best], starts[best + 1], rank, factor, products, projected, left)
+        rank += starts[best + 1] - starts[best]
     return len(order)
+
+
+@inlined
+def _add_block(
+    gram: Floats,
+    first: int,
+    end: int,
+    rank: int,
+    factor: Floats,
+    products: Floats,
+    projected: Floats,
+    left: Floats,
+) -> None:
+    """Give the factor a row for each of a block's columns."""
+    size = len(gram)
+    for column in range(first, end):
+        for j in range(size):
+            factor[rank + column - first, j] = gram[column, j]
+    done = rank - rank % 4
+    for earlier in range(0, done, 4):  # four at a time, which stay in the cache
+        a, b, c, d = factor[earlier], factor[earlier + 1], factor[earlier + 2], factor[earlier + 3]
+        for column in range(first, end):
+            row, own = factor[rank + column - first], (a[column], b[column], c[column], d[column])
+            for j in range(size):
+                row[j] -= own[0] * a[j] + own[1] * b[j] + own[2] * c[j] + own[3] * d[j]
+    for column in range(first, end):
+        row = factor[rank + column - first]
+        for earlier in range(done, rank + column - first):
+            weight = factor[earlier, column]
+            for j in range(size):
+                row[j] -= weight * factor[earlier, j]
+        _settle(row, column, products, projected[rank + column - first])
+        for lag in range(len(left)):
+            band, ahead = left[lag], row[lag:]
+            for j in range(len(ahead)):
+                band[j] -= row[j] * ahead[j]
 
 
 @inlined
@@ -315,18 +334,21 @@ def _settle(row: Floats, column: int, products: Floats, projected: Floats) -> No
 
 @inlined
 def _gain(left: Floats, products: Floats, first: int, end: int, work: Floats) -> float:
-    """By a Cholesky factorisation of one block, with the response beside it."""
+    """By a Cholesky factorisation of one block, with the response beside it.
+
+    The diagonal of `work` holds reciprocals.
+    """
     width, outputs, gain = end - first, len(products), 0.0
     for i in range(width):
         for j in range(i + 1):
-            value = left[i - j, first + j]
+            value = left[unsigned(i - j), unsigned(first + j)]
             for k in range(j):
                 value -= work[i, k] * work[j, k]
-            work[i, j] = np.sqrt(max(value, 1e-6)) if i == j else value / work[j, j]
+            work[i, j] = 1 / np.sqrt(max(value, 1e-6)) if i == j else value * work[j, j]
         for output in range(outputs):
-            value = products[output, first + i]
+            value = products[output, unsigned(first + i)]
             for k in range(i):
                 value -= work[i, k] * work[k, width + output]
-            work[i, width + output] = value / work[i, i]
+            work[i, width + output] = value * work[i, i]
             gain += work[i, width + output] ** 2
     return gain

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -17,16 +16,13 @@ from mrfcm.levels.examples import Examples
 from mrfcm.levels.levels import Levels
 from mrfcm.levels.losses import LOSSES, Loss, default_loss
 from mrfcm.levels.supervised.assembly import Product, assemble, split
-from mrfcm.levels.supervised.boosting import boost
 from mrfcm.levels.supervised.design import Candidates, Design
 from mrfcm.levels.supervised.distillation import distil
 from mrfcm.levels.supervised.level import MAX_LINES, Level, best_loss, fit_level
 from mrfcm.levels.supervised.monotonic import required_signs
 from mrfcm.levels.supervised.products import find_products, paired_measures
-from mrfcm.levels.supervised.ridge import ridge
 from mrfcm.levels.supervised.screening import screen
-from mrfcm.levels.supervised.stacking import blend, joined, shrink
-from mrfcm.parallel import in_threads
+from mrfcm.levels.supervised.stacking import full_fit, joined
 from mrfcm.tables.database import Database
 
 # With more entities than this, measures are screened on a sample, which grows with them.
@@ -60,18 +56,11 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
     def learn(
         self, db: Database, dimensions: Sequence[Dimension], examples: Examples, seed: int
     ) -> Levels:
-        graph = Graph.of(db)
-        extras = examples.labels, examples.weights
-        examples = examples.take(
-            shuffle_by_content(graph, dimensions, examples.entities, extras, seed)
-        )
-        level = self._level(db, dimensions, examples, seed)
-        design = level.design
-        fitters = [partial(boost, design, seed), partial(ridge, design)]
-        fits = in_threads(lambda fitter: fitter(), fitters, len(design) > 2_000)
-        fit, scores = shrink(design, blend(design, fits))
+        examples = examples.take(_shuffle(db, dimensions, examples, seed))
+        level = self._level(db, dimensions, examples, _losses(examples), seed)
+        design, cap = level.design, self._cap
+        fit, scores = full_fit(design, seed)
         lookups: Collection[int] = ()
-        cap = self._cap
         may_shorten = self.max_measures != "all" and (len(fit.concepts) or cap)
         if may_shorten and (short := distil(design, fit, scores, level.fit.measures, cap)):
             fit, lookups = short.fit, short.lookups
@@ -83,10 +72,27 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
         products: list[Product] = []
         if cap is None:
             parts, products, scores = find_products(design, parts, scores)
-        return assemble(design, parts, products, scores, examples, graph)
+        return assemble(design, parts, products, scores, examples, Graph.of(db))
+
+    def settled(
+        self,
+        db: Database,
+        dimensions: Sequence[Dimension],
+        examples: Examples,
+        loss: Loss,
+        seed: int,
+    ) -> tuple[Level, Ints]:
+        """All that comes before boosting, under a given loss, and its order of the examples."""
+        order = _shuffle(db, dimensions, examples, seed)
+        return self._level(db, dimensions, examples.take(order), [loss], seed), order
 
     def _level(
-        self, db: Database, dimensions: Sequence[Dimension], examples: Examples, seed: int
+        self,
+        db: Database,
+        dimensions: Sequence[Dimension],
+        examples: Examples,
+        losses: Sequence[Loss],
+        seed: int,
     ) -> Level:
         """Pool the measures that are worth trying, choose the loss, and settle the offset."""
         graph = Graph.of(db)
@@ -95,19 +101,14 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
             cutoffs = None if graph.cutoffs is None else graph.cutoffs[some.entities]
             return Design.of(candidates, some, cutoffs, loss)
 
-        signs = required_signs(db, self.rising, self.falling, examples.task)
         sample = examples if len(examples) <= MAX_UNSCREENED else examples.take(_sample(examples))
+        signs = required_signs(db, self.rising, self.falling, examples.task)
         candidates = Candidates.proposed(graph, dimensions, sample.entities, signs)
         if not len(candidates):
             raise DataError(
                 f"Nothing tells the entities of {graph.target.name!r} apart: every input is the "
                 "same for all of them. `mrfcm inspect` shows the roles and links that were found."
             )
-        own = (loss for loss in LOSSES.values() if loss.task == examples.task)
-        losses = [
-            default_loss(examples.task),
-            *(each for each in own if each.suits(examples.labels)),
-        ]
         level = best_loss(
             [design(candidates, sample, loss) for loss in losses], seed, self._cap or MAX_LINES
         )
@@ -118,6 +119,16 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
         candidates = candidates.take(passed).pooled_for(graph, examples.entities)
         lines = np.searchsorted(passed, level.fit.measures).tolist()
         return fit_level(design(candidates, examples, level.design.loss), lines)
+
+
+def _shuffle(db: Database, dimensions: Sequence[Dimension], examples: Examples, seed: int) -> Ints:
+    extras = examples.labels, examples.weights
+    return shuffle_by_content(Graph.of(db), dimensions, examples.entities, extras, seed)
+
+
+def _losses(examples: Examples) -> list[Loss]:
+    own = (loss for loss in LOSSES.values() if loss.task == examples.task)
+    return [default_loss(examples.task), *(each for each in own if each.suits(examples.labels))]
 
 
 def _sample(examples: Examples) -> Ints:

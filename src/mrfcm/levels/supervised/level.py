@@ -9,9 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
 from mrfcm.arrays import Bools, Floats, Ints
+from mrfcm.dimensions.measures import Family
 from mrfcm.dimensions.terms import Terms
 from mrfcm.levels.supervised.boosting import Booster
 from mrfcm.levels.supervised.design import Design, Fit
@@ -64,16 +66,16 @@ def find_level(design: Design, most: int) -> Level:
         return fit_level(design, [])
     sample = design.first(ENTITIES_FITTED)
     columns = _shapes(sample, contenders)
+    squares = np.square(columns).reshape(-1, len(sample))
     held_out = sample.folds == sample.fold_count - 1
-    is_amount = design.candidates.by_family(
-        [not (f.field and f.field.part) for _, f in design.candidates.listed]
-    )
-    kept = 1 - np.where(is_amount[contenders], MIN_GAIN_OF_AMOUNT, MIN_GAIN)
+    kept = 1 - np.where(_parts(design)[contenders] == "", MIN_GAIN_OF_AMOUNT, MIN_GAIN)
     chosen: list[int] = []
     scores, basis = sample.start, np.ones((1, len(sample)))
     best = _loss(sample, scores, held_out)
     while len(chosen) < min(most, MAX_LINES):
-        gains = _gains(sample, scores, basis, columns) * design.candidates.merits[contenders]
+        gains = (
+            _gains(sample, scores, basis, columns, squares) * design.candidates.merits[contenders]
+        )
         tried = []
         for at in np.argsort(-gains, kind="stable")[:CONTENDERS].tolist():
             wider = np.vstack([basis, *columns[at]])
@@ -111,7 +113,7 @@ def _contenders(design: Design) -> Ints:
     """The date, and earlier outcomes. Under a log link or over time, any amount as well."""
     candidates, found = design.candidates, []
     for dimension, family in candidates.listed if design.loss.task == "regression" else ():
-        part = family.field.part if family.field else ""
+        part = _part(family)
         is_date = part == "days" and not dimension.steps and design.times is not None
         is_outcome = part == "outcome" and (design.loss.is_log or not family.contrast)
         is_amount = (design.loss.is_log or design.times is not None) and not (
@@ -125,13 +127,18 @@ def _contenders(design: Design) -> Ints:
     return np.asarray(usable[(low < high) & ((low >= 0) | (not design.loss.is_log))])
 
 
+def _parts(design: Design) -> NDArray[np.str_]:
+    """The part of its field that each measure reads, such as "days" or "outcome"."""
+    candidates = design.candidates
+    return np.asarray(candidates.by_family([_part(family) for _, family in candidates.listed]))
+
+
+def _part(family: Family) -> str:
+    return family.field.part if family.field else ""
+
+
 def _is_logged(design: Design, measures: Ints) -> Bools:
-    listed = design.candidates.listed
-    is_date = design.candidates.by_family(
-        [bool(f.field and f.field.part == "days") for _, f in listed]
-    )
-    found: Bools = design.loss.is_log & ~is_date[measures]
-    return found
+    return np.asarray(design.loss.is_log & (_parts(design)[measures] != "days"))
 
 
 def _shapes(design: Design, measures: Ints) -> Floats:
@@ -148,14 +155,19 @@ def _shapes(design: Design, measures: Ints) -> Floats:
     return np.stack([values / (values.std(axis=1, keepdims=True) + 1e-30), missing], axis=1)
 
 
-def _gains(design: Design, scores: Floats, basis: Floats, columns: Floats) -> Floats:
+def _gains(
+    design: Design, scores: Floats, basis: Floats, columns: Floats, squares: Floats
+) -> Floats:
     """What each line would take off the loss, beside those in `basis`."""
     roots = np.sqrt(design.weights * design.loss.hessians(scores))
     directions = np.linalg.qr((basis * roots).T)[0].astype(np.float32)
-    flat = columns.reshape(-1, len(design)) * roots.astype(np.float32)
-    flat -= flat @ directions @ directions.T
     wanted = (design.weights * design.residuals(scores)[:, 0] / (roots + 1e-30)).astype(np.float32)
-    gains = (flat @ wanted) ** 2 / (np.einsum("ce,ce->c", flat, flat) + 1e-3 * roots @ roots)
+    wanted -= directions @ (wanted @ directions)
+    flat = columns.reshape(-1, len(design))
+    along = flat @ (np.c_[wanted, directions] * roots[:, None]).astype(np.float32)
+    left = squares @ (roots**2).astype(np.float32)
+    left = np.maximum(left - (along[:, 1:] ** 2).sum(axis=1), 0)
+    gains = along[:, 0] ** 2 / (left + 1e-3 * roots @ roots)
     found: Floats = gains.reshape(-1, 2).sum(axis=1)
     return found
 

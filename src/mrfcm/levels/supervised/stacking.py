@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.terms import NO_TERM, Terms
+from mrfcm.levels.supervised.boosting import boost
 from mrfcm.levels.supervised.design import Design, Fit
+from mrfcm.levels.supervised.ridge import ridge
 from mrfcm.parallel import in_threads
 
 # The pull towards equal shares, in units of the loss: it matters only where entities are few.
@@ -20,6 +23,13 @@ PRIOR_PENALTY = 0.05
 FULL_WEIGHT_Z, FULL_WEIGHT_SHARE, ZERO_WEIGHT_SHARE = 2.5, 1 / 3, 0.4
 # A dimension that moves the score by less than this share of the whole is left out.
 MIN_SHARE = 0.01
+
+
+def full_fit(design: Design, seed: int) -> tuple[Fit, Floats]:
+    """Boosting and the ridge, blended and shrunk. Also gives the scores of every inner fit."""
+    fitters = [partial(boost, design, seed), partial(ridge, design)]
+    fits = in_threads(lambda fitter: fitter(), fitters, len(design) > 2_000)
+    return shrink(design, blend(design, fits))
 
 
 def blend(design: Design, fits: Sequence[Fit]) -> Fit:
@@ -99,13 +109,12 @@ def _merged_terms(fits: Sequence[Fit]) -> tuple[Terms, Ints]:
 
 def shrink(design: Design, fit: Fit) -> tuple[Fit, Floats]:
     """Scale each dimension by its held-out evidence. Also gives the scores of every inner fit."""
-    owners = design.candidates.owners[fit.terms.measures[fit.concepts[:, 0]]]
+    owners = design.owners_of(fit)
     present, places = np.unique(owners, return_inverse=True)
     unexplained = design.residuals(design.start)
 
     def judged(owner: int) -> tuple[Floats, float]:
-        terms, concepts, points, measures = fit.part(owners == owner)
-        scores = design.scores_of(terms, concepts, points, design.candidates.values[measures])
+        scores = design.part_of(fit, owners == owner)
         held_out = design.held_out(scores)
         beside = design.residuals(fit.held_out - held_out)
         evidence = max(_evidence(design, held_out, each) for each in (unexplained, beside))
