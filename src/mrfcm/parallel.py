@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -12,6 +13,8 @@ from mrfcm.progress import progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+MIN_ROWS_SHARED_OUT = 400_000
 
 
 def thread_count() -> int:
@@ -48,6 +51,25 @@ def overlapped(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
                 yield done.result()
         if pending is not None:
             yield pending.result()
+
+
+def in_stretches(work: Callable[[slice], object], size: int) -> None:
+    """Work on all of so many rows, shared out if they are many."""
+    if size < MIN_ROWS_SHARED_OUT:
+        work(slice(None))
+    else:
+        stride = -(-size // thread_count())
+        in_threads(work, [slice(first, first + stride) for first in range(0, size, stride)])
+
+
+@contextmanager
+def meanwhile(work: Callable[[], Result], worthwhile: bool) -> Iterator[Callable[[], Result]]:
+    """Start some work on a spare core, if there is one, and give what waits for its result."""
+    if not worthwhile or thread_count() == 1:
+        yield work
+        return
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(work).result
 
 
 def in_jobs(

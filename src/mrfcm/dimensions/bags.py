@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.dimensions import kernels
-from mrfcm.dimensions.graph import Graph, Groups, View, own_times, round_down, take, take_floats
+from mrfcm.dimensions.graph import Graph, Groups, View, own_times, round_down
 from mrfcm.dimensions.steps import Dimension, Field, Steps
 from mrfcm.lazy import lazy
 from mrfcm.parallel import in_threads, serial_blas
+from mrfcm.tables.gather import take, take_floats
 
 Result = TypeVar("Result", bound=NDArray[Any])
 

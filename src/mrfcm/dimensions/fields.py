@@ -8,11 +8,12 @@ import numpy as np
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.dimensions.bags import Bags, collect_bags
-from mrfcm.dimensions.graph import Graph, View, own_times, take, take_floats, weekdays
+from mrfcm.dimensions.graph import Graph, View, own_times, weekdays
 from mrfcm.dimensions.steps import DatePart, Dimension, Field, Step, Steps
 from mrfcm.errors import DataError
 from mrfcm.tables.encoded import Categories, Numbers, Times
 from mrfcm.tables.encoding import same_class
+from mrfcm.tables.gather import take, take_floats
 
 DAY = 86_400.0
 CALENDAR: tuple[DatePart, ...] = ("month", "weekday", "hour")
@@ -286,5 +287,5 @@ def _date_part(seconds: Floats, part: DatePart) -> Floats:
     elif part == "weekday":
         values = weekdays(np.floor(values))
     elif part == "hour":
-        values = seconds % DAY // 3600
+        values = np.floor(seconds / 3600) - 24 * np.floor(values)
     return -values if part == "age" else values

@@ -14,13 +14,14 @@ from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.cells.dates import DAY, INSTANT
 from mrfcm.compiled import read_only
 from mrfcm.dimensions import kernels
-from mrfcm.dimensions.hashing import hash_rows, mix_into
+from mrfcm.dimensions.hashing import Hashes, hash_rows, mix_into
 from mrfcm.dimensions.steps import Match, Step, TimeResolution
 from mrfcm.errors import DataError, setting
 from mrfcm.tables.database import Database
 from mrfcm.tables.durations import Span, read_moment
 from mrfcm.tables.encoded import ORPHAN, Categories, Numbers, Table, Times
 from mrfcm.tables.encoding import encode_target
+from mrfcm.tables.gather import take
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.time.dates import time_format
 
@@ -59,20 +60,6 @@ class View:
         return rows if self.source is None else take(self.source, rows)
 
 
-def take(values: Ints, rows: Ints) -> Ints:
-    """Look up row numbers or codes. A negative row gives -1."""
-    out = np.empty(len(rows), np.int32)
-    kernels.gather(read_only(values, np.int32), read_only(rows, np.int32), -1, out)
-    return out
-
-
-def take_floats(values: Floats, rows: Ints) -> Floats:
-    """Look up numbers. A negative row gives NaN."""
-    out = np.empty(len(rows))
-    kernels.gather(read_only(values, np.float64), read_only(rows, np.int32), np.nan, out)
-    return out
-
-
 def own_times(table: Table) -> Floats | None:
     column = table.columns[table.time] if table.time else None
     return column.values if isinstance(column, Times) else None
@@ -85,7 +72,8 @@ def _without_overwritten(table: Table) -> Table:
 
 def weekdays(days: Any) -> Any:
     """From days since 1970, which began on a Thursday. Monday is 1."""
-    return (days + 3) % 7 + 1
+    weeks = np.floor((days + 3) / 7)  # NumPy's remainder of floats is slow.
+    return days + 4 - 7 * weeks.astype(days.dtype)
 
 
 def check_outcomes(schema: Schema, columns: Collection[str]) -> None:
@@ -314,9 +302,9 @@ class Graph:
         plain = self._plain(step.child)
         ends = step.key, step.twin
         near, far = (plain.parents[key] for key in ends)
-        flipped = np.flatnonzero(~_has_mirror(plain, step))
-        source = np.concatenate([np.arange(len(near), dtype=np.int32), flipped], dtype=np.int32)
-        parents = {key: rows[source] for key, rows in plain.parents.items() if key not in ends}
+        flipped, rows = ~_has_mirror(plain, step), np.arange(len(near), dtype=np.int32)
+        source = np.concatenate([rows, rows[flipped]])
+        parents = {key: each[source] for key, each in plain.parents.items() if key not in ends}
         parents[step.key] = np.concatenate([near, far[flipped]])
         parents[step.twin] = np.concatenate([far, near[flipped]])
         return View(plain.table, parents, source)
@@ -328,14 +316,21 @@ def _has_mirror(view: View, step: Step) -> Bools:
     for key, rows in view.parents.items():
         if key not in (step.key, step.twin):
             mix_into(content, rows)
-    near, far = (view.parents[key].astype(np.uint64) for key in (step.key, step.twin))
-    rows, mirrors = content + (near << 32) + far, content + (far << 32) + near
-    # A row and its mirror image share the lesser of the two hashes. Sorting is the quick way to
-    # learn that no two rows do.
-    lesser = np.sort(np.minimum(rows, mirrors))
-    if not (lesser[1:] == lesser[:-1]).any():
-        return np.equal(rows, mirrors)
+    near, far = (read_only(view.parents[key], np.int32) for key in (step.key, step.twin))
+    # A row and its mirror image share the hash of their ends in rising order. Sorting is the quick
+    # way to learn that no two rows do.
+    unordered = _with_ends(content, np.minimum(near, far), np.maximum(near, far))
+    unordered.sort()
+    if not (unordered[1:] == unordered[:-1]).any():
+        return np.asarray(near == far)
+    rows, mirrors = _with_ends(content, near, far), _with_ends(content, far, near)
     return np.asarray(pc.is_in(mirrors, pa.array(rows)))
+
+
+def _with_ends(content: Hashes, first: Ints, second: Ints) -> Hashes:
+    hashes = np.column_stack([first, second]).view(np.uint64).ravel()
+    hashes += content
+    return hashes
 
 
 _GRAPHS: "WeakKeyDictionary[Database, Graph]" = WeakKeyDictionary()

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrfcm.compiled import kernel, read_only
+from mrfcm.parallel import in_stretches
 from mrfcm.tables.encoded import Categories, Column
+from mrfcm.tables.gather import take
 
 Hashes = NDArray[np.uint64]
 
@@ -20,12 +22,13 @@ def scramble(hashes: Hashes) -> Hashes:
 
 def mix_into(hashes: Hashes, words: NDArray[np.integer[Any]]) -> Hashes:
     """Add a word to each hash, in place, and scramble the sum."""
-    _mix(hashes, read_only(words, np.uint64))
+    words = read_only(words, np.uint32 if words.dtype == np.uint32 else np.uint64)
+    in_stretches(lambda own: _mix(hashes[own], words[own]), len(hashes))
     return hashes
 
 
 @kernel
-def _mix(hashes: Hashes, words: Hashes) -> None:
+def _mix(hashes: Hashes, words: NDArray[Any]) -> None:
     """By multiplying with 2^64 over the golden ratio."""
     for i in range(len(hashes)):
         word = hashes[i] + words[i]
@@ -39,7 +42,12 @@ def hash_rows(columns: Iterable[Column], size: int) -> Hashes:
     for column in columns:
         if isinstance(column, Categories):
             by_code = [zlib.crc32(label.encode()) for label in column.labels]
-            mix_into(hashes, np.array([*by_code, 0], np.uint64).take(column.codes))
+            mix_into(
+                hashes,
+                take(np.array([0, *by_code], np.uint32).view(np.int32), column.codes + 1).view(
+                    np.uint32
+                ),
+            )
         else:
             # Single precision, so that a value hashes alike whichever source it came from.
             with np.errstate(over="ignore"):

@@ -29,12 +29,6 @@ def spread_down(rows: Ints, starts: Ints, members: Ints, children: Ints) -> None
 
 
 @kernel
-def gather(values: Floats | Ints, rows: Ints, absent: float, out: Floats | Ints) -> None:
-    for i, row in enumerate(rows):
-        out[i] = values[unsigned(row)] if row >= 0 else absent
-
-
-@kernel
 def cut_bags(times: Floats, order: Ints, firsts: Ints, ends: Ints, cutoffs: Floats) -> None:
     """Move each end back to the first walk that is not earlier than the entity's cut-off.
 

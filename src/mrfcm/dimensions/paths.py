@@ -10,11 +10,12 @@ import numpy as np
 from msgspec import Struct
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.dimensions.graph import Graph, round_down, take
+from mrfcm.dimensions.graph import Graph, round_down
 from mrfcm.dimensions.peers import with_peers
 from mrfcm.dimensions.steps import Dimension, Step, Steps, TimeResolution, depth_of
 from mrfcm.errors import SchemaError
 from mrfcm.tables.database import Database
+from mrfcm.tables.gather import take
 
 GRAINS: tuple[TimeResolution, ...] = ("", "D", "M", "Y")
 DATES_READ = 2_000

@@ -20,10 +20,10 @@ from mrfcm.dimensions.aggregates import (
 )
 from mrfcm.dimensions.bags import Bags, Slices
 from mrfcm.dimensions.fields import DAY, Rows, entity_values, ratio
-from mrfcm.dimensions.graph import take, take_floats
 from mrfcm.dimensions.measures import Contrast, Facet, Family, Window, measure_type
 from mrfcm.dimensions.steps import Field
 from mrfcm.lazy import lazy
+from mrfcm.tables.gather import take, take_floats
 
 Array = TypeVar("Array", bound=NDArray[Any])
 NO_CODES: Ints = np.empty(0, np.int32)

@@ -5,12 +5,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from mrfcm.arrays import Bools, Ints
-from mrfcm.compiled import kernel
-from mrfcm.dimensions.graph import Graph, take
+from mrfcm.compiled import kernel, read_only
+from mrfcm.dimensions.graph import Graph
 from mrfcm.tables.encoded import MIN_SHARING, Categories
+from mrfcm.tables.gather import take
 
-# For each row of a table, the row of an array that lists the first entities to reach it.
+# For each row of a table, the row of an array that lists the first entities to reach it one way.
 Sharers = tuple[Ints, Ints]
+
+MAX_WAYS = 4  # that are kept apart
 
 _SHARED: "WeakKeyDictionary[Graph, dict[str, dict[str, Bools]]]" = WeakKeyDictionary()
 
@@ -24,7 +27,7 @@ def shared_labels(graph: Graph, table: str, column: str) -> Bools:
     if table not in known:
         sharers = _sharers(graph, table)
         known[table] = {
-            name: _gathered([(sharers, each.codes)], len(each.labels))[:, -1] >= 0
+            name: _gathered([(way, each.codes) for way in sharers], len(each.labels))[:, -1] >= 0
             for name, each in graph.tables[table].columns.items()
             if isinstance(each, Categories)
         }
@@ -37,28 +40,31 @@ def most_repeats(graph: Graph, entities: Ints) -> int:
     return int(np.unique(subjects[subjects >= 0], return_counts=True)[1].max(initial=1))
 
 
-def _sharers(graph: Graph, table: str) -> Sharers:
+def _sharers(graph: Graph, table: str) -> list[Sharers]:
     steps, frontier = {graph.target.name: 0}, {graph.target.name}
     while frontier and table not in steps:
         ends = ((link.child, link.parent) for link in graph.links)
         frontier = {end for pair in ends if frontier.intersection(pair) for end in pair}
         frontier -= steps.keys()
         steps |= dict.fromkeys(frontier, max(steps.values()) + 1)
-    found = {graph.target.name: _own(graph)}
+    found = {graph.target.name: [_own(graph)]}
 
-    def reach(name: str) -> Sharers:
+    def reach(name: str) -> list[Sharers]:
         if name not in found:
             nearer = {each for each, count in steps.items() if count == steps.get(name, 0) - 1}
-            own = np.arange(graph.tables[name].size, dtype=np.int32)
-            ways: list[tuple[Sharers, Ints]] = []
+            inherited: list[Sharers] = []
+            below: list[tuple[Sharers, Ints]] = []
             for link in graph.links:
                 if link.child == name and link.parent in nearer:
-                    listed, rows = reach(link.parent)
-                    ways.append(((listed, take(rows, link.parent_rows)), own))
+                    above = reach(link.parent)
+                    inherited += ((listed, take(rows, link.parent_rows)) for listed, rows in above)
                 elif link.parent == name and link.child in nearer:
-                    ways.append((reach(link.child), link.parent_rows))
-            is_inherited = len(ways) == 1 and ways[0][1] is own
-            found[name] = ways[0][0] if is_inherited else (_gathered(ways, len(own)), own)
+                    below += ((way, link.parent_rows) for way in reach(link.child))
+            found[name] = inherited
+            if below or len(inherited) > MAX_WAYS:
+                own = np.arange(graph.tables[name].size, dtype=np.int32)
+                below += ((way, own) for way in inherited)
+                found[name] = [(_gathered(below, len(own)), own)]
         return found[name]
 
     return reach(table)
@@ -75,8 +81,7 @@ def _gathered(ways: list[tuple[Sharers, Ints]], size: int) -> Ints:
     """List the first entities that reach each of `size` places, to which each way leads rows."""
     gathered = np.full((size, MIN_SHARING), -1, np.int32)
     for (listed, rows), places in ways:
-        # Copies are all of one type, so the kernel is compiled once.
-        listed, rows, places = (np.array(each, np.int32) for each in (listed, rows, places))
+        listed, rows, places = (read_only(each, np.int32) for each in (listed, rows, places))
         _add_sharers(listed, rows, places, gathered)
     return gathered
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.cells.dates import DAY
-from mrfcm.dimensions.graph import take
 from mrfcm.dimensions.hashing import scramble
 from mrfcm.dimensions.wording import number
 from mrfcm.errors import DataError, SettingError, UnknownNameError, setting
@@ -20,6 +19,7 @@ from mrfcm.tables.database import Database
 from mrfcm.tables.durations import show_moment
 from mrfcm.tables.encoded import MIN_SHARING, Categories
 from mrfcm.tables.encoding import read_numbers, read_times
+from mrfcm.tables.gather import take
 from mrfcm.tables.names import ColumnRef, match
 from mrfcm.tables.raw import RawTable
 from mrfcm.tables.schema import Names, TableSchema

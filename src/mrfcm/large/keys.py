@@ -291,7 +291,8 @@ def as_numbers(cells: Cells, as_time: bool = False) -> pa.Array:
     key = cells.key.as_times if as_time and cells.key.labels is not None else cells.key
     if key.labels is None:
         return pa.array(key.values.astype(np.int64, copy=False), mask=key.null)
-    hashes = key.by_row(HASHES_UNDER - 1 - (key.labels.hashes() >> 3).view(np.int64))
+    hashes = (key.labels.hashes() >> 3).view(np.int64)
+    hashes = key.by_row(np.subtract(HASHES_UNDER - 1, hashes, out=hashes))
     if key.labels.is_plain:
         return pa.array(hashes, mask=key.null)
     whole = key.as_integers

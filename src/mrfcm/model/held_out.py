@@ -28,6 +28,7 @@ from mrfcm.model.provenance import (
     identities,
     naming_columns,
     provenance,
+    row_hashes,
 )
 from mrfcm.tables import date_names
 from mrfcm.tables.database import Database
@@ -225,7 +226,7 @@ class NewData:
                     f"{setting('trained_on')} has {len(examples):,} with a label. Give all the "
                     "data that it was fitted to."
                 )
-            made = provenance(db, examples, model.levels)
+            made = provenance(db, row_hashes(db), examples, model.levels)
         if made is not None:
             return Training(made.period[1] if made.period else None, made.members, made.histograms)
         last = _last_evaluated(model)

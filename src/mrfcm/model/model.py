@@ -14,6 +14,7 @@ from mrfcm.dimensions.graph import Graph
 from mrfcm.dimensions.paths import LeftOut
 from mrfcm.dimensions.steps import Dimension
 from mrfcm.errors import SettingError
+from mrfcm.evaluation.cross_validation import count_rows
 from mrfcm.evaluation.drift import Profile, profile, with_categories
 from mrfcm.evaluation.results import Evaluation, Stability
 from mrfcm.explain import importance
@@ -34,10 +35,11 @@ from mrfcm.levels.training import TrainingProblem
 from mrfcm.maps.map import Map
 from mrfcm.memory import MemoryLike
 from mrfcm.model.predict import predictions
-from mrfcm.model.provenance import Provenance, provenance
+from mrfcm.model.provenance import Provenance, provenance, row_hashes
 from mrfcm.model.scoring import blanks_undated, emptied, fresh, fresh_for, refuse_undated, undated
 from mrfcm.model.settings import Settings
 from mrfcm.model.storage import FORMAT, VERSION, ModelFile, read_model, write_model
+from mrfcm.parallel import MIN_ROWS_SHARED_OUT, meanwhile
 from mrfcm.sql.scoring import scoring_query
 from mrfcm.tables.database import Database
 from mrfcm.tables.encoded import Task
@@ -91,13 +93,17 @@ class Model:
     @classmethod
     def trained(cls, problem: TrainingProblem) -> "Model":
         """Train on a prepared problem. `mrfcm.fit` and the estimators both end here."""
-        levels, paths, entities = problem.train(), problem.paths, problem.examples.entities
+        db, paths, entities = problem.db, problem.paths, problem.examples.entities
+        is_large = count_rows(db) >= MIN_ROWS_SHARED_OUT
+        with meanwhile(lambda: (row_hashes(db), count_hidden(db)), is_large) as surveyed:
+            levels = problem.train()
+            rows, hidden = surveyed()
         idle = [
             LeftOut(each.route, NO_GAIN) for each in paths.kept if each not in levels.dimensions
         ]
-        schema = with_categories(Graph.of(problem.db), levels.low, entities)
-        feeds = feeds_of(problem.db, {s.table for d in levels.dimensions for s in d.descent})
-        read = own_inputs(problem.db, levels.low) | {feed.column for feed in feeds}
+        schema = with_categories(Graph.of(db), levels.low, entities)
+        feeds = feeds_of(db, {s.table for d in levels.dimensions for s in d.descent})
+        read = own_inputs(db, levels.low) | {feed.column for feed in feeds}
         return cls(
             without_unread(schema, read),
             problem.learner,
@@ -105,10 +111,10 @@ class Model:
             len(entities),
             levels,
             (*idle, *paths.left_out),
-            profile=profile(Graph.of(problem.db), levels.low, entities),
-            hidden=count_hidden(problem.db),
+            profile=profile(Graph.of(db), levels.low, entities),
+            hidden=hidden,
             feeds=feeds,
-            provenance=provenance(problem.db, problem.examples, levels, problem.sampling),
+            provenance=provenance(db, rows, problem.examples, levels, problem.sampling),
         )
 
     @property

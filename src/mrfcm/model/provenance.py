@@ -99,12 +99,26 @@ class Provenance(Struct, frozen=True):
         return " to ".join(dict.fromkeys(ends)) or None
 
 
+def row_hashes(db: Database) -> dict[str, Hashes]:
+    """One for each row of the target table. Of any other table, only their sum."""
+    return {
+        table: hashes if table == db.target_table else hashes.sum(keepdims=True)
+        for table in db.schema.tables
+        for hashes in [_row_hashes(db, table)]
+    }
+
+
 def provenance(
-    db: Database, examples: Examples, levels: Levels, sampling: Sampling = "none"
+    db: Database,
+    rows: dict[str, Hashes],
+    examples: Examples,
+    levels: Levels,
+    sampling: Sampling = "none",
 ) -> Provenance:
+    """`rows` are the database's `row_hashes`."""
     name, entities, cutoffs = db.target_table, examples.entities, cutoffs_of(db)
-    rows = {table: _row_hashes(db, table) for table in db.schema.tables}
-    digest = _fingerprint(rows, examples, rows[name][entities])
+    sizes = {table: db.tables[table].size for table in rows}
+    digest = _fingerprint(rows, sizes, examples, rows[name][entities])
     period = None
     if cutoffs is not None and not np.isnan(cutoffs[entities]).all():
         period = float(np.nanmin(cutoffs[entities])), float(np.nanmax(cutoffs[entities]))
@@ -117,7 +131,6 @@ def provenance(
         np.clip(MAX_CELLS_IN_HISTOGRAMS // (width + 1), MIN_IN_HISTOGRAMS, MAX_IN_HISTOGRAMS)
     )
     some = _drawn(entities, rows[name][entities], examples.weights, most, sampling)
-    sizes = {table: len(each) for table, each in rows.items()}
     spreads = histograms(levels, Graph.of(db), some)
     return Provenance(version("mrfcm"), digest, sizes, period, sampling, members, spreads)
 
@@ -193,9 +206,11 @@ def _spells_dates(cells: Cells) -> bool:
     return cells.times().failed is None and cells.times().doubt is None
 
 
-def _fingerprint(rows: dict[str, Hashes], examples: Examples, own: Hashes) -> str:
+def _fingerprint(
+    rows: dict[str, Hashes], sizes: dict[str, int], examples: Examples, own: Hashes
+) -> str:
     """Rows' hashes are added up, so their order has no say."""
     answers = hash_rows(map(Numbers, (examples.labels, examples.weights)), len(examples))
-    totals = [(name, len(each), int(each.sum())) for name, each in sorted(rows.items())]
+    totals = [(name, sizes[name], int(each.sum())) for name, each in sorted(rows.items())]
     text = repr([*totals, int(scramble(own + answers).sum())])
     return hashlib.sha256(text.encode()).hexdigest()[:FINGERPRINT_DIGITS]

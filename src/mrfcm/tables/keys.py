@@ -109,7 +109,7 @@ class Key:
         if self.labels is None and self.is_rising:
             return np.empty(0, np.int64)
         rows = _join(self, self)
-        differs = rows != np.arange(len(rows))
+        differs = rows != np.arange(len(rows), dtype=np.int32)
         return np.flatnonzero(differs if self.null is None else differs & ~self.null)
 
 
@@ -248,7 +248,12 @@ def _paired(first: Ints, second: Ints, size: int) -> Key:
 
 def _join(child: Key, parent: Key) -> Ints:
     if child.labels is not None and parent.labels is not None:
-        rows = child.by_row(_rows_of(parent.labels.places_of(child.labels), parent))
+        places = parent.labels.places_of(child.labels)
+        if len(parent.labels) == len(parent.values) and parent.null is None:
+            rows = np.where(places < 0, np.int32(ORPHAN), places)
+        else:
+            rows = _rows_of(places, parent)
+        rows = child.by_row(rows)
     elif child.labels is not None:
         read = _like(child, parent)
         assert read.null is not None

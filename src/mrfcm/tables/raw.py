@@ -16,6 +16,7 @@ from mrfcm.cells.text import MISSING, NEVER_A_VALUE, as_text, is_text, spell, ti
 from mrfcm.lazy import lazy
 from mrfcm.parallel import in_threads
 from mrfcm.tables.encoded import Categories
+from mrfcm.tables.gather import take
 from mrfcm.tables.keys import EXACT, Key, exact_key, key_of
 
 Kind = Literal["integer", "float", "time", "truth", "category", "text", "other"]
@@ -137,7 +138,7 @@ class Cells:
         kept = sorted(used.difference(NEVER_A_VALUE))
         code_of = {label: code for code, label in enumerate(kept)}
         codes = np.array([*(code_of.get(label, -1) for label in labels), -1], np.int32)
-        return Categories(codes.take(places), tuple(kept))
+        return Categories(take(codes, places), tuple(kept))
 
     def numbers(self, decimal: str | None = None) -> Parsed:
         """Read as numbers. `decimal` settles only what the cells leave open."""
@@ -196,6 +197,8 @@ class Cells:
             return not self.is_text and self.kind != "time"
         first = self.plain[0].as_py() if len(self) else None
         if first and (_NOT_A_NUMBER.search(first) and first.strip().lower() not in MISSING):
+            return False
+        if len(self) > SAMPLE_ROWS and Cells(self.plain[:PROBED_ROWS]).numbers().failed is not None:
             return False
         numbers = self.numbers()
         return numbers.failed is None and not np.isnan(numbers.values).all()

@@ -49,7 +49,7 @@ class Bins:
     @classmethod
     def joined(cls, parts: Sequence["Bins"], kept: Sequence[Bools]) -> "Bins":
         fields = zip(*((p.codes, p.counts, p.below, p.above) for p in parts), strict=True)
-        return cls(*(stacked(each, kept, np.result_type(*each)) for each in fields))
+        return cls(*(stacked(list(each), kept, np.result_type(*each)) for each in fields))
 
     def take(self, chosen: Ints) -> "Bins":
         return Bins(self.codes[chosen], self.counts[chosen], self.below[chosen], self.above[chosen])
@@ -83,12 +83,13 @@ def informative(parts: Sequence[Bins]) -> list[Bools]:
     return np.split(first & (every != 0), np.cumsum([len(each) for each in prints])[:-1])
 
 
-def stacked(parts: Sequence[NDArray[Any]], kept: Sequence[Bools], kind: DTypeLike) -> NDArray[Any]:
-    """The `kept` rows of some arrays, each copied only once."""
-    found, first = np.empty((sum(map(np.count_nonzero, kept)), *parts[0].shape[1:]), kind), 0
-    for part, own in zip(parts, kept, strict=True):
-        rows = found[first : (first := first + int(np.count_nonzero(own)))]
-        part.astype(kind, copy=False).take(np.flatnonzero(own), 0, rows, "clip")
+def stacked(parts: list[NDArray[Any]], kept: Sequence[Bools], kind: DTypeLike) -> NDArray[Any]:
+    """The `kept` rows of some arrays. The list is emptied on the way, to give their memory back."""
+    end = sum(int(np.count_nonzero(each)) for each in kept)
+    found = np.empty((end, *parts[0].shape[1:]), kind)
+    for rows in map(np.flatnonzero, reversed(kept)):
+        parts.pop().astype(kind, copy=False).take(rows, 0, found[end - len(rows) : end], "clip")
+        end -= len(rows)
     return found
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -95,22 +95,31 @@ class Candidates:
 
     @classmethod
     def proposed(
-        cls, graph: Graph, dimensions: Sequence[Dimension], entities: Ints, signs: Mapping[str, int]
+        cls,
+        graph: Graph,
+        dimensions: Sequence[Dimension],
+        entities: Ints,
+        signs: Mapping[str, int],
+        only_bins: bool = False,
     ) -> "Candidates":
-        """Every measure worth trying: each says something new of these entities."""
+        """Every measure worth trying: each says something new of these entities.
 
-        def pooled(dimension: Dimension) -> Pooled:
+        With `only_bins`, which are enough for boosting, the values are of no entity.
+        """
+
+        def pooled(dimension: Dimension) -> tuple[Sequence[Family], Floats, Bins]:
             pooler = Pooler(collect_bags(graph, dimension, entities))
             families = _allowed(pooler, signs)
-            return Pooled(families, values := pooler.pool(families), Bins.of(values))
+            values = pooler.pool(families)
+            return families, values[:, :0].copy() if only_bins else values, Bins.of(values)
 
-        parts = in_threads(pooled, dimensions, len(entities) > 1_000)
-        useful = informative([part.bins for part in parts])
-        families = [
-            keep_measures(p.families, u.tolist()) for p, u in zip(parts, useful, strict=True)
-        ]
-        bins = Bins.joined([part.bins for part in parts], useful)
-        values = stacked([part.values for part in parts], useful, measure_type(chain(*families)))
+        families, parts, binned = map(
+            list, zip(*in_threads(pooled, dimensions, len(entities) > 1_000), strict=True)
+        )
+        useful = informative(binned)
+        families = [keep_measures(f, own.tolist()) for f, own in zip(families, useful, strict=True)]
+        values = stacked(parts, useful, measure_type(chain(*families)))
+        bins = Bins.joined(binned, useful)
         priors = np.concatenate(list(map(_priors, families, dimensions)))
         found = [signs_of(*pair, signs) for pair in zip(families, dimensions, strict=True)]
         required, trends = np.concatenate(found).astype(int), _trends(graph, entities, bins)
@@ -139,12 +148,6 @@ class Candidates:
                 rows = values[self.bounds[d] : self.bounds[d + 1]]
                 by_blocks(graph, dimension, entities, len(rows), Pooler.of(families), rows)
         return replace(self, values=values, bins=Bins.of(values))
-
-
-class Pooled(NamedTuple):
-    families: Sequence[Family]
-    values: Floats
-    bins: Bins
 
 
 def _trends(graph: Graph, entities: Ints, bins: Bins) -> Floats:

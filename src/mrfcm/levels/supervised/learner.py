@@ -103,7 +103,9 @@ class Supervised(Struct, frozen=True, tag="supervised", tag_field="name"):
 
         sample = examples if len(examples) <= MAX_UNSCREENED else examples.take(_sample(examples))
         signs = required_signs(db, self.rising, self.falling, examples.task)
-        candidates = Candidates.proposed(graph, dimensions, sample.entities, signs)
+        # Screening reads the values only for lines, which only a number has.
+        only_bins = sample is not examples and examples.task != "regression"
+        candidates = Candidates.proposed(graph, dimensions, sample.entities, signs, only_bins)
         if not len(candidates):
             raise DataError(
                 f"Nothing tells the entities of {graph.target.name!r} apart: every input is the "

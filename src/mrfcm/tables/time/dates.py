@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrfcm.arrays import Bools, Floats
+from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.cells.dates import DAY, YEAR
+from mrfcm.compiled import kernel, read_only
 from mrfcm.errors import setting
 from mrfcm.tables import date_names
 from mrfcm.tables.database import Database, times_of
 from mrfcm.tables.durations import read_moment
 from mrfcm.tables.encoded import Link, Times
+from mrfcm.tables.gather import take_floats
 from mrfcm.tables.roles import role_of
 from mrfcm.tables.schema import Schema
 from mrfcm.tables.schema_edits import connected
@@ -93,7 +95,7 @@ def lags(dates: Floats, since: Floats) -> Floats:
 
 
 def of_parents(link: Link, values: Floats) -> Floats:
-    return np.append(values, [np.nan] * 2)[link.parent_rows]
+    return take_floats(values, link.parent_rows)
 
 
 def latest_of_children(link: Link, values: Floats, size: int) -> Floats:
@@ -158,7 +160,8 @@ def reach(db: Database, cutoffs: Floats) -> dict[str, Reached]:
         found[at.table] = at
         for link in db.links:
             if link.parent == at.table and link.child not in found:
-                earliest, usual = of_parents(link, at.earliest), of_parents(link, at.usual)
+                usual = of_parents(link, at.usual)
+                earliest = usual if at.earliest is at.usual else of_parents(link, at.earliest)
                 frontier.append(Reached(link.child, earliest, usual, at.is_own, True, link))
             elif link.child == at.table and link.parent not in found:
                 frontier.append(_climbed(db, link, at))
@@ -166,15 +169,27 @@ def reach(db: Database, cutoffs: Floats) -> dict[str, Reached]:
 
 
 def _climbed(db: Database, link: Link, at: Reached) -> Reached:
-    linked = (link.parent_rows >= 0) & ~np.isnan(at.usual)
-    parents, size = link.parent_rows[linked], db.tables[link.parent].size
-    counts = np.bincount(parents, minlength=size)
-    usual = np.bincount(parents, at.usual[linked], size) / np.where(counts, counts, np.nan)
-    is_own = bool(len(parents) <= MAX_SHARING * np.count_nonzero(counts))
+    times = read_only(at.usual, float), read_only(at.earliest, float)
+    parents, size = read_only(link.parent_rows, np.int32), db.tables[link.parent].size
+    counts, usual, earliest = _summed_up(parents, *times, size)
+    is_own = bool(counts.sum() <= MAX_SHARING * np.count_nonzero(counts))
     is_own |= at.came_by is None and asks_about_subjects(db)
     is_own &= at.is_own and not date_names.is_calendar(link.parent)
-    earliest = -latest_of_children(link, -at.earliest, size)
     return Reached(link.parent, earliest, usual, is_own, at.is_below, link)
+
+
+@kernel
+def _summed_up(
+    parents: Ints, usual: Floats, earliest: Floats, size: int
+) -> tuple[Floats, Floats, Floats]:
+    """For each parent: its children that have a cut-off, their mean, and their earliest."""
+    counts, totals, least = np.zeros(size), np.zeros(size), np.full(size, np.nan)
+    for child, parent in enumerate(parents):
+        if parent >= 0 and usual[child] == usual[child]:
+            counts[parent] += 1
+            totals[parent] += usual[child]
+            least[parent] = np.fmin(least[parent], earliest[child])
+    return counts, totals / counts, least
 
 
 def related(db: Database, name: str) -> list[str]:

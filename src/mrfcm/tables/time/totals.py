@@ -13,10 +13,12 @@ import numpy as np
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.tables.database import Database, times_of
 from mrfcm.tables.encoded import Categories, Numbers
+from mrfcm.tables.gather import take, take_floats
 from mrfcm.tables.time.companions import LUCKY_DEVIATIONS, MIN_ASSOCIATION, levels_of, ranks
 from mrfcm.tables.time.dates import Reached, event_times, lags, of_parents, share
 
 MIN_PARENTS, MAX_PARENTS, MAX_CHILDREN = 30, 2_000, 50_000
+ENOUGH_PARENTS, ENOUGH_CHILDREN = 5 * MAX_PARENTS, 10 * MAX_CHILDREN  # to choose those from
 MAX_SUMMED = 16  # columns of one child table
 FEW_VALUES = 5
 # How much neighbours disagree, as a share of how much any two rows do.
@@ -31,7 +33,20 @@ class Children:
     table: str
     parents: Ints
     times: Floats
-    columns: Mapping[str, Floats]
+    columns: Mapping[str, Floats | Bools]
+
+    def thinned(self, parents: int) -> "Children":
+        """Where they are very many, all those of some random parents."""
+        if len(self.times) < 2 * ENOUGH_CHILDREN:
+            return self
+        seen = np.count_nonzero(
+            np.bincount(self.parents[:: len(self.times) // ENOUGH_CHILDREN] + 2)
+        )
+        kept = max(ENOUGH_CHILDREN / len(self.times), ENOUGH_PARENTS / int(seen))
+        is_kept = (np.random.default_rng(0).random(parents) < kept).astype(np.int32)
+        rows = np.flatnonzero(take(is_kept, self.parents) > 0)
+        columns = {name: each[rows] for name, each in self.columns.items()}
+        return Children(self.table, self.parents[rows], self.times[rows], columns)
 
 
 def following_children(db: Database, at: Reached, names: list[str]) -> dict[str, str]:
@@ -62,7 +77,7 @@ def _children(db: Database, name: str) -> Iterator[Children]:
                 below = event_times(db, other.child)
                 below = of_parents(other, times) if below is None and times is not None else below
                 if below is not None:
-                    owners = np.append(link.parent_rows, [-1, -1])[other.parent_rows]
+                    owners = take(link.parent_rows, other.parent_rows)
                     yield Children(other.child, owners, below, _numbers(db, other.child))
             elif times is None and other.child == link.child and other.parent != name:
                 above = event_times(db, other.parent)
@@ -70,16 +85,17 @@ def _children(db: Database, name: str) -> Iterator[Children]:
                     yield Children(link.child, link.parent_rows, dated, _numbers(db, link.child))
 
 
-def _numbers(db: Database, name: str) -> dict[str, Floats]:
+def _numbers(db: Database, name: str) -> dict[str, Floats | Bools]:
     """What could be added up: numbers, and whether a row is of each of a few kinds."""
     columns = dict(db.tables[name].columns)
     if name == db.target_table and db.target_ref.column in db.column_names(name):
         columns = {db.target.column: db.target.values, **columns}
+    found: dict[str, Floats | Bools]
     found = {n: c.values for n, c in columns.items() if isinstance(c, Numbers)}
     for column, each in columns.items():
         if isinstance(each, Categories) and len(each.labels) <= FEW_VALUES:
             for code, label in enumerate(each.labels[: max(MAX_SUMMED - len(found), 0)]):
-                found[f"{column} = {label}"] = (each.codes == code).astype(float)
+                found[f"{column} = {label}"] = each.codes == code
     return dict(list(found.items())[:MAX_SUMMED])
 
 
@@ -97,8 +113,8 @@ class _Sample:
 
     @classmethod
     def of(cls, children: Children, cutoffs: Floats) -> "_Sample | None":
-        size = len(cutoffs)
-        waits = lags(children.times, np.append(cutoffs, [np.nan] * 2)[children.parents])
+        size, children = len(cutoffs), children.thinned(len(cutoffs))
+        waits = lags(children.times, take_floats(cutoffs, children.parents))
         early, late, every = (
             np.bincount(children.parents[side], minlength=size)
             for side in (waits <= 0, waits > 0, ~np.isnan(waits))
@@ -114,7 +130,9 @@ class _Sample:
         places[parents] = np.arange(len(parents))
         rows = np.flatnonzero((places[children.parents] >= 0) & ~np.isnan(waits))
         rows = rows[np.argsort(children.times[rows], kind="stable")]
-        columns = {name: np.nan_to_num(each[rows]) for name, each in children.columns.items()}
+        columns = {
+            name: np.nan_to_num(each[rows].astype(float)) for name, each in children.columns.items()
+        }
         owners, times = places[children.parents[rows]], children.times[rows]
         return cls(children.table, parents, owners, times, columns, waits[rows] <= 0, has_past)
 
