@@ -1,7 +1,7 @@
 """Ridge regression on broad ramps of every measure, for weak signal that is widely spread.
 
-Lanczos iteration solves every inner fold and penalty at once. Its cost grows in line with both
-sides of the matrix, where a factorisation's would grow as a cube.
+Lanczos iteration, as in LSQR, solves every inner fold and penalty at once. Its cost grows in
+line with both sides of the matrix, where a factorisation's would grow as a cube.
 """
 
 import numpy as np
