@@ -24,7 +24,7 @@ def wide():
         values = random.integers(0, 1000, (size, 20))
         columns = [f"{name[:-1]} balance in quarter {at}" for at in range(20)]
         tables[name] = pd.DataFrame(values, columns=columns).assign(id=range(size))
-        target += np.tanh(values / 250 - 2) @ 0.85 ** np.arange(20)
+        target += np.tanh(values / 250 - 2) @ 0.88 ** np.arange(20)
     tables["loans"] = tables["loans"].assign(account=range(size), branch=range(size), loss=target)
     tables["loans"]["employer"] = range(size)
     links = {"account": "accounts", "branch": "branches", "employer": "employers"}

@@ -11,7 +11,7 @@ def small():
     return mrfcm.fit(db, depth=0), db
 
 
-@pytest.mark.parametrize(("fits", "folds", "rounds"), [(21, 10, 11), (8, 10, 0), (2, 0, 0)])
+@pytest.mark.parametrize(("fits", "folds", "rounds"), [(21, 10, 40), (3, 10, 24), (2, 0, 0)])
 def test_refits_stay_within_the_budget(small, monkeypatch, caplog, fits, folds, rounds):
     model, db = small
     monkeypatch.setattr(refits, "affordable_fits", lambda *_: fits)

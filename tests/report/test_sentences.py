@@ -10,7 +10,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from msgspec import structs
 from sklearn.metrics import roc_auc_score
 
 import mrfcm
@@ -298,11 +297,10 @@ def test_intervals_hold_their_estimates_and_change_no_driver(case, tmp_path):
 
 
 @pytest.mark.parametrize("case", ["count"], indirect=True)
-def test_a_refit_under_another_link_is_compared_by_its_predictions(case):
-    link, db = case.model.levels.link, case.model.open({"t": case.table})
+def test_a_refit_that_weakens_one_measure_shows_it_in_that_one_alone(case):
+    db = case.model.open({"t": case.table})
     effects = Effects.of(case.model, Graph.of(db), np.arange(SIZE))
-    weaker = np.exp(case.scores(case.table) - 0.1 * case.earned("age"))[:, None]
-    kept = effects.kept_by(structs.replace(link, loss_name=None), weaker)
+    kept = effects.kept_by((case.scores(case.table) - 0.1 * case.earned("age"))[:, None])
     expected = [0.9 if column == "age" else 1 for column in case.cards]
     assert list(kept.values()) == pytest.approx(expected, abs=0.02)
 

@@ -86,7 +86,9 @@ def draw_sample(
     budget = int(room * SHARE_FOR_ROWS)
     each_entity = ENTITY_BYTES + db.layouts[name].row_bytes
     few = max(db.memory.total - LEARNER_BASE, MIN_ROOM) // FEW_ENTITY_BYTES
-    most = int(np.clip(min((room - budget) // each_entity, few), MIN_SAMPLED_ENTITIES, MAX_ENTITIES))
+    most = int(
+        np.clip(min((room - budget) // each_entity, few), MIN_SAMPLED_ENTITIES, MAX_ENTITIES)
+    )
     keyless = {n: t if n == name else replace(t, primary_key=()) for n, t in schema.tables.items()}
     with db.keyed(replace(schema, tables=keyless), _layouts(db, times)) as keyed:
         keyed.check(strict=not db.is_resolved)

@@ -125,7 +125,11 @@ def is_serial_number(name: str, cells: Cells, origin: Ints | None) -> bool:
     """Whether whole numbers are dealt out one to a row. `origin` gives a sample's row numbers."""
     numbers = cells.numbers().values
     head = numbers[:MIN_COUNTED]
-    if len(numbers) < MIN_COUNTED or len(np.unique(head)) < len(head) or (head % 1 != 0).any():
+    if (
+        len(numbers) < MIN_COUNTED
+        or len(np.unique(head)) < len(head)
+        or (head != np.floor(head)).any()
+    ):
         return False
     places = np.arange(len(numbers)) if origin is None else origin
     if numbers[0] in (0, 1) and np.array_equal(numbers - numbers[0], places):
