@@ -21,6 +21,7 @@ from mrfcm.tables.sources.catalog import Dialect, Entry, Reference, read_catalog
 from mrfcm.tables.sources.source import Source
 from mrfcm.tables.sources.spool import Spool, Spooled
 from mrfcm.tables.sources.sql import (
+    BATCH_BYTES,
     BATCH_ROWS,
     IN_CALENDAR,
     decoded,
@@ -232,7 +233,7 @@ def _read_duckdb(path: Path, schema: Schema, only_named: bool, memory: Memory) -
         ]
         pairs = zip(forms, map(quoted, columns), strict=True)
         rows = rows.select(", ".join(f"{form.format(c)} AS {c}" for form, c in pairs))
-        reader = rows.to_arrow_reader(BATCH_ROWS)
+        reader = rows.to_arrow_reader(min(BATCH_ROWS, BATCH_BYTES // (8 * len(columns))))
         batches = (pa.Table.from_batches([batch]) for batch in reader)
         return spool.table(chain([pa.Table.from_batches([], reader.schema)], batches))
 
