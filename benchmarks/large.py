@@ -1,11 +1,9 @@
 """Fit and predict Parquet tables of growing size, each in a process with a cap on its memory.
 
 Predicting is compared with DuckDB running the model's own SQL on the same files, under the same
-limit. The default sizes take about a minute. The figures in docs/large-data.md come from
+limit. The default size takes a few minutes. The figures in docs/large-data.md come from
 
-    python benchmarks/large.py --millions 25 50 100
-    python benchmarks/large.py --millions 100 --integer-keys
-    python benchmarks/large.py --millions 100 --hard
+    python benchmarks/large.py --millions 100
     python benchmarks/large.py --accuracy
 """
 
