@@ -169,7 +169,7 @@ class LargeDatabase(Database):
         places = {name: self._origin.places[cells] for name, cells in raw.columns.items()}
         stored, _ = next(iter(places.values()))
         columns = {name: (f"c{at}", stored.schema.types[at]) for name, (_, at) in places.items()}
-        return Layout(stored.view, stored.size, columns, raw.separator)
+        return Layout(stored.view, stored.size, columns, raw.separator, can_skip=stored.can_skip)
 
     @property
     def _stored(self) -> Tables:

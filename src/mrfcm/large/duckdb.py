@@ -105,7 +105,7 @@ class FileStore:
         view = f"t{len(self._tables)}"
         paths = [glob.escape(str(file.resolve())) for file in files]
         self._tables[view] = _Files(paths, offsets, columns)
-        return Stored(view, schema, size)
+        return Stored(view, schema, size, can_skip=len(files) == 1)
 
     def add_pieces(self, pieces: Iterator[pa.Table]) -> Stored:
         first = next(pieces)

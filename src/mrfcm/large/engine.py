@@ -27,6 +27,7 @@ class Stored:
     view: str
     schema: pa.Schema
     size: int
+    can_skip: bool = False  # whether a range of `r` is found without reading the rest
 
 
 @dataclass(frozen=True)

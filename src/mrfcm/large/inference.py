@@ -96,7 +96,7 @@ def _sample(layout: Layout) -> str:
     length = SAMPLE_ROWS // SAMPLE_PIECES
     stride = max(length, (layout.size - length) // (SAMPLE_PIECES - 1))
     query, starts = f"{all_of(layout)} WHERE r % {stride} < {length}", range(0, layout.span, stride)
-    if stride == length or len(starts) > 2 * SAMPLE_PIECES:
+    if not layout.can_skip or stride == length or len(starts) > 2 * SAMPLE_PIECES:
         return query
     # Named one by one, they let an engine skip the rest of a file.
     return f"{query} AND ({' OR '.join(f'r BETWEEN {at} AND {at + length}' for at in starts)})"

@@ -30,6 +30,7 @@ class Layout:
     done: frozenset[str] = frozenset()  # the expressions that its rows already show
     dropped: int = 0  # rows that a filter left out. The others keep their `r`.
     first_seen: str | None = None  # in SQL: when a log first named a key that no stored row has
+    can_skip: bool = False  # as in `Stored`
 
     @property
     def span(self) -> int:

@@ -173,7 +173,11 @@ def _pilot(keyed: Keyed, name: str, draw: Draw, budget: int) -> Cut:
             order = (
                 f"{mix('t.' + keyed.keys(join.child, join.columns)[0], 4)}, {mix('t.r', 5)}, t.r"
             )
-            cut.add(join.child, f"{children} ORDER BY {order} LIMIT {limit}")
+            # Rows are ranked without their cells, which are slow to sort.
+            first = keyed.engine.keep(
+                f"SELECT r FROM ({children}) AS t ORDER BY {order} LIMIT {limit}"
+            )
+            cut.add(join.child, f"{children} WHERE t.r IN (SELECT r FROM {first})")
         cut.close(keyed.joins)
     return cut
 
