@@ -29,7 +29,7 @@ POINT_DECIMALS = 9
 SCORE = "score"
 
 
-class Histogram(Struct, frozen=True):
+class Histogram(Struct, frozen=True, gc=False):
     """Entities up to each edge in turn, then above the last, then without a value."""
 
     edges: tuple[float, ...]
@@ -43,19 +43,18 @@ class Histogram(Struct, frozen=True):
     @classmethod
     def of_each(cls, rows: Floats, categories: Sequence[int]) -> "Histograms":
         """By decile or, where a row's values number some `categories`, one bin for each."""
-        edges, counts = np.empty((len(rows), BINS - 1)), np.empty((len(rows), BINS + 1), np.int64)
+        edges, counts = np.zeros((len(rows), BINS + 1)), np.empty((len(rows), BINS + 1), np.int64)
         sizes = np.empty(len(rows), np.int64)
         _by_decile(np.sort(rows, axis=1), sizes, edges, counts)
+        every, counted = tuple(edges.ravel().tolist()), tuple(counts.ravel().tolist())
         found = [
-            cls(tuple(own[:size]), tuple(counted[: size + 2]))
-            for size, own, counted in zip(
-                *(a.tolist() for a in (sizes, edges, counts)), strict=True
-            )
+            cls(every[first : first + size], counted[first : first + size + 2])
+            for first, size in zip(range(0, counts.size, BINS + 1), sizes.tolist(), strict=True)
         ]
         for at in np.flatnonzero(categories).tolist():
             between = np.arange(categories[at] - 1) + 0.5
-            counted = np.bincount(_bins(between, rows[at]), minlength=len(between) + 2)
-            found[at] = cls(tuple(between.tolist()), tuple(counted.tolist()))
+            own = np.bincount(_bins(between, rows[at]), minlength=len(between) + 2)
+            found[at] = cls(tuple(between.tolist()), tuple(own.tolist()))
         return tuple(found)
 
     def count(self, values: Floats, groups: Ints, size: int) -> Ints:

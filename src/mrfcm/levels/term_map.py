@@ -19,7 +19,7 @@ from mrfcm.dimensions.wording import ABOVE, BELOW, MISSING, claim, cut_point, me
 from mrfcm.tables.schema import Schema
 
 
-class Tally(Struct, frozen=True, array_like=True):
+class Tally(Struct, frozen=True, array_like=True, gc=False):
     """The training entities in one row of a scorecard, and the mean of each of their outputs."""
 
     entities: int | None  # None where they are so few that they are counted with another row
