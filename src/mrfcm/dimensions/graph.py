@@ -45,7 +45,7 @@ class Groups:
 
     @cached_property
     def sizes(self) -> Ints:
-        return np.diff(self.starts).astype(np.int32)
+        return np.subtract(self.starts[1:], self.starts[:-1], dtype=np.int32)
 
 
 @dataclass(frozen=True, eq=False)

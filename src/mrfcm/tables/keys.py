@@ -4,7 +4,6 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -42,25 +41,33 @@ _INTEGER = r"0|-?[1-9]\d{0,17}|[1-9]\d{18}|-[1-8]\d{18}"
 _GROUPED = r"[1-9]\d{0,2}(?:,\d{3})+"
 
 
-@dataclass(frozen=True, eq=False)
 class Key:
-    """One column of keys."""
+    """One column of keys: integers, or texts. Integers that stand for times are microseconds."""
 
-    values: Ints  # the integers themselves, or positions in `labels`
-    null: Bools | None = None
-    labels: Texts | None = None  # one for each row, or else distinct
-    is_time: bool = False  # the integers are microseconds
+    def __init__(
+        self,
+        values: Ints | None,
+        null: Bools | None = None,
+        labels: Texts | None = None,
+        is_time: bool = False,
+    ) -> None:
+        """`labels` are distinct or, without `values`, one for each row."""
+        self.null, self.labels, self.is_time = null, labels, is_time
+        self.size = len(labels or ()) if values is None else len(values)
+        if values is not None:
+            self.__dict__["values"] = values
+
+    @lazy
+    def values(self) -> Ints:
+        """The integers themselves, or positions in `labels`."""
+        return np.arange(self.size, dtype=np.int32)
 
     def take(self, rows: Ints | Bools) -> "Key":
         null = None if self.null is None else self.null[rows]
         return Key(self.values[rows], null, is_time=self.is_time)
 
-    @classmethod
-    def of_rows(cls, texts: Texts, null: Bools | None) -> "Key":
-        return cls(np.arange(len(texts), dtype=np.int32), null, texts)
-
     def by_row(self, by_label: Array) -> Array:
-        return by_label if len(by_label) == len(self.values) else cast(Array, by_label[self.values])
+        return by_label if len(by_label) == self.size else cast(Array, by_label[self.values])
 
     @lazy
     def present(self) -> Ints:
@@ -75,7 +82,7 @@ class Key:
         """Text keys as integers; null where they are not."""
         assert self.labels is not None
         if self.labels.is_plain:
-            return Key(np.zeros(len(self.values), np.int64), np.ones(len(self.values), np.bool_))
+            return Key(np.zeros(self.size, np.int64), np.ones(self.size, np.bool_))
         return _integers_among(self.labels.cells).take(self.values)
 
     @lazy
@@ -90,16 +97,16 @@ class Key:
 
     @lazy
     def is_counter(self) -> bool:
-        return self.is_rising and self.bounds[1] - self.bounds[0] + 1 == len(self.values)
+        return self.is_rising and self.bounds[1] - self.bounds[0] + 1 == self.size
 
     @lazy
     def slots(self) -> Ints | None:
         """For each integer of the range, and one past it: a row that holds it, or ORPHAN."""
         low, high = self.bounds
-        if high - low > SLOTS_PER_ROW * len(self.values) + SPARE_SLOTS:
+        if high - low > SLOTS_PER_ROW * self.size + SPARE_SLOTS:
             return None
         slots = np.full(high - low + 2, ORPHAN, np.int32)
-        rows = np.arange(len(self.values), dtype=np.int32)
+        rows = np.arange(self.size, dtype=np.int32)
         slots[self.present.astype(np.int64) - low] = rows if self.null is None else rows[~self.null]
         return slots
 
@@ -135,13 +142,13 @@ def key_of(cells: pa.ChunkedArray) -> Key:
 
 def exact_key(text: pa.ChunkedArray) -> Key:
     """Read text as keys of which each spelling is its own, and only null is empty."""
-    return Key.of_rows(Texts(text), flags(text.is_null()) if text.null_count else None)
+    return Key(None, flags(text.is_null()) if text.null_count else None, Texts(text))
 
 
 def plain_integers(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """Cast text in which every cell is an integer with no leading zero."""
     first = text[0].as_py() if len(text) else None
-    if first and not first[-1].isdigit():
+    if first and not first.lstrip("+-").isdigit():
         return None
     integers = cast_chunks(text, pa.int64())
     return None if integers is None or has_leading_zeros(text) else integers
@@ -169,7 +176,7 @@ def _text_key(text: pa.ChunkedArray) -> Key:
         return _tidied_key(text)
     may_be_absent = text.null_count or texts.shortest <= max(map(len, NEVER_A_VALUE))
     absent = _are_absent(text) if may_be_absent else np.empty(0, np.bool_)
-    return Key.of_rows(texts, absent if absent.any() else None)
+    return Key(None, absent if absent.any() else None, texts)
 
 
 def _are_absent(labels: pa.Array | pa.ChunkedArray) -> Bools:
@@ -249,7 +256,7 @@ def _paired(first: Ints, second: Ints, size: int) -> Key:
 def _join(child: Key, parent: Key) -> Ints:
     if child.labels is not None and parent.labels is not None:
         places = parent.labels.places_of(child.labels)
-        if len(parent.labels) == len(parent.values) and parent.null is None:
+        if len(parent.labels) == parent.size and parent.null is None:
             rows = np.where(places < 0, np.int32(ORPHAN), places)
         else:
             rows = _rows_of(places, parent)

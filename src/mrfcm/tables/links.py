@@ -23,6 +23,7 @@ Joins = dict[tuple[Cells, ...], Ints]
 
 # With fewer keys than this, it may be chance that none of them has a parent.
 MIN_TO_JUDGE = 5
+MAX_INDEXED = 1_000_000  # text keys whose index is kept once they are joined
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def follow_links(schema: Schema, tables: Tables, joins: Joins) -> list[Link]:
     A row that overlapping exports hold twice joins once.
     """
     columns = columns_of(tables)
-    links = []
+    links, joined = [], set(joins)
     for name, table in schema.tables.items():
         is_child = table.foreign_keys and not schema.holds_target(name)
         copies = copied_rows(name, table, tables[name], table.row_key if is_child else ())
@@ -57,6 +58,9 @@ def follow_links(schema: Schema, tables: Tables, joins: Joins) -> list[Link]:
                 rows = rows.copy()
                 rows[copies] = NO_KEY
             links.append(Link(name, key.columns, parent, rows))
+    for cells in {cells for sides in joins.keys() - joined for cells in sides}:
+        if cells.key.labels is not None and len(cells) > MAX_INDEXED:
+            cells.key.labels.drop_index()
     return links
 
 

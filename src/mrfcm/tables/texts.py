@@ -64,8 +64,6 @@ class Texts:
 
     def hashes(self) -> Words:
         """64 bits for each text."""
-        if "_index" in self.__dict__:
-            return self._index[0][:, 0]
         found = np.empty(len(self), np.uint64)
 
         def fill(rows: slice, piece: pa.Array) -> None:
@@ -82,6 +80,10 @@ class Texts:
         firsts = np.empty(len(self), np.int32)
         _probe(slots, hashes, hashes, _nulls(self.cells), True, firsts)
         return hashes, slots, firsts
+
+    def drop_index(self) -> None:
+        """It takes more memory than the texts, and is made again if it is needed."""
+        self.__dict__.pop("_index", None)
 
     @property
     def firsts(self) -> Ints:

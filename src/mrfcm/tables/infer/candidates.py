@@ -74,4 +74,5 @@ def candidates_of(name: str, raw: RawTable) -> dict[str, Candidate]:
 
 
 def _distinct_share(key: Key) -> float:
-    return (len(key.present) - len(key.repeated)) / len(key.values) if len(key.values) else 1.0
+    absent = 0 if key.null is None else int(key.null.sum())
+    return (key.size - absent - len(key.repeated)) / key.size if key.size else 1.0
