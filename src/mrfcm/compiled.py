@@ -31,6 +31,7 @@ def kernel(function: Function) -> Function:
     """Compile a function on plain arrays, cached on disk and free of the interpreter lock.
 
     Kernels that call each other belong in one file: the cache does not notice a change elsewhere.
+    Write loops in them. Each of NumPy's functions adds up to seconds to the first run.
     """
     return _cached(function)
 
@@ -69,6 +70,11 @@ def inlined(function: Function) -> Function:
     """
     unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(forceinline=True, error_model="numpy", **unwrapped)(function))
+
+
+def pasted(function: Function) -> Function:
+    """Likewise for a formula, as source: it is never compiled by itself, which saves time."""
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 
 
 def adder(lanes: int) -> Callable[[NDArray[Any], int, NDArray[Any], int, float], None]:

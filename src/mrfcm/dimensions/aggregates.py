@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.compiled import inlined, kernel, unsigned
+from mrfcm.compiled import inlined, kernel, pasted, unsigned
 
 # Rows of an array of statistics, which has a column for each slot. Moments are about the pivot.
 STATISTICS = 7
@@ -194,32 +194,22 @@ _TABLE = (
 )
 AGGREGATES = {each.name: each for each in _TABLE}
 CODES = {each.name: code for code, each in enumerate(_TABLE)}
+_COUNT, _SHARE = CODES["count"], CODES["share"]
 
 
-@inlined
-def _nothing(wanted: int, sums: Floats, bags: Floats, slot: int, out: Floats) -> None:
-    pass
+def _dispatcher(aggregates: Sequence[Aggregate]) -> Callable[[int, Statistics], float]:
+    """Compile the choice of a formula by its code."""
+    formula, code = pasted(aggregates[-1].formula), len(aggregates) - 1
+    if not code:
+        return pasted(lambda _, statistics: formula(statistics))
+    others = _dispatcher(aggregates[:-1])
+    return pasted(lambda wanted, s: formula(s) if wanted == code else others(wanted, s))
 
 
-def _finisher(
-    aggregates: Sequence[Aggregate],
-) -> Callable[[int, Floats, Floats, int, Floats], None]:
-    """Compile a loop for each formula, which then works out only the statistics that it reads."""
-    formula, code = inlined(aggregates[-1].formula), len(aggregates) - 1
-    others = _finisher(aggregates[:-1]) if code else _nothing
-
-    def fill(wanted: int, sums: Floats, bags: Floats, slot: int, out: Floats) -> None:
-        if wanted != code:
-            others(wanted, sums, bags, slot, out)
-            return
-        for entity in range(len(out)):
-            result = formula(_statistics(sums, bags, entity, slot))
-            out[entity] = LARGEST * np.sign(result) if abs(result) > LARGEST else result
-
-    return inlined(fill)
+_apply_formula = _dispatcher(_TABLE)
 
 
-@inlined
+@pasted
 def _statistics(sums: Floats, bags: Floats, e: int, slot: int) -> Statistics:
     present, size, days, decay, origin = bags[0, e], bags[1, e], bags[2, e], bags[3, e], bags[4, e]
     count = sums[e, COUNT, slot]
@@ -236,7 +226,11 @@ def _statistics(sums: Floats, bags: Floats, e: int, slot: int) -> Statistics:
     )
 
 
-_fill = _finisher(_TABLE)
+@inlined
+def _fill(code: int, sums: Floats, bags: Floats, slot: int, out: Floats) -> None:
+    for entity in range(len(out)):
+        result = _apply_formula(code, _statistics(sums, bags, entity, slot))
+        out[entity] = LARGEST * np.sign(result) if abs(result) > LARGEST else result
 
 
 @inlined
@@ -473,7 +467,14 @@ def finish(statistics: Floats, finishing: Finishing) -> None:
             bags[3, at] = decays[e] if len(decays) else 1.0
             bags[4, at] = origins[e] if len(origins) else 0.0
         for m in range(len(codes)):
-            _fill(codes[m], sums, bags, unsigned(slots[m]), out[m, first : first + len(sums)])
+            slot, own = unsigned(slots[m]), out[m, first : first + len(sums)]
+            # Most measures are of these two. A constant code compiles to a loop of its own.
+            if codes[m] == _COUNT:
+                _fill(unsigned(_COUNT), sums, bags, slot, own)
+            elif codes[m] == _SHARE:
+                _fill(unsigned(_SHARE), sums, bags, slot, own)
+            else:
+                _fill(unsigned(codes[m]), sums, bags, slot, own)
 
 
 @kernel
@@ -490,7 +491,8 @@ def accumulate_windows(
         sums = np.zeros((statistics.shape[1], 1))
         _add_up_windows(order, firsts, ends, cells, values, statistics, sums)
     else:
-        statistics[:, COUNT, 0] = ends - firsts
+        for entity in order:
+            statistics[entity, COUNT, 0] = ends[entity] - firsts[entity]
 
 
 @inlined

@@ -77,7 +77,9 @@ def weighted_sums(terms: Terms, concepts: Ints, weights: Floats, measures: Float
     """A row for each column of `weights`: the sum of the fine concepts, each times its weight."""
     out = np.zeros((weights.shape[1], measures.shape[1]))
     ramps = terms.measures, terms.zeros, terms.ones, terms.if_missing
-    given = np.ascontiguousarray(weights, float), np.ascontiguousarray(measures)
+    padded = np.zeros((len(weights) + 3, len(out)))
+    padded[:-3] = weights
+    given = padded, np.ascontiguousarray(measures)
     _add_concepts(ramps, np.ascontiguousarray(concepts), *given, out)
     return out
 
@@ -103,14 +105,13 @@ def _fill_terms(
 def _add_concepts(
     ramps: tuple[Ints, Floats, Floats, Floats],
     concepts: Ints,
-    weights: Floats,
+    padded: Floats,
     measures: Floats,
     out: Floats,
 ) -> None:
     """A few entities and four concepts at a time, so that all stays in the processor's cache."""
     rows, zeros, ones, if_missing = ramps
     degrees, own = np.empty((4, ENTITIES_IN_CACHE)), np.empty(ENTITIES_IN_CACHE, np.float32)
-    padded = np.vstack((weights, np.zeros((3, len(out)))))
     for first in range(0, out.shape[1], ENTITIES_IN_CACHE):
         end = min(first + ENTITIES_IN_CACHE, out.shape[1])
         for c in range(0, len(concepts), 4):

@@ -75,14 +75,17 @@ def _by_decile(ranked: Floats, sizes: Ints, edges: Floats, counts: Ints) -> None
     """Each edge is a round number between two values: it tells no one's own, and splits no tie."""
     steps = np.empty(ranked.shape[1], np.int64)
     for row, values in enumerate(ranked):
-        known, found = int(np.searchsorted(values, np.nan)), 0
+        known, found = len(values), 0
+        while known and values[known - 1] != values[known - 1]:
+            known -= 1
         for at in range(MIN_SHARING - 1, known - MIN_SHARING):
             steps[found] = at
             found += values[at + 1] - values[at] > 1e-12 * abs(values[at + 1])
-        bins, size, last = min(BINS, max(known // MIN_A_BIN, 2)), 0, -1
+        bins, size, last, at = min(BINS, max(known // MIN_A_BIN, 2)), 0, -1, 0
         for decile in range(1, bins if found else 0):
-            rank = (known - 1) * decile // bins
-            cut = steps[min(int(np.searchsorted(steps[:found], rank)), found - 1)]
+            while at < found - 1 and steps[at] < (known - 1) * decile // bins:
+                at += 1
+            cut = steps[at]
             if cut != last:
                 low, high = np.float64(values[cut]), np.float64(values[cut + 1])
                 unit = 10.0 ** np.floor(np.log10((high - low) / 2))

@@ -303,11 +303,12 @@ def _add_up(places: Ints, addends: Floats, sums: Floats) -> None:
 
 @kernel
 def _as_means(sums: Floats) -> Floats:
-    """Divide each row's outputs by its weight, to six significant digits."""
+    """Divide each row's outputs by its weight, to six significant digits or more."""
     for row in sums:
         for k in range(2, len(row) if row[1] > 0 else 0):
             mean = row[k] / row[1]
-            row[k] = round(mean, 5 - int(np.floor(np.log10(abs(mean))))) if mean else 0.0
+            scale = 10.0 ** min(max(5 - np.floor(np.log10(abs(mean))), 0), 300)
+            row[k] = np.rint(mean * scale) / scale
     return sums
 
 

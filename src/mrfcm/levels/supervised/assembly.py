@@ -254,11 +254,11 @@ def _fill_statistics(
     """Each concept's mean and spread. For each measure, the spread of the points that its `readers`
     give, and their covariance with the scores."""
     size = len(shares)
-    centred, effects = np.empty(size), np.empty((points.shape[1], size))
+    centred = np.empty(size)
     for measure in range(len(influences)):
         if starts[measure] == starts[measure + 1]:
             continue
-        effects[:] = 0
+        effects = np.zeros((points.shape[1], size))
         for concept in readers[starts[measure] : starts[measure + 1]]:
             first, second = concepts[concept, 0], concepts[concept, 1]
             mean = variance = 0.0

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from mrfcm.arrays import Bools, Floats, Ints
 from mrfcm.compiled import kernel, vector_kernel
+from mrfcm.dimensions.hashing import Hashes, scramble
 from mrfcm.levels.supervised.sparse import exceptions_of
 from mrfcm.parallel import in_threads
 
@@ -76,7 +77,10 @@ class Bins:
 
 def informative(parts: Sequence[Bins]) -> list[Bools]:
     """Whether each measure splits the entities, and does so unlike any earlier measure."""
-    prints = [_fingerprints(each.codes) for each in parts]
+    factors = scramble(np.arange(1, parts[0].codes.shape[1] + 1, dtype=np.uint64))
+    prints = [np.empty(len(each.codes), np.uint64) for each in parts]
+    for each, own in zip(parts, prints, strict=True):
+        _fingerprint(each.codes, factors, own)
     every = np.concatenate(prints)
     first = np.zeros(len(every), np.bool_)
     first[np.unique(every, return_index=True)[1]] = True
@@ -129,17 +133,14 @@ def _encode(measures: Floats, counts: Ints, below: Floats, codes: Ints) -> None:
 
 
 @kernel
-def _fingerprints(codes: Ints) -> NDArray[np.uint64]:
+def _fingerprint(codes: Ints, factors: Hashes, prints: Hashes) -> None:
     """Zero for a measure on which all entities agree."""
-    places = np.arange(1, codes.shape[1] + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    factors, prints = (places ^ (places >> np.uint64(29))) * places, np.zeros(len(codes), np.uint64)
     for m in range(len(codes)):
         total, differences = np.uint64(0), 0
         for i in range(codes.shape[1]):
             total += factors[i] * np.uint64(codes[m, i])
             differences |= codes[m, i] ^ codes[m, 0]
         prints[m] = total if differences else 0
-    return prints
 
 
 @vector_kernel

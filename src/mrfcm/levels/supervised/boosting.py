@@ -48,9 +48,11 @@ class Booster:
             *bins.exceptions,
         )
         stretch = int(np.clip(len(design) * ROW_SHARE, *ROWS_A_ROUND))
-        self._tried = int(np.clip(len(candidates) * MEASURE_SHARE, *MEASURES_A_ROUND))
+        tried = int(np.clip(len(candidates) * MEASURE_SHARE, *MEASURES_A_ROUND))
+        self._tried, self._bounds = np.empty(tried, np.int64), candidates.bounds.tolist()
         self._gradients = np.zeros((min(len(rows), stretch), width // 2 * 2 + 2), np.float32)
-        self._gains = np.zeros((2, len(candidates)))
+        self._sides = list(np.zeros((2, len(self._gradients)), np.uint8))
+        self._gains = list(np.zeros((2, len(candidates))))  # as a root, and beneath one
         self.survey()
 
     @property
@@ -61,27 +63,44 @@ class Booster:
 
     def survey(self) -> Floats:
         """Try every measure."""
-        tried, sides = np.flatnonzero(self.design.candidates.allowances), len(self._gradients)
-        kernels.find_splits(
-            self._measures, tried, self._next_rows(), np.zeros(sides, np.uint8), self._limits,
-            self.gains, np.full((1, 3), -1), self.scores.shape[1],
-        )  # fmt: skip
+        tried = np.flatnonzero(self.design.candidates.allowances)
+        self._search(self._next_rows(), tried, np.full((1, 3), -1))
         return self.gains
 
     def advance(self, rounds: int) -> None:
-        candidates = self.design.candidates
-        splits = np.empty((rounds, *self.splits.shape[1:]), np.int64)
+        splits = np.full((rounds, *self.splits.shape[1:]), -1)
         leaves = np.empty((rounds, *self.leaves.shape[1:]))
         for rule in zip(splits, leaves, strict=True):
-            kernels.add_rule(
-                self._measures, self._next_rows(), candidates.allowances, candidates.bounds,
-                self._tried, self._random.random(2), self._limits, self.rate, self._gains, *rule,
-                self.scores,
-            )  # fmt: skip
+            self._round(*rule)
         self.splits, self.leaves = (
             np.vstack([self.splits, splits]),
             np.vstack([self.leaves, leaves]),
         )
+
+    def _round(self, splits: Ints, leaves: Floats) -> None:
+        candidates, own = self.design.candidates, self._next_rows()
+        (rows, _, gradients), codes = own, candidates.bins.codes
+        self._search(own, self._draw(0, len(codes)), splits[:1])
+        root = splits[0, 0]
+        # Beneath a split that must rise or fall, a second one could turn it round.
+        if root >= 0 and not candidates.signs[root]:
+            kernels.mark_sides(codes, splits[0], rows, self._sides[1])
+            owner = candidates.owners[root]
+            self._search(own, self._draw(*self._bounds[owner : owner + 2]), splits[1:])
+        l2 = self._limits[0]
+        kernels.apply_rule(codes, splits, rows, gradients, l2, self.rate, leaves, self.scores)
+
+    def _draw(self, first: int, last: int) -> Ints:
+        priors, start = self.design.candidates.allowances, self._random.random()
+        return self._tried[: kernels.draw(priors, self.gains, first, last, start, self._tried)]
+
+    def _search(self, own: kernels.Rows, tried: Ints, splits: Ints) -> None:
+        """Fill in one split as a root, or two as its sides."""
+        level = len(splits) - 1
+        kernels.find_splits(
+            self._measures, tried, own, self._sides[level], self._limits, self._gains[level],
+            splits, self.scores.shape[1],
+        )  # fmt: skip
 
     def _next_rows(self) -> kernels.Rows:
         """The rows of this round, with their gradients. Many rows are taken a stretch at a time."""

@@ -8,7 +8,7 @@ where the root fails and holds. A measure of -1 is no split.
 import numpy as np
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.compiled import adder, inlined, kernel, unsigned
+from mrfcm.compiled import adder, inlined, kernel, pasted, unsigned, vector_kernel
 
 CODES = 72
 TOGETHER = 4  # measures that are tallied in one pass over the rows
@@ -21,10 +21,8 @@ Rows = tuple[Ints, Ints, Floats]
 _add_8, _add_4, _add_2 = adder(8), adder(4), adder(2)
 
 
-@inlined
-def _add(
-    sums: Floats, cell: int, gradients: Floats, row: int, width: int, factor: float = 1.0
-) -> None:
+@pasted
+def _add(sums: Floats, cell: int, gradients: Floats, row: int, width: int, factor: float) -> None:
     """Add one row of `gradients` to one of `sums`."""
     at, first, done = cell * width, row * width, 0
     while done + 8 <= width:
@@ -45,10 +43,10 @@ def _tally(
     a, b, c, d = codes[group[0]], codes[group[1]], codes[group[2]], codes[group[3]]
     for i in range(len(rows)):
         row, side = unsigned(rows[i]), np.int64(sides[i])
-        _add(sums, side + a[row], gradients, i, width)
-        _add(sums, side + b[row] + 2 * CODES, gradients, i, width)
-        _add(sums, side + c[row] + 4 * CODES, gradients, i, width)
-        _add(sums, side + d[row] + 6 * CODES, gradients, i, width)
+        _add(sums, side + a[row], gradients, i, width, 1.0)
+        _add(sums, side + b[row] + 2 * CODES, gradients, i, width, 1.0)
+        _add(sums, side + c[row] + 4 * CODES, gradients, i, width, 1.0)
+        _add(sums, side + d[row] + 6 * CODES, gradients, i, width, 1.0)
 
 
 @inlined
@@ -63,7 +61,7 @@ def _tally_few(
         is_in = np.uint64(i) < np.uint64(len(rows))
         i = i if is_in else 0
         cell = first + sides[unsigned(i)] + codes[unsigned(entity)]
-        _add(sums, cell if is_in else len(sums) - 1, gradients, i, width)
+        _add(sums, cell if is_in else len(sums) - 1, gradients, i, width, 1.0)
 
 
 @inlined
@@ -71,7 +69,7 @@ def _give_the_rest(
     sums: Floats, first: int, used: int, usual: int, totals: Floats, side: int, width: int
 ) -> None:
     """The usual code has whatever the others do not."""
-    _add(sums, first + usual, totals, side, width)
+    _add(sums, first + usual, totals, side, width, 1.0)
     for code in range(used):
         if code != usual:
             _add(sums, first + usual, sums, first + code, width, -1.0)
@@ -93,7 +91,7 @@ def _best_split(
     """
     (l2, min_hessian), start, last = limits, unsigned(first), unsigned(first + used - 1)
     for code in range(first + 1, first + used):
-        _add(sums, code, sums, code - 1, width)
+        _add(sums, code, sums, code - 1, width, 1.0)
     whole = 0.0
     for k in range(outputs):
         whole += sums[last, k] ** 2
@@ -143,7 +141,7 @@ def _find_splits(
         else:
             order[sparse - 1], sparse = m, sparse - 1
     for i in range(len(rows) if dense < len(tried) else 0):
-        _add(totals, unsigned(sides[i] > 0), gradients, i, width)
+        _add(totals, unsigned(sides[i] > 0), gradients, i, width, 1.0)
     for begin in range(0, len(order), TOGETHER):
         group = order[begin : begin + TOGETHER]
         for at, m in enumerate(group):
@@ -196,18 +194,31 @@ def find_splits(
         np.empty_like(tried),
     )
     if outputs == 1:  # Constants let the compiler take the inner loops away.
-        _find_splits(measures, tried, own, sides, limits, gains, splits, room, 1, 2)
+        _find_splits(
+            measures, tried, own, sides, limits, gains, splits, room, unsigned(1), unsigned(2)
+        )
     else:
-        _find_splits(measures, tried, own, sides, limits, gains, splits, room, outputs, width)
+        _find_splits(
+            measures,
+            tried,
+            own,
+            sides,
+            limits,
+            gains,
+            splits,
+            room,
+            unsigned(outputs),
+            unsigned(width),
+        )
 
 
-@inlined
+@pasted
 def _holds(code: int, above: int, missing: int) -> bool:
     return (code > above) | ((code == 0) & (missing == 1))
 
 
 @kernel
-def _apply_rule(
+def apply_rule(
     codes: Ints,
     splits: Ints,
     rows: Ints,
@@ -231,7 +242,7 @@ def _apply_rule(
         where[row] = 2 + right[row] if where[row] else left[row]
     sums = np.zeros((4, gradients.shape[1]), np.float32)
     for i in range(len(rows)):
-        _add(sums, unsigned(where[unsigned(rows[i])]), gradients, i, gradients.shape[1])
+        _add(sums, unsigned(where[unsigned(rows[i])]), gradients, i, gradients.shape[1], 1.0)
     for leaf in range(4):
         for k in range(width):
             leaves[leaf, k] = rate * sums[leaf, k] / (sums[leaf, width] + l2)
@@ -247,59 +258,31 @@ def _apply_rule(
                 scores[row, width - 1] += leaves[where[row], width - 1]
 
 
-@kernel
-def _draw(running: Floats, first: int, last: int, start: float, tried: Ints) -> Ints:
-    """Measures from `first` to before `last`, by evenly spaced draws from their `running` odds.
+@vector_kernel
+def draw(priors: Floats, gains: Floats, first: int, last: int, start: float, tried: Ints) -> int:
+    """Fill `tried` with measures from `first` to before `last`, and give how many were drawn.
 
-    One with great odds is drawn only once.
+    Draws are evenly spaced. Measures that showed more gain are drawn more often, but only once,
+    and none is given up.
     """
-    stride, drawn = (running[last] - running[first]) / len(tried), 0
-    mark = running[first] + (start * stride if last - first > len(tried) else 0)
+    floor = total = 0.0
+    for m in range(len(gains)):
+        floor += gains[m]
+    floor = floor / (2 * len(gains)) + 1e-12
     for m in range(first, last):
-        total = running[unsigned(m + 1)]
-        if total > mark and drawn < len(tried):
+        total += priors[unsigned(m)] * (gains[unsigned(m)] + floor)
+    stride, drawn, are_few = total / len(tried), 0, last - first <= len(tried)
+    mark, running = 0.0 if are_few else start * stride, 0.0
+    for m in range(first, last):
+        running += priors[unsigned(m)] * (gains[unsigned(m)] + floor)
+        if running > mark and drawn < len(tried):
             tried[drawn], drawn = m, drawn + 1
-            skipped = stride * (1 + np.floor((total - mark) / stride))
-            mark = mark + skipped if last - first > len(tried) else total
-    return tried[:drawn]
+            mark = running if are_few else mark + stride * (1 + np.floor((running - mark) / stride))
+    return drawn
 
 
 @kernel
-def add_rule(
-    measures: Measures,
-    own: Rows,
-    priors: Floats,
-    bounds: Ints,
-    tried: int,
-    starts: Floats,
-    limits: tuple[float, float],
-    rate: float,
-    gains: Floats,
-    splits: Ints,
-    leaves: Floats,
-    scores: Floats,
-) -> None:
-    """One round. `bounds` part the dimensions, and `starts` are two random numbers from 0 to 1.
-
-    `gains` are each measure's latest as a root, and beneath one.
-    """
-    codes, signs, (rows, _, gradients), outputs = measures[0], measures[2], own, scores.shape[1]
-    # Measures that showed more gain are tried more often, but none is given up.
-    running, total = np.zeros(len(priors) + 1), 0.0
-    floor = gains[0].sum() / (2 * len(priors)) + 1e-12
-    for m in range(len(priors)):
-        running[m + 1] = total = total + priors[m] * (gains[0, m] + floor)
-    sides, room = np.zeros(len(rows), np.uint8), np.empty(tried, np.int64)
-    splits[:] = -1
-    drawn = _draw(running, 0, len(priors), starts[0], room)
-    find_splits(measures, drawn, own, sides, limits, gains[0], splits[:1], outputs)
-    root, above, missing = splits[0]
-    # Beneath a split that must rise or fall, a second one could turn it round.
-    if root >= 0 and not signs[root]:
-        column = codes[root]
-        for i in range(len(rows)):
-            sides[i] = CODES * _holds(column[unsigned(rows[i])], above, missing)
-        owner = np.searchsorted(bounds, root, side="right")
-        drawn = _draw(running, bounds[owner - 1], bounds[owner], starts[1], room)
-        find_splits(measures, drawn, own, sides, limits, gains[1], splits[1:], outputs)
-    _apply_rule(codes, splits, rows, gradients, limits[0], rate, leaves, scores)
+def mark_sides(codes: Ints, split: Ints, rows: Ints, sides: Ints) -> None:
+    column = codes[split[0]]
+    for i in range(len(rows)):
+        sides[i] = CODES * _holds(column[unsigned(rows[i])], split[1], split[2])

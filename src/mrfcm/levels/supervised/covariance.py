@@ -47,7 +47,10 @@ class Covariance:
         else:
             out = (flat @ self._for_blas.T * self._priors[:, self._dense]) @ self._for_blas
         if len(self._dense) < len(self._values):
-            out += _times_sparse(*self._sparse, self._across(flat)).T[: len(flat)]
+            across, room = self._across(flat), np.zeros((3, self._lanes), np.float32)
+            room[0, : len(flat)], sparse = flat.sum(axis=1), np.zeros_like(across)
+            _add_sparse(*self._sparse, across, room[0], room[1], room[2], sparse)
+            out += (sparse + room[2]).T[: len(flat)]
         return out.reshape(directions.shape)
 
 
@@ -73,12 +76,23 @@ def _add_dense(
 
 
 @vector_kernel
-def _times_sparse(
-    usual: Floats, starts: Ints, entities: Ints, offsets: Floats, priors: Floats, directions: Floats
-) -> Floats:
-    """A term is its `usual` value, plus `offsets` for some entities. Directions are columns."""
-    out, totals, lanes = np.zeros_like(directions), directions.sum(axis=0), directions.shape[1]
-    weights, everyone = np.empty_like(totals), np.zeros_like(totals)
+def _add_sparse(
+    usual: Floats,
+    starts: Ints,
+    entities: Ints,
+    offsets: Floats,
+    priors: Floats,
+    directions: Floats,
+    totals: Floats,
+    weights: Floats,
+    everyone: Floats,
+    out: Floats,
+) -> None:
+    """A term is its `usual` value, plus `offsets` for some entities. Directions are columns.
+
+    What all entities get alike goes to `everyone`, and the rest to `out`.
+    """
+    lanes = len(totals)
     for t in range(len(usual)):
         for k in range(lanes):
             weights[k] = usual[t] * totals[k]
@@ -93,5 +107,3 @@ def _times_sparse(
             row = entities[unsigned(at)] * lanes
             for first in range(0, lanes, LANES):
                 _add_times(out, row + first, weights, first, offsets[unsigned(at)])
-    out += everyone
-    return out

@@ -61,9 +61,9 @@ def _constrain(
     For a ramp, `curve_of` is its curve, and otherwise -1.
     """
     outputs, values = points.shape[1], np.empty((len(one), points.shape[1]))
-    least, is_open = np.full(len(one), -1.0), np.ones(len(one), np.bool_)
+    least, moves = np.zeros(len(one)), np.empty(len(points))
     while True:
-        rises = np.zeros(curve_of.max() + 2)
+        rises = np.zeros(len(points) + 1)
         for c in range(len(one)):
             for k in range(outputs):
                 values[c, k] = points[one[c], k] + factor[c] * points[other[c], k]
@@ -72,8 +72,7 @@ def _constrain(
         for c in range(len(one)):
             across = 2 * covariance[one[c], other[c]] + factor[c] * covariance[other[c], other[c]]
             variance, cost = covariance[one[c], one[c]] + factor[c] * across, 0.0
-            least[c] = max(1e-9 * variance, 0) if least[c] < 0 else least[c]
-            is_open[c] &= variance > least[c]
+            least[c] = least[c] or 1e-9 * variance  # Below it, other constraints imply this one.
             for k in range(outputs):
                 cost += values[c, k] ** 2 / variance / noise
             allowed, way = (
@@ -82,13 +81,15 @@ def _constrain(
             )
             if outputs == 1 and curve_of[c] >= 0 and values[c, 0] * way < 0:
                 allowed = np.inf if required[c] else MIN_TURN_WORTH
-            if is_open[c] and cost < min(allowed, best_cost):
+            if variance > max(least[c], 0) and cost < min(allowed, best_cost):
                 best, best_cost, best_variance = c, cost, variance
         if best < 0:
             return
-        is_open[best] = False
-        moves = covariance[one[best]] + factor[best] * covariance[other[best]]
-        for i, move in enumerate(moves / best_variance):
+        least[best] = np.inf
+        for i in range(len(moves)):
+            moves[i] = covariance[one[best], i] + factor[best] * covariance[other[best], i]
+        for i in range(len(moves)):
+            move = moves[i] / best_variance
             for k in range(outputs):
                 points[i, k] -= move * values[best, k]
             for j in range(len(moves)):

@@ -14,7 +14,7 @@ from msgspec import structs
 from scipy.linalg import solve_triangular
 
 from mrfcm.arrays import Floats, Ints
-from mrfcm.compiled import inlined, unsigned, vector_kernel
+from mrfcm.compiled import inlined, pasted, unsigned, vector_kernel
 from mrfcm.dimensions.terms import Terms
 from mrfcm.levels.supervised.blocks import Block, blocks_of
 from mrfcm.levels.supervised.curves import merged_ramps, straightened
@@ -261,14 +261,16 @@ def _forward(
 
     `factor` gets the rows of the Cholesky factor, and `projected` the response in their terms.
     """
-    widest = np.diff(starts).max()
+    widest = 0
+    for block in range(len(merits)):
+        widest = max(widest, starts[block + 1] - starts[block])
     # The diagonals that hold each block's own Gram matrix, less what is explained.
     left = np.zeros((widest, len(gram)))
     for lag in range(widest):
         for j in range(len(gram) - lag):
             left[lag, j] = gram[j + lag, j]
     work = np.empty((widest, widest + len(products)))
-    taken, rank, total = np.zeros(len(merits), np.bool_), 0, 0.0
+    taken, rank, total = np.zeros(len(merits)), 0, 0.0
     for step in range(len(order)):
         best, best_gain = -1, 1e-5 * total + 1e-12
         for block in range(len(merits)):
@@ -278,7 +280,7 @@ def _forward(
                     best, best_gain = block, gain
         if best < 0:
             return step
-        order[step], taken[best], total = best, True, total + best_gain
+        order[step], taken[best], total = best, 1, total + best_gain
         _add_block(gram, starts[best], starts[best + 1], rank, factor, products, projected, left)
         rank += starts[best + 1] - starts[best]
     return len(order)
@@ -320,7 +322,7 @@ def _add_block(
                 band[j] -= row[j] * ahead[j]
 
 
-@inlined
+@pasted
 def _settle(row: Floats, column: int, products: Floats, projected: Floats) -> None:
     """Scale a new row of the factor, and take what it explains out of the products."""
     scale = 1 / np.sqrt(max(row[column], 1e-9))

@@ -25,7 +25,7 @@ def find_knots(measures: Floats) -> list[Floats]:
     rounded = roundest(*(np.take_along_axis(ranked, each, axis=1) for each in places))
     # A code is kept apart by knots at it and at the values on either side.
     codes = np.full((3, len(ranked), FEW_VALUES), np.nan)
-    are_few = _find_codes(ranked, known, codes)
+    _find_codes(ranked, known, codes, are_few := np.zeros(len(ranked), np.bool_))
     around = codes[1:]
     ends = np.sort([(around + codes[0]) / 2, around], axis=0)
     # Between whole numbers, only the next one keeps a code apart from every other value.
@@ -36,19 +36,21 @@ def find_knots(measures: Floats) -> list[Floats]:
     return [row[own] for row, own in zip(knots, is_new, strict=True)]
 
 
-@kernel
 def count_known(ranked: Floats) -> Ints:
     """How many values of each sorted row are not missing."""
-    return np.array([np.searchsorted(ranked[row], np.nan) for row in range(len(ranked))], np.int64)
+    known = np.full(len(ranked), ranked.shape[1])
+    gappy = np.flatnonzero(np.isnan(ranked[:, -1:]))
+    known[gappy] -= np.isnan(ranked[gappy]).sum(axis=1)
+    return known
 
 
 @kernel
-def _find_codes(ranked: Floats, known: Ints, codes: Floats) -> Bools:
+def _find_codes(ranked: Floats, known: Ints, codes: Floats, are_few: Bools) -> None:
     """Fill in each row's special codes, then the values before them and after them.
 
-    Gives the rows with so few values that each is a knot. Those stand in as their codes.
+    Where a row has so few values that each is a knot, those stand in as its codes.
     """
-    are_few, firsts = np.zeros(len(ranked), np.bool_), np.empty(ranked.shape[1] + 1, np.int64)
+    firsts, counts = np.empty(ranked.shape[1] + 1, np.int64), np.empty(ranked.shape[1], np.int64)
     for row, values in enumerate(ranked):
         distinct, size = 0, known[row]
         for at in range(size):
@@ -58,15 +60,17 @@ def _find_codes(ranked: Floats, known: Ints, codes: Floats) -> Bools:
         for at in range(distinct if are_few[row] else 0):
             codes[0, row, at] = values[firsts[at]]
         least = max(MIN_CODE_SHARE * size, CODE_CONTRAST * size / max(distinct, 1), 5)
-        counts = firsts[1 : distinct + 1] - firsts[:distinct]
+        for at in range(distinct):
+            counts[at] = firsts[at + 1] - firsts[at]
         for found in range(0 if are_few[row] else MAX_CODES):
-            at = int(counts.argmax())
+            at = 0
+            for other in range(distinct):
+                at = other if counts[other] > counts[at] else at
             if counts[at] < least:
                 break
             counts[at], codes[0, row, found] = 0, values[firsts[at]]
             codes[1, row, found] = values[max(firsts[at] - 1, 0)]
             codes[2, row, found] = values[min(firsts[at + 1], size - 1)]
-    return are_few
 
 
 def roundest(lows: Floats, highs: Floats, near: Floats) -> Floats:

@@ -155,7 +155,7 @@ def _ramps(ranked: Floats) -> tuple[Terms, Floats]:
     places = np.outer(known - 1, np.arange(RAMPS + 1)) // RAMPS
     knots = np.take_along_axis(ranked, places, axis=1).astype(float)
     low = knots[:, RAMPS // 2]
-    knots = np.sort(np.c_[knots, _beside_codes(ranked, known, knots)], axis=1)
+    knots = np.sort(np.c_[knots, _beside_codes(ranked, knots)], axis=1)
     measures, steps = np.nonzero(knots[:, 1:] > knots[:, :-1])
     gappy = np.flatnonzero(known < ranked.shape[1])
     # Where no entity lacks a measure, one that does is taken to lie near its middle.
@@ -174,23 +174,28 @@ def _ramps(ranked: Floats) -> tuple[Terms, Floats]:
     return terms, fills
 
 
-@kernel
-def _beside_codes(ranked: Floats, known: Ints, quantiles: Floats) -> Floats:
+def _beside_codes(ranked: Floats, quantiles: Floats) -> Floats:
     """A knot that parts either end from the rest, where it lies far off, as a code like 999 does.
 
     Elsewhere the end itself is given.
     """
-    found = np.empty((len(ranked), 2))
-    for m, own in enumerate(quantiles):
-        found[m, 0], found[m, 1], values = own[0], own[-1], ranked[m, : known[m]]
-        if own[1] < own[-2]:
-            second = values[np.searchsorted(values, own[0], side="right")]
-            last_but_one = values[np.searchsorted(values, own[-1]) - 1]
-            if 2 * (second - own[0]) > own[-1] - own[0]:
-                found[m, 0] = second
-            if 2 * (own[-1] - last_but_one) > own[-1] - own[0]:
-                found[m, 1] = last_but_one
+    found, own = quantiles[:, [0, -1]], np.flatnonzero(quantiles[:, 1] < quantiles[:, -2])
+    places = _count_below(ranked, own, found[own].mean(axis=1))
+    under, over = ranked[own, np.maximum(places - 1, 0)], ranked[own, places]
+    is_apart = np.c_[under, over] == found[own]  # Nothing lies between an end and the middle.
+    found[own] = np.where(is_apart, np.c_[over, under], found[own])
     return found
+
+
+@kernel
+def _count_below(ranked: Floats, rows: Ints, limits: Floats) -> Ints:
+    counts = np.empty(len(rows), np.int64)
+    for at, row in enumerate(rows):
+        count = 0
+        for entity in range(ranked.shape[1]):
+            count += ranked[row, entity] < limits[at]
+        counts[at] = count
+    return counts
 
 
 def fill_in(terms: Terms, fills: Floats, points: Floats) -> Floats:

@@ -171,7 +171,9 @@ def reach(db: Database, cutoffs: Floats) -> dict[str, Reached]:
 def _climbed(db: Database, link: Link, at: Reached) -> Reached:
     times = read_only(at.usual, float), read_only(at.earliest, float)
     parents, size = read_only(link.parent_rows, np.int32), db.tables[link.parent].size
-    counts, usual, earliest = _summed_up(parents, *times, size)
+    counts, usual, earliest = np.zeros(size), np.zeros(size), np.full(size, np.nan)
+    _sum_up(parents, *times, counts, usual, earliest)
+    usual /= np.where(counts, counts, np.nan)
     is_own = bool(counts.sum() <= MAX_SHARING * np.count_nonzero(counts))
     is_own |= at.came_by is None and asks_about_subjects(db)
     is_own &= at.is_own and not date_names.is_calendar(link.parent)
@@ -179,17 +181,15 @@ def _climbed(db: Database, link: Link, at: Reached) -> Reached:
 
 
 @kernel
-def _summed_up(
-    parents: Ints, usual: Floats, earliest: Floats, size: int
-) -> tuple[Floats, Floats, Floats]:
-    """For each parent: its children that have a cut-off, their mean, and their earliest."""
-    counts, totals, least = np.zeros(size), np.zeros(size), np.full(size, np.nan)
+def _sum_up(
+    parents: Ints, usual: Floats, earliest: Floats, counts: Floats, totals: Floats, least: Floats
+) -> None:
+    """For each parent: its children that have a cut-off, their total, and their earliest."""
     for child, parent in enumerate(parents):
         if parent >= 0 and usual[child] == usual[child]:
             counts[parent] += 1
             totals[parent] += usual[child]
             least[parent] = np.fmin(least[parent], earliest[child])
-    return counts, totals / counts, least
 
 
 def related(db: Database, name: str) -> list[str]:
