@@ -53,9 +53,9 @@ def overlapped(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
             yield pending.result()
 
 
-def in_stretches(work: Callable[[slice], object], size: int) -> None:
-    """Work on all of so many rows, shared out if they are many."""
-    if size < MIN_ROWS_SHARED_OUT:
+def in_stretches(work: Callable[[slice], object], size: int, cost: int = 1) -> None:
+    """Work on all of so many rows, shared out if they are many. Each costs so many look-ups."""
+    if size * cost < MIN_ROWS_SHARED_OUT or size < 2:
         work(slice(None))
     else:
         stride = -(-size // thread_count())

@@ -21,6 +21,7 @@ from mrfcm.dimensions.measures import Facet, Family
 from mrfcm.dimensions.pooling import Pooler
 from mrfcm.dimensions.steps import Field, depth_of
 from mrfcm.dimensions.vocabulary import Vocabulary
+from mrfcm.parallel import in_threads
 
 MAX_LEVELS = 4_000
 FEW_LEVELS = 100
@@ -108,6 +109,8 @@ def _ratios(vocabulary: Vocabulary, fields: Sequence[Field]) -> list[Field]:
 
 
 def _plain(vocabulary: Vocabulary, fields: Sequence[Field]) -> Iterator[Family]:
+    if vocabulary.pooler.is_long:  # The vocabulary keeps what it has read.
+        in_threads(lambda field: vocabulary.facets([field], 0), fields)
     for field in fields:
         if vocabulary.is_numeric(field):
             yield _summary(field, (*LEVELS, *_total(vocabulary, field), "spread", "filled"))

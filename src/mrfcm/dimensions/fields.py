@@ -210,7 +210,7 @@ class Rows:
             delays = {(via, id(times)): times for via, times in found}
             key = frozenset(delays), field.part == "outcome"
             if key not in self._waits:  # Fields that wait for the same dates share one array.
-                self._waits[key] = self._waited(delays, key[1]) if delays else None
+                self._waits.setdefault(key, self._waited(delays, key[1]) if delays else None)
             self._known[field] = self._waits[key]
         return self._known[field]
 

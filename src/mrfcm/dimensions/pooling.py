@@ -1,5 +1,6 @@
 """Bags in, measures out. Pooling learns nothing, so it serves any shard of the entities."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -23,9 +24,11 @@ from mrfcm.dimensions.fields import DAY, Rows, entity_values, ratio
 from mrfcm.dimensions.measures import Contrast, Facet, Family, Window, measure_type
 from mrfcm.dimensions.steps import Field
 from mrfcm.lazy import lazy
+from mrfcm.parallel import in_threads
 from mrfcm.tables.gather import take, take_floats
 
 Array = TypeVar("Array", bound=NDArray[Any])
+MIN_WALKS_FOR_THREADS = 40_000
 NO_CODES: Ints = np.empty(0, np.int32)
 NO_VALUES: Floats = np.empty(0)
 
@@ -57,19 +60,24 @@ class Pooler(Rows):
         """A function that pools these families over any bags."""
         return lambda bags: cls(bags).pool(families)
 
-    def pool(self, families: Sequence[Family], out: Floats | None = None) -> Floats:
+    @property
+    def is_long(self) -> bool:
+        """Whether a pass over the walks is worth a thread."""
+        return len(self.bags.rows) >= MIN_WALKS_FOR_THREADS
+
+    def pool(self, families: Sequence[Family], side_by_side: bool = False) -> Floats:
         """A row for each measure and a column for each entity; NaN where there is no value."""
-        if out is None:
-            out = np.empty(
-                (sum(map(len, families)), len(self.bags.anchors)), measure_type(families)
-            )
-        first = 0
-        for family in families:
-            own = out[first : (first := first + len(family))]
+        ends = list(itertools.accumulate(map(len, families), initial=0))
+        out: Floats = np.empty((ends[-1], len(self.bags.anchors)), measure_type(families))
+
+        def fill(at: int) -> None:
+            family, own = families[at], out[ends[at] : ends[at + 1]]
             self._pool(family, own)
             if family.contrast:
                 usual = None if family.usual is None else self.pool([family.usual])
                 own[:] = contrasted(family.contrast, self.bags, own, usual)
+
+        in_threads(fill, range(len(families)), side_by_side and self.is_long)
         return out
 
     @lazy
@@ -117,7 +125,7 @@ class Pooler(Rows):
         key = frozenset(late), any(field.part == "outcome" for field in fields)
         if key not in self._timelines:
             times, horizons = np.maximum.reduce(list(late.values())), self.bags.horizons_of(fields)
-            self._timelines[key] = Timeline(*self.bags.by_time(times, horizons))
+            self._timelines.setdefault(key, Timeline(*self.bags.by_time(times, horizons)))
         return self._timelines[key]
 
     def _facet_codes(self, facet: Facet) -> Ints:

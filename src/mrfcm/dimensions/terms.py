@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from mrfcm.arrays import Floats, Ints
 from mrfcm.compiled import inlined, kernel
+from mrfcm.parallel import in_stretches
 
 NO_TERM = -1
 ENTITIES_IN_CACHE = 1_024
@@ -79,8 +80,11 @@ def weighted_sums(terms: Terms, concepts: Ints, weights: Floats, measures: Float
     ramps = terms.measures, terms.zeros, terms.ones, terms.if_missing
     padded = np.zeros((len(weights) + 3, len(out)))
     padded[:-3] = weights
-    given = padded, np.ascontiguousarray(measures)
-    _add_concepts(ramps, np.ascontiguousarray(concepts), *given, out)
+    given = ramps, np.ascontiguousarray(concepts), padded, np.ascontiguousarray(measures), out
+    size = measures.shape[1]
+    in_stretches(
+        lambda own: _add_concepts(*given, *own.indices(size)[:2]), size, weights.size // 64
+    )
     return out
 
 
@@ -108,12 +112,14 @@ def _add_concepts(
     padded: Floats,
     measures: Floats,
     out: Floats,
+    start: int,
+    stop: int,
 ) -> None:
     """A few entities and four concepts at a time, so that all stays in the processor's cache."""
     rows, zeros, ones, if_missing = ramps
     degrees, own = np.empty((4, ENTITIES_IN_CACHE)), np.empty(ENTITIES_IN_CACHE, np.float32)
-    for first in range(0, out.shape[1], ENTITIES_IN_CACHE):
-        end = min(first + ENTITIES_IN_CACHE, out.shape[1])
+    for first in range(start, stop, ENTITIES_IN_CACHE):
+        end = min(first + ENTITIES_IN_CACHE, stop)
         for c in range(0, len(concepts), 4):
             for at in range(4):
                 for side in range(2):

@@ -115,9 +115,9 @@ class Vocabulary:
         if field not in self._edges:
             values = np.sort(self.pooler.numbers(field)[self._seen_walks([field])])
             values = values[: np.searchsorted(values, np.nan)]
-            self._edges[field] = _edges(values)
             if not field.part and _has_close_codes(values):
                 self._blurred.add(field)
+            self._edges[field] = _edges(values)
         return self._edges[field]
 
 

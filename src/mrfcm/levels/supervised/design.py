@@ -110,7 +110,7 @@ class Candidates:
         def pooled(dimension: Dimension) -> tuple[Sequence[Family], Floats, Bins]:
             pooler = Pooler(collect_bags(graph, dimension, entities))
             families = _allowed(pooler, signs)
-            values = pooler.pool(families)
+            values = pooler.pool(families, side_by_side=True)
             return families, values[:, :0].copy() if only_bins else values, Bins.of(values)
 
         families, parts, binned = map(

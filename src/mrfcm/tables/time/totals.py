@@ -18,7 +18,7 @@ from mrfcm.tables.time.companions import LUCKY_DEVIATIONS, MIN_ASSOCIATION, leve
 from mrfcm.tables.time.dates import Reached, event_times, lags, of_parents, share
 
 MIN_PARENTS, MAX_PARENTS, MAX_CHILDREN = 30, 2_000, 50_000
-ENOUGH_PARENTS, ENOUGH_CHILDREN = 5 * MAX_PARENTS, 10 * MAX_CHILDREN  # to choose those from
+ENOUGH_PARENTS, ENOUGH_CHILDREN = 50 * MIN_PARENTS, 10 * MAX_CHILDREN  # to choose those from
 MAX_SUMMED = 16  # columns of one child table
 FEW_VALUES = 5
 # How much neighbours disagree, as a share of how much any two rows do.
@@ -43,6 +43,8 @@ class Children:
             np.bincount(self.parents[:: len(self.times) // ENOUGH_CHILDREN] + 2)
         )
         kept = max(ENOUGH_CHILDREN / len(self.times), ENOUGH_PARENTS / int(seen))
+        if kept > 0.5:
+            return self
         is_kept = (np.random.default_rng(0).random(parents) < kept).astype(np.int32)
         rows = np.flatnonzero(take(is_kept, self.parents) > 0)
         columns = {name: each[rows] for name, each in self.columns.items()}
