@@ -158,3 +158,11 @@ def test_an_empty_bag_is_said_to_be_so(fitted):
     reason = found.reasons(None).query("dimension == 'tickets'")["reason"].iloc[0]
     assert "there are no " in reason or reason.endswith("is missing")
     assert found.rows(reason).empty
+
+
+def test_reasons_are_the_same_when_entities_are_explained_in_stretches(fitted, monkeypatch):
+    planted, model = fitted()
+    whole = model.predict(planted.database, reasons=2)
+    monkeypatch.setattr("mrfcm.model.predict.ENTITIES_EXPLAINED", 70)
+    assert len(whole) > 140
+    assert model.predict(planted.database, reasons=2).equals(whole)

@@ -25,6 +25,8 @@ from mrfcm.tables.encoded import Categories
 if TYPE_CHECKING:
     from mrfcm.model.model import Model
 
+ENTITIES_EXPLAINED = 100_000  # at once, at a few kilobytes each
+
 
 @contextmanager
 def predictions(
@@ -84,12 +86,20 @@ def _in_memory(
         for note in drift_notes(graph, model.dimensions, model.profile, rows):
             notes.warning("%s", note)
     if reasons:
-        sides = partial(decided, link, threshold=threshold)
-        found = explain_all(model.levels, db, rows, reasons=reasons, sides=sides)
-        columns = _columns(link, found.scores, threshold) | found.reason_columns()
+        stretches = np.split(rows, range(ENTITIES_EXPLAINED, len(rows), ENTITIES_EXPLAINED))
+        found = pa.concat_tables(_with_reasons(model, db, s, threshold, reasons) for s in stretches)
+        columns = dict(zip(found.column_names, found.columns, strict=True))
     else:
         columns = _columns(link, model.levels.scores(model.levels.states(graph, rows)), threshold)
     return emptied(model, beside_keys(keys, columns), dated, undated(model, db, rows))
+
+
+def _with_reasons(
+    model: "Model", db: Database, rows: Ints, threshold: float | None, reasons: int
+) -> pa.Table:
+    sides = partial(decided, model.levels.link, threshold=threshold)
+    found = explain_all(model.levels, db, rows, reasons=reasons, sides=sides)
+    return pa.table(_columns(model.levels.link, found.scores, threshold) | found.reason_columns())
 
 
 def check_threshold(link: Link, threshold: float | None) -> None:
