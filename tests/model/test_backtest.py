@@ -18,7 +18,7 @@ from mrfcm.evaluation.population import Histogram, watched
 from mrfcm.large import backtest as large
 from mrfcm.large import sample
 from mrfcm.levels.examples import Examples
-from mrfcm.model.provenance import provenance
+from mrfcm.model.provenance import provenance, row_hashes
 
 STORED = Path(__file__).parents[1] / "stored" / "1"
 OLD = 400
@@ -299,7 +299,7 @@ def test_the_fingerprint_follows_every_input_link_and_label(churn):
         cells = edited[column]
         edited.loc[0, column] = cells[cells != cells[0]].iloc[0]
         db = model.open(frames | {table: edited})
-        return provenance(db, Examples.of(db), model.levels).fingerprint
+        return provenance(db, row_hashes(db), Examples.of(db), model.levels).fingerprint
 
     edits = [
         ("orders", "amount"),

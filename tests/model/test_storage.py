@@ -41,6 +41,13 @@ def set_first(cells, value):
             for facet in family.get("facets", ())
             if "levels" in facet
         ).clear(),
+        lambda plain: next(
+            facet
+            for low in plain["low_level"]
+            for family in low["families"]
+            for facet in family.get("facets", ())
+            if len(facet.get("levels", ())) > 2
+        ).update(is_pair=True),
         lambda plain: plain["low_level"][-1]["dimension"]["steps"].pop(),
         lambda plain: plain["profile"]["spreads"][0]["shares"].pop(),
         lambda plain: plain["profile"]["spreads"][0].update(dimension=99),

@@ -172,6 +172,7 @@ class Rows:
     def __init__(self, bags: Bags) -> None:
         self.bags = bags
         self._reached: dict[Steps, tuple[View, Ints]] = {(): (bags.view, bags.rows)}
+        self._in_tables: dict[Steps, Ints] = {}
         self._read: dict[Field, Numbers | Categories] = {}
         self._known: dict[Field, Floats | None] = {}
         self._waits: dict[object, Floats | None] = {}
@@ -183,6 +184,13 @@ class Rows:
             step = via[-1]
             self._reached[via] = self.bags.graph.view(step), take(view.parents[step.key], rows)
         return self._reached[via]
+
+    def _table_rows(self, via: Steps) -> Ints:
+        """The same, as rows of their table."""
+        if via not in self._in_tables:
+            view, rows = self.reach(via)
+            self._in_tables[via] = view.table_rows(rows)
+        return self._in_tables[via]
 
     def read(self, field: Field) -> Numbers | Categories:
         """A field's value on each walk. An age lacks the cut-off, which differs by entity."""
@@ -220,36 +228,32 @@ class Rows:
         base = self.bags.slices.times
         known = np.full(len(self.bags.rows), -np.inf) if base is None else base
         for (via, _), times in delays.items():
-            view, rows = self.reach(via)
-            known = np.fmax(known, take_floats(times, view.table_rows(rows)))
+            known = np.fmax(known, take_floats(times, self._table_rows(via)))
         is_prompt = not is_outcome and base is not None and np.array_equal(known, base)
         return None if is_prompt else known
 
     def _stored(self, via: Steps, name: str) -> Floats:
-        view, rows = self.reach(via)
-        column = view.table.columns[name]
+        column = self.reach(via)[0].table.columns[name]
         assert not isinstance(column, Categories)
-        return take_floats(column.values, view.table_rows(rows))
+        return take_floats(column.values, self._table_rows(via))
 
     def _gather(self, field: Field) -> Numbers | Categories:
-        view, rows = self.reach(field.via)
+        view, rows = self.reach(field.via)[0], self._table_rows(field.via)
         if field.counted:
-            found = take(self.bags.graph.children(field.counted).sizes, view.table_rows(rows))
+            found = take(self.bags.graph.children(field.counted).sizes, rows)
             return Numbers(np.where(found < 0, np.nan, found))
         if field.part == "outcome":
-            return Numbers(_outcomes(self.bags.graph.outcomes, field.level, view.table_rows(rows)))
+            return Numbers(_outcomes(self.bags.graph.outcomes, field.level, rows))
         column = view.table.columns[field.column]
         if isinstance(column, Categories) and field.order:
             places = {label: at for at, label in enumerate(field.order)}
             by_code = np.array([places.get(label, np.nan) for label in column.labels], float)
-            return Numbers(take_floats(by_code, take(column.codes, view.table_rows(rows))))
+            return Numbers(take_floats(by_code, take(column.codes, rows)))
         if isinstance(column, Categories):
-            return Categories(
-                take(column.codes, view.table_rows(rows)), column.labels, column.order
-            )
+            return Categories(take(column.codes, rows), column.labels, column.order)
         values = self._stored(field.via, field.column)
         if field.part in CALENDAR and isinstance(column, Times):
-            values = take_floats(column.on_the_clock, view.table_rows(rows))
+            values = take_floats(column.on_the_clock, rows)
         if field.since:
             values -= self._stored((), field.since)
         if field.over:
