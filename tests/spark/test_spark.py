@@ -38,7 +38,7 @@ def test_a_saved_model_predicts_alike_through_hubs_though_a_task_fails(
     processes.mkdir()
 
     def failing_once(work, bags):
-        (processes / str(os.getppid())).touch()
+        (processes / str(os.getpid())).touch()
         try:
             failed.mkdir()
         except FileExistsError:
@@ -60,7 +60,7 @@ def test_a_saved_model_predicts_alike_through_hubs_though_a_task_fails(
     assert_same(found, model.predict(frames))
     assert failed.exists()
     assert hubs
-    assert len({each.name for each in processes.iterdir()} - {str(os.getpid())}) >= 2
+    assert str(os.getpid()) not in {each.name for each in processes.iterdir()}  # Executors pool.
 
 
 def test_catalog_tables_of_many_to_many_links_predict_alike(spark, tmp_path):
