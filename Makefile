@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/pytest --quiet --numprocesses auto --dist loadfile --ignore tests/spark
 
-.PHONY: demo test test-spark lint api constraints
+.PHONY: demo test test-external test-spark lint api constraints
 
 demo: .venv/package
 	$(BIN)/mrfcm demo
 
 test: .venv/dev
-	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile --ignore tests/spark
+	$(PYTEST) -m "not external"
+
+test-external: .venv/dev
+	$(PYTEST) -m external
 
 test-spark: .venv/spark
 	$(BIN)/pytest --quiet tests/spark

@@ -13,6 +13,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    if {"browser", "data", "server"}.intersection(getattr(item, "fixturenames", ())):
+        item.add_marker(pytest.mark.external)
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public test data, which is not part of the project."""

@@ -23,16 +23,16 @@ from benchmarks.speed.cost import METRICS, Cost
 from benchmarks.speed.sample import Sample
 from mrfcm.evaluation.results import Evaluation
 
-SECONDS_OF_REPEATS = 1.0
+MIN_SECONDS, MAX_SECONDS, RUNS = 1.0, 4.0, 3
 
 
 def timed(work: Work) -> tuple[Cost, object]:
-    """Give the median of the runs that start within a second, and the last one's result.
+    """Give the median of three runs, or of as many as suit their length, and the last result.
 
     A run in which anything was compiled does not count.
     """
     runs: list[Cost] = []
-    while sum(run.wall for run in runs) < SECONDS_OF_REPEATS:
+    while sum(run.wall for run in runs) < (MIN_SECONDS if len(runs) >= RUNS else MAX_SECONDS):
         with event.install_recorder("numba:compile") as compiled:
             wall, cpu = time.perf_counter(), time.process_time()
             result = work()

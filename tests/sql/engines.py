@@ -17,7 +17,13 @@ SERVERS = {
     "mariadb": ("MRFCM_MYSQL", "mysql+pymysql"),
 }
 ENGINES = ["duckdb", "sqlite"] + [
-    pytest.param(name, marks=pytest.mark.skipif(key not in os.environ, reason=f"{key} is not set"))
+    pytest.param(
+        name,
+        marks=[
+            pytest.mark.external,
+            pytest.mark.skipif(key not in os.environ, reason=f"{key} is not set"),
+        ],
+    )
     for name, (key, _) in SERVERS.items()
 ]
 
