@@ -147,4 +147,5 @@ else:
     _stand_in = tempfile.TemporaryDirectory(prefix="mrfcm-")
     numba.config.CACHE_DIR = _stand_in.name
     _outlook = "To keep the result, set NUMBA_CACHE_DIR to a folder that you can write to."
-event.register("numba:compile", _Announcer(f"{COMPILING}, which takes up to half a minute. {_outlook}"))
+_line = f"{COMPILING}, which takes up to half a minute. {_outlook}"
+event.register("numba:compile", _Announcer(_line))
