@@ -42,12 +42,8 @@ def hash_rows(columns: Iterable[Column], size: int) -> Hashes:
     for column in columns:
         if isinstance(column, Categories):
             by_code = [zlib.crc32(label.encode()) for label in column.labels]
-            mix_into(
-                hashes,
-                take(np.array([0, *by_code], np.uint32).view(np.int32), column.codes + 1).view(
-                    np.uint32
-                ),
-            )
+            signed = np.array([0, *by_code], np.uint32).view(np.int32)
+            mix_into(hashes, take(signed, column.codes + 1).view(np.uint32))
         else:
             # Single precision, so that a value hashes alike whichever source it came from.
             with np.errstate(over="ignore"):

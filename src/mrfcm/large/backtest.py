@@ -13,6 +13,7 @@ from mrfcm.evaluation.population import parts_of, readings, scored, watched_in, 
 from mrfcm.evaluation.segments import SegmentColumn
 from mrfcm.large.database import LargeDatabase
 from mrfcm.large.engine import Engine, equal, listing, mix
+from mrfcm.large.inference import all_of
 from mrfcm.large.predict import ScoringSet, keyed_for, read_hours
 from mrfcm.large.shards import Hooks, Job, run_jobs
 from mrfcm.levels.contributions import DimensionContributions
@@ -44,9 +45,8 @@ class LargeEntities:
 
     def cells(self, columns: Collection[str]) -> RawTable:
         layout = self.db.layouts[self.db.target_table].only(columns)
-        wanted = listing(["r", *map(layout.sql, layout.readable)])
         with self.db.store.engine(self.db.memory) as engine:
-            query = f"SELECT {wanted} FROM {layout.view} AS e WHERE {self._is_kept}"
+            query = f"{all_of(layout)} AS e WHERE {self._is_kept}"
             return layout.table(engine.fetch(query))
 
     def hours(self, table: str, column: str) -> Hours:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from mrfcm.dimensions.hashing import scramble
+from mrfcm.dimensions.hashing import mix_into
 from mrfcm.large.engine import Engine, dealt, equal, listing
 from mrfcm.large.layout import Layout, cells_of, holds_text
 from mrfcm.progress import collected_notes
@@ -259,7 +259,7 @@ def _suspects(shards: Iterator[Sequence[pa.Table]]) -> pa.Table:
     ((rows,),) = shards
     hashes = np.zeros(len(rows), np.uint64)
     for key in rows.columns[1:]:
-        hashes = scramble(hashes + key.to_numpy().view(np.uint64))
+        mix_into(hashes, key.to_numpy().view(np.uint64))
     ordered = np.sort(hashes)
     return rows.filter(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
 

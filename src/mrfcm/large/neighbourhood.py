@@ -22,9 +22,10 @@ from mrfcm.errors import SettingError, setting
 from mrfcm.explain.changes import Change, Changes, Places, read_changes
 from mrfcm.explain.edits import apply
 from mrfcm.large.database import LargeDatabase
-from mrfcm.large.engine import Engine, listing, mix
+from mrfcm.large.engine import Engine, mix
 from mrfcm.large.extract import Reach, Tree, tree_of
 from mrfcm.large.hops import is_to_group, keys_of_step
+from mrfcm.large.inference import all_of
 from mrfcm.large.keys import Join, joins_of
 from mrfcm.large.layout import Layout
 from mrfcm.large.lookup import Test, places_where, witnesses
@@ -224,15 +225,13 @@ class _Part:
         layout = self.layouts[table]
         count = self.engine.fetch(f"SELECT count(*) FROM ({places}) AS p")[0][0].as_py()
         self._check_room(table, count)
-        cells = listing(["r", *map(layout.sql, layout.readable)])
-        query = f"SELECT {cells} FROM {layout.view} AS v WHERE r IN ({places}) AND {condition}"
+        query = f"{all_of(layout)} AS v WHERE r IN ({places}) AND {condition}"
         self._keep(table, self.engine.fetch(query))
 
     def add_heads(self, as_of: AsOf | None) -> None:
         for name, layout in self.layouts.items():
-            cells = listing(["r", *map(layout.sql, layout.readable)])
             head = f"WHERE {self._exists(name, as_of)} ORDER BY r LIMIT {HEAD_ROWS}"
-            self._keep(name, self.engine.fetch(f"SELECT {cells} FROM {layout.view} AS v {head}"))
+            self._keep(name, self.engine.fetch(f"{all_of(layout)} AS v {head}"))
 
     def add_entities(self, dated: Dated, keys: Sequence[object]) -> None:
         """As of a date, a table of cut-offs is made anew, so their subjects are found instead."""

@@ -21,6 +21,7 @@ from mrfcm.explain.contributions import Explanations, Sides, beside_keys, summar
 from mrfcm.large.database import LargeDatabase
 from mrfcm.large.engine import Engine, Work, listing
 from mrfcm.large.extract import Reach
+from mrfcm.large.inference import all_of
 from mrfcm.large.key_table import FIRST_SEEN
 from mrfcm.large.keys import HASHES_UNDER, Keyed, joins_of
 from mrfcm.large.layout import EXACT_TEXT, Layout
@@ -188,8 +189,7 @@ def in_shards(
             note_undated(schema, keyed.engine.fetch(empty)[0][0].as_py())
         whole_keys = _whole_keys(keyed, asked)
         finish = _Finish(levels, jobs, asked, own, whole_keys, columns, reasons, sides, time)
-        cells = listing(["r", *map(own.sql, own.readable)])
-        queries = [f"SELECT {cells} FROM {own.view} AS e WHERE r >= {asked.first}", *states]
+        queries = [f"{all_of(own)} AS e WHERE r >= {asked.first}", *states]
         if whole_keys:
             numbers = listing(["r", *whole_keys.values()])
             queries.append(
